@@ -1,0 +1,73 @@
+"""Patch installed Python packages: versioned, atomic, verified and reversible.
+
+Each name is imported on first use, so that the pre-flight loads only what it needs.
+"""
+
+from patchctl.version import VERSION as __version__
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from patchctl.errors import (
+        MachineError,
+        PatchctlError,
+        Problem,
+        RegistryError,
+        StateError,
+        UsageError,
+    )
+    from patchctl.model import Finding, PatchStatus, Report
+    from patchctl.operations.add import add
+    from patchctl.operations.apply import apply
+    from patchctl.operations.check import check
+    from patchctl.operations.diff import diff
+    from patchctl.operations.edit import edit
+    from patchctl.operations.env import env
+    from patchctl.operations.fetch import fetch
+    from patchctl.operations.lint import lint
+    from patchctl.operations.new import new
+    from patchctl.operations.refresh import refresh
+    from patchctl.operations.retire import retire
+    from patchctl.operations.revert import revert
+    from patchctl.operations.status import status
+    from patchctl.operations.survey import survey
+    from patchctl.operations.wheel import wheel
+
+__all__ = [
+    "Finding",
+    "MachineError",
+    "PatchStatus",
+    "PatchctlError",
+    "Problem",
+    "RegistryError",
+    "Report",
+    "StateError",
+    "UsageError",
+    "__version__",
+    "add",
+    "apply",
+    "check",
+    "diff",
+    "edit",
+    "env",
+    "fetch",
+    "lint",
+    "new",
+    "refresh",
+    "retire",
+    "revert",
+    "status",
+    "survey",
+    "wheel",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'patchctl' has no attribute {name!r}")
+        is_error = name.endswith("Error") or name == "Problem"
+        module = f"operations.{name}" if name.islower() else "errors" if is_error else "model"
+        return getattr(__import__(f"patchctl.{module}", fromlist=[name]), name)
+
+    def __dir__():
+        return __all__

@@ -1,0 +1,3 @@
+from patchctl.cli.main import run
+
+run()

@@ -1,0 +1,92 @@
+"""Every failure that patchctl expects, with the exit code that it earns."""
+
+from __future__ import annotations
+
+
+class PatchctlError(Exception):
+    """The root of the errors that the API raises."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class StateError(PatchctlError):
+    """The environment is not, or cannot be put, in the wanted state."""
+
+
+class UsageError(PatchctlError):
+    """The request makes no sense."""
+
+    exit_code = 2
+
+
+class MachineError(PatchctlError):
+    """The disk, the network or another process failed us."""
+
+    exit_code = 3
+
+
+class Problem:
+    """One fault in one file of a registry."""
+
+    def __init__(self, file: str, message: str, key: str = "", line: int = 0) -> None:
+        self.file = file
+        self.message = message
+        self.key = key
+        self.line = line
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return ": ".join(part for part in (place, self.key, self.message) if part)
+
+
+class RegistryError(UsageError):
+    """Everything that is wrong with a registry, in one report."""
+
+    def __init__(self, problems: list[Problem]) -> None:
+        count = "1 problem" if len(problems) == 1 else f"{len(problems)} problems"
+        super().__init__("\n".join([f"the registry has {count}", *map(str, problems)]))
+        self.problems = problems
+
+
+class Invalid(Exception):
+    """A bad value in a manifest or a payload. The registry turns it into a `Problem`."""
+
+    def __init__(self, message: str, *, key: str = "", file: str = "", line: int = 0) -> None:
+        super().__init__(message)
+        self.key = key
+        self.file = file
+        self.line = line
+
+
+class Conflict(Exception):
+    """A step does not fit. The planner turns it into the state `conflict`."""
+
+
+class PartlyPresent(Conflict):
+    """Some of a change is in the files already, and some is not."""
+
+
+class NoTrace(Conflict):
+    """What a step removes is not there: either it was removed already, or it never was."""
+
+
+class CheckFailed(Exception):
+    """A post-condition does not hold. The planner turns it into the state `failed`."""
+
+
+class machine_errors:
+    """Turns the operating system's errors into `MachineError`, at the edge of the API."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OSError):
+            name = error.filename2 or error.filename
+            cause = error.strerror or str(error)
+            raise MachineError(f"{name}: {cause}" if name else cause) from error

@@ -1,0 +1,108 @@
+"""A file, link or folder as a value. Contents are read only when asked for, and can be streamed."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterable
+
+from patchctl.errors import Conflict
+from patchctl.files.signature import DIRECTORY, LINK, digest_of, read_chunks
+
+Chunks = Callable[[], Iterable[bytes]]
+
+FILE_MODE = 0o644
+
+
+class Node:
+    __slots__ = ("_chunks", "_data", "_signature", "mode", "size")
+
+    def __init__(
+        self, chunks: Chunks | None, size: int, mode: int, signature: str | None = None
+    ) -> None:
+        self._chunks = chunks
+        self._data: bytes | None = None
+        self._signature = signature
+        self.size = size
+        self.mode = mode
+
+    @classmethod
+    def file(cls, data: bytes, mode: int = FILE_MODE) -> Node:
+        return cls(lambda: (data,), len(data), mode)
+
+    @classmethod
+    def link(cls, target: str) -> Node:
+        return cls(None, 0, 0o777, LINK + target)
+
+    @classmethod
+    def folder(cls, mode: int) -> Node:
+        return cls(None, 0, mode, DIRECTORY)
+
+    @classmethod
+    def at(cls, path: str, *, follow: bool = False) -> Node | None:
+        try:
+            status = os.stat(path, follow_symlinks=follow)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        mode = stat.S_IMODE(status.st_mode)
+        if stat.S_ISLNK(status.st_mode):
+            return cls.link(os.readlink(path))
+        if stat.S_ISDIR(status.st_mode):
+            return cls.folder(mode)
+        if not stat.S_ISREG(status.st_mode):
+            raise Conflict(f"{path} is neither a file, a link nor a folder")
+        return cls(lambda: read_chunks(path), status.st_size, mode)
+
+    @property
+    def signature(self) -> str:
+        if self._signature is None:
+            self._signature = digest_of(self.chunks())
+        return self._signature
+
+    @property
+    def is_file(self) -> bool:
+        return self._chunks is not None
+
+    @property
+    def is_folder(self) -> bool:
+        return self._signature == DIRECTORY
+
+    @property
+    def link_target(self) -> str | None:
+        return None if self.is_file or self.is_folder else self.signature.removeprefix(LINK)
+
+    @property
+    def executable(self) -> bool:
+        return bool(self.mode & stat.S_IXUSR)
+
+    def chunks(self) -> Iterable[bytes]:
+        if self._data is not None:
+            return (self._data,)
+        return self._chunks() if self._chunks else ()
+
+    def read(self) -> bytes:
+        if self._data is None:
+            self._data = b"".join(self.chunks())
+        return self._data
+
+    def with_mode(self, mode: int) -> Node:
+        return Node(self.chunks, self.size, mode, self._signature) if self.is_file else self
+
+
+def signature_of(node: Node | None) -> str | None:
+    return node.signature if node else None
+
+
+def same(one: Node | None, other: Node | None) -> bool:
+    if one is other:
+        return True
+    if one is None or other is None:
+        return False
+    return one.signature == other.signature and (one.is_folder or one.mode == other.mode)
+
+
+def with_execute_bits(mode: int, executable: bool) -> int:
+    """Whoever may read the file may run it, or nobody may."""
+    if bool(mode & stat.S_IXUSR) == executable:
+        return mode
+    return mode | (mode & 0o444) >> 2 if executable else mode & ~0o111

@@ -1,0 +1,69 @@
+"""The files that a manifest's `source` keys name: diffs, scripts and files to copy."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from patchctl import limits
+from patchctl.errors import Conflict, Invalid
+from patchctl.files.node import Node
+from patchctl.files.paths import BYTECODE_FOLDER, is_within, tidy
+
+
+class Payloads:
+    """Payloads held in memory or in the undo store."""
+
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        self.used = dict(nodes)
+
+    def shown(self, name: str) -> str:
+        return name
+
+    def tree(self, name: str) -> dict[str, Node]:
+        """The files at or under `name`, by what their paths add to it: "" or "/inner/file"."""
+        name = tidy(name)
+        found = {path.removeprefix(name): node for path, node in self._find(name).items()}
+        if not found:
+            raise Invalid(f"{self.shown(name)} does not exist, or holds no file", key="source")
+        return found
+
+    def read(self, name: str) -> bytes:
+        node = self.tree(name).get("")
+        if node is None:
+            raise Invalid(f"{self.shown(name)} is a folder, not a file", key="source")
+        if node.size > limits.DIFF_BYTES:
+            limit = limits.describe(limits.DIFF_BYTES)
+            raise Invalid(f"is larger than the limit of {limit}", file=self.shown(name))
+        return node.read()
+
+    def _find(self, name: str) -> dict[str, Node]:
+        return {path: node for path, node in self.used.items() if is_within(path, name)}
+
+
+class FolderPayloads(Payloads):
+    """Payloads beside a manifest. `used` grows as steps and checks ask for them."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__({})
+        self.folder = folder
+        self.listed: dict[str, list[str]] = {}
+
+    def shown(self, name: str) -> str:
+        return os.path.join(self.folder, name)
+
+    def _find(self, name: str) -> dict[str, Node]:
+        if not name or os.path.isabs(name):
+            raise Invalid("must name a file or folder, relative to the manifest", key="source")
+        try:
+            node = Node.at(self.shown(name), follow=True)
+            names = os.listdir(self.shown(name)) if node and node.is_folder else None
+        except (OSError, Conflict) as error:
+            raise Invalid(f"cannot be read: {error}", key="source") from error
+        if names is None:
+            return {name: self.used.setdefault(name, node)} if node else {}
+        self.listed[self.shown(name)] = names
+        found = {}
+        for child in sorted(set(names) - {BYTECODE_FOLDER}):
+            found.update(self._find(f"{name}/{child}"))
+        return found

@@ -1,0 +1,82 @@
+"""A distribution's RECORD, edited line by line so that every edit can be undone to the byte."""
+
+from __future__ import annotations
+
+import binascii
+import csv
+import io
+from collections.abc import Iterable, Mapping
+from itertools import islice
+
+from patchctl.files.node import Node
+from patchctl.files.paths import is_bytecode, is_contained, tidy
+
+OriginalRows = dict[str, list[tuple[int, str]]]
+"""For each edited path, the index and text of each line that the installer's RECORD had for it."""
+
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
+
+
+def record_hash(digest: str) -> str:
+    encoded = binascii.b2a_base64(bytes.fromhex(digest)).translate(_URL_SAFE)
+    return "sha256=" + encoded.decode().rstrip("=\n")
+
+
+def row_for(path: str, node: Node, ending: str) -> str:
+    row = (path, record_hash(node.signature), node.size) if node.is_file else (path, "", "")
+    line = io.StringIO()
+    csv.writer(line).writerow(row)
+    return line.getvalue().removesuffix("\r\n") + ending
+
+
+class Record:
+    def __init__(self, rows: list[tuple[str, str, str]]) -> None:
+        self.rows = rows
+        """Each line's path, hash and text."""
+
+    @classmethod
+    def parse(cls, data: bytes) -> Record:
+        text = data.decode(errors="surrogateescape")
+        return cls([_row(line) for line in io.StringIO(text, newline="")])
+
+    def encode(self) -> bytes:
+        return "".join(line for _, _, line in self.rows).encode(errors="surrogateescape")
+
+    def hashes(self) -> dict[str, str]:
+        """The files that can be patched: not scripts outside the site folder, nor bytecode."""
+        return {
+            path: digest
+            for path, digest, _ in self.rows
+            if not is_bytecode(path) and is_contained(path)
+        }
+
+    def restored(self, originals: OriginalRows) -> Record:
+        """The installer's RECORD, given what `rows_of` returned before it was edited."""
+        rows = [row for row in self.rows if row[0] not in originals]
+        kept = iter(rows)
+        merged: list[tuple[str, str, str]] = []
+        for index, line in sorted(row for found in originals.values() for row in found):
+            merged += islice(kept, max(index - len(merged), 0))
+            merged.append(_row(line))
+        return Record([*merged, *kept])
+
+    def rows_of(self, paths: Iterable[str]) -> OriginalRows:
+        originals: OriginalRows = {path: [] for path in paths}
+        for index, (path, _, line) in enumerate(self.rows):
+            if path in originals:
+                originals[path].append((index, line))
+        return originals
+
+    def edited(self, changes: Mapping[str, Node | None]) -> Record:
+        ending = "\r\n" if self.rows and self.rows[0][2].endswith("\r\n") else "\n"
+        new = {path: _row(row_for(path, node, ending)) for path, node in changes.items() if node}
+        rows = [new.pop(row[0], None) if row[0] in changes else row for row in self.rows]
+        # New rows go first, since the last line may have no end.
+        return Record([*sorted(new.values()), *filter(None, rows)])
+
+
+def _row(line: str) -> tuple[str, str, str]:
+    # Few lines have quotes, and splitting the others is quicker than csv.
+    cells = next(csv.reader([line])) if '"' in line else line.rstrip("\r\n").split(",")
+    path = tidy(cells[0]) if "./" in cells[0] else cells[0]
+    return path, cells[1] if len(cells) > 1 else "", line

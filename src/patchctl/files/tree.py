@@ -1,0 +1,236 @@
+"""One distribution's files, with planned changes laid over what is on disk.
+
+A path is relative to the folder that holds the dist-info, or absolute for an archive's destination.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Protocol
+
+from patchctl.errors import Conflict
+from patchctl.files.node import Node, same, with_execute_bits
+from patchctl.files.paths import (
+    BYTECODE_FOLDER,
+    DIST_INFO,
+    glob_regex,
+    is_contained,
+    is_glob,
+    parents,
+)
+from patchctl.files.record import record_hash
+
+MOST_LINKS = 40
+
+Edits = dict[str, tuple[Node | None, Node | None]]
+
+
+class Disk(Protocol):
+    """What a tree needs to know of an installed distribution."""
+
+    name: str
+    dist_info: str
+
+    def locate(self, path: str) -> str: ...
+
+    def other_owner(self, path: str) -> str: ...
+
+    def refusal_to_touch(self, path: str) -> str: ...
+
+
+class Tree:
+    def __init__(
+        self, disk: Disk, listed: Mapping[str, str], originals: Mapping[str, Node | None]
+    ) -> None:
+        """`listed` has the installer's hash of each file; `originals` undoes applied patches."""
+        self.disk = disk
+        self.listed = listed
+        self.overlay = dict(originals)
+        self._originals = originals
+        self.reads: dict[str, Node | None] = {}
+        """The files that were looked at. Whoever wants to know empties this first."""
+        self._on_disk: dict[str, Node | None] = {}
+        self._log: list[tuple[str, Node | None]] = []
+        self._planned_children: dict[str, set[str]] = {}
+        for path in originals:
+            self._index(path)
+
+    def on_disk(self, path: str) -> Node | None:
+        if path not in self._on_disk:
+            # What lies behind a link to a folder is not part of the tree.
+            parent = next(parents(path), None)
+            above = self.on_disk(parent) if parent else None
+            reachable = parent is None or (above is not None and above.is_folder)
+            self._on_disk[path] = Node.at(self.disk.locate(path)) if reachable else None
+        return self._on_disk[path]
+
+    def get(self, path: str) -> Node | None:
+        return self.overlay[path] if path in self.overlay else self.on_disk(path)
+
+    def resolve(self, path: str) -> Node | None:
+        """The file at `path`, through any links."""
+        node = None
+        step = path
+        for _ in range(MOST_LINKS):
+            node = self.get(step)
+            target = node.link_target if node else None
+            if target is None:
+                break
+            step = os.path.normpath(os.path.join(os.path.dirname(step), target))
+            if step not in self.overlay and not is_contained(step):
+                node = Node.at(self.disk.locate(step), follow=True)
+                break
+        node = node if node and node.is_file else None
+        self.reads.setdefault(path, node)
+        return node
+
+    def file(self, path: str) -> Node:
+        node = self.resolve(path)
+        if node is None:
+            self._require_real_folders(path)
+            raise Conflict(f"{path} is missing, or is not a file")
+        return node
+
+    def read(self, path: str) -> bytes:
+        return self.file(path).read()
+
+    def owns(self, path: str) -> bool:
+        if path in self.overlay:
+            node = self.overlay[path]
+            return node is not None and not node.is_folder
+        return path in self.listed
+
+    def owned(self) -> Iterator[str]:
+        return filter(self.owns, {**self.listed, **self.overlay})
+
+    def was_edited(self, path: str) -> bool:
+        """Whether something other than an installer or patchctl has changed the file."""
+        installed = self.listed.get(path)
+        node = self._originals[path] if path in self._originals else self.on_disk(path)
+        return bool(
+            installed and node and node.is_file and record_hash(node.signature) != installed
+        )
+
+    def expand(self, pattern: str) -> str:
+        return pattern.replace(DIST_INFO, self.disk.dist_info)
+
+    def glob(self, pattern: str) -> list[str]:
+        """The distribution's files that match. A plain name may also be an unlisted file."""
+        pattern = self.expand(pattern)
+        if not is_glob(pattern) or self.owns(pattern):
+            self._require_real_folders(pattern)
+            node = self.get(pattern)
+            return [pattern] if node and not node.is_folder else []
+        matches = glob_regex(pattern).fullmatch
+        return sorted(path for path in self.owned() if matches(path) and self.get(path))
+
+    def select(self, pattern: str) -> list[str]:
+        paths = self.glob(pattern)
+        if not paths:
+            raise Conflict(f"{self.disk.name} has no file {self.expand(pattern)}")
+        return paths
+
+    def children(self, folder: str) -> list[str]:
+        names = set(self._planned_children.get(folder, ()))
+        node = self.on_disk(folder)
+        if node and node.is_folder:
+            names.update(os.listdir(self.disk.locate(folder)))
+        paths = (f"{folder}/{name}" for name in sorted(names) if name != BYTECODE_FOLDER)
+        return [path for path in paths if self.get(path)]
+
+    def below(self, folder: str) -> list[str]:
+        """Everything under `folder`, each folder before what it holds."""
+        found = self.children(folder)
+        for path in found:
+            node = self.get(path)
+            if node and node.is_folder:
+                found.extend(self.children(path))
+        return found
+
+    def write(self, path: str, data: bytes, executable: bool | None = None) -> None:
+        self.place(path, Node.file(data), executable)
+
+    def place(self, path: str, content: Node, executable: bool | None = None) -> None:
+        """Puts a file or a link at `path`.
+
+        A file keeps the mode of the one that it replaces. A new one is as readable as its folder.
+        """
+        existing = self.get(path)
+        if existing and existing.is_folder and self.children(path):
+            raise Conflict(f"{path} is a folder")
+        replaced = self.resolve(path)
+        if content.is_file:
+            mode = replaced.mode if replaced else self._folder_mode(path) & 0o664
+            if executable is not None:
+                mode = with_execute_bits(mode, executable)
+            content = content.with_mode(mode)
+            if same(content, replaced):
+                return
+        self.make_folder(os.path.dirname(path))
+        self.put(path, content)
+
+    def make_folder(self, path: str) -> None:
+        node = self.get(path) if path.strip("/") else Node.folder(0)
+        if node is None:
+            self.make_folder(os.path.dirname(path))
+            self.put(path, Node.folder(self._folder_mode(path) & 0o2775))
+        elif not node.is_folder:
+            kind = "a file" if node.is_file else "a link, and nothing is written through a link"
+            raise Conflict(f"{path} is {kind}")
+
+    def remove(self, *paths: str) -> None:
+        """Also removes each folder left empty, which would still import as a namespace package."""
+        for path in paths:
+            self.put(path, None)
+        for folder in sorted({above for path in paths for above in parents(path)}, reverse=True):
+            if not self.children(folder):
+                self.put(folder, None)
+
+    def put(self, path: str, node: Node | None) -> None:
+        before = self.get(path)
+        if same(before, node):
+            return
+        if refusal := self.disk.refusal_to_touch(path):
+            raise Conflict(refusal)
+        self._log.append((path, before))
+        self.overlay[path] = node
+        self._index(path)
+
+    def mark(self) -> int:
+        """A point to which `edits_since` and `undo` can look back."""
+        return len(self._log)
+
+    def edits_since(self, mark: int) -> Edits:
+        before: dict[str, Node | None] = {}
+        for path, node in self._log[mark:]:
+            before.setdefault(path, node)
+        return {
+            path: (node, self.overlay[path])
+            for path, node in before.items()
+            if not same(node, self.overlay[path])
+        }
+
+    def undo(self, mark: int) -> None:
+        for path, node in reversed(self._log[mark:]):
+            self.overlay[path] = node
+            if node is self._on_disk.get(path, False):
+                del self.overlay[path]
+        del self._log[mark:]
+
+    def _index(self, path: str) -> None:
+        folder, _, name = path.rpartition("/")
+        self._planned_children.setdefault(folder, set()).add(name)
+
+    def _folder_mode(self, path: str) -> int:
+        for folder in parents(path):
+            node = self.get(folder)
+            if node and node.is_folder:
+                return node.mode
+        return os.stat(self.disk.locate("/" if path.startswith("/") else "")).st_mode
+
+    def _require_real_folders(self, path: str) -> None:
+        for folder in parents(path):
+            node = self.get(folder)
+            if node and node.link_target is not None:
+                raise Conflict(f"{folder} is a link, and nothing is written through a link")

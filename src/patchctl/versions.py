@@ -1,0 +1,107 @@
+"""Names, versions, ranges and markers. `packaging` is slow to import, so it loads when needed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from patchctl import fields
+from patchctl.errors import Invalid
+
+if TYPE_CHECKING:
+    from packaging.version import Version
+
+LOCAL_LABEL = "patchctl"
+_PLAIN = r"[0-9]{1,9}(\.[0-9]{1,9})*"
+
+
+def canonical_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def parse_version(text: str) -> Version | None:
+    from packaging.version import Version
+
+    try:
+        return Version(text)
+    except ValueError:
+        return None
+
+
+def is_version(text: str) -> bool:
+    return bool(re.fullmatch(_PLAIN, text) or parse_version(text))
+
+
+def without_label(version: str) -> str:
+    """The version that a wheel had before `patchctl wheel` labelled it."""
+    return re.sub(rf"[+.]{LOCAL_LABEL}\.\w+$", "", version)
+
+
+class Ranges:
+    """Any of several version specifiers."""
+
+    def __init__(self, specifiers: list[str]) -> None:
+        self.specifiers = specifiers
+
+    def __str__(self) -> str:
+        return " or ".join(self.specifiers)
+
+    def __contains__(self, version: str) -> bool:
+        version = without_label(version)
+        if {"*", f"==={version}"}.intersection(self.specifiers):
+            return True
+        if f"=={version}" in self.specifiers:
+            return True
+        from packaging.specifiers import SpecifierSet
+
+        parsed = parse_version(version)
+        return parsed is not None and any(
+            SpecifierSet(specifier).contains(parsed, prereleases=True)
+            for specifier in self.specifiers
+        )
+
+
+def _specifier(text: str) -> str:
+    text = text.strip()
+    if text == "*" or re.fullmatch(f"=={_PLAIN}", text):
+        return text
+    from packaging.specifiers import SpecifierSet
+
+    if is_version(bare := text.removesuffix(".*")):
+        raise Invalid(
+            f'{text!r} needs an operator: "=={bare}" is that release alone, "=={bare}.*" is its '
+            f'whole series, and ">={bare}" is every release from it on'
+        )
+    try:
+        if len(SpecifierSet(text)):
+            return text
+    except ValueError:
+        pass
+    raise Invalid(f'{text!r} is not a version range, such as ">=1.2,<2", or "*" for any version')
+
+
+def _marker(text: str) -> str:
+    from packaging.markers import Marker
+
+    try:
+        Marker(text).evaluate()
+    except (ValueError, KeyError, RecursionError) as error:
+        raise Invalid(
+            f"is not an environment marker: {str(error).partition(chr(10))[0]}"
+        ) from error
+    return text
+
+
+def marker_holds(marker: str, environment: Mapping[str, str]) -> bool:
+    from packaging.markers import Marker
+
+    return Marker(marker).evaluate(dict(environment))
+
+
+RANGES = fields.one_or_more(fields.STRING.then(_specifier)).then(Ranges)
+VERSION = fields.STRING.then(
+    fields.require(is_version, '{value!r} is not a version, such as "1.2"')
+)
+MARKER = fields.STRING.then(_marker)
+PACKAGE = fields.matching(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?", "a distribution's name")
