@@ -1,0 +1,1 @@
+"""Unified diffs: reading, placing, applying and writing them."""

@@ -1,0 +1,142 @@
+"""The lines above a file's hunks. They alone decide what happens to the file."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+
+from patchctl.diffs.section import Section
+from patchctl.errors import Invalid
+
+NO_FILE = "/dev/null"
+GIT_HEADER = "diff --git "
+SUBMODULE_MODE = 0o160000
+
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_STAMP = r"\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[-+]\d\d:?\d\d)?"
+_EXTENDED = re.compile(
+    r"(old mode|new mode|deleted file mode|new file mode|rename from|rename to|copy from|copy to"
+    r"|similarity index|dissimilarity index|index) (.*)"
+)
+
+
+def read_git_header(section: Section, lines: list[str], at: int) -> int:
+    """Reads `diff --git` and its extended headers. Returns the index of the line after them."""
+    pair = lines[at].removeprefix(GIT_HEADER).rstrip("\r\n")
+    fields = {}
+    at += 1
+    while at < len(lines) and (found := _EXTENDED.match(lines[at])):
+        fields[found[1]] = found[2].rstrip("\r")
+        at += 1
+
+    verb = "copy" if "copy from" in fields else "rename"
+    moved = [_unquote(fields[key]) for key in (f"{verb} from", f"{verb} to") if key in fields]
+    section.copies = len(moved) == 2 and verb == "copy"
+    section.moves = len(moved) == 2 and verb == "rename"
+    section.names = old, new = _split_pair(pair, moved, section.line)
+    section.old_path, section.new_path = moved if len(moved) == 2 else _without_prefixes(old, new)
+    if "new file mode" in fields:
+        section.old_path = None
+    if "deleted file mode" in fields:
+        section.new_path = None
+
+    index = re.fullmatch(r"([0-9a-f]+)\.\.([0-9a-f]+)(?: (\d+))?\s*", fields.get("index", ""))
+    section.old_blob, section.new_blob, mode = index.groups() if index else ("", "", None)
+    section.old_mode = _mode(fields.get("old mode") or fields.get("deleted file mode") or mode)
+    section.new_mode = _mode(fields.get("new mode") or fields.get("new file mode") or mode)
+    return at
+
+
+def read_file_names(section: Section, old_line: str, new_line: str) -> None:
+    """Reads `---` and `+++`, after a git header or with none."""
+    (old, old_stamp), (new, new_stamp) = _name_and_stamp(old_line), _name_and_stamp(new_line)
+    if not any(section.names):
+        section.names = (new if old == NO_FILE else old, old if new == NO_FILE else new)
+        section.old_path, section.new_path = _without_prefixes(*section.names)
+        section.may_create = True
+    # `diff -N` marks an absent file by dating it to the epoch, in the local time zone.
+    if old == NO_FILE or _is_epoch(old_stamp):
+        section.old_path = None
+    if new == NO_FILE or _is_epoch(new_stamp):
+        section.new_path = None
+
+
+def confirm_absent_sides(section: Section) -> None:
+    """Nix and reproducible builds date real files to the epoch too, but those have lines."""
+    old, new = _without_prefixes(*section.names)
+    marks = {mark for hunk in section.hunks for mark, _ in hunk.lines}
+    if section.old_path is None and marks - {"+"}:
+        section.old_path = old
+    if section.new_path is None and marks - {"-"}:
+        section.new_path = new
+    if section.old_path is None and section.new_path is None:
+        section.old_path, section.new_path = (None, new) if "+" in marks else (old, None)
+    if NO_FILE in (section.old_path, section.new_path):
+        raise Invalid("both file names are /dev/null", line=section.line)
+
+
+def _without_prefixes(old: str, new: str) -> tuple[str, str]:
+    """Drops what tells the two sides apart: `a/` and `b/`, or two compared folders."""
+    old_parts, new_parts = old.split("/"), new.split("/")
+    shared = os.path.commonprefix([old_parts[::-1], new_parts[::-1]])[::-1]
+    if old != new and shared and "site-packages" not in new_parts[: -len(shared)]:
+        return "/".join(shared), "/".join(shared)
+    if old == new or (old_parts[0], new_parts[0]) == ("a", "b"):
+        return re.sub("^[ab]/", "", old), re.sub("^[ab]/", "", new)
+    return old, new
+
+
+def _split_pair(pair: str, moved: list[str], line: int) -> tuple[str, str]:
+    """Names may hold spaces, so this takes the split whose two halves name the right files."""
+    if found := re.fullmatch(f"({_QUOTED}) (.+)", pair) or re.fullmatch(
+        f'([^"]+) ({_QUOTED})', pair
+    ):
+        return _unquote(found[1]), _unquote(found[2])
+    splits = [(pair[: gap.start()], pair[gap.end() :]) for gap in re.finditer(" ", pair[:8192])]
+    if not splits:
+        raise Invalid("this `diff --git` line does not name two files", line=line)
+
+    def agreement(names: tuple[str, str]) -> int:
+        if len(moved) == 2:
+            return names[0].endswith(moved[0]) + names[1].endswith(moved[1])
+        return len(os.path.commonprefix([names[0][::-1], names[1][::-1]]))
+
+    return max(splits, key=agreement)
+
+
+def _name_and_stamp(line: str) -> tuple[str, str]:
+    text = line[4:].rstrip("\r\n")
+    if quoted := re.match(_QUOTED, text):
+        return _unquote(quoted[0]), text[quoted.end() :].strip()
+    name, tab, stamp = text.partition("\t")
+    # Pasting a diff turns the tab into spaces.
+    if not tab and (spaced := re.search(f" ({_STAMP})$", text)):
+        name, stamp = text[: spaced.start()], spaced[1]
+    return _unquote(name.strip(" ")), stamp
+
+
+def _is_epoch(stamp: str) -> bool:
+    found = re.match(
+        r"(1970-01-01|1969-12-31) (\d\d):(\d\d):00(?:\.0+)?(?: ?([-+])(\d\d):?(\d\d))?\s*$", stamp
+    )
+    if not found:
+        return bool(re.match(r"Thu Jan +1 00:00:00 1970", stamp))
+    day, hours, minutes, sign, zone_hours, zone_minutes = found.groups("0")
+    local = int(hours) * 60 + int(minutes) - (24 * 60 if day.startswith("1969") else 0)
+    return local == (int(zone_hours) * 60 + int(zone_minutes)) * (-1 if sign == "-" else 1)
+
+
+def _unquote(name: str) -> str:
+    raw = name.encode("latin-1")
+    if re.fullmatch(_QUOTED, name):
+        raw = re.sub(
+            rb"\\([0-3][0-7]{2}|[abtnvfr\"\\])",
+            lambda escape: codecs.decode(escape[0], "unicode_escape").encode("latin-1"),
+            raw[1:-1],
+        )
+    return os.fsdecode(raw)
+
+
+def _mode(text: str | None) -> int | None:
+    return int(text, 8) if text and re.fullmatch(r"[0-7]{6}\s*", text) else None
