@@ -1,0 +1,1 @@
+"""Python source as data: nothing here imports the code that it reads."""

@@ -1,0 +1,65 @@
+"""Module names, and where an import statement belongs."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from patchctl.files.document import Splice
+from patchctl.pysource.module import Module, is_docstring
+from patchctl.pysource.shape import shapes
+
+Import = ast.Import | ast.ImportFrom
+
+
+def module_name(path: str) -> str:
+    return path.rpartition(".")[0].removesuffix("/__init__").replace("/", ".")
+
+
+def spelled(statement: ast.ImportFrom) -> str:
+    return "." * statement.level + (statement.module or "")
+
+
+def absolute_name(name: str, importer_path: str) -> str:
+    """The module that `name`, which may start with dots, means in the file at `importer_path`."""
+    level = len(name) - len(name.lstrip("."))
+    package = importer_path.split("/")[:-level] if level else []
+    return ".".join(filter(None, [*package, name.lstrip(".")]))
+
+
+def bound_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def is_future(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
+
+
+def has_import(module: Module, wanted: Import) -> bool:
+    def parts(statement: Import) -> set[object]:
+        source = spelled(statement) if isinstance(statement, ast.ImportFrom) else ""
+        return {(source, shape) for shape in shapes(statement.names)}
+
+    there = [parts(node) for node in module.tree.body if isinstance(node, Import)]
+    return parts(wanted) <= set().union(*there)
+
+
+def import_insertion(module: Module, statement: Import, text: str) -> Splice:
+    """After the docstring, and after the imports at the top that may come before it."""
+    last = None
+    for index, node in enumerate(module.tree.body):
+        comes_first = is_future(node) or (isinstance(node, Import) and not is_future(statement))
+        if not comes_first and not (index == 0 and is_docstring(node)):
+            break
+        last = node
+    if last is None:
+        # The shebang, the encoding and the licence stay on top.
+        header = re.match(r"(?:[ \t]*#.*\n?)*", module.text)
+        at = header.end() if header else 0
+    else:
+        end = module.span(last)[1]
+        if module.text[end : module.document.line_end(end - 1)].strip().startswith(";"):
+            return Splice(end, end, f"; {text}")
+        at = module.document.line_end(end - 1)
+    lead = "\n" if at and module.text[at - 1] != "\n" else ""
+    return Splice(at, at, f"{lead}{text}\n")

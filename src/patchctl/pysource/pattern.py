@@ -1,0 +1,117 @@
+"""Python with holes: `$X` stands for one node, and `$$$XS` for any run of them."""
+
+from __future__ import annotations
+
+import ast
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from patchctl.errors import Invalid
+from patchctl.files.document import Document
+from patchctl.pysource.module import STRING_OR_COMMENT, Source, parse_here
+from patchctl.pysource.shape import Parameter, fields, shapes
+
+# A letter, so that a pattern is valid Python with every offset unchanged.
+HOLE = "\u01c2"
+HOLES = re.compile(f"(?s){STRING_OR_COMMENT}|({HOLE}+\\w*)")
+
+Captures = dict[str, Any]
+"""A node, a list of nodes or an identifier, for each hole."""
+
+
+class Pattern(Source):
+    def __init__(self, text: str) -> None:
+        text = textwrap.dedent(text).strip()
+        text = re.sub(
+            f"(?s){STRING_OR_COMMENT}|(\\$)", lambda found: HOLE if found[1] else found[0], text
+        )
+        super().__init__(Document("pattern", text.encode()))
+        try:
+            self.statements = parse_here(self.text).body
+        except SyntaxError as error:
+            raise Invalid(f"is not valid Python: {error.msg}") from error
+        self.holes = {found[1] for found in HOLES.finditer(self.text) if found[1]}
+        for name in self.holes:
+            if not re.fullmatch(f"({HOLE}|{HOLE * 3})[^\\W{HOLE}]+", name):
+                raise Invalid(f"{as_written(name)} is neither $NAME nor $$$NAME")
+        only = self.statements[0] if len(self.statements) == 1 else None
+        is_expression = isinstance(only, ast.Expr) and not is_run(only)
+        self.expression: ast.expr | None = getattr(only, "value", None) if is_expression else None
+
+
+def as_written(name: str) -> str:
+    return name.replace(HOLE, "$")
+
+
+def hole_name(value: Any) -> str | None:
+    """The hole that `value` is, and nothing more."""
+    if isinstance(value, ast.Expr):
+        value = value.value if isinstance(value.value, ast.Name) else None
+    if isinstance(value, ast.Name):
+        value = value.id
+    elif isinstance(value, ast.alias) and not value.asname:
+        value = value.name
+    elif isinstance(value, Parameter) and value.arg.startswith(HOLE * 3):
+        value = value.arg
+    return value if isinstance(value, str) and value.startswith(HOLE) else None
+
+
+def is_run(value: Any) -> bool:
+    return (hole_name(value) or "").startswith(HOLE * 3)
+
+
+def match(pattern: Any, value: Any, captures: Captures) -> Iterator[Captures]:
+    """Each way in which `value` fits `pattern`."""
+    if isinstance(pattern, list) or isinstance(value, list):
+        values = value or []
+        for end, found in match_run(pattern or [], values, 0, captures):
+            if end == len(values):
+                yield found
+    elif name := hole_name(pattern):
+        # `f($X)` means one plain argument: `*args` or `key=1` would not stand in its place.
+        if value is not None and not isinstance(value, (ast.keyword, ast.Starred)):
+            yield from _capture(name, [value] if is_run(pattern) else value, captures)
+    elif not isinstance(pattern, ast.AST):
+        if pattern == value:
+            yield captures
+    elif type(pattern) is type(value):
+        ours, theirs = fields(pattern), fields(value)
+        pairs = [(ours.get(name), theirs.get(name)) for name in ours | theirs]
+        yield from _match_all(pairs, captures)
+
+
+def _match_all(pairs: list[tuple[Any, Any]], captures: Captures) -> Iterator[Captures]:
+    if not pairs:
+        yield captures
+        return
+    for found in match(*pairs[0], captures):
+        yield from _match_all(pairs[1:], found)
+
+
+def match_run(
+    patterns: list[Any], values: list[Any], start: int, captures: Captures
+) -> Iterator[tuple[int, Captures]]:
+    """Each way in which `patterns` fit the values from `start` on, and where they end."""
+    if not patterns:
+        yield start, captures
+        return
+    first, rest = patterns[0], patterns[1:]
+    if is_run(first):
+        for end in range(start, len(values) + 1) if rest else [len(values)]:
+            for found in _capture(hole_name(first) or "", values[start:end], captures):
+                yield from match_run(rest, values, end, found)
+    elif start < len(values):
+        for found in match(first, values[start], captures):
+            yield from match_run(rest, values, start + 1, found)
+
+
+def _capture(name: str, value: Any, captures: Captures) -> Iterator[Captures]:
+    def meaning(captured: Any) -> Any:
+        return [captured.id] if isinstance(captured, ast.Name) else shapes(captured)
+
+    if name not in captures:
+        yield captures | {name: value}
+    elif meaning(captures[name]) == meaning(value):
+        yield captures

@@ -1,0 +1,68 @@
+"""Whether an expression needs parentheses in a new place."""
+
+from __future__ import annotations
+
+import ast
+
+_LEVELS = (
+    "Yield YieldFrom",
+    "Tuple",
+    "NamedExpr",
+    "Lambda",
+    "IfExp",
+    "Or",
+    "And",
+    "Not",
+    "Compare",
+    "BitOr",
+    "BitXor",
+    "BitAnd",
+    "LShift RShift",
+    "Add Sub",
+    "Mult MatMult Div FloorDiv Mod",
+    "UAdd USub Invert",
+    "Pow",
+    "Await",
+    "Atom",
+)
+_LEVEL = {name: level for level, names in enumerate(_LEVELS) for name in names.split()}
+
+
+def _level(node: ast.AST) -> int:
+    is_operation = isinstance(node, (ast.BinOp, ast.BoolOp, ast.UnaryOp))
+    return _LEVEL.get(type(vars(node)["op"] if is_operation else node).__name__, _LEVEL["Atom"])
+
+
+def _least_level(parent: ast.AST, slot: ast.AST) -> int:
+    """How tightly whatever stands in `slot`'s place has to bind."""
+    own = _level(parent)
+    if isinstance(parent, ast.BinOp):
+        if isinstance(parent.op, ast.Pow):
+            return own + 1 if slot is parent.left else own - 1
+        return own if slot is parent.left else own + 1
+    if isinstance(parent, (ast.BoolOp, ast.Compare, ast.Await)):
+        return own + 1
+    if isinstance(parent, ast.UnaryOp):
+        return own
+    if isinstance(parent, ast.IfExp):
+        return _LEVEL["Lambda" if slot is parent.orelse else "Or"]
+    if isinstance(parent, (ast.Attribute, ast.Subscript, ast.Call)):
+        is_operand = slot is (parent.func if isinstance(parent, ast.Call) else parent.value)
+        return _LEVEL["Atom" if is_operand else "Lambda"]
+    if isinstance(parent, (ast.Starred, ast.comprehension, ast.FormattedValue)):
+        return _LEVEL["BitOr" if isinstance(parent, ast.Starred) else "Or"]
+    return _LEVEL["Lambda"]
+
+
+def needs_parentheses(new: ast.AST, new_text: str, parent: ast.AST, slot: ast.AST) -> bool:
+    """`new`, written as `new_text`, is to stand where `slot` does in `parent`."""
+    if isinstance(new, ast.Tuple) and new.elts:
+        first = new.elts[0]
+        if (new.lineno, new.col_offset) != (first.lineno, first.col_offset):
+            return False
+    if isinstance(new, (ast.Tuple, ast.Yield, ast.YieldFrom)):
+        return new_text != "()" and not isinstance(parent, (ast.Assign, ast.Expr))
+    # `1.real` is no attribute of 1.
+    if isinstance(parent, ast.Attribute) and new_text[:1].isdigit():
+        return True
+    return _level(new) < _least_level(parent, slot)

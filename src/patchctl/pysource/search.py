@@ -1,0 +1,75 @@
+"""Finds a pattern in a syntax tree."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+from patchctl.pysource.pattern import Captures, Pattern, hole_name, match, match_run
+from patchctl.pysource.shape import Parameter
+
+
+class Hit(NamedTuple):
+    nodes: list[Any]
+    parent: Any
+    block: list[ast.stmt]
+    """For statements, the block that they stand in."""
+    captures: Captures
+
+
+def search(pattern: Pattern, scopes: Sequence[ast.AST], *, as_expression: bool) -> list[Hit]:
+    """Every match. One may lie inside what another captured; otherwise they do not overlap."""
+    hits: list[Hit] = []
+    for parent in chain.from_iterable(map(ast.walk, scopes)):
+        for _, value in ast.iter_fields(parent):
+            values = value if isinstance(value, list) else [value]
+            if as_expression:
+                hits += _expressions(pattern.expression, parent, values)
+            elif values and isinstance(values[0], ast.stmt):
+                hits += _statements(pattern.statements, parent, values)
+    return _without_overlaps(hits) if len(hits) > 1 else hits
+
+
+def _expressions(pattern: Any, parent: ast.AST, values: list[Any]) -> Iterator[Hit]:
+    kind = ast.expr if hole_name(pattern) else type(pattern)
+    # The plain parts of an f-string are not expressions that could be rewritten.
+    if not isinstance(parent, ast.JoinedStr):
+        for node in values:
+            if (
+                isinstance(node, kind)
+                and (found := next(match(pattern, node, {}), None)) is not None
+            ):
+                yield Hit([node], parent, [], found)
+
+
+def _statements(patterns: list[ast.stmt], parent: ast.AST, block: list[Any]) -> Iterator[Hit]:
+    start = 0
+    while start < len(block):
+        end, found = next(match_run(patterns, block, start, {}), (start, {}))
+        if end > start:
+            yield Hit(block[start:end], parent, block, found)
+        start = max(end, start + 1)
+
+
+def _without_overlaps(hits: list[Hit]) -> list[Hit]:
+    """Outer matches come first, and take the nodes that their pattern spells out."""
+    taken: set[int] = set()
+    kept = []
+    for hit in hits:
+        if any(id(node) in taken for node in hit.nodes):
+            continue
+        kept.append(hit)
+        captured = {
+            id(node)
+            for value in hit.captures.values()
+            for item in (value if isinstance(value, list) else [value])
+            for node in ([item.annotation, item.default] if isinstance(item, Parameter) else [item])
+        }
+        pending = list(hit.nodes)
+        for node in pending:
+            if id(node) not in captured:
+                taken.add(id(node))
+                pending.extend(ast.iter_child_nodes(node))
+    return kept

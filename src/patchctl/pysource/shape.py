@@ -1,0 +1,86 @@
+"""Syntax trees without what does not matter: places, layout, and which Python parsed them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable
+from typing import Any
+
+_IGNORED = {"ctx", "kind", "type_comment", "type_ignores", "simple"}
+
+
+class Parameter(ast.AST):
+    """A parameter with its default, so that a signature is one run of nodes, as it is written."""
+
+    _fields = ("arg", "annotation", "default", "passed")
+    arg: str
+    annotation: ast.expr | None
+    default: ast.expr | None
+    passed: str
+
+
+def parameters(signature: ast.arguments) -> list[Parameter]:
+    if "run" not in vars(signature):
+        positional = [("by position", arg) for arg in signature.posonlyargs]
+        positional += [("", arg) for arg in signature.args]
+        defaults = [None] * (len(positional) - len(signature.defaults)) + list(signature.defaults)
+        written = [
+            *(
+                (how, arg, default)
+                for (how, arg), default in zip(positional, defaults, strict=True)
+            ),
+            ("*", signature.vararg, None),
+            *(
+                ("by keyword", arg, default)
+                for arg, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
+            ),
+            ("**", signature.kwarg, None),
+        ]
+        vars(signature)["run"] = [
+            _parameter(how, arg, default) for how, arg, default in written if arg
+        ]
+    run: list[Parameter] = vars(signature)["run"]
+    return run
+
+
+def _parameter(passed: str, arg: ast.arg, default: ast.expr | None) -> Parameter:
+    node, last = Parameter(), default or arg
+    vars(node).update(arg=arg.arg, annotation=arg.annotation, default=default, passed=passed)
+    vars(node).update(lineno=arg.lineno, col_offset=arg.col_offset)
+    vars(node).update(end_lineno=last.end_lineno, end_col_offset=last.end_col_offset)
+    return node
+
+
+def fields(node: ast.AST) -> dict[str, Any]:
+    """A node's parts. Empty ones are left out, since each Python version adds new ones."""
+    if isinstance(node, ast.Constant):
+        return {"value": (type(node.value).__name__, node.value)}
+    found = {}
+    for name in node._fields:
+        value = getattr(node, name, None)
+        if name not in _IGNORED and value is not None and value != []:
+            found[name] = value
+    if "keywords" in found:
+        name = "args" if isinstance(node, ast.Call) else "bases"
+        merged = found.get(name, []) + found.pop("keywords")
+        found[name] = sorted(merged, key=lambda each: (each.lineno, each.col_offset))
+    if isinstance(found.get("args"), ast.arguments):
+        found["args"] = parameters(found["args"])
+    if isinstance(node, ast.JoinedStr):
+        found["values"] = [part for part in node.values if getattr(part, "value", None) != ""]
+    return {name: value for name, value in found.items() if value != []}
+
+
+Override = Callable[[Any], list[Hashable] | None]
+
+
+def shapes(value: Any, override: Override = lambda _: None) -> list[Hashable]:
+    """What `value` means, as nested tuples. `override` may put any number of shapes for a node."""
+    if isinstance(value, list):
+        return [shape for item in value for shape in shapes(item, override)]
+    if (given := override(value)) is not None:
+        return given
+    if not isinstance(value, ast.AST):
+        return [value]
+    parts = ((name, tuple(shapes(part, override))) for name, part in fields(value).items())
+    return [(type(value).__name__, *sorted(part for part in parts if part[1]))]
