@@ -1,0 +1,1 @@
+"""Manifests and bare diffs in, patches out."""

@@ -1,0 +1,73 @@
+"""Whether an installed version needs a patch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from patchctl import fields, versions
+from patchctl.fields import Key, Table
+from patchctl.versions import Ranges, parse_version, without_label
+
+if TYPE_CHECKING:
+    from patchctl.model import State
+
+KEYS = (
+    Key("versions", versions.RANGES, 'Where the patch is needed; a list means "any of".', True),
+    Key("fixed-in", versions.VERSION, "From this version on, upstream has the fix."),
+    Key("unaffected", versions.RANGES, "Other versions that need no patch."),
+    Key("marker", versions.MARKER, "A PEP 508 marker, evaluated for the target interpreter."),
+    Key("optional", fields.BOOLEAN, "The package may be absent.", default=False),
+)
+
+
+class Coverage:
+    def __init__(self, table: Table, values: Table) -> None:
+        self.table: dict[str, Any] = {
+            key.name: table[key.name] for key in KEYS if key.name in table
+        }
+        self.versions: Ranges = values["versions"]
+        self.fixed_in: str | None = values["fixed-in"]
+        self.unaffected: Ranges | None = values["unaffected"]
+        self.marker: str | None = values["marker"]
+        self.optional: bool = values["optional"]
+
+    def judge(
+        self, package: str, version: str | None, marker_holds: Callable[[str], bool]
+    ) -> tuple[State, str] | None:
+        """The state and why, or None if the patch is needed."""
+        if self.marker and not marker_holds(self.marker):
+            return "not-needed", f"only where {self.marker}"
+        if version is None:
+            return "not-needed" if self.optional else "missing", f"{package} is not installed"
+        if self.is_fixed(version):
+            return "not-needed", f"fixed in {self.fixed_in}"
+        if version in self.versions:
+            return None
+        if self.unaffected and version in self.unaffected:
+            return "not-needed", f"{self.unaffected} is unaffected"
+        return "uncovered", self._why_uncovered(version)
+
+    def is_fixed(self, version: str) -> bool:
+        return bool(self.fixed_in) and version in Ranges([f">={self.fixed_in}".partition("+")[0]])
+
+    def needs(self, version: str) -> bool:
+        return version in self.versions and not self.is_fixed(version)
+
+    def _why_uncovered(self, version: str) -> str:
+        declared = f"the patch is for {self.versions}"
+        if self.fixed_in:
+            declared += f", and is fixed in {self.fixed_in}"
+        version = without_label(version)
+        parsed = parse_version(version)
+        if parsed is None:
+            return f'{declared}\n{version!r} is not a valid version; "==={version}" matches it'
+        base = parsed.base_version
+        borders = self.is_fixed(base) or base in self.versions or base in (self.unaffected or ())
+        if base == parsed.public or not borders:
+            return declared
+        kind = "post-release, which comes after" if not parsed.is_prerelease else "pre-release of"
+        return (
+            f"{declared}\n{version} is a {kind} {base}, and falls between the ranges\n"
+            f'add "=={parsed.public}" to `versions` if it needs the patch, or else to `unaffected`'
+        )

@@ -1,0 +1,165 @@
+"""Reads registry folders: every patch in order, or every problem in one report."""
+
+from __future__ import annotations
+
+import heapq
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from patchctl import limits
+from patchctl.errors import Problem, RegistryError, UsageError
+from patchctl.fields import suggest
+from patchctl.files.paths import BYTECODE_FOLDER, parents
+from patchctl.files.payloads import FolderPayloads
+from patchctl.files.signature import digest_of
+from patchctl.registry.location import MANIFEST
+from patchctl.registry.manifest import build_patch, parse_manifest
+from patchctl.registry.patch import Patch
+from patchctl.versions import is_version
+
+ID = r"\w[\w.+=!@ -]*"
+BARE_ID = r"(?P<package>[A-Za-z0-9][A-Za-z0-9._-]*)(?:\+|==)(?P<version>\S+)"
+_IGNORED = re.compile(
+    rf"(?i)\..*|(readme|licen[cs]e|notice|codeowners)\b.*|.*\.md|{BYTECODE_FOLDER}"
+)
+
+
+class Registry:
+    def __init__(self, folders: list[str]) -> None:
+        self.folders = folders
+        self.signatures: dict[str, str] = {}
+        self.listings: dict[str, list[str]] = {}
+        """With `signatures`, everything that was read, so that a change can be noticed."""
+        self._problems: list[Problem] = []
+        self._ids: dict[str, str] = {}
+        self._strays: dict[str, Problem] = {}
+        patches = [patch for folder in folders for patch in self._read_folder(folder)]
+        # A file or folder that manifests share is not a stray.
+        used = {above for path in self.signatures for above in (path, *parents(path))}
+        self._problems += [problem for path, problem in self._strays.items() if path not in used]
+        self.patches = {patch.id: patch for patch in self._ordered(patches)}
+        if self._problems:
+            raise RegistryError(self._problems)
+
+    def select(self, ids: Iterable[str]) -> list[Patch]:
+        """The named patches in order, or all of them if none is named."""
+        ids = list(ids)
+        for id in ids:
+            if id not in self.patches:
+                raise UsageError(f"the registry has no patch {id!r}; {suggest(id, self.patches)}")
+        return [patch for patch in self.patches.values() if not ids or patch.id in ids]
+
+    def _read_folder(self, folder: str) -> list[Patch]:
+        try:
+            names = self.listings[os.path.abspath(folder)] = sorted(os.listdir(folder))
+        except OSError as error:
+            self._problems.append(
+                Problem(folder, f"cannot be read as a registry: {error.strerror}")
+            )
+            return []
+        if MANIFEST in names:
+            self._problems.append(Problem(folder, "is one patch; the registry is the folder above"))
+            return []
+        patches = []
+        for name in names:
+            path = os.path.join(folder, name)
+            try:
+                read = self._read_manifest if os.path.isdir(path) else self._read_bare_diff
+                if patch := read(path):
+                    patches.append(patch)
+            except RegistryError as error:
+                self._problems += error.problems
+            except OSError as error:
+                self._problems.append(Problem(error.filename or path, error.strerror or str(error)))
+        return patches
+
+    def _read_manifest(self, folder: str) -> Patch | None:
+        id, file = os.path.basename(folder), os.path.join(folder, MANIFEST)
+        if id.startswith(".") or id == BYTECODE_FOLDER:
+            return None
+        if not os.path.isfile(file):
+            names = self.listings[os.path.abspath(folder)] = os.listdir(folder)
+            near = [name for name in names if ".toml" in name.lower()]
+            self._stray(folder, f"has no {MANIFEST}" + f"; rename {''.join(near[:1])}" * bool(near))
+            return None
+        self._claim(id, file)
+        with open(file, "rb") as stream:
+            data = stream.read(limits.MANIFEST_BYTES + 1)
+        self.signatures[os.path.abspath(file)] = digest_of([data])
+        with self._payloads(folder) as payloads:
+            return parse_manifest(id, file, data, payloads)
+
+    def _read_bare_diff(self, file: str) -> Patch | None:
+        folder, name = os.path.split(file)
+        id, extension = os.path.splitext(name)
+        found = re.fullmatch(BARE_ID, id)
+        if not found or not extension[1:].isalpha() or not is_version(found["version"]):
+            if not _IGNORED.fullmatch(name):
+                self._stray(file, f"is not named NAME+VERSION.patch, and no {MANIFEST} uses it")
+            return None
+        self._claim(id, file)
+        table = {
+            "package": found["package"],
+            "versions": f"=={found['version']}",
+            "steps": [{"kind": "diff", "source": name}],
+        }
+        with self._payloads(folder) as payloads:
+            return build_patch(id, file, table, payloads)
+
+    @contextmanager
+    def _payloads(self, folder: str) -> Iterator[FolderPayloads]:
+        payloads = FolderPayloads(folder)
+        succeeded = False
+        try:
+            yield payloads
+            succeeded = True
+        finally:
+            for name, node in payloads.used.items():
+                # After an error it may be a file that is too large to read.
+                signature = node.signature if succeeded else ""
+                self.signatures[os.path.abspath(payloads.shown(name))] = signature
+            for path, names in payloads.listed.items():
+                self.listings[os.path.abspath(path)] = names
+
+    def _stray(self, path: str, message: str) -> None:
+        self._strays[os.path.abspath(path)] = Problem(path, message)
+
+    def _claim(self, id: str, file: str) -> None:
+        if not re.fullmatch(ID, id):
+            message = f"the id {id!r} may hold only letters, digits, spaces and . _ + = ! @ -"
+            self._problems.append(Problem(file, message))
+        if id in self._ids:
+            self._problems.append(Problem(file, f"the id {id!r} is taken by {self._ids[id]}"))
+        self._ids[id] = file
+
+    def _ordered(self, patches: list[Patch]) -> list[Patch]:
+        """By id, except that a patch waits for those in its `after`."""
+        by_id = {patch.id: patch for patch in patches}
+        waits_for = {patch.id: set(patch.after) & by_id.keys() for patch in by_id.values()}
+        followers: dict[str, list[str]] = {}
+        for patch in by_id.values():
+            for other in waits_for[patch.id]:
+                followers.setdefault(other, []).append(patch.id)
+            for other in sorted(set(patch.after) - self._ids.keys()):
+                self._after_problem(
+                    patch, f"names no patch: {other!r}; {suggest(other, self._ids)}"
+                )
+        ready = sorted(id for id, others in waits_for.items() if not others)
+        ordered = []
+        while ready:
+            ordered.append(by_id[heapq.heappop(ready)])
+            for follower in followers.get(ordered[-1].id, ()):
+                waits_for[follower].remove(ordered[-1].id)
+                if not waits_for[follower]:
+                    heapq.heappush(ready, follower)
+        for id, others in waits_for.items():
+            if others:
+                self._after_problem(
+                    by_id[id], f"leads into a cycle, by {', '.join(sorted(others))}"
+                )
+        return ordered
+
+    def _after_problem(self, patch: Patch, message: str) -> None:
+        self._problems.append(Problem(patch.file, message, "after", patch.line_of("after")))

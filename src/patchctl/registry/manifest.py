@@ -1,0 +1,175 @@
+"""Validates one manifest, and builds its patch."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from patchctl import checks, fields, limits, steps, versions
+from patchctl.errors import Invalid, Problem, RegistryError
+from patchctl.fields import Key, Table
+from patchctl.files.paths import tidy
+from patchctl.files.payloads import Payloads
+from patchctl.registry import coverage
+from patchctl.registry.patch import Part, Patch, line_of
+
+SCHEMA = 1
+KINDS: Mapping[str, Mapping[str, str]] = {"steps": steps.KINDS, "checks": checks.KINDS}
+
+
+def _date(value: Any) -> Any:
+    import datetime
+
+    try:
+        return datetime.date.fromisoformat(str(value)[:10])
+    except ValueError:
+        raise Invalid("must be a date, such as 2027-06-01") from None
+
+
+def _purge(value: str) -> str:
+    from patchctl.files.guards import expand_home, refusal_to_purge
+
+    path = tidy(expand_home(value))
+    if not os.path.isabs(path) or ".." in path.split("/"):
+        raise Invalid(f"{value!r} must start with / or ~/, and hold no '..'")
+    if refusal := refusal_to_purge(path):
+        raise Invalid(f"cannot be purged: {refusal}")
+    return value
+
+
+_SCHEMA_NUMBER = fields.NATURAL.then(
+    fields.require(
+        SCHEMA.__eq__, f"is {{value}}, and this patchctl reads only {SCHEMA}; upgrade it"
+    ),
+    const=SCHEMA,
+)
+_PARTS = fields.exactly(
+    list, "array", "a list of tables, each under a header in [[double brackets]]"
+)
+VARIABLES = fields.mapping(
+    fields.matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name"),
+    fields.STRING.then(fields.require(lambda value: "\0" not in value, "must not hold a NUL")),
+)
+
+KEYS = (
+    Key("schema", _SCHEMA_NUMBER, "The version of this format."),
+    Key("package", versions.PACKAGE, "The distribution's name.", required=True),
+    *coverage.KEYS,
+    Key(
+        "editable", fields.BOOLEAN, "An editable install's checkout may be patched.", default=False
+    ),
+    Key("after", fields.any_number_of(fields.TEXT), "Patches that come first.", default=()),
+    Key("summary", fields.STRING, "What the patch is for, in one line.", default=""),
+    Key("upstream", fields.STRING, "The upstream issue or pull request."),
+    Key(
+        "expires",
+        fields.Type({"type": "string", "format": "date"}, _date),
+        "From this day on, `status` and `survey` flag the patch.",
+    ),
+    Key(
+        "purge",
+        fields.any_number_of(fields.ANY_GLOB.then(_purge)),
+        "Build caches that the change makes stale.",
+        default=(),
+    ),
+    Key("env", VARIABLES, "Variables that `patchctl env` prints while applied.", default={}),
+    Key("steps", _PARTS, "The changes, in order.", default=()),
+    Key("checks", _PARTS, "What must hold afterwards.", default=()),
+)
+PART_KEYS = (
+    Key("kind", fields.STRING, "What it does.", required=True),
+    Key("versions", versions.RANGES, "Only on these versions."),
+)
+
+
+def kind_class(family: str, kind: str) -> Any:
+    module, _, name = KINDS[family][kind].partition(":")
+    return getattr(import_module(module), name)
+
+
+def parse_manifest(id: str, file: str, data: bytes, payloads: Payloads) -> Patch:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    if len(data) > limits.MANIFEST_BYTES:
+        limit = limits.describe(limits.MANIFEST_BYTES)
+        raise RegistryError([Problem(file, f"is larger than the limit of {limit}")])
+    try:
+        text = data.decode("utf-8-sig")
+        table = tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise RegistryError([Problem(file, "is not UTF-8; save it as that", line=line)]) from None
+    except (ValueError, RecursionError) as error:
+        at = re.search(r"at line (\d+)", str(error))
+        problem = Problem(file, f"is not valid TOML: {error}", line=int(at[1]) if at else 0)
+        raise RegistryError([problem]) from None
+    return build_patch(id, file, table, payloads, text)
+
+
+def build_patch(id: str, file: str, table: Table, payloads: Payloads, text: str = "") -> Patch:
+    """Raises one `RegistryError` with everything that is wrong."""
+    values, faults = fields.read_table(table, KEYS)
+    if not table.get("steps") and not table.get("checks"):
+        faults.append(Invalid("needs at least one [[steps]] or [[checks]] table"))
+    for family in KINDS:
+        parts = []
+        for number, part in enumerate(values[family], 1):
+            key = f"{family}[{number}]"
+            built = _build_part(family, key, part, values["package"], payloads)
+            if isinstance(built, Part):
+                parts.append(built)
+                continue
+            for fault in built:
+                fault.key = "" if fault.file else f"{key}.{fault.key}".rstrip(".")
+            faults += built
+        values[family] = parts
+    if faults:
+        raise RegistryError(
+            [
+                Problem(
+                    fault.file or file,
+                    str(fault),
+                    fault.key,
+                    fault.line if fault.file else line_of(text, fault.key),
+                )
+                for fault in faults
+            ]
+        )
+    return Patch(id, file, text, table, values, payloads.used)
+
+
+def _build_part(
+    family: str, key: str, table: Any, package: str, payloads: Payloads
+) -> Part[Any] | list[Invalid]:
+    if not isinstance(table, dict):
+        return [Invalid("must be a table")]
+    kind = table.get("kind")
+    if kind is None:
+        misspelt = [
+            Invalid("unknown key; did you mean 'kind'?", key=name)
+            for name in table
+            if name.lower() == "kind"
+        ]
+        return misspelt or [Invalid(f"is required; one of {', '.join(KINDS[family])}", key="kind")]
+    if str(kind) not in KINDS[family]:
+        hint = fields.suggest(str(kind), KINDS[family])
+        return [Invalid(f"unknown kind {kind!r}; {hint}", key="kind")]
+    action = kind_class(family, kind)
+    values, faults = fields.read_table(table, (*PART_KEYS, *action.keys))
+    for fault in faults:
+        # In TOML, a key written below a table's header belongs to that table.
+        if fault.key not in values and any(fault.key == top.name for top in KEYS):
+            fault.args = ("belongs at the top of the manifest, above the first [[table]]",)
+    try:
+        return faults or Part(
+            action(values | {"package": package}, payloads), kind, key, values["versions"]
+        )
+    except Invalid as fault:
+        return [fault]

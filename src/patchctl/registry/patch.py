@@ -1,0 +1,105 @@
+"""A patch, as the registry gives it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from patchctl.fields import Table
+from patchctl.files.node import Node
+from patchctl.registry.coverage import Coverage
+from patchctl.sources.download import is_url, redacted
+from patchctl.versions import Ranges, canonical_name
+
+if TYPE_CHECKING:
+    import datetime
+
+    from patchctl.checks.base import Check
+    from patchctl.steps.base import Step
+
+Action = TypeVar("Action")
+
+_BEHAVIOUR = ("steps", "checks", "purge", "env", "editable")
+
+
+class Part(Generic[Action]):
+    """A step or a check, and its place in the manifest."""
+
+    def __init__(self, action: Action, kind: str, key: str, versions: Ranges | None) -> None:
+        self.action = action
+        self.kind = kind
+        self.key = key
+        """Such as `steps[2]`, counted from 1."""
+        self.versions = versions
+
+    def __str__(self) -> str:
+        return f"{self.key} ({self.kind})"
+
+
+def active(parts: Sequence[Part[Action]], version: str) -> list[Part[Action]]:
+    return [part for part in parts if part.versions is None or version in part.versions]
+
+
+class Patch:
+    def __init__(
+        self, id: str, file: str, text: str, table: Table, values: Table, payloads: dict[str, Node]
+    ) -> None:
+        self.id = id
+        self.file = file
+        self.text = text
+        """The manifest as written; empty for a bare diff."""
+        self.payloads = payloads
+        self.package = canonical_name(values["package"])
+        self.coverage = Coverage(table, values)
+        self.summary: str = " ".join(values["summary"].split())
+        self.expires: datetime.date | None = values["expires"]
+        self.after: Sequence[str] = values["after"]
+        self.purge: Sequence[str] = values["purge"]
+        self.env: dict[str, str] = values["env"]
+        self.editable: bool = values["editable"]
+        self.steps: Sequence[Part[Step]] = values["steps"]
+        self.checks: Sequence[Part[Check]] = values["checks"]
+
+        self.behaviour: dict[str, Any] = {key: table[key] for key in _BEHAVIOUR if table.get(key)}
+        """What it takes, beside the payloads, to make the patch again without the registry."""
+        self.behaviour["steps"] = _with_urls(table.get("steps", []), redacted)
+        # A download is its digest, so moving to a mirror changes nothing.
+        pinned = self.behaviour | {"steps": _with_urls(table.get("steps", []), lambda _: "")}
+        digests = {name: node.signature for name, node in payloads.items()}
+        identity = json.dumps([pinned, digests], sort_keys=True)
+        self.revision = hashlib.sha256(identity.encode()).hexdigest()[:16]
+
+    @property
+    def is_expired(self) -> bool:
+        return self.expires is not None and self.expires <= self.expires.today()
+
+    def line_of(self, key: str) -> int:
+        return line_of(self.text, key)
+
+
+def _with_urls(steps: list[Table], change: Callable[[str], str]) -> list[Table]:
+    return [
+        {
+            name: change(value) if name in ("url", "source") and is_url(value) else value
+            for name, value in step.items()
+        }
+        for step in steps
+    ]
+
+
+def line_of(text: str, key: str) -> int:
+    """The line of `versions`, `steps[2]` or `steps[2].file`; failing that, of what holds it."""
+    start, end = 0, len(text)
+    if part := re.match(r"(steps|checks)\[(\d+)]\.?", key):
+        headers = list(re.finditer(rf"(?m)^[ \t]*\[\[\s*{part[1]}\s*]]", text))
+        if len(headers) < int(part[2]):
+            return line_of(text, part[1])
+        start = headers[int(part[2]) - 1].start()
+        following = text.find("\n[[", start)
+        key, end = key[part.end() :], end if following < 0 else following
+    setting = re.compile(rf"(?m)^[ \t]*(\[+\s*)?[\"']?{re.escape(key)}[\"']?\s*[]=]")
+    found = setting.search(text, start, end) if key else None
+    return text.count("\n", 0, found.start() if found else start) + 1 if text else 0

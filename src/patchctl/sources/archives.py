@@ -1,0 +1,112 @@
+"""Reads a zip or a tar as nodes. Nothing is unpacked here: contents are streamed when asked for."""
+
+from __future__ import annotations
+
+import stat
+import tarfile
+import weakref
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import IO, Any
+
+from patchctl import limits
+from patchctl.errors import Conflict
+from patchctl.files.node import Node
+from patchctl.files.paths import is_bytecode, is_contained, parents, tidy
+from patchctl.files.signature import CHUNK_BYTES
+
+LONGEST_LINK = 4096
+
+Members = Iterator[tuple[str, Node]]
+
+
+def read_archive(path: str, shown: str) -> dict[str, Node]:
+    """The members, in the archive's order. Raises `Conflict` if it is damaged or unsafe."""
+    members: dict[str, Node] = {}
+    size = count = 0
+    with _damage_as_conflict(shown):
+        with open(path, "rb") as file:
+            is_zip = file.read(2) == b"PK" and zipfile.is_zipfile(file)
+        for written, node in _zip_members(path, shown) if is_zip else _tar_members(path, shown):
+            name = tidy(written)
+            size, count = size + node.size, count + 1
+            if size > limits.ARCHIVE_BYTES or count > limits.ARCHIVE_MEMBERS:
+                raise Conflict(
+                    f"{shown} unpacks to more than the limit of "
+                    f"{limits.describe(limits.ARCHIVE_BYTES)} or {limits.ARCHIVE_MEMBERS} files"
+                )
+            if not is_contained(name) and not (node.is_folder and not name):
+                raise Conflict(f"{shown}: {written} would lie outside the destination")
+            if name and not is_bytecode(name):
+                members[name] = node
+    for name in members:
+        for above in parents(name):
+            if above in members and not members[above].is_folder:
+                raise Conflict(f"{shown}: {name} lies under {above}, which is not a folder")
+    return members
+
+
+@contextmanager
+def _damage_as_conflict(shown: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # Each decompressor has errors of its own. Those of the disk are the ones with a number.
+        if isinstance(error, Conflict) or getattr(error, "errno", None):
+            raise
+        cause = str(error).partition("\n")[0]
+        raise Conflict(f"{shown} is not a sound zip or tar archive: {cause}") from error
+
+
+def _file(opener: Callable[[], IO[bytes] | None], size: int, mode: int, shown: str) -> Node:
+    def chunks() -> Iterator[bytes]:
+        with _damage_as_conflict(shown):
+            file = opener()
+            while file and (chunk := file.read(CHUNK_BYTES)):
+                yield chunk
+
+    return Node(chunks, size, 0o755 if mode & stat.S_IXUSR else 0o644)
+
+
+def _zip_members(path: str, shown: str) -> Members:
+    archive = zipfile.ZipFile(path)
+    for info in archive.infolist():
+        mode = info.external_attr >> 16
+        if info.filename.endswith("/"):
+            yield info.filename, Node.folder(0o755)
+        elif stat.S_ISLNK(mode):
+            yield info.filename, Node.link(archive.open(info).read(LONGEST_LINK).decode())
+        else:
+            yield info.filename, _file(partial(archive.open, info), info.file_size, mode, shown)
+
+
+class _BoundedHeader(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        # tarfile reads an extended header into memory, whatever size it claims.
+        if self.type in b"xXgLK" and self.size > limits.TAR_HEADER_BYTES:
+            raise ValueError("it has a header of more than 1 MiB")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
+def _tar_members(path: str, shown: str) -> Members:
+    archive = tarfile.open(path, tarinfo=_BoundedHeader)  # noqa: SIM115
+    # The nodes read from it later, so it closes when the last of them is gone.
+    weakref.finalize(archive, archive.fileobj.close)
+    files: dict[str, Node] = {}
+    for info in archive:
+        if info.isdir():
+            yield info.name, Node.folder(0o755)
+        elif info.issym():
+            yield info.name, Node.link(info.linkname)
+        elif info.islnk() and tidy(info.linkname) in files:
+            yield info.name, files[tidy(info.linkname)]
+        elif info.isreg():
+            node = _file(partial(archive.extractfile, info), info.size, info.mode, shown)
+            files[tidy(info.name)] = node
+            yield info.name, node
+            # Hashed in passing, since going back in a compressed tar means starting over.
+            _ = node.signature
+        else:
+            raise Conflict(f"{shown}: {info.name} is a device, a pipe, or a hard link out of it")

@@ -1,0 +1,35 @@
+"""A file that a step needs from elsewhere, pinned by its digest."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from patchctl.errors import Invalid
+
+
+class Download(NamedTuple):
+    sha256: str
+    origin: str
+    """A URL, or `name==version` for a wheel from the package index."""
+    limit: int
+
+    @property
+    def shown(self) -> str:
+        return redacted(self.origin)
+
+
+def is_url(text: str) -> bool:
+    return bool(re.match(r"(?i)[a-z][a-z0-9+.-]*://", text))
+
+
+def parse_url(text: str) -> str:
+    if not re.fullmatch(r"(?i)(https?://[^/?#\s]|file://)[^\0-\x1f\x7f]*", text):
+        raise Invalid("must be an http, https or file URL")
+    return text
+
+
+def redacted(text: str) -> str:
+    """`text` without the credentials of its URLs: the user, the password and the query."""
+    without_user = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return re.sub(r"(://[^\s?]{0,2000})\?[^\s'\"]*", r"\1", without_user)

@@ -1,0 +1,86 @@
+from __future__ import annotations
+
+import os
+
+from patchctl import fields, limits
+from patchctl.errors import Conflict, Invalid
+from patchctl.fields import Key, Table
+from patchctl.files.guards import expand_home, refusal_to_replace
+from patchctl.files.node import Node
+from patchctl.files.paths import is_contained, link_stays_inside, parents, tidy
+from patchctl.files.payloads import Payloads
+from patchctl.files.tree import Tree
+from patchctl.sources.download import Download, parse_url
+from patchctl.steps.base import Context, Result, Step
+
+
+def _destination(value: str) -> str:
+    path = tidy(expand_home(value))
+    if not path.startswith("/"):
+        return str(fields.PATH.parse(value))
+    if refusal := refusal_to_replace(path):
+        raise Invalid(f"cannot be replaced: {refusal}")
+    if not is_contained(path[1:]):
+        raise Invalid(f"{value!r} must not hold '..'")
+    return path
+
+
+class Archive(Step):
+    """Unpacks a zip or a tar, in place of whatever stood at its destination."""
+
+    keys = (
+        Key("url", fields.NAME.then(parse_url), "An http, https or file URL.", required=True),
+        Key("sha256", fields.SHA256, "The archive's digest.", required=True),
+        Key("to", fields.NAME.then(_destination), "The folder; may be absolute.", required=True),
+        Key("root", fields.PATH, "The folder of the archive to unpack, if not all of it."),
+    )
+
+    def __init__(self, values: Table, payloads: Payloads) -> None:
+        self.download: Download = Download(values["sha256"], values["url"], limits.ARCHIVE_BYTES)
+        self.to: str = values["to"]
+        self.root: str | None = values["root"]
+        if self.to.startswith("/"):
+            # The way there may lead through links, as /opt sometimes does. The folder may not.
+            folder, name = os.path.split(self.to)
+            self.to = self.outside = os.path.join(os.path.realpath(folder), name)
+
+    def apply(self, tree: Tree, context: Context) -> Result:
+        to = tree.expand(self.to).removeprefix(tree.disk.locate(""))
+        if refusal := refusal_to_replace(tree.disk.locate(to), context.protected):
+            raise Conflict(f"the archive's destination cannot be replaced: {refusal}")
+        members = {f"{to}/{name}": node for name, node in self._members(context).items()}
+        folders = {to, *(path for path, node in members.items() if node.is_folder)}
+        folders.update(above for path in members for above in parents(path) if len(above) > len(to))
+
+        files = members.keys() - folders
+        for path in reversed([to, *tree.below(to)]):
+            node = tree.get(path)
+            if node and path not in (folders if node.is_folder else files):
+                tree.put(path, None)
+        for path in sorted(folders):
+            tree.make_folder(path)
+        for path, node in members.items():
+            if not node.is_folder:
+                tree.place(path, node, node.executable)
+        return "ensured"
+
+    def _members(self, context: Context) -> dict[str, Node]:
+        from patchctl.sources.archives import read_archive
+
+        shown = self.download.shown
+        everything = read_archive(context.downloaded(self.download), shown)
+        prefix = f"{self.root}/" if self.root else ""
+        members = {
+            name.removeprefix(prefix): node
+            for name, node in everything.items()
+            if name.startswith(prefix)
+        }
+        if not members:
+            tops = ", ".join(sorted({name.partition("/")[0] for name in everything})[:8])
+            raise Conflict(f"{shown} has nothing in {prefix or 'it'}; it holds: {tops}")
+        for name, node in members.items():
+            if node.link_target is not None and not link_stays_inside(name, node.link_target):
+                raise Conflict(
+                    f"{shown}: {name} is a link to {node.link_target}, outside {self.to}"
+                )
+        return members

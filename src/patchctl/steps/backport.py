@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from patchctl import fields, limits
+from patchctl.errors import Conflict
+from patchctl.fields import Key, Table
+from patchctl.files.paths import glob_regex
+from patchctl.files.payloads import Payloads
+from patchctl.files.tree import Tree
+from patchctl.sources.download import Download
+from patchctl.steps.base import Context, Result, Step
+from patchctl.versions import VERSION
+
+
+class Backport(Step):
+    """Takes files from another release's wheel."""
+
+    keys = (
+        Key("release", VERSION, "The version to take the files from.", required=True),
+        Key("sha256", fields.SHA256, "The digest of that release's wheel.", required=True),
+        Key("files", fields.one_or_more(fields.GLOB), "The files, or globs.", required=True),
+    )
+
+    def __init__(self, values: Table, payloads: Payloads) -> None:
+        self.files: list[str] = values["files"]
+        self.requirement = f"{values['package']}=={values['release']}"
+        self.download: Download = Download(values["sha256"], self.requirement, limits.ARCHIVE_BYTES)
+
+    def apply(self, tree: Tree, context: Context) -> Result:
+        from patchctl.sources.wheels import Wheel
+
+        wheel = Wheel(context.downloaded(self.download), self.requirement)
+        for pattern in self.files:
+            matches = glob_regex(pattern).fullmatch
+            paths = [
+                path
+                for path in wheel.files
+                if matches(path) and not path.startswith(wheel.dist_info + "/")
+            ]
+            if not paths:
+                raise Conflict(f"the wheel of {self.requirement} has no file {pattern}")
+            for path in paths:
+                tree.place(path, wheel.files[path], wheel.files[path].executable)
+        return "ensured"

@@ -1,0 +1,68 @@
+"""What every step is, and what it may ask of its surroundings."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
+
+from patchctl.errors import Conflict, NoTrace, PartlyPresent
+from patchctl.fields import Key, Table
+from patchctl.files.payloads import Payloads
+from patchctl.files.tree import Tree
+from patchctl.sources.download import Download
+
+if TYPE_CHECKING:
+    import ast
+
+Result = Literal["made", "found", "ensured"]
+"""`found` means that the change was there already. A step that only ensures a state, as a copy
+does, says nothing about whether the patch has been made before."""
+
+
+class Context(Protocol):
+    @property
+    def protected(self) -> Sequence[str]:
+        """The folders of the environment and the registry."""
+
+    def parse(self, text: str) -> ast.Module: ...
+
+    def downloaded(self, download: Download) -> str: ...
+
+    def note(self, message: str) -> None: ...
+
+
+class Step(ABC):
+    keys: ClassVar[Sequence[Key]]
+    download: Download | None = None
+    outside: str | None = None
+    """An absolute folder that the step fills."""
+
+    @abstractmethod
+    def __init__(self, values: Table, payloads: Payloads) -> None:
+        """Raises `Invalid` for whatever can be seen to be wrong without the package."""
+
+    @abstractmethod
+    def apply(self, tree: Tree, context: Context) -> Result:
+        """Raises `Conflict`. The caller undoes what was done to the tree."""
+
+
+def judge_matches(
+    what: str, wanted: int | None, places: Sequence[str], done: int, *, telling: bool = True
+) -> Result:
+    """Decides a step that replaces matches, from those left and those that look replaced.
+
+    A replacement that is only a part of the old text is not `telling`: it would be seen in code
+    that was never patched.
+    """
+    if places and wanted in (None, len(places)):
+        return "made"
+    if not places and done and wanted in (None, done) and telling:
+        return "found"
+    expected = "1 or more matches" if wanted is None else f"{wanted} match{'es' * (wanted != 1)}"
+    message = f"expected {expected} of {what}, found {len(places)}"
+    if places:
+        message += f": {', '.join(places[:8])}{', ...' * (len(places) > 8)}"
+    if places and telling and len(places) + done == wanted:
+        raise PartlyPresent(f"{message}\nthe rest has been replaced already")
+    raise (Conflict if places or telling else NoTrace)(message)

@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+from patchctl import fields
+from patchctl.errors import NoTrace
+from patchctl.fields import Table
+from patchctl.files.paths import glob_regex, is_within
+from patchctl.files.payloads import Payloads
+from patchctl.files.tree import Tree
+from patchctl.steps.base import Context, Result, Step
+
+
+class Delete(Step):
+    """Removes files, or the package's files in a folder."""
+
+    keys = (fields.FILE,)
+
+    def __init__(self, values: Table, payloads: Payloads) -> None:
+        self.file: str = values["file"]
+
+    def apply(self, tree: Tree, context: Context) -> Result:
+        pattern = tree.expand(self.file)
+        if paths := tree.glob(pattern) or tree.glob(f"{pattern}/**"):
+            tree.remove(*paths)
+            return "made"
+        matches = glob_regex(pattern).fullmatch
+        listed = [path for path in tree.listed if matches(path) or is_within(path, pattern)]
+        if listed and not any(map(tree.resolve, listed)):
+            return "found"
+        raise NoTrace(f"{tree.disk.name} has no file {pattern}")

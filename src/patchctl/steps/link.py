@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+import os
+
+from patchctl import fields
+from patchctl.errors import Conflict
+from patchctl.fields import Key, Table
+from patchctl.files.node import Node
+from patchctl.files.payloads import Payloads
+from patchctl.files.tree import Tree
+from patchctl.steps.base import Context, Result, Step
+
+
+class Link(Step):
+    """Makes a symbolic link."""
+
+    keys = (
+        Key("target", fields.NAME, "What the link points to, as `ln -s` takes it.", required=True),
+        Key("to", fields.PATH, "The path of the link.", required=True),
+    )
+
+    def __init__(self, values: Table, payloads: Payloads) -> None:
+        self.target: str = values["target"]
+        self.to: str = values["to"]
+
+    def apply(self, tree: Tree, context: Context) -> Result:
+        to, target = tree.expand(self.to), tree.expand(self.target)
+        folder = os.path.dirname(to)
+        if not os.path.isabs(target) and not self._exists(tree, os.path.join(folder, target)):
+            # Every other path in a manifest starts at the site folder, so this one may too.
+            if not self._exists(tree, target):
+                raise Conflict(f"{to} would point to {target}, which does not exist")
+            target = os.path.relpath(target, folder or ".")
+        tree.place(to, Node.link(target))
+        return "ensured"
+
+    @staticmethod
+    def _exists(tree: Tree, path: str) -> bool:
+        path = os.path.normpath(path)
+        return (
+            bool(tree.get(path)) if path in tree.overlay else os.path.exists(tree.disk.locate(path))
+        )
