@@ -1,0 +1,118 @@
+"""Turns a planned tree into changes on disk, with the ledger and RECORD that go with them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from patchctl.files.node import Node, same, signature_of
+from patchctl.files.record import Record
+from patchctl.files.signature import holds
+from patchctl.files.tree import Edits, Tree
+from patchctl.planning.replay import Layer
+from patchctl.storage.ledger import Entry, Ledger, Patched
+from patchctl.storage.transaction import Change
+from patchctl.target.distribution import LEDGER, UNDO, Distribution
+
+PRIVATE_MODE = 0o600
+
+
+def file_changes(distribution: Distribution, tree: Tree) -> dict[str, Change]:
+    for path in sorted(tree.overlay, reverse=True):
+        node, on_disk = tree.overlay[path], tree.on_disk(path)
+        if node is None and on_disk and on_disk.is_folder and tree.children(path):
+            # Someone keeps files of their own in a folder that a patch made.
+            tree.overlay[path] = on_disk
+    for folder in {os.path.dirname(path) for path, node in tree.overlay.items() if node}:
+        tree.make_folder(folder)
+    return {
+        path: change_of(distribution, path, tree.on_disk(path), node)
+        for path, node in tree.overlay.items()
+        if not same(node, tree.on_disk(path))
+    }
+
+
+def change_of(distribution: Distribution, path: str, old: Node | None, new: Node | None) -> Change:
+    record = f"{distribution.folder}/RECORD" if distribution.is_in_site(path) else ""
+    return Change(distribution.locate(path), old, new, record)
+
+
+def new_ledger(
+    distribution: Distribution, tree: Tree, layers: Sequence[Layer]
+) -> tuple[Ledger, Edits]:
+    edits: Edits = {}
+    for layer in layers:
+        for path, (before, after) in layer.edits.items():
+            edits[path] = (edits[path][0] if path in edits else before, after)
+    ledger = Ledger(distribution)
+    for path, (before, after) in sorted(edits.items()):
+        modes = [node.mode if node else 0 for node in (before, after)]
+        ledger.files[path] = Patched(signature_of(before), modes[0], signature_of(after), modes[1])
+    for layer in layers:
+        patch = layer.patch
+        ledger.outside += filter(None, (part.action.outside for part in layer.steps))
+        ledger.entries[patch.id] = Entry(
+            patch.id,
+            patch.revision,
+            layer.state,
+            patch.behaviour,
+            {name: (node.signature, _plain_mode(node)) for name, node in patch.payloads.items()},
+            {
+                path: (signature_of(before), signature_of(after))
+                for path, (before, after) in sorted(layer.edits.items())
+            },
+            layer.inputs,
+            {
+                path: signature_of(tree.resolve(path) or tree.get(path))
+                for path in sorted(layer.looked_at - edits.keys())
+            },
+        )
+    return ledger, edits
+
+
+def _plain_mode(node: Node) -> int:
+    return 0o755 if node.executable else 0o644
+
+
+def bookkeeping_changes(
+    ledger: Ledger, edits: Edits, layers: Sequence[Layer], installed: Record
+) -> list[Change]:
+    """`installed` is RECORD as the installer wrote it. With no layers, it is so again."""
+    distribution = ledger.distribution
+    paths = [f"{distribution.dist_info}/{name}" for name in ("RECORD", UNDO, LEDGER)]
+    record_path, undo_path, ledger_path = paths
+    current = Node.at(distribution.locate(record_path), follow=True)
+    assert current
+    mode = current.mode & 0o664
+
+    files: dict[str, Node | None] = dict.fromkeys(paths)
+    record = installed
+    if layers:
+        originals = {path: before for path, (before, _) in sorted(edits.items()) if before}
+        payloads = [node for layer in layers for node in layer.patch.payloads.values()]
+        # The undo file must not show anyone a file that they could not read before.
+        undo_mode = mode
+        for path, original in originals.items():
+            if original.is_file:
+                undo_mode &= PRIVATE_MODE if path.startswith("/") else original.mode | PRIVATE_MODE
+        files[undo_path] = ledger.pack([*originals.values(), *payloads], undo_mode)
+        listed = {
+            path: None if after is None or after.is_folder else after
+            for path, (_, after) in edits.items()
+            if distribution.is_in_site(path)
+        }
+        listed[undo_path] = files[undo_path]
+        ledger.rows = installed.rows_of([*sorted(listed), ledger_path])
+        listed[ledger_path] = files[ledger_path] = Node.file(ledger.encode(), mode)
+        record = installed.edited(listed)
+    files[record_path] = Node.file(record.encode(), current.mode)
+
+    # RECORD lists our files before they appear and until they are gone, so that an uninstall in
+    # between leaves nothing behind.
+    changes = []
+    for turn, (path, node) in enumerate(files.items(), -len(files)):
+        full = distribution.locate(path)
+        if not holds(full, signature_of(node)):
+            change = change_of(distribution, path, Node.at(full), node)
+            changes.append(change._replace(turn=turn if layers else -turn))
+    return changes

@@ -1,0 +1,58 @@
+"""What planning may ask of the world, apart from a distribution's files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from patchctl.sources.download import Download
+from patchctl.target.interpreter import Interpreter
+
+if TYPE_CHECKING:
+    import ast
+
+TREES_KEPT = 8
+
+
+class NotFetched(Exception):
+    """Planning never downloads. The caller does, with no lock held, and plans again."""
+
+    def __init__(self, downloads: list[Download]) -> None:
+        super().__init__()
+        self.downloads = downloads
+
+
+class PlanContext:
+    def __init__(self, interpreter: Interpreter, protected: Sequence[str]) -> None:
+        self.interpreter = interpreter
+        self.protected = protected
+        self.notes: list[str] = []
+        self._trees: dict[str, ast.Module] = {}
+        self._cached: dict[str, str] = {}
+
+    def parse(self, text: str) -> ast.Module:
+        """Steps and checks tend to read one file in a row, so the last few trees are kept."""
+        if text not in self._trees:
+            if len(self._trees) >= TREES_KEPT:
+                del self._trees[next(iter(self._trees))]
+            self._trees[text] = self.interpreter.parse(text)
+        return self._trees[text]
+
+    def note(self, message: str) -> None:
+        self.notes.append(message)
+
+    def downloaded(self, download: Download) -> str:
+        self.require([download])
+        return self._cached[download.sha256]
+
+    def require(self, downloads: Iterable[Download]) -> None:
+        missing = []
+        for download in downloads:
+            from patchctl.sources.cache import cached
+
+            if path := self._cached.get(download.sha256) or cached(download.sha256):
+                self._cached[download.sha256] = path
+            else:
+                missing.append(download)
+        if missing:
+            raise NotFetched(missing)

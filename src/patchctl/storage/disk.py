@@ -1,0 +1,102 @@
+"""The few ways in which a transaction touches the disk."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from patchctl.errors import MachineError
+from patchctl.files.node import Node
+from patchctl.files.paths import BYTECODE_FOLDER
+from patchctl.files.signature import digest_of
+
+Owner = tuple[int, int]
+
+
+def create(path: str, node: Node, owner: Owner, mtime_ns: int | None = None) -> None:
+    """Makes a new file, link or folder, whatever the umask. It is not synced."""
+    if node.link_target is not None:
+        os.symlink(node.link_target, path)
+    elif node.is_folder:
+        os.mkdir(path, 0o700)
+    else:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            written = digest_of(_write(descriptor, chunk) for chunk in node.chunks())
+        finally:
+            os.close(descriptor)
+        if written != node.signature:
+            raise MachineError("a file changed while it was being copied", "Try again.")
+    set_access(path, node, owner)
+    if mtime_ns is not None and node.is_file:
+        os.utime(path, ns=(mtime_ns, mtime_ns))
+
+
+def set_access(path: str, node: Node, owner: Owner) -> None:
+    status = os.lstat(path)
+    if owner != (status.st_uid, status.st_gid):
+        # Only root may give a file away, but anyone may keep a group that they are in.
+        with suppress(PermissionError):
+            os.lchown(path, owner[0] if os.geteuid() == 0 else -1, owner[1])
+    if node.link_target is None:
+        os.chmod(path, node.mode)
+
+
+def _write(descriptor: int, chunk: bytes) -> bytes:
+    rest = memoryview(chunk)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+    return chunk
+
+
+def sync(paths: Iterable[str]) -> None:
+    """Makes files' contents, or folders' entries, last through a power cut."""
+    for path in dict.fromkeys(paths):
+        if os.path.exists(path) and not os.path.islink(path):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def remove_file(path: str) -> None:
+    if os.path.lexists(path):
+        os.unlink(path)
+
+
+def remove_tree(path: str) -> None:
+    """Follows no link."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        for name in os.listdir(path):
+            remove_tree(f"{path}/{name}")
+        os.rmdir(path)
+    else:
+        remove_file(path)
+
+
+def remove_folder(path: str) -> None:
+    """Removes a folder that holds nothing but bytecode."""
+    if os.listdir(path) == [BYTECODE_FOLDER]:
+        remove_tree(f"{path}/{BYTECODE_FOLDER}")
+    os.rmdir(path)
+
+
+def is_plain_folder(path: str) -> bool:
+    """Whether it is a folder that no link leads to."""
+    return os.path.realpath(path) == path and os.path.isdir(path)
+
+
+def keep_copy(path: str, node: Node, backup: str) -> bool:
+    """Gives a file a second name. Returns True if it had to be copied, and so needs a sync."""
+    try:
+        os.link(path, backup, follow_symlinks=False)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS):
+            raise
+        status = os.lstat(path)
+        create(backup, node, (status.st_uid, status.st_gid), status.st_mtime_ns)
+        return True
+    return False

@@ -1,0 +1,38 @@
+"""What the last `apply` established in a site folder.
+
+A reinstall removes a package's ledger. This file outlives it, so that `check` notices.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from patchctl.storage import names
+from patchctl.storage.sealed import seal, unseal
+
+if TYPE_CHECKING:
+    from patchctl.model import State
+
+
+class Expectation(NamedTuple):
+    id: str
+    package: str
+    version: str | None
+    state: State
+    detail: str
+    revision: str
+    coverage: dict[str, Any]
+    """The manifest's keys that say where the patch is needed."""
+
+
+def read_expected(site: str) -> dict[str, Expectation]:
+    def load(content: Any) -> dict[str, Expectation]:
+        return {item["id"]: Expectation(**item) for item in content}
+
+    way_out = "Run `patchctl apply` with the registry, which writes it anew."
+    return unseal(os.path.join(site, names.EXPECTED), load, way_out) or {}
+
+
+def encode_expected(expected: dict[str, Expectation]) -> bytes:
+    return seal([expected[id]._asdict() for id in sorted(expected)])

@@ -1,0 +1,102 @@
+"""What a transaction is about to do in one site folder: enough to undo it, or to tidy up."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any, NamedTuple
+
+from patchctl.files.signature import DIRECTORY
+from patchctl.storage.sealed import require_safe_path, seal, unseal
+
+SPARE_PREFIX = ".patchctl-spare-"
+WAY_OUT = (
+    "Run `patchctl apply --force` or `patchctl revert --all --force`. It saves the journal and "
+    "the old files elsewhere, says where, and goes on from what the files hold now."
+)
+
+
+class Item(NamedTuple):
+    path: str
+    old: str | None
+    new: str | None
+    spare: str
+    """With `.new`, the staged file; with `.old`, a second name for the old one."""
+    old_access: tuple[int, int, int]
+    """The mode, user and group with which to make a removed folder again."""
+    record: str
+    """The RECORD of the install that the path is part of, if any."""
+
+    @property
+    def had_file(self) -> bool:
+        return self.old not in (None, DIRECTORY)
+
+    @property
+    def gets_file(self) -> bool:
+        return self.new not in (None, DIRECTORY)
+
+
+class Journal(NamedTuple):
+    """Paths are absolute here. On disk they start at the site folder, which may be moved."""
+
+    site: str
+    items: list[Item]
+    records: dict[str, list[tuple[str, int | None]]]
+    """Each RECORD's signatures during the transaction, with the mtime where an installer could
+    have written the same bytes. Anything else there means that the package was reinstalled."""
+    purged: list[tuple[str, str]]
+    """Caches, and where they are moved aside."""
+    outside: list[str]
+    pycache_prefix: str
+
+    def encode(self) -> bytes:
+        def short(path: str) -> str:
+            return path.removeprefix(self.site + "/")
+
+        items = [
+            item._replace(path=short(item.path), spare=short(item.spare), record=short(item.record))
+            for item in self.items
+        ]
+        records = {short(path): known for path, known in self.records.items()}
+        content = self._replace(items=items, records=records)._asdict()
+        return seal({name: value for name, value in content.items() if name != "site"})
+
+    @classmethod
+    def read(cls, site: str, name: str) -> Journal | None:
+        def full(path: str) -> str:
+            return path and os.path.join(site, path)
+
+        def load(content: Any) -> Journal:
+            journal = cls(site, **content)
+            items = [Item(*item) for item in content["items"]]
+            for item in items:
+                is_folder = not item.had_file and not item.gets_file
+                require_safe_path(item.path, journal.outside, is_folder=is_folder)
+                _require_spare(item.spare)
+            for path, aside in journal.purged:
+                _require_cache(path, site)
+                _require_spare(aside)
+            return journal._replace(
+                items=[
+                    item._replace(
+                        path=full(item.path), spare=full(item.spare), record=full(item.record)
+                    )
+                    for item in items
+                ],
+                records={full(path): known for path, known in journal.records.items()},
+            )
+
+        return unseal(os.path.join(site, name), load, WAY_OUT)
+
+
+def _require_spare(path: str) -> None:
+    if not re.fullmatch(rf"{re.escape(SPARE_PREFIX)}[\w-]+", os.path.basename(path)):
+        raise ValueError(f"it names {path} as a temporary file")
+
+
+def _require_cache(path: str, site: str) -> None:
+    from patchctl.files.guards import refusal_to_purge
+
+    require_safe_path(path, ["/"], is_folder=True)
+    if refusal := refusal_to_purge(path, [site]):
+        raise ValueError(refusal)

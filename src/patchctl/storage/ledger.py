@@ -1,0 +1,140 @@
+"""What is applied to one distribution, and all that it takes to revert it.
+
+It lives in two flat files in the dist-info, listed in RECORD, so that installers remove it with
+the package: the ledger itself, and the undo file, which is originals and payloads end to end.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from patchctl.files.node import Node
+from patchctl.files.record import OriginalRows
+from patchctl.files.signature import CHUNK_BYTES, DIRECTORY, LINK
+from patchctl.storage.sealed import Damaged, require_safe_path, seal, unseal
+from patchctl.target.distribution import LEDGER, UNDO, Distribution
+
+if TYPE_CHECKING:
+    from patchctl.model import State
+
+
+class Entry(NamedTuple):
+    """One patch in the stack. Its checks held when it was written."""
+
+    id: str
+    revision: str
+    state: State
+    behaviour: dict[str, Any]
+    payloads: dict[str, tuple[str, int]]
+    touched: dict[str, tuple[str | None, str | None]]
+    """Each path's signature before and after this patch."""
+    inputs: dict[str, str | None]
+    """For a patch with downloads, what else it read. While all is the same, it needs none again."""
+    witnesses: dict[str, str | None]
+    """Unpatched files that its steps or checks relied on."""
+
+
+class Patched(NamedTuple):
+    """One path, before any patch and after them all."""
+
+    before: str | None
+    before_mode: int
+    after: str | None
+    after_mode: int
+
+    @property
+    def is_folder(self) -> bool:
+        return {self.before, self.after} <= {None, DIRECTORY}
+
+    @property
+    def changes_execute_bit(self) -> bool:
+        """Other modes are not compared: images commonly `chmod -R` their packages afterwards."""
+        sides = (self.before or LINK, self.after or LINK)
+        are_files = not any(side.startswith((LINK, DIRECTORY)) for side in sides)
+        return are_files and bool((self.before_mode ^ self.after_mode) & 0o100)
+
+
+class Ledger:
+    def __init__(self, distribution: Distribution) -> None:
+        self.distribution = distribution
+        self.entries: dict[str, Entry] = {}
+        self.files: dict[str, Patched] = {}
+        self.rows: OriginalRows = {}
+        self.outside: list[str] = []
+        self.blobs: dict[str, tuple[int, int]] = {}
+        """Each digest's offset and size in the undo file."""
+
+    @classmethod
+    def read(cls, distribution: Distribution) -> Ledger:
+        ledger = cls(distribution)
+        unseal(f"{distribution.folder}/{LEDGER}", ledger._load, ledger._way_out)
+        return ledger
+
+    @property
+    def _way_out(self) -> str:
+        name = f"{self.distribution.name}=={self.distribution.version}"
+        return (
+            f"Copy any edits of your own out of the package, run `pip install --force-reinstall "
+            f"--no-deps {name}`, then apply again."
+        )
+
+    def _load(self, content: Any) -> None:
+        self.entries = {entry["id"]: Entry(**entry) for entry in content["patches"]}
+        self.files = {path: Patched(*file) for path, file in content["files"].items()}
+        self.rows = {path: list(map(tuple, rows)) for path, rows in content["rows"].items()}
+        self.outside = content["outside"]
+        self.blobs = content["blobs"]
+        if self.outside:
+            from patchctl.files.guards import refusal_to_replace
+
+            for root in self.outside:
+                if refusal := refusal_to_replace(root, [self.distribution.site.path]):
+                    raise ValueError(refusal)
+        for path, file in self.files.items():
+            require_safe_path(path, self.outside, is_folder=file.is_folder)
+
+    def encode(self) -> bytes:
+        return seal(
+            {
+                "patches": [entry._asdict() for entry in self.entries.values()],
+                "files": self.files,
+                "rows": self.rows,
+                "outside": self.outside,
+                "blobs": self.blobs,
+            }
+        )
+
+    def node(self, signature: str | None, mode: int) -> Node | None:
+        if signature is None:
+            return None
+        if signature == DIRECTORY or signature.startswith(LINK):
+            return Node(None, 0, mode, signature)
+        offset, size = self.blobs.get(signature, (0, 0))
+        return Node(lambda: self._blob(signature, offset, size), size, mode, signature)
+
+    def _blob(self, signature: str, offset: int, size: int) -> Iterator[bytes]:
+        path = f"{self.distribution.folder}/{UNDO}"
+        digest = hashlib.sha256()
+        if os.path.exists(path):
+            with open(path, "rb", buffering=0) as file:
+                file.seek(offset)
+                while size and (chunk := file.read(min(size, CHUNK_BYTES))):
+                    size -= len(chunk)
+                    digest.update(chunk)
+                    yield chunk
+        if digest.hexdigest() != signature:
+            raise Damaged(f"{path} is missing or damaged", self._way_out)
+
+    def pack(self, nodes: Iterable[Node], mode: int) -> Node:
+        """The undo file that holds `nodes`, whose places this ledger then knows."""
+        files = {node.signature: node for node in nodes if node.is_file}
+        size = 0
+        for signature, node in files.items():
+            self.blobs[signature] = (size, node.size)
+            size += node.size
+        return Node(
+            lambda: (chunk for node in files.values() for chunk in node.chunks()), size, mode
+        )

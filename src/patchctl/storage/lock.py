@@ -1,0 +1,59 @@
+"""Locks site folders themselves, so that a reader creates nothing."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import time
+
+from patchctl.errors import MachineError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from patchctl.model import Progress
+
+POLL_SECONDS = 0.02
+
+
+class Lock:
+    def __init__(
+        self, folders: Iterable[str], *, exclusive: bool, timeout: float, progress: Progress
+    ) -> None:
+        # One order for everyone, so that two runs never wait for each other.
+        self._folders = sorted(set(folders))
+        self._operation = (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB
+        self._timeout = timeout
+        self._progress = progress
+        self._descriptors: list[int] = []
+
+    def __enter__(self) -> None:
+        deadline = time.monotonic() + self._timeout
+        try:
+            for folder in self._folders:
+                self._descriptors.append(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+                self._acquire(folder, deadline)
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.pop())
+
+    def _acquire(self, folder: str, deadline: float) -> None:
+        announced = False
+        while True:
+            try:
+                return fcntl.flock(self._descriptors[-1], self._operation)
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise MachineError(
+                        f"another process still locks {folder} after {self._timeout:g} s",
+                        "Nothing was changed. Try again, or raise --lock-timeout.",
+                    ) from None
+                if not announced:
+                    self._progress(f"Waiting for another process to unlock {folder}", 0, 0)
+                    announced = True
+                time.sleep(POLL_SECONDS)

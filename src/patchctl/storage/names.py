@@ -1,0 +1,7 @@
+"""The files that patchctl keeps at the top of a site folder."""
+
+EXPECTED = ".patchctl-expected.json"
+RECEIPT = ".patchctl-receipt"
+JOURNAL_DRAFT = ".patchctl-journal.draft"
+JOURNAL = ".patchctl-journal"
+JOURNAL_COMMITTED = ".patchctl-journal.committed"

@@ -1,0 +1,156 @@
+"""The last full answer, with every fact that it rested on.
+
+While each fact still holds, the answer does, and no manifest needs parsing. A receipt is only a
+shortcut: one that is missing, damaged or from another version of patchctl is passed over.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+
+from patchctl.errors import MachineError
+from patchctl.files.signature import digest_of, holds, read_chunks
+from patchctl.model import PatchStatus, Report
+from patchctl.storage import names
+from patchctl.storage.lock import Lock
+from patchctl.target.locate import Address, own_path
+from patchctl.version import VERSION
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from typing import Any
+
+_DIGEST_LENGTH = 64
+_VARIABLES = ("PYTHONHOME", "PYTHONNOUSERSITE", "PYTHONUSERBASE", "PYTHONPLATLIBDIR")
+
+
+class Facts:
+    def __init__(self) -> None:
+        self.files: dict[str, str | None] = {}
+        self.folders: dict[str, str | None] = {}
+        self.executable: dict[str, bool] = {}
+        self.variables: dict[str, str | None] = {}
+
+    def observe_file(self, path: str) -> None:
+        self.files[path] = digest_of(read_chunks(path)) if os.path.isfile(path) else None
+
+    def observe_folder(self, path: str) -> None:
+        self.folders[path] = _listing(path)
+
+    def hold(self) -> bool:
+        return (
+            all(os.environ.get(name) == value for name, value in self.variables.items())
+            and all(_listing(path) == digest for path, digest in self.folders.items())
+            and all(holds(path, signature) for path, signature in self.files.items())
+            and all(bool(os.stat(path).st_mode & 0o100) == x for path, x in self.executable.items())
+        )
+
+
+def listing_digest(found: Iterable[str]) -> str:
+    kept = sorted(set(found) - {names.RECEIPT, "__pycache__"})
+    return digest_of([os.fsencode("/".join(kept))])
+
+
+def _listing(path: str) -> str | None:
+    return listing_digest(os.listdir(path)) if os.path.isdir(path) else None
+
+
+def _identity(address: Address) -> list[object]:
+    """What decides which interpreter runs, and where it looks for packages."""
+    status = os.stat(address.python)
+    search = os.environ.get("PYTHONPATH")
+    return [
+        VERSION,
+        address.python,
+        address.site,
+        os.path.realpath(address.python),
+        status.st_size,
+        status.st_mtime_ns // 10**9,
+        os.uname().machine,
+        [sys.version, *own_path()] if address.is_own else None,
+        [os.path.abspath(entry) for entry in search.split(os.pathsep)] if search else None,
+        [os.environ.get(name) for name in _VARIABLES],
+    ]
+
+
+def receipt_homes(address: Address) -> Iterator[str]:
+    """The site folders that can be guessed without starting the interpreter."""
+    if address.site:
+        yield address.site
+    elif address.is_own:
+        yield from reversed(own_path())
+    else:
+        for library in (f"{address.prefix}/lib", f"{address.prefix}/local/lib"):
+            for name in os.listdir(library) if os.path.isdir(library) else ():
+                if name.startswith(("python3", "pypy3")):
+                    yield from (f"{library}/{name}/{kind}-packages" for kind in ("site", "dist"))
+
+
+def write_receipt(
+    site: str,
+    address: Address,
+    locks: list[str],
+    environment: Facts,
+    registry: tuple[list[str], Facts],
+    report: Report,
+) -> None:
+    content = {
+        "identity": _identity(address),
+        "locks": locks,
+        "environment": vars(environment),
+        "registry": [os.path.abspath(folder) for folder in registry[0]],
+        "registry_facts": vars(registry[1]),
+        "patches": [vars(patch) for patch in report.patches],
+        "targets": report.targets,
+    }
+    path = os.path.join(site, names.RECEIPT)
+    if _read(path) != content:
+        body = marshal.dumps(content, 2)
+        if os.path.lexists(path):
+            os.unlink(path)
+        with open(path, "xb") as file:
+            os.fchmod(file.fileno(), os.stat(site).st_mode & 0o644)
+            file.write(digest_of([body]).encode() + body)
+
+
+def answer_from_receipts(addresses: list[Address], registry: list[str]) -> Report | None:
+    """The report, if every target's receipt still holds. An empty `registry` matches any."""
+    report = Report()
+    try:
+        for address in addresses:
+            receipts = (_read(f"{home}/{names.RECEIPT}") for home in receipt_homes(address))
+            identity = _identity(address)
+            receipt = next(
+                (each for each in receipts if each and each["identity"] == identity), None
+            )
+            if receipt is None or not _holds(receipt, registry):
+                return None
+            report.patches += [PatchStatus(**patch) for patch in receipt["patches"]]
+            report.targets += receipt["targets"]
+    except (OSError, MachineError):
+        return None
+    return report
+
+
+def _holds(receipt: dict[str, Any], registry: list[str]) -> bool:
+    def hold(key: str) -> bool:
+        facts = Facts()
+        vars(facts).update(receipt[key])
+        return facts.hold()
+
+    is_same_registry = [os.path.abspath(folder) for folder in registry] == receipt["registry"]
+    if registry and not (is_same_registry and hold("registry_facts")):
+        return False
+    with Lock(receipt["locks"], exclusive=False, timeout=0, progress=lambda *_: None):
+        return hold("environment")
+
+
+def _read(path: str) -> dict[str, Any] | None:
+    if not os.path.isfile(path):
+        return None
+    with open(path, "rb") as file:
+        checksum, body = file.read(_DIGEST_LENGTH), file.read()
+    return marshal.loads(body) if digest_of([body]).encode() == checksum else None

@@ -1,0 +1,1 @@
+"""Interpreters, and the distributions installed for them."""

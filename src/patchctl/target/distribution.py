@@ -1,0 +1,169 @@
+"""An installed distribution, known by its metadata alone."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import cached_property
+
+from patchctl.files.paths import is_bytecode, is_within, parents
+from patchctl.files.record import Record
+from patchctl.target.editable import checkout_files, import_root
+from patchctl.versions import canonical_name
+
+LEDGER = "patchctl.json"
+UNDO = "patchctl.undo"
+_SYSTEM_INSTALLERS = {"debian", "dpkg", "apt", "rpm", "dnf", "apk", "pacman", "portage", "brew"}
+_SYSTEM_SITES = ("/usr/lib/python", "/usr/lib64/python", "/nix/store/")
+
+
+class Site:
+    """A folder on a target's path."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.names = os.listdir(path)
+        self.distributions: dict[str, list[Distribution]] = {}
+        for name in sorted(self.names):
+            if name.endswith((".dist-info", ".egg-info")):
+                found = Distribution(self, name)
+                self.distributions.setdefault(found.name, []).append(found)
+
+    def installed(self, name: str) -> list[Distribution]:
+        """Less the husks that installers leave behind. More than one is a broken install."""
+        real = [each for each in self.distributions.get(name, ()) if each.has_metadata]
+        return [each for each in real if each.dist_info.endswith(".dist-info")] or real
+
+    @cached_property
+    def owners(self) -> dict[str, set[str]]:
+        """The dist-info folders that list each file, or a file in each folder."""
+        owners: dict[str, set[str]] = {}
+        for distribution in (each for found in self.distributions.values() for each in found):
+            try:
+                files = distribution.record.hashes()
+            except OSError:
+                continue
+            folders = {os.path.dirname(path) for path in files}
+            for path in folders.union(files, *map(parents, folders)):
+                owners.setdefault(path, set()).add(distribution.dist_info)
+        return owners
+
+
+class Distribution:
+    def __init__(self, site: Site, dist_info: str) -> None:
+        self.site = site
+        self.dist_info = dist_info
+        self.folder = f"{site.path}/{dist_info}"
+        stem = dist_info.rpartition(".")[0]
+        # Old installers left dashes in the name, so the version starts at a dash and a digit.
+        found = re.fullmatch(r"(.+?)-(\d.*)", stem) or re.fullmatch(
+            r"([^-]*)-?(.*)", stem, re.DOTALL
+        )
+        assert found
+        self.name = canonical_name(found[1])
+        self._version_in_name = found[2]
+
+    @cached_property
+    def version(self) -> str:
+        """As pip and uv do, this trusts the folder's name where that holds a plain version."""
+        is_plain = (
+            re.fullmatch(r"\d[\w.!+]*", self._version_in_name) and "_" not in self._version_in_name
+        )
+        if is_plain and self.dist_info.endswith(".dist-info"):
+            return self._version_in_name
+        from pathlib import Path
+
+        from importlib_metadata import PathDistribution
+
+        try:
+            return PathDistribution(Path(self.folder)).version or self._version_in_name
+        except (OSError, ValueError, KeyError):
+            return self._version_in_name
+
+    @property
+    def has_metadata(self) -> bool:
+        return self.dist_info.endswith(".egg-info") or os.path.exists(f"{self.folder}/METADATA")
+
+    @cached_property
+    def record(self) -> Record:
+        with open(f"{self.folder}/RECORD", "rb") as file:
+            return Record.parse(file.read())
+
+    @cached_property
+    def checkout(self) -> str | None:
+        """For an editable install, the folder that its packages are imported from."""
+        direct_url = self._read("direct_url.json")
+        return (
+            import_root(direct_url, self.site.path, self.record)
+            if "editable" in direct_url
+            else None
+        )
+
+    def files(self, record: Record) -> dict[str, str]:
+        """What can be patched, with the hashes that `record` has."""
+        if self.checkout is None:
+            return record.hashes()
+        metadata = {p: h for p, h in record.hashes().items() if is_within(p, self.dist_info)}
+        return dict.fromkeys(checkout_files(self.checkout), "") | metadata
+
+    def is_in_site(self, path: str) -> bool:
+        """Whether RECORD is to list `path`. An uninstaller deletes what it lists."""
+        in_checkout = self.checkout and not is_within(path, self.dist_info)
+        return not in_checkout and not path.startswith("/")
+
+    def locate(self, path: str) -> str:
+        return os.path.join(self.site.path if self.is_in_site(path) else self.checkout or "/", path)
+
+    def refusal(self) -> str:
+        """Why this distribution cannot be patched at all, or ""."""
+        installer = self._read("INSTALLER").strip().lower()
+        if installer in _SYSTEM_INSTALLERS or (
+            not installer and self.site.path.startswith(_SYSTEM_SITES)
+        ):
+            return (
+                "the operating system's package manager owns it, and would undo a patch unnoticed\n"
+                "install the package with pip or uv, in a virtual environment"
+            )
+        if not os.path.isfile(f"{self.folder}/RECORD"):
+            return (
+                f"{self.folder} has no RECORD, so its files are not known\n"
+                "unless the operating system's package manager owns it, reinstall it with pip"
+            )
+        twins = [each.dist_info for each in self.site.installed(self.name)]
+        if len(twins) > 1:
+            return (
+                f"it is installed more than once in {self.site.path}: {', '.join(twins)}\n"
+                "uninstall it until none is left, then install it again"
+            )
+        return ""
+
+    def other_owner(self, path: str) -> str:
+        """The distribution, if not this one, that an existing file or folder belongs to."""
+        if not self.is_in_site(path) or not os.path.lexists(self.locate(path)) or path in self._own:
+            return ""
+        owners = self.site.owners.get(path, set())
+        return (
+            "" if self.dist_info in owners else min(owners, default="").removesuffix(".dist-info")
+        )
+
+    def refusal_to_touch(self, path: str) -> str:
+        top, _, name = path.partition("/")
+        if top == self.dist_info and name in ("", "RECORD", LEDGER, UNDO):
+            return f"{path} is kept by patchctl itself"
+        is_other_metadata = top != self.dist_info and top.endswith((".dist-info", ".egg-info"))
+        if is_other_metadata or top.startswith(".patchctl") or is_bytecode(path):
+            return f"{path} is not one of {self.name}'s files"
+        if owner := self.other_owner(path):
+            return f"{path} belongs to {owner}, not to {self.name}"
+        return ""
+
+    @cached_property
+    def _own(self) -> set[str]:
+        return {path for path, _, _ in self.record.rows}
+
+    def _read(self, name: str) -> str:
+        try:
+            with open(f"{self.folder}/{name}", encoding="utf-8", errors="replace") as file:
+                return file.read()
+        except (FileNotFoundError, NotADirectoryError):
+            return ""

@@ -1,0 +1,55 @@
+"""Finds the checkout behind an editable install."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator
+
+from patchctl.files.paths import BYTECODE_FOLDER, is_within
+from patchctl.files.record import Record
+
+
+def import_root(direct_url: str, site: str, record: Record) -> str | None:
+    """The folder that holds the checkout's packages, or None if the install is not editable."""
+    from urllib.parse import unquote, urlsplit
+
+    try:
+        origin = json.loads(direct_url)
+        if not origin["dir_info"]["editable"]:
+            return None
+        project = os.path.realpath(unquote(urlsplit(origin["url"]).path))
+    except (ValueError, KeyError, TypeError):
+        return None
+    roots: set[str] = set()
+    for name in record.hashes():
+        if "/" not in name and name.endswith((".pth", ".py")):
+            with open(os.path.join(site, name), encoding="utf-8", errors="replace") as file:
+                roots.update(map(os.path.realpath, _roots_named(name, file.read())))
+    inside = [root for root in roots if is_within(root, project) and os.path.isdir(root)]
+    return os.path.commonpath(inside) if inside else project
+
+
+def _roots_named(name: str, text: str) -> Iterator[str]:
+    if name.endswith(".pth"):
+        yield from (line.strip() for line in text.splitlines() if line.startswith("/"))
+        return
+    # The finders that setuptools and hatchling write map each package to its path.
+    for package, path in re.findall(r"""['"](\w+)['"][:,] ?['"](/[^'"]+)['"]""", text):
+        folder = re.sub(r"(/__init__)?\.py$", "", path)
+        if os.path.basename(folder) == package:
+            yield os.path.dirname(folder)
+
+
+def checkout_files(root: str) -> Iterator[str]:
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if not name.startswith(".")
+            and name not in (BYTECODE_FOLDER, "node_modules")
+            and not (folder == root and name == "build")
+            and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
+        ]
+        yield from (os.path.join(folder, name)[len(root) + 1 :] for name in names)

@@ -1,0 +1,111 @@
+"""Runs check scripts side by side, each in a fresh interpreter and a process group of its own."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from patchctl.checks.base import Script
+
+AT_ONCE = min(os.cpu_count() or 1, 4)
+POLL_SECONDS = 0.002
+OUTPUT_BYTES = 16_000
+OUTPUT_LINES = 40
+
+
+class Job(NamedTuple):
+    python: str
+    script: Script
+    variables: Mapping[str, str]
+
+
+class Failure(NamedTuple):
+    cause: str
+    output: list[str]
+    timed_out: bool = False
+
+    def __str__(self) -> str:
+        return "\n".join([self.cause, *(f"| {line}" for line in self.output)])
+
+
+def run_scripts(jobs: Sequence[Job]) -> list[Failure | None]:
+    """For each job, how it failed, or None if it held. Equal jobs run once."""
+    keys = [(job.python, job.script, *sorted(job.variables.items())) for job in jobs]
+    waiting = list(dict(zip(keys, jobs, strict=True)).items())[::-1]
+    running: dict[object, _Run] = {}
+    results: dict[object, Failure | None] = {}
+    with tempfile.TemporaryDirectory(prefix="patchctl-", ignore_cleanup_errors=True) as scratch:
+        try:
+            while waiting or running:
+                while waiting and len(running) < AT_ONCE:
+                    key, job = waiting.pop()
+                    running[key] = _Run(job, tempfile.mkdtemp(dir=scratch))
+                    running[key].start()
+                time.sleep(POLL_SECONDS)
+                for done in [key for key, run in running.items() if run.is_over()]:
+                    results[done] = running[done].failure()
+                    running.pop(done).stop()
+        finally:
+            for run in running.values():
+                run.stop()
+    return [results[key] for key in keys]
+
+
+class _Run:
+    def __init__(self, job: Job, folder: str) -> None:
+        self.job = job
+        self.folder = folder
+        self.process: subprocess.Popen[bytes] | None = None
+        self.deadline = time.monotonic() + job.script.timeout
+        self.output, self.finished = f"{folder}.output", f"{folder}.finished"
+
+    def start(self) -> None:
+        script = os.path.join(self.folder, "patchctl_check.py")
+        last_line = f"\nopen({self.finished!r}, 'w').close()\n" * self.job.script.must_finish
+        with open(script, "wb") as file:
+            file.write(self.job.script.code + last_line.encode())
+        # A file, since a pipe stays open for as long as anything that the check started lives.
+        with open(self.output, "wb") as output:
+            self.process = subprocess.Popen(
+                [self.job.python, script],
+                cwd=self.folder,
+                env=self.job.variables,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    def is_over(self) -> bool:
+        assert self.process
+        return self.process.poll() is not None or time.monotonic() > self.deadline
+
+    def stop(self) -> None:
+        if self.process:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def failure(self) -> Failure | None:
+        assert self.process
+        status = self.process.returncode
+        if status is None:
+            cause = f"timed out after {self.job.script.timeout:g} s"
+        elif status < 0:
+            cause = f"was killed by signal {-status} ({signal.strsignal(-status)})"
+        elif status > 0:
+            cause = f"exited with {status}"
+        elif self.job.script.must_finish and not os.path.exists(self.finished):
+            cause = "exited before the import was complete"
+        else:
+            return None
+        with open(self.output, "rb") as file:
+            file.seek(max(os.path.getsize(self.output) - OUTPUT_BYTES, 0))
+            text = file.read(OUTPUT_BYTES).decode(errors="replace").replace(self.folder + "/", "")
+        return Failure(cause, text.splitlines()[-OUTPUT_LINES:], timed_out=status is None)
