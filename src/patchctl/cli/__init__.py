@@ -1,0 +1,1 @@
+"""Arguments in, text out: the only package that prints or exits."""

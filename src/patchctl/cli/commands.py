@@ -1,0 +1,175 @@
+"""Every command and option. An option is named as the API's parameter, which has the default."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from patchctl.operations.scope import LOCK_TIMEOUT, ORPHAN_POLICIES
+
+Option = tuple[tuple[str, ...], dict[str, Any]]
+
+
+def option(*names: str, **settings: Any) -> Option:
+    return names, settings
+
+
+def switch(*names: str, help: str) -> Option:
+    return option(*names, action="store_true", help=help)
+
+
+def words(name: str, metavar: str, help: str, nargs: str = "*") -> Option:
+    return option(name, nargs=nargs, metavar=metavar, help=help)
+
+
+class Command(NamedTuple):
+    summary: str
+    options: list[Option]
+    examples: list[str]
+
+
+IDS = words("ids", "ID", "the patches; all of them if none is named")
+ID = option("id", metavar="ID", help="the patch")
+REGISTRY = option(
+    "--registry",
+    action="append",
+    metavar="DIR",
+    help="a folder of patches; repeatable (default: $PATCHCTL_REGISTRY, else ./patches)",
+)
+TARGET = [
+    option(
+        "--python",
+        action="append",
+        metavar="PATH",
+        help="the interpreter or venv to work on; repeatable (default: patchctl's own)",
+    ),
+    option("--site", action="append", metavar="DIR", help="a `pip install --target` tree"),
+    option(
+        "--lock-timeout",
+        type=float,
+        metavar="SECONDS",
+        help=f"how long to wait for another run (default: {LOCK_TIMEOUT:g})",
+    ),
+]
+OFFLINE = switch("--offline", help="take downloads from the cache only")
+DRY_RUN = switch("--dry-run", help="write nothing, and exit as the plan would")
+FORCE = switch("--force", help="overwrite files edited by hand, after saving them elsewhere")
+ORPHANS = option(
+    "--orphans",
+    choices=ORPHAN_POLICIES,
+    help="what to do about applied patches that are in no registry (default: fail)",
+)
+PRE = switch("--pre", help="try pre-releases too")
+OUTPUT = [
+    switch("--json", help="print one JSON object, also on failure"),
+    switch("-q", "--quiet", help="print only problems"),
+    switch("-v", "--verbose", help="also print each step of the work, and each file"),
+]
+USUAL = [REGISTRY, *TARGET]
+
+COMMANDS = {
+    "apply": Command(
+        "bring the environment to what the registry says",
+        [IDS, DRY_RUN, FORCE, ORPHANS, OFFLINE, *USUAL],
+        ["apply", "apply --python .venv --dry-run", "apply --orphans revert"],
+    ),
+    "check": Command(
+        "fail unless every patch is in place; read-only",
+        [IDS, switch("--deep", help="run the post-conditions again"), ORPHANS, *USUAL],
+        ["check", "check --deep --json"],
+    ),
+    "status": Command("show every patch's state", [IDS, *USUAL], ["status --python .venv"]),
+    "diff": Command(
+        "show what the patches change, or would", [IDS, OFFLINE, *USUAL], ["diff my-fix | less"]
+    ),
+    "revert": Command(
+        "take patches out, byte for byte",
+        [
+            words("ids", "ID", "the patches"),
+            switch("--all", help="every patch, leaving no trace of patchctl"),
+            *(DRY_RUN, FORCE, OFFLINE, *USUAL),
+        ],
+        ["revert my-fix", "revert --all"],
+    ),
+    "env": Command(
+        "print the applied patches' variables",
+        [option("--format", choices=("shell", "dotenv"), help="default: shell"), *USUAL],
+        ["env > patches.sh", 'env --format dotenv >> "$GITHUB_ENV"'],
+    ),
+    "fetch": Command("fill the download cache, for `apply --offline`", [IDS, *USUAL], ["fetch"]),
+    "add": Command(
+        "copy a bundled patch into the registry, or list them",
+        [words("ids", "ID", "the bundled patches to copy"), *USUAL],
+        ["add", "add transformers-symlink"],
+    ),
+    "lint": Command(
+        "validate the registry; needs no package installed", USUAL, ["lint --registry ci/patches"]
+    ),
+    "edit": Command(
+        "make a package's files safe to edit in place",
+        [
+            option("package", metavar="NAME", help="the distribution"),
+            words("files", "FILE", "the files; all of its text files if none is named"),
+            *USUAL,
+        ],
+        ["edit requests", "edit requests requests/adapters.py"],
+    ),
+    "new": Command(
+        "make a patch from edits in place, a diff, or a watch",
+        [
+            ID,
+            option("--package", metavar="NAME", help="the distribution"),
+            option("--diff", metavar="FILE", help="import this diff"),
+            option("--watch", metavar="TARGET", help="watch this module:qualname"),
+            option("--summary", metavar="TEXT", help="what the patch is for"),
+            switch("--update", help="fold further edits into an existing patch"),
+            *(OFFLINE, *USUAL),
+        ],
+        [
+            "new pool-size --package requests",
+            "new pool-size --update",
+            "new pr-123 --package requests --diff 123.diff",
+            "new retry --package requests --watch requests.adapters:HTTPAdapter",
+        ],
+    ),
+    "survey": Command(
+        "try the patches on other releases",
+        [
+            words("requirements", "REQUIREMENT", "the releases; default: those past each range"),
+            option("--format", choices=("table", "markdown"), help="default: table"),
+            option(
+                "--fail-on",
+                type=lambda text: text.split(","),
+                action="extend",
+                metavar="LIST",
+                help="exit 1 on these verdicts, or on `expired`",
+            ),
+            *(PRE, OFFLINE, *USUAL),
+        ],
+        ['survey "requests==2.33.0"', "survey --fail-on upstream,conflict,expired"],
+    ),
+    "refresh": Command(
+        "carry a patch over to another release",
+        [ID, option("--to", required=True, metavar="VERSION", help="the release"), OFFLINE, *USUAL],
+        ["refresh pool-size --to 2.33.0"],
+    ),
+    "retire": Command(
+        "record where upstream landed a fix",
+        [ID, switch("--remove", help="revert the patch and delete its entry"), PRE, *USUAL],
+        ["retire pool-size", "retire pool-size --remove"],
+    ),
+    "wheel": Command(
+        "write patched wheels, with a local version label",
+        [
+            words("wheels", "WHEEL", "the wheels to patch", nargs="+"),
+            option("-o", "--output", required=True, metavar="DIR", help="where to write them"),
+            *(OFFLINE, *USUAL),
+        ],
+        ["wheel downloads/*.whl -o wheelhouse"],
+    ),
+    "schema": Command("print the manifest's JSON Schema", [], ["schema > patch.schema.json"]),
+    "completion": Command(
+        "print a shell's completion script",
+        [option("shell", choices=("bash", "zsh", "tcsh"), help="the shell")],
+        ["completion bash > ~/.local/share/bash-completion/completions/patchctl"],
+    ),
+}

@@ -1,0 +1,73 @@
+"""Output that programs read."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+
+from patchctl.cli.text import clean
+from patchctl.errors import PatchctlError, RegistryError
+from patchctl.model import Report
+
+SCHEMA = 1
+
+
+def json_object(**fields: object) -> str:
+    text = json.dumps({"schema": SCHEMA, "ok": False, "changed": False, "patches": [], **fields})
+    # The GitHub runner would obey this, even inside a string.
+    return text.replace("##[", "##\\u005b") + "\n"
+
+
+def report_json(command: str, report: Report) -> str:
+    particular: dict[str, dict[str, object]] = {
+        "check": {"digest": report.digest},
+        "apply": {"digest": report.digest},
+        "status": {"digest": report.digest},
+        "env": {"env": report.env},
+        "diff": {"diff": report.diff.decode(errors="replace")},
+        "survey": {"failures": report.failures},
+    }
+    return json_object(
+        ok=report.ok,
+        changed=report.changed,
+        patches=[vars(row) for row in [*report.patches, *report.findings]],
+        targets=report.targets,
+        files=report.files,
+        notes=report.notes,
+        **particular.get(command, {}),
+    )
+
+
+def error_json(error: PatchctlError) -> str:
+    problems = error.problems if isinstance(error, RegistryError) else []
+    return json_object(error=error.message, hint=error.hint, problems=list(map(vars, problems)))
+
+
+def schema() -> str:
+    from patchctl.registry.schema import manifest_schema
+
+    return json.dumps(manifest_schema(), indent=2) + "\n"
+
+
+def variables(env: Mapping[str, str], format: str, for_terminal: bool) -> bytes:
+    import shlex
+
+    lines = []
+    for name, value in env.items():
+        if format != "dotenv":
+            lines.append(f"export {name}={shlex.quote(value)}")
+        elif "\n" in value or "\r" in value:
+            # GITHUB_ENV takes values as they stand, and several lines only in this form.
+            end = "PATCHCTL_END"
+            while end in value:
+                end += "_"
+            lines.append(f"{name}<<{end}\n{value}\n{end}")
+        else:
+            lines.append(f"{name}={value}")
+    return "".join(f"{clean(line) if for_terminal else line}\n" for line in lines).encode()
+
+
+def safe_diff(diff: bytes) -> str:
+    """For reading on a terminal, where a patched file's escape sequences must not act."""
+    lines = diff.decode(errors="replace").split("\n")
+    return "\n".join(clean(line.removesuffix("\r")) for line in lines)

@@ -1,0 +1,47 @@
+"""The entry point: runs one verb, shows its report, and turns every failure into an exit code."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]  # `signal` imports `enum`, which is slow.
+import sys
+
+import patchctl
+from patchctl.cli.output import Output
+from patchctl.cli.shortcut import parse_common
+from patchctl.errors import PatchctlError, machine_errors
+
+INTERRUPTED = 130
+
+
+def main(argv: list[str]) -> int:
+    output = Output(as_json="--json" in argv)
+    try:
+        with machine_errors():
+            arguments = parse_common(argv)
+            if arguments is None:
+                from patchctl.cli.parser import parse
+
+                arguments = parse(argv)
+            command = arguments.pop("command")
+            output.configure(command, arguments)
+            if command in ("completion", "schema"):
+                output.describe_self(arguments.get("shell"))
+                return 0
+            with output:
+                report = getattr(patchctl, command)(**arguments, progress=output.progress)
+            output.report(report)
+        return 0 if report.ok else 1
+    except PatchctlError as error:
+        output.error(error)
+        return error.exit_code
+    except KeyboardInterrupt:
+        output.error(PatchctlError("interrupted"))
+        return INTERRUPTED
+
+
+def run() -> None:
+    # A container is stopped by SIGTERM. That has to roll back as Ctrl-C does.
+    for number in (_signal.SIGTERM, _signal.SIGHUP):
+        if _signal.getsignal(number) == _signal.SIG_DFL:
+            _signal.signal(number, _signal.default_int_handler)
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,46 @@
+"""Reports for a pull request or a step summary."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from patchctl.cli import matrix, text
+from patchctl.model import Report
+
+
+def escaped(line: str) -> str:
+    plain = re.sub(r"[\\`*_\[\]<>|&~$!#]", r"\\\g<0>", text.clean(line))
+    # A mention or an issue number would notify somebody.
+    return re.sub(r"(?<=[@#])(?=\w)", "&#8203;", plain)
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    lines = [" | ".join(map(escaped, row)) for row in rows]
+    lines.insert(1, " | ".join(["---"] * len(rows[0])))
+    return "".join(f"| {line} |\n" for line in lines)
+
+
+def fenced(body: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    lines = "".join(f"{text.clean(line)}\n" for line in body.splitlines())
+    return f"{fence}{language}\n{lines}{fence}\n"
+
+
+def states(report: Report) -> str:
+    parts = []
+    for label, patches in text.by_target(report):
+        rows = [
+            [patch.state, patch.id, text.release(patch), patch.detail.partition("\n")[0]]
+            for patch in patches
+        ]
+        parts += [f"{escaped(label)}\n", table([["state", "patch", "package", "detail"], *rows])]
+    return "\n".join(parts)
+
+
+def survey(report: Report) -> str:
+    parts = [table(rows) for rows in matrix.tables(report)]
+    for title, finding in matrix.runs(report):
+        parts += [f"**{escaped(title)}**\n", fenced(finding.detail, "text")]
+        parts += [fenced(finding.diff, "diff")] * bool(finding.diff)
+    return "\n".join([*parts, *(f"- {escaped(note)}\n" for note in report.notes)])

@@ -1,0 +1,99 @@
+"""Colour, tables and progress bars. Strings go to rich as `Text`, so none is read as markup."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_STYLES = {
+    **dict.fromkeys(("applied", "present", "needed"), "green"),
+    **dict.fromkeys(("pending", "outdated", "orphaned", "partial", "unverified"), "yellow"),
+    **dict.fromkeys(("drifted", "conflict", "failed", "uncovered", "missing", "changed"), "red"),
+    "upstream": "cyan",
+    "not-needed": "dim",
+}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "#": "bold", "d": "bold"}
+NARROWEST_DETAIL = 30
+
+
+def table(rows: Sequence[Sequence[str]], *, has_header: bool) -> None:
+    console = Console()
+    if not has_header:
+        fixed = sum(max(len(row[n]) for row in rows) + 2 for n in range(len(rows[0]) - 1))
+        if console.width - fixed < min(NARROWEST_DETAIL, max(len(row[-1]) for row in rows)):
+            return _stacked(console, rows)
+    grid = Table.grid(padding=(0, 2))
+    for index in range(len(rows[0])):
+        grid.add_column(no_wrap=not has_header and index < len(rows[0]) - 1, overflow="fold")
+    for index, row in enumerate(rows):
+        is_header = has_header and index == 0
+        grid.add_row(*(Text(cell, "bold" if is_header else _STYLES.get(cell, "")) for cell in row))
+    return console.print(grid)
+
+
+def _stacked(console: Console, rows: Sequence[Sequence[str]]) -> None:
+    """Where the last column would be a sliver, it goes under the others."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    width = max(len(row[1]) for row in rows)
+    for state, id, release, detail in rows:
+        about = Text.assemble(f"{id:{width}}  {release}", ("\n" * bool(detail) + detail, "dim"))
+        grid.add_row(Text(state, _STYLES.get(state, "")), about)
+    console.print(grid)
+
+
+def errors(lines: Sequence[str]) -> None:
+    console = Console(stderr=True, soft_wrap=True)
+    for line in lines:
+        styled = Text(line)
+        if line.startswith("error:"):
+            styled.stylize("bold")
+            styled.stylize("red", 0, len("error:"))
+        console.print(styled)
+
+
+def diff(text: str) -> None:
+    lines = (Text(line, _DIFF_STYLES.get(line[:1], "")) for line in text.split("\n"))
+    Console(soft_wrap=True).print(Text("\n").join(lines), end="")
+
+
+class ProgressBars:
+    """Downloads report from several threads. A line goes once it is done, or another follows it."""
+
+    def __init__(self) -> None:
+        from rich import progress
+
+        self._display = progress.Progress(
+            progress.SpinnerColumn("line"),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=20),
+            progress.TextColumn("{task.fields[share]}"),
+            console=Console(stderr=True),
+            transient=True,
+        )
+        self._tasks: dict[int, progress.TaskID] = {}
+        self._display.start()
+
+    def show(self, what: str, done: int, total: int) -> None:
+        thread = threading.get_ident()
+        if thread not in self._tasks:
+            self._tasks[thread] = self._display.add_task("", total=None, share="")
+        room = max(self._display.console.width - 30, 20)
+        self._display.update(
+            self._tasks[thread],
+            description=what
+            if len(what) <= room
+            else f"{what[: room // 2]}...{what[3 - room // 2 :]}",
+            completed=done,
+            total=total or None,
+            share=f"{done / total:.0%}" if total else "",
+            visible=not total or done < total,
+        )
+
+    def stop(self) -> None:
+        self._display.stop()

@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from patchctl.errors import machine_errors
+from patchctl.operations.scope import Scope, as_list
+from patchctl.storage.receipt import answer_from_receipts
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from typing_extensions import Unpack
+
+    from patchctl.model import Report
+    from patchctl.operations.scope import Options
+
+
+def apply(
+    ids: Iterable[str] = (),
+    *,
+    dry_run: bool = False,
+    force: bool = False,
+    orphans: str = "fail",
+    **options: Unpack[Options],
+) -> Report:
+    """Brings the targets to what the registry says, as one transaction."""
+    with machine_errors():
+        scope, named = Scope(**options), frozenset(as_list(ids))
+        if scope.registry_folders and not named:
+            known = answer_from_receipts(scope.addresses(), scope.registry_folders)
+            if known:
+                return known
+
+        # Only a run with something to find out pays for these imports.
+        from patchctl.operations.converge import converge
+        from patchctl.operations.receipts import leave_receipts
+        from patchctl.operations.session import Session
+        from patchctl.planning.environment import Wish
+
+        registry = scope.registry()
+        session = Session(scope, Wish(registry, named, orphans))
+
+        def work() -> Report:
+            report = converge(session, force=force, dry_run=dry_run)
+            if report.ok and not dry_run and not named:
+                leave_receipts(session, registry)
+            return report
+
+        return session.run(work, writes=not dry_run, force=force)

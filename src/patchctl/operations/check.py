@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+from patchctl.errors import UsageError, machine_errors
+from patchctl.operations.scope import Scope, as_list
+from patchctl.storage.receipt import answer_from_receipts
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from typing_extensions import Unpack
+
+    from patchctl.model import Report
+    from patchctl.operations.scope import Options
+
+
+def check(
+    ids: Iterable[str] = (),
+    *,
+    deep: bool = False,
+    orphans: str = "fail",
+    **options: Unpack[Options],
+) -> Report:
+    """The pre-flight. With no registry, it checks what the last `apply` established."""
+    with machine_errors():
+        scope, named = Scope(**options), frozenset(as_list(ids))
+        if not deep and not named:
+            known = answer_from_receipts(scope.addresses(), scope.registry_folders)
+            if known:
+                return known
+
+        from patchctl.operations.assess import assess
+
+        session, report = assess(scope, named, orphans, deep=deep)
+        for plan in session.plans:
+            if not plan.subjects and not scope.registry_folders:
+                raise UsageError(
+                    f"nothing to check: there is no registry, and no `apply` has run on "
+                    f"{plan.target.name}",
+                    "Name the registry with --registry, or the right target with --python.",
+                )
+        return report

@@ -1,0 +1,123 @@
+"""Carries a plan out. `apply`, `revert`, `new` and `wheel` differ only in what they wish for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from patchctl.errors import StateError
+from patchctl.files.node import Node, same, signature_of
+from patchctl.model import Report
+from patchctl.operations.session import Session, run_checks
+from patchctl.planning.statuses import Statuses
+from patchctl.storage import names
+from patchctl.storage.expected import Expectation, encode_expected
+from patchctl.storage.transaction import Change, Transaction, transact
+
+
+def converge(session: Session, *, force: bool = False, dry_run: bool = False) -> Report:
+    """To be called with the session's lock held."""
+    for target, plan in session.distributions():
+        if not plan.layers and (not plan.is_settled or session.distrusts_state):
+            plan.replay(session.contexts[target])
+    statuses = [Statuses(plan, force=force) for plan in session.plans]
+
+    def as_things_stand() -> Report:
+        return session.report(row for each in statuses for row in each.before_writing())
+
+    report = as_things_stand()
+    if not report.ok:
+        return report
+    transactions = _transactions(session, statuses)
+    files = sorted(
+        change.path
+        for _, plan in session.distributions()
+        for change in plan.changes.values()
+        if any(node and not node.is_folder for node in (change.old, change.new))
+    )
+    if dry_run:
+        report.files = files
+        return report
+
+    for transaction in transactions:
+        transaction.require_writable()
+    if force:
+        session.notes += _rescue_drifted(session)
+    layers = [
+        (target, layer)
+        for target, plan in session.distributions()
+        for layer in plan.layers.values()
+    ]
+    committed, notes = transact(transactions, lambda: run_checks(layers, session.scope))
+    session.notes += notes
+    if not committed:
+        return as_things_stand()
+    session.notes += [f"purged {path}" for each in transactions for path in each.purge]
+    report = session.report(row for each in statuses for row in each.after_writing())
+    report.files, report.changed = files, bool(files)
+    return report
+
+
+def _transactions(session: Session, statuses: list[Statuses]) -> list[Transaction]:
+    by_site: dict[str, Transaction] = {}
+    claimed: dict[str, Change] = {}
+
+    def add(site: str, changes: Iterable[Change], pycache_prefix: str = "") -> Transaction:
+        transaction = by_site.setdefault(site, Transaction(site, pycache_prefix))
+        for change in changes:
+            first = claimed.setdefault(change.path, change)
+            if first is change:
+                transaction.changes[change.path] = change
+            elif not same(first.new, change.new):
+                raise StateError(
+                    f"the patches want {change.path} in two different ways", "Nothing was changed."
+                )
+        return transaction
+
+    purged: set[str] = set()
+    for target, plan in session.distributions():
+        changes = [*plan.changes.values(), *plan.bookkeeping]
+        distribution = plan.distribution
+        transaction = add(distribution.site.path, changes, target.interpreter.pycache_prefix)
+        roots = [*plan.ledger.outside, *plan.new_ledger.outside, distribution.checkout]
+        transaction.outside += filter(None, roots)
+        if patterns := plan.stale_caches():
+            from patchctl.planning.purge import caches
+
+            found = set(caches(patterns, session.contexts[target].protected)) - purged
+            transaction.purge += sorted(found)
+            purged |= found
+
+    expected: dict[str, dict[str, Expectation]] = {}
+    for each in statuses:
+        for site, in_site in each.expectations().items():
+            expected.setdefault(site, {}).update(in_site)
+    for site, in_site in expected.items():
+        # A run with nothing else to do there has to work on a read-only tree.
+        if os.access(site, os.W_OK):
+            add(site, _state_changes(site, encode_expected(in_site) if in_site else None))
+    return [transaction for transaction in by_site.values() if transaction.changes]
+
+
+def _state_changes(site: str, expected: bytes | None) -> list[Change]:
+    path, receipt = (os.path.join(site, name) for name in (names.EXPECTED, names.RECEIPT))
+    old, old_receipt = Node.at(path), Node.at(receipt)
+    new = None if expected is None else Node.file(expected, os.stat(site).st_mode & 0o644)
+    changes = [] if signature_of(old) == signature_of(new) else [Change(path, old, new)]
+    if old_receipt and (changes or new is None):
+        changes.append(Change(receipt, old_receipt, None))
+    return changes
+
+
+def _rescue_drifted(session: Session) -> list[str]:
+    paths = [
+        plan.distribution.locate(path)
+        for _, plan in session.distributions()
+        for path in sorted(plan.condition.drifted)
+    ]
+    edited = list(filter(os.path.lexists, paths))
+    if not edited:
+        return []
+    from patchctl.storage.rescue import rescue
+
+    return [f"saved your edit of {path} as {copy}" for path, copy in rescue(edited).items()]

@@ -1,0 +1,40 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from patchctl.errors import Invalid, StateError, machine_errors
+from patchctl.model import IN_PLACE, Report
+from patchctl.operations.scope import Scope
+from patchctl.operations.session import Session
+from patchctl.planning.environment import Wish
+from patchctl.planning.statuses import Statuses
+from patchctl.registry.manifest import VARIABLES
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from patchctl.operations.scope import Options
+
+
+def env(**options: Unpack[Options]) -> Report:
+    """The variables of the patches that are in place, in the report's `env`."""
+    with machine_errors():
+        session = Session(Scope(**options), Wish(None))
+        report = session.run(
+            lambda: session.report(row for plan in session.plans for row in Statuses(plan).now())
+        )
+    setters: dict[str, str] = {}
+    for _, plan in session.distributions():
+        for id, entry in plan.ledger.entries.items():
+            if plan.found[id].state not in IN_PLACE:
+                continue
+            # A ledger can arrive in a wheel, and these names are about to be given to a shell.
+            try:
+                variables = VARIABLES.parse(entry.behaviour.get("env", {}))
+            except Invalid as fault:
+                raise StateError(f"the stored `env` of {id} is damaged: {fault}") from None
+            for name, value in variables.items():
+                if report.env.setdefault(name, value) != value:
+                    raise StateError(f"{setters[name]} and {id} give {name} different values")
+                setters[name] = id
+    return report

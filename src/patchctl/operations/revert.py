@@ -1,0 +1,35 @@
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from patchctl.errors import UsageError, machine_errors
+from patchctl.model import Report
+from patchctl.operations.converge import converge
+from patchctl.operations.scope import Scope, as_list
+from patchctl.operations.session import Session
+from patchctl.planning.environment import Wish
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from patchctl.operations.scope import Options
+
+
+def revert(
+    ids: Iterable[str] = (),
+    *,
+    all: bool = False,
+    dry_run: bool = False,
+    force: bool = False,
+    **options: Unpack[Options],
+) -> Report:
+    """Takes patches out, byte for byte. It does not read the registry."""
+    named = frozenset(as_list(ids))
+    if bool(named) == all:
+        raise UsageError("name the patches to revert, or give --all, but not both")
+    with machine_errors():
+        session = Session(Scope(**options), Wish(None, named, reverts=True))
+        return session.run(
+            lambda: converge(session, force=force, dry_run=dry_run), writes=not dry_run, force=force
+        )

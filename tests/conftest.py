@@ -1,0 +1,72 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("support")
+
+from support.project import Project  # noqa: E402
+from support.server import serving  # noqa: E402
+
+_COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", derandomize=True, max_examples=60, **_COMMON)
+settings.register_profile("thorough", max_examples=2000, **_COMMON)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+_UNSET = (
+    *("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "PYTHONPATH", "PATCHCTL_REGISTRY"),
+    *("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "VIRTUAL_ENV", "CONDA_PREFIX", "XDG_CACHE_HOME"),
+    *("NO_COLOR", "FORCE_COLOR", "COLUMNS"),
+)
+
+CORE = """\
+LIMIT = 10
+
+
+def double(value):
+    return value * 2
+
+
+def greet(name):
+    return "hello " + name
+"""
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    for name in _UNSET:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PATCHCTL_CACHE_DIR", str(tmp_path / "downloads"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def project(tmp_path):
+    """An empty venv."""
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def demo(project):
+    """A venv with demo 1.0, whose wheel is `demo.wheel`."""
+    files = {"demo/__init__.py": "", "demo/core.py": CORE, "demo/data.txt": "one\ntwo\n"}
+    project.wheel = project.install("demo", "1.0", files)
+    project.files = files
+    return project
+
+
+@pytest.fixture
+def server():
+    with serving() as running:
+        yield running
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """A folder of wheels that pip, by its own settings, takes for the whole index."""
+    folder = tmp_path / "index"
+    folder.mkdir()
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
+    return folder
