@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from patchctl.diffs.content import blob_id, patched, unpatched
+from patchctl.diffs.content import Content
 from patchctl.diffs.hunks import comparable, split_lines
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, NoTrace, PartlyPresent
@@ -23,41 +23,50 @@ class Placed(NamedTuple):
     old: str | None
     new: str | None
 
+    @property
+    def vacated(self) -> str | None:
+        return None if self.old == self.new or self.section.copies else self.old
 
-def apply_sections(tree: Tree, sections: list[Placed], origin: str) -> bool:
-    """Returns False, and changes nothing, if the whole diff is in the files already."""
-    start = tree.mark()
-    made: list[Placed] = []
-    there: list[Placed] = []
-    conflicts: list[Conflict] = []
+
+class _File(NamedTuple):
+    data: bytes
+    executable: bool = False
+    is_link: bool = False
+
+
+def apply_sections(
+    tree: Tree, sections: list[Placed], origin: str
+) -> Literal["made", "found", "ensured"]:
+    """After a `Conflict` the caller undoes what was done to the tree."""
     batches = _batches(sections)
+    rewound = _Rewind(tree)
+    is_there = rewound.through(batches)
+    if is_there and rewound.has_evidence:
+        return "found"
+
+    start = tree.mark()
+    conflicts: list[Conflict] = []
     for batch in batches:
         # Within a commit, git reads every source as it was before the commit.
-        sources = [_source(tree, placed) for placed in batch]
-        tree.remove(*filter(tree.get, _vacated(batch)))
+        sources = [_read(tree, placed.section, placed.old) for placed in batch]
+        tree.remove(*(each.vacated for each in batch if each.vacated and tree.get(each.vacated)))
         for placed, source in zip(batch, sources, strict=True):
             try:
-                (made if _apply(tree, placed, source, origin) else there).append(placed)
+                _apply(tree, placed, source, origin)
             except Conflict as conflict:
                 conflicts.append(conflict)
-    if not there and not conflicts:
-        return True
+        if conflicts:
+            raise _gathered(conflicts, NoTrace if is_there else Conflict)
+    return "made" if tree.mark() > start else "ensured"
 
-    tree.undo(start)
-    if there and not made and all(isinstance(conflict, NoTrace) for conflict in conflicts):
-        return False
-    if len(batches) > 1 and _rewinds(tree, sections):
-        return False
+
+def _gathered(conflicts: list[Conflict], kind: type[Conflict]) -> Conflict:
     lines = [str(conflict) for conflict in conflicts[:CONFLICTS_TO_SHOW]]
     if len(conflicts) > CONFLICTS_TO_SHOW:
         lines.append(f"and {len(conflicts) - CONFLICTS_TO_SHOW} more files")
-    if there:
-        names = ", ".join(placed.new or placed.old or "" for placed in there[:CONFLICTS_TO_SHOW])
-        lines.append(f"{origin}: only part of the diff is in the files already: {names}")
-    kinds = {type(conflict) for conflict in conflicts}
-    if there or PartlyPresent in kinds:
-        raise PartlyPresent("\n".join(lines))
-    raise (NoTrace if kinds == {NoTrace} and not made else Conflict)("\n".join(lines))
+    if kind is NoTrace or not any(isinstance(each, PartlyPresent) for each in conflicts):
+        return kind("\n".join(lines))
+    return PartlyPresent("\n".join([*lines, "only part of the diff is in the files already"]))
 
 
 def _batches(sections: list[Placed]) -> list[list[Placed]]:
@@ -77,94 +86,121 @@ def _batches(sections: list[Placed]) -> list[list[Placed]]:
     return batches
 
 
-def _vacated(batch: list[Placed]) -> list[str]:
-    return [old for section, old, new in batch if old and old != new and not section.copies]
-
-
-class _Source(NamedTuple):
-    data: bytes
-    executable: bool
-    is_link: bool = False
-
-
-def _source(tree: Tree, placed: Placed) -> _Source | None:
-    return _read(tree, placed.section, placed.old) if placed.old else None
-
-
-def _read(tree: Tree, section: Section, path: str) -> _Source | None:
+def _read(tree: Tree, section: Section, path: str | None) -> _File | None:
+    if path is None:
+        return None
     node = tree.get(path)
     # A renamed link carries no mode, and uv's links to its cache are absolute.
     is_plain_move = not section.hunks and not section.binary
     target = node.link_target if node else None
     if target and (section.is_link or (is_plain_move and not os.path.isabs(target))):
-        return _Source(os.fsencode(target), False, is_link=True)
+        tree.resolve(path)
+        return _File(os.fsencode(target), is_link=True)
     node = tree.resolve(path)
-    return _Source(node.read(), node.executable) if node else None
+    return _File(node.read(), node.executable) if node else None
 
 
-def _apply(tree: Tree, placed: Placed, source: _Source | None, origin: str) -> bool:
-    """Returns False if the section's change is there already."""
+def _same_lines(one: bytes, other: bytes) -> bool:
+    return comparable(split_lines(one)) == comparable(split_lines(other))
+
+
+def _apply(tree: Tree, placed: Placed, source: _File | None, origin: str) -> None:
     section, old, new = placed
     where = f"{origin}:{section.line}"
     if old and source is None:
-        if new is None:
-            if old in tree.listed:
-                return False
-            raise NoTrace(f"{where}: {old} is to be deleted, but is not there")
-        moved = _read(tree, section, new) if new != old else None
-        if moved and unpatched(section, moved.data) is not None:
-            return False
-        tree.file(old)
-        raise Conflict(f"{where}: {old} is missing")
+        if not new or (new != old and tree.get(new)):
+            kind = PartlyPresent if new or old in tree.listed else Conflict
+            raise kind(f"{where}: {old} is to be {'moved' if new else 'deleted'}, but is not there")
+        try:
+            tree.file(old)
+        except Conflict as missing:
+            raise Conflict(f"{where}: {missing}") from None
 
-    source = source or _Source(b"", False)
-    data = patched(section, source.data, new or old or "", origin)
+    source = source or _File(b"")
+    content = Content(section, source.data)
+    if old == new and content.unpatched() is not None and content.is_evidence:
+        raise PartlyPresent(f"{where}: {new} has this change already")
+    data = content.patched(new or old or "", origin)
     if new is None:
-        is_known = section.old_blob and blob_id(source.data).startswith(section.old_blob)
-        if data != b"" and not is_known:
+        if data and not content.is_old:
             raise Conflict(f"{where}: {old} is to be deleted, but holds more than the diff shows")
-        return True
-
-    executable = source.executable
-    if section.new_mode is not None and section.new_mode != section.old_mode:
-        executable = bool(section.new_mode & 0o100)
-    result = _Source(source.data if data is None else data, executable)
-    if new == old and data is None and executable == source.executable:
-        return False
-    standing = _read(tree, section, new) if new != old else None
-    if standing and (standing.data or not result.data):
-        if comparable(split_lines(standing.data)) == comparable(split_lines(result.data)):
-            return section.moves
-        raise Conflict(f"{where}: {new} is to be created, but exists with other contents")
-    _write(tree, new, result, section.is_link or source.is_link)
-    return True
-
-
-def _write(tree: Tree, path: str, content: _Source, is_link: bool) -> None:
-    if not is_link:
-        tree.write(path, content.data, content.executable)
         return
-    target = os.fsdecode(content.data)
-    if not link_stays_inside(path.partition("/")[2], target):
+
+    standing = _read(tree, section, new) if new != old else None
+    if standing and standing.data:
+        if not _same_lines(standing.data, data):
+            raise Conflict(f"{where}: {new} is to be created, but exists with other contents")
+        if not section.moves:
+            raise PartlyPresent(f"{where}: {new} is to be created, and is there already")
+    executable = source.executable if section.makes_executable is None else section.makes_executable
+    try:
+        _write(tree, new, _File(data, executable, section.is_link or source.is_link))
+    except Conflict as refusal:
+        raise Conflict(f"{where}: {refusal}") from None
+
+
+def _write(tree: Tree, path: str, file: _File) -> None:
+    if not file.is_link:
+        tree.write(path, file.data, file.executable)
+        return
+    target = os.fsdecode(file.data)
+    inner = path.partition("/")[2]
+    if not inner or not link_stays_inside(inner, target):
         raise Conflict(f"{path} would be a link to {target}, outside the package")
     tree.place(path, Node.link(target))
 
 
-def _rewinds(tree: Tree, sections: list[Placed]) -> bool:
-    """Whether the series is there as a whole, though its later commits hide the earlier ones."""
-    files: dict[str, bytes | None] = {}
-    for section, old, new in reversed(sections):
-        path = new or old or ""
-        if path not in files:
-            source = _read(tree, section, path)
-            files[path] = source.data if source else None
-        data = files[path]
-        if (data is None) != (new is None):
-            return False
-        before = unpatched(section, data or b"")
-        if before is None or (old is None and before):
-            return False
-        files[path] = None
-        if old and not section.copies:
-            files[old] = before
-    return True
+class _Rewind:
+    """Undoes a diff on paper, last commit first, to see whether all of it is in the files."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._files: dict[str | None, _File | None] = {}
+        self.has_evidence = False
+        """Whether anything shows that the diff was made, and is not just without effect."""
+
+    def through(self, batches: list[list[Placed]]) -> bool:
+        return all(map(self._undo, reversed(batches)))
+
+    def _get(self, section: Section, path: str | None) -> _File | None:
+        return self._files[path] if path in self._files else _read(self._tree, section, path)
+
+    def _undo(self, batch: list[Placed]) -> bool:
+        written = {placed.new for placed in batch}
+        sources = []
+        for placed in batch:
+            section, old, _ = placed
+            if placed.vacated and old not in written:
+                if self._get(section, old):
+                    return False
+                self.has_evidence |= section.moves or old in self._tree.listed
+            source = self._source(placed)
+            if source is None:
+                return False
+            sources.append(source)
+
+        pairs = list(zip(batch, sources, strict=True))
+        self._files.update(dict.fromkeys(written))
+        self._files.update({old: file for (s, old, _), file in pairs if old and not s.copies})
+        return all(
+            (original := self._get(section, old)) and _same_lines(original.data, file.data)
+            for (section, old, _), file in pairs
+            if section.copies
+        )
+
+    def _source(self, placed: Placed) -> _File | None:
+        """What the section started from, or None if its result is not there."""
+        section, old, new = placed
+        result = self._get(section, new) if new else _File(b"", is_link=section.is_link)
+        if result is None or (section.is_link and not result.is_link):
+            return None
+        # Wheels lose and add execute bits, so only a change of mode is held against the file.
+        changes_mode = bool(old) and section.makes_executable is not None
+        if changes_mode and result.executable != section.makes_executable:
+            return None
+        content = Content(section, result.data)
+        data = content.unpatched()
+        if data is None or (old is None and data):
+            return None
+        self.has_evidence |= bool(new) and (content.is_evidence or section.copies)
+        return _File(data, result.executable != changes_mode, result.is_link)

@@ -1,89 +1,168 @@
-"""Applies one section's hunks to one file's bytes, or finds that they are there already."""
+"""Applies one section to one file's bytes, or finds that its change is there already."""
 
 from __future__ import annotations
 
 import hashlib
+from functools import cached_property
 
-from patchctl.diffs.hunks import Fit, Lines
-from patchctl.diffs.section import Section
-from patchctl.errors import Conflict, NoTrace, PartlyPresent
+from patchctl.diffs.hunks import ALREADY_THERE, UNANCHORED, Fit, Lines, Misfit, comparable
+from patchctl.diffs.section import Hunk, Section
+from patchctl.errors import Conflict, PartlyPresent
 
 MISFITS_TO_EXPLAIN = 3
+SHA256_DIGITS = 64
 
 
-def blob_id(data: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
+def blob_id(data: bytes, algorithm: str = "sha1") -> str:
+    digest = hashlib.new(algorithm, b"blob %d\0" % len(data), usedforsecurity=False)
+    digest.update(data)
+    return digest.hexdigest()
 
 
-def patched(section: Section, data: bytes, path: str, origin: str) -> bytes | None:
-    """The new contents, or None if `data` has the change already."""
-    if not section.hunks and not section.binary:
-        return data
-    blob = blob_id(data) if section.old_blob else None
-    is_old = bool(blob and blob.startswith(section.old_blob))
-    is_new = bool(blob and blob.startswith(section.new_blob)) and not is_old
-    if section.binary:
-        if is_new:
+class Content:
+    """One file, held against one section.
+
+    A diff that was edited by hand keeps its hashes, so they only settle what the hunks leave open.
+    """
+
+    def __init__(self, section: Section, data: bytes) -> None:
+        self.section = section
+        self.data = data
+        self.is_old = self._is_blob(data, section.old_blob) if section.old_path else not data
+        is_new = self._is_blob(data, section.new_blob) if section.new_path else not data
+        self.is_new = is_new and not self.is_old
+
+    def unpatched(self) -> bytes | None:
+        """What the file was before the section, or None unless it clearly has the change."""
+        if self.section.binary:
+            return self._binary(1) if self.is_new else None
+        if not self._has_change():
             return None
-        if section.old_path is not None and not is_old:
+        return self._lines.patched(self._reversed, self._backward)
+
+    @property
+    def is_evidence(self) -> bool:
+        """Whether a change that can be undone was made. Lines that are gone do not show it."""
+        return self.is_new or any(
+            hunk.marks.strip("-") and comparable(hunk.old) != comparable(hunk.new)
+            for hunk in self.section.hunks
+        )
+
+    def patched(self, path: str, origin: str) -> bytes:
+        section, hunks = self.section, self.section.hunks
+        where = f"{origin}:{section.line}"
+        if section.binary:
+            if not self.is_old:
+                raise Conflict(f"{where}: {path} is not the file that the binary patch changes")
+            return self._binary(0)
+        if self._forward.misfits:
+            raise self._conflict(path, origin)
+        if not hunks:
+            return self.data
+        if not self._forward.unmoved and self.is_evidence and self._fits_backward():
             raise Conflict(
-                f"{origin}:{section.line}: {path} is not the file that the patch changes"
+                f"{where}: {path} has moved lines, and holds both the old ones and the new; "
+                "give the diff more context"
             )
+        verbatim = self.is_old and section.own_line_ends
+        data = self._lines.patched(hunks, self._forward, verbatim=verbatim)
+        must_match = verbatim and section.new_blob and hunks[-1].is_trimmed
+        if must_match and not self._is_blob(data, section.new_blob):
+            raise Conflict(
+                f"{where}: the diff is cut short: its last hunk is incomplete, and {path} does "
+                "not come out as the `index` line says\nIf it was edited by hand, delete that line."
+            )
+        return data
+
+    def _has_change(self) -> bool:
+        hunks = self.section.hunks
+        if not hunks:
+            return True
+        if (self.is_old and not self._forward.misfits) or self._backward.misfits:
+            return False
+        if self.is_new:
+            return True
+        if not self._fits_backward():
+            return False
+        if self._forward.misfits:
+            return True
+        if self._forward.unmoved and self._backward.unmoved:
+            # Hunks with no context fit both ways, and so do changes of line ends alone.
+            marks = "".join(hunk.marks for hunk in hunks)
+            is_longer = " " not in marks and marks.count("+") > marks.count("-")
+            return is_longer or self._lines.patched(hunks, self._forward) == self.data
+        return self._backward.unmoved and self.is_evidence
+
+    def _fits_backward(self) -> bool:
+        hunks, fit = self.section.hunks, self._backward
+        return not fit.misfits and all(
+            self._shows(hunks[n - 1], at) for n, at in fit.places.items()
+        )
+
+    def _shows(self, hunk: Hunk, at: int) -> bool:
+        """Whether the new lines at `at` show that the hunk was made. Its open edges may not."""
+        marks, keys = hunk.marks, self._lines.keys
+        end = at + len(marks) - marks.count("-")
+        removed = comparable(hunk.marked("-"))
+        if " " not in marks:
+            is_left = bool(removed) and self._lines.holds(removed, end)
+            return at == hunk.new_index and not is_left
+        above, below = marks.partition(" ")[0], marks.rpartition(" ")[2]
+        return not any(
+            "-" in edge and beyond and ("+" not in edge or beyond[0] in removed)
+            for edge, beyond in ((above, keys[max(at - 1, 0) : at]), (below, keys[end : end + 1]))
+        )
+
+    def _conflict(self, path: str, origin: str) -> Conflict:
+        from patchctl.diffs.explain import explain
+
+        misfits = [
+            misfit._replace(cause=ALREADY_THERE) if self._is_there(misfit) else misfit
+            for misfit in self._forward.misfits
+        ]
+        lines = []
+        for misfit in misfits[:MISFITS_TO_EXPLAIN]:
+            lines.append(f"{origin}:{misfit.hunk.line}, hunk {misfit.number} of {path}")
+            lines += explain(misfit, self._lines)
+        if len(misfits) > MISFITS_TO_EXPLAIN:
+            lines.append(f"and {len(misfits) - MISFITS_TO_EXPLAIN} more hunks of {path}")
+        is_partial = any(misfit.cause == ALREADY_THERE for misfit in misfits)
+        return (PartlyPresent if is_partial else Conflict)("\n".join(lines))
+
+    def _is_there(self, misfit: Misfit) -> bool:
+        at = self._backward.places.get(misfit.number)
+        return at is not None and bool(misfit.hunk.new) and self._shows(misfit.hunk, at)
+
+    @cached_property
+    def _forward(self) -> Fit:
+        hunks = self.section.hunks
+        fit = self._lines.fit(hunks, is_origin=self.is_old)
+        # With no old line to go by, line numbers hold only in the file that the hash names.
+        if self.section.old_blob and not self.is_old and not any(hunk.old for hunk in hunks):
+            same_lines = self._is_blob(b"".join(self._lines.keys), self.section.old_blob)
+            blind = [Misfit(n, h, UNANCHORED) for n, h in enumerate(hunks, 1) if h.old_index]
+            return fit if same_lines or not blind else fit._replace(misfits=blind)
+        return fit
+
+    @cached_property
+    def _backward(self) -> Fit:
+        return self._lines.fit(self._reversed, is_origin=self.is_new)
+
+    @cached_property
+    def _reversed(self) -> list[Hunk]:
+        return [hunk.reversed() for hunk in self.section.hunks]
+
+    @cached_property
+    def _lines(self) -> Lines:
+        return Lines(self.data)
+
+    def _binary(self, block: int) -> bytes:
         from patchctl.diffs.binary import apply_block
 
-        return apply_block(section.binary[0], data)
+        blocks = self.section.binary
+        return apply_block(blocks[block], self.data) if block < len(blocks) else b""
 
-    file = Lines(data)
-    forward = file.fit(section.hunks)
-    # A diff edited by hand keeps its hashes, so they only settle what the hunks leave open.
-    if forward.misfits or not (is_old or not data):
-        backward = file.fit([hunk.reversed() for hunk in section.hunks])
-        if not backward.misfits and (is_new or _is_likelier(backward, forward)):
-            return None
-        if forward.misfits:
-            raise _conflict(file, forward, backward, path, origin)
-    verbatim = section.own_line_ends and (is_old or not data or None)
-    return file.patched(section.hunks, forward.places, verbatim=verbatim)
-
-
-def unpatched(section: Section, data: bytes) -> bytes | None:
-    """What `data` was before the section, or None if the section's change is not in it."""
-    if section.binary:
-        if not blob_id(data).startswith(section.new_blob) or len(section.binary) < 2:
-            return None
-        from patchctl.diffs.binary import apply_block
-
-        return apply_block(section.binary[1], data)
-    hunks = [hunk.reversed() for hunk in section.hunks]
-    file = Lines(data)
-    fit = file.fit(hunks)
-    return None if fit.misfits else file.patched(hunks, fit.places, verbatim=None)
-
-
-def _is_likelier(backward: Fit, forward: Fit) -> bool:
-    """Whether the change is there already. Both can fit, as when lines are added at the end."""
-    if not backward.matched_lines:
-        return False
-    if forward.misfits:
-        return True
-    return (backward.unmoved, backward.matched_lines) > (forward.unmoved, forward.matched_lines)
-
-
-def _conflict(file: Lines, forward: Fit, backward: Fit, path: str, origin: str) -> Conflict:
-    from patchctl.diffs.explain import explain
-
-    not_there = {misfit.number for misfit in backward.misfits}
-    there = [
-        misfit.number
-        for misfit in forward.misfits
-        if misfit.number not in not_there and misfit.hunk.reversed().old
-    ]
-    lines = []
-    for misfit in forward.misfits[:MISFITS_TO_EXPLAIN]:
-        lines.append(f"{origin}:{misfit.hunk.line}, hunk {misfit.number} of {path}")
-        is_there = misfit.number in there
-        lines += ["this hunk is in the file already"] if is_there else explain(misfit, file)
-    if len(forward.misfits) > MISFITS_TO_EXPLAIN:
-        lines.append(f"and {len(forward.misfits) - MISFITS_TO_EXPLAIN} more hunks of {path}")
-    kind = PartlyPresent if there else Conflict if backward.misfits else NoTrace
-    return kind("\n".join(lines))
+    @staticmethod
+    def _is_blob(data: bytes, blob: str) -> bool:
+        algorithm = "sha256" if len(blob) == SHA256_DIGITS else "sha1"
+        return bool(blob) and blob_id(data, algorithm).startswith(blob)

@@ -11,25 +11,25 @@ LINES_TO_SHOW = 24
 WIDTH = 200
 # A line that stands in more places than this says little about where the hunk belongs.
 TELLING = 50
+# How far from its stated line a hunk is looked for when none of its lines is left.
+NEARBY = 500
 
 
 def explain(misfit: Misfit, file: Lines) -> list[str]:
     hunk = misfit.hunk
-    shown = [f"| {mark}{_text(line)}" for mark, line in hunk.lines[:LINES_TO_SHOW]]
-    if len(hunk.lines) > LINES_TO_SHOW:
-        shown.append(f"| ... {len(hunk.lines) - LINES_TO_SHOW} more lines")
-    lines = ", ".join(str(place + 1) for place in misfit.places)
-    if len(misfit.places) > 1:
-        return [*shown, f"it has moved, and fits at lines {lines}; give it more context"]
-    if misfit.places:
-        return [*shown, f"it fits at line {lines}, where another hunk changes the same lines"]
+    pairs = zip(hunk.marks[:LINES_TO_SHOW], hunk.texts, strict=False)
+    shown = [f"| {mark}{_text(line)}" for mark, line in pairs]
+    if len(hunk.marks) > LINES_TO_SHOW:
+        shown.append(f"| ... {len(hunk.marks) - LINES_TO_SHOW} more lines")
+    if misfit.cause:
+        return [*shown, misfit.cause]
     return shown + _closest(comparable(hunk.old), hunk.old_index, file)
 
 
 def _closest(old: list[bytes], stated: int, file: Lines) -> list[str]:
     votes: Counter[int] = Counter()
     for index, line in enumerate(old):
-        positions = file.positions.get(line, [])
+        positions = file.find([line], TELLING + 1)
         if line.strip() and len(positions) <= TELLING:
             votes.update(position - index for position in positions)
     start = max(votes, key=lambda at: (votes[at], -abs(at - stated)), default=stated)
@@ -39,7 +39,7 @@ def _closest(old: list[bytes], stated: int, file: Lines) -> list[str]:
         if found == expected:
             continue
         if not votes:
-            found, at = _most_alike(expected, file) or (found, at)
+            found, at = _most_alike(expected, at, file) or (found, at)
         report = [f"expected at line {stated + index + 1}:  {_text(expected)}"]
         if found is None:
             return [*report, f"but the file has {len(file.keys)} lines, and none like it there"]
@@ -54,10 +54,12 @@ def _closest(old: list[bytes], stated: int, file: Lines) -> list[str]:
     return [f"it belongs after line {stated}, but the file has {len(file.keys)} lines"]
 
 
-def _most_alike(expected: bytes, file: Lines) -> tuple[bytes, int] | None:
-    by_text = {_text(line): line for line in file.positions}
+def _most_alike(expected: bytes, near: int, file: Lines) -> tuple[bytes, int] | None:
+    near = min(near, len(file.keys))
+    nearby = range(max(near - NEARBY, 0), min(near + NEARBY, len(file.keys)))
+    by_text = {_text(file.keys[at]): at for at in sorted(nearby, key=lambda at: -abs(at - near))}
     alike = difflib.get_close_matches(_text(expected), by_text, n=1)
-    return (by_text[alike[0]], file.positions[by_text[alike[0]]][0]) if alike else None
+    return (file.keys[by_text[alike[0]]], by_text[alike[0]]) if alike else None
 
 
 def _text(line: bytes) -> str:

@@ -11,7 +11,6 @@ from patchctl.errors import Invalid
 
 NO_FILE = "/dev/null"
 GIT_HEADER = "diff --git "
-SUBMODULE_MODE = 0o160000
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _STAMP = r"\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[-+]\d\d:?\d\d)?"
@@ -19,10 +18,16 @@ _EXTENDED = re.compile(
     r"(old mode|new mode|deleted file mode|new file mode|rename from|rename to|copy from|copy to"
     r"|similarity index|dissimilarity index|index) (.*)"
 )
+_PAIRED = [("old mode", "new mode"), ("rename from", "rename to"), ("copy from", "copy to")]
+# An absent file, and an empty one under SHA-1 and SHA-256.
+_BLOBS_WITHOUT_CONTENTS = ("0000", "e69d", "473a")
 
 
-def read_git_header(section: Section, lines: list[str], at: int) -> int:
-    """Reads `diff --git` and its extended headers. Returns the index of the line after them."""
+def read_git_header(section: Section, lines: list[str], at: int) -> tuple[int, bool]:
+    """Reads `diff --git` and its extended headers.
+
+    Returns the index of the line after them, and whether they are a whole section by themselves.
+    """
     pair = lines[at].removeprefix(GIT_HEADER).rstrip("\r\n")
     fields = {}
     at += 1
@@ -30,6 +35,8 @@ def read_git_header(section: Section, lines: list[str], at: int) -> int:
         fields[found[1]] = found[2].rstrip("\r")
         at += 1
 
+    if any((one in fields) != (other in fields) for one, other in _PAIRED):
+        raise Invalid("the diff is cut short or damaged: this header lacks its other half", line=at)
     verb = "copy" if "copy from" in fields else "rename"
     moved = [_unquote(fields[key]) for key in (f"{verb} from", f"{verb} to") if key in fields]
     section.copies = len(moved) == 2 and verb == "copy"
@@ -45,42 +52,52 @@ def read_git_header(section: Section, lines: list[str], at: int) -> int:
     section.old_blob, section.new_blob, mode = index.groups() if index else ("", "", None)
     section.old_mode = _mode(fields.get("old mode") or fields.get("deleted file mode") or mode)
     section.new_mode = _mode(fields.get("new mode") or fields.get("new file mode") or mode)
-    return at
+
+    has_effect = bool(moved) or any(key.endswith(" mode") for key in fields)
+    blobs = {section.old_blob, section.new_blob}
+    promises_contents = fields.get("similarity index", "100%").strip() != "100%" or (
+        len(blobs) == 2 and not all(blob.startswith(_BLOBS_WITHOUT_CONTENTS) for blob in blobs)
+    )
+    # `git diff -D` deletes a file by its hash alone.
+    return at, has_effect and (section.new_path is None or not promises_contents)
+
+
+def file_names(old_line: str, new_line: str) -> tuple[str, str]:
+    """The names on the `---` and `+++` lines. An absent side takes the other's."""
+    old, new = _name_and_stamp(old_line)[0], _name_and_stamp(new_line)[0]
+    return new if old == NO_FILE else old, old if new == NO_FILE else new
 
 
 def read_file_names(section: Section, old_line: str, new_line: str) -> None:
-    """Reads `---` and `+++`, after a git header or with none."""
-    (old, old_stamp), (new, new_stamp) = _name_and_stamp(old_line), _name_and_stamp(new_line)
+    """Reads `---` and `+++`, after a git header or with none, once the hunks have been read."""
     if not any(section.names):
-        section.names = (new if old == NO_FILE else old, old if new == NO_FILE else new)
+        section.names = file_names(old_line, new_line)
         section.old_path, section.new_path = _without_prefixes(*section.names)
-        section.may_create = True
-    # `diff -N` marks an absent file by dating it to the epoch, in the local time zone.
-    if old == NO_FILE or _is_epoch(old_stamp):
+    (old, old_stamp), (new, new_stamp) = _name_and_stamp(old_line), _name_and_stamp(new_line)
+    first, *others = section.hunks
+    fills = not others and not first.marks.strip("+") and not first.old_index
+    empties = not others and not first.marks.strip("-") and not first.new_index
+    # `diff -N` dates an absent file to the epoch. Nix dates real files so too, on both sides.
+    if old == NO_FILE or (fills and _is_absent(old_stamp) and not _is_absent(new_stamp)):
         section.old_path = None
-    if new == NO_FILE or _is_epoch(new_stamp):
+    if new == NO_FILE or (empties and _is_absent(new_stamp)):
         section.new_path = None
-
-
-def confirm_absent_sides(section: Section) -> None:
-    """Nix and reproducible builds date real files to the epoch too, but those have lines."""
-    old, new = _without_prefixes(*section.names)
-    marks = {mark for hunk in section.hunks for mark, _ in hunk.lines}
-    if section.old_path is None and marks - {"+"}:
-        section.old_path = old
-    if section.new_path is None and marks - {"-"}:
-        section.new_path = new
-    if section.old_path is None and section.new_path is None:
-        section.old_path, section.new_path = (None, new) if "+" in marks else (old, None)
-    if NO_FILE in (section.old_path, section.new_path):
-        raise Invalid("both file names are /dev/null", line=section.line)
+    section.may_create = fills and not section.old_blob
+    if not section.old_path and not section.new_path:
+        raise Invalid("the headers name no file", line=section.line)
+    marks = {mark for hunk in section.hunks for mark in hunk.marks}
+    if (not section.old_path and marks - {"+"}) or (not section.new_path and marks - {"-"}):
+        raise Invalid(
+            "the headers say that the file is absent on one side, but a hunk shows lines of it",
+            line=section.line,
+        )
 
 
 def _without_prefixes(old: str, new: str) -> tuple[str, str]:
     """Drops what tells the two sides apart: `a/` and `b/`, or two compared folders."""
     old_parts, new_parts = old.split("/"), new.split("/")
     shared = os.path.commonprefix([old_parts[::-1], new_parts[::-1]])[::-1]
-    if old != new and shared and "site-packages" not in new_parts[: -len(shared)]:
+    if old != new and shared:
         return "/".join(shared), "/".join(shared)
     if old == new or (old_parts[0], new_parts[0]) == ("a", "b"):
         return re.sub("^[ab]/", "", old), re.sub("^[ab]/", "", new)
@@ -116,12 +133,13 @@ def _name_and_stamp(line: str) -> tuple[str, str]:
     return _unquote(name.strip(" ")), stamp
 
 
-def _is_epoch(stamp: str) -> bool:
+def _is_absent(stamp: str) -> bool:
+    """The epoch in any time zone, or Subversion's word."""
     found = re.match(
         r"(1970-01-01|1969-12-31) (\d\d):(\d\d):00(?:\.0+)?(?: ?([-+])(\d\d):?(\d\d))?\s*$", stamp
     )
     if not found:
-        return bool(re.match(r"Thu Jan +1 00:00:00 1970", stamp))
+        return bool(re.match(r"Thu Jan +1 00:00:00 1970|\(nonexistent\)", stamp))
     day, hours, minutes, sign, zone_hours, zone_minutes = found.groups("0")
     local = int(hours) * 60 + int(minutes) - (24 * 60 if day.startswith("1969") else 0)
     return local == (int(zone_hours) * 60 + int(zone_minutes)) * (-1 if sign == "-" else 1)

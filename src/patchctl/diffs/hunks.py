@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import io
-from functools import cached_property
-from itertools import groupby, pairwise
+import re
+from itertools import islice, pairwise
 from typing import NamedTuple
 
-from patchctl.diffs.section import Hunk
+from patchctl.diffs.section import USUAL_CONTEXT, Hunk
 
 BOM = b"\xef\xbb\xbf"
 PLACES_TO_NAME = 4
+FEW_CANDIDATES = 16
+ALREADY_THERE = "this hunk is in the file already"
+UNANCHORED = "it has no context, and the file's lines may have moved; give it some context"
 
 
 def split_lines(data: bytes) -> list[bytes]:
@@ -20,104 +23,153 @@ def split_lines(data: bytes) -> list[bytes]:
 
 def comparable(lines: list[bytes]) -> list[bytes]:
     """Lines as they are matched: whatever their line ends, and with no BOM."""
-    plain = [line[:-2] + b"\n" if line.endswith(b"\r\n") else line for line in lines]
-    return [plain[0].removeprefix(BOM), *plain[1:]] if plain else plain
+    plain = (line[:-2] + b"\n" if line.endswith(b"\r\n") else line for line in lines)
+    return [line.removeprefix(BOM) for line in plain]
 
 
 class Misfit(NamedTuple):
     number: int
     hunk: Hunk
-    places: list[int]
-    """Empty if the hunk fits nowhere. One place means that it overlaps another hunk."""
+    cause: str
+    """Empty if its lines are nowhere in the file."""
 
 
 class Fit(NamedTuple):
-    places: list[int]
+    places: dict[int, int]
+    """Where each hunk that fits starts, by its number."""
     misfits: list[Misfit]
     unmoved: bool
-    matched_lines: int
+
+
+class _Change(NamedTuple):
+    """An unbroken run of changed lines in a hunk, and the file's lines that it replaces."""
+
+    start: int
+    end: int
+    number: int
+    added: list[bytes]
 
 
 class Lines:
     def __init__(self, data: bytes) -> None:
         self.raw = split_lines(data)
         self.keys = comparable(self.raw)
+        self._indexes: dict[int, dict[int, list[int]]] = {}
 
-    def fit(self, hunks: list[Hunk]) -> Fit:
-        places, misfits = [], []
-        offset = matched_lines = 0
-        unmoved = True
+    def holds(self, wanted: list[bytes], at: int) -> bool:
+        return 0 <= at <= len(self.keys) and self.keys[at : at + len(wanted)] == wanted
+
+    def fit(self, hunks: list[Hunk], *, is_origin: bool = False) -> Fit:
+        """`is_origin` says that the hunks were made from this very file."""
+        places: dict[int, int] = {}
+        causes: dict[int, str] = {}
+        unanchored: list[int] = []
+        offset = 0
         for number, hunk in enumerate(hunks, 1):
             old = comparable(hunk.old)
-            at = hunk.old_index + offset
-            if not old:
-                found = [at] if 0 <= at <= len(self.keys) else []
-            elif offset == 0 and self.keys[at : at + len(old)] == old:
-                found = [at]
+            expected = hunk.old_index + offset
+            if (not old or not offset) and self.holds(old, expected):
+                found = [expected]
             else:
                 found = self.find(old)
-            if len(found) == 1:
-                offset = found[0] - hunk.old_index
-                unmoved = unmoved and offset == 0
-                matched_lines += len(old)
-                places.append(found[0])
-            else:
-                misfits.append(Misfit(number, hunk, found))
-        return Fit(places, misfits or _overlaps(hunks, places), unmoved, matched_lines)
+            if len(found) != 1:
+                lines = ", ".join(str(place + 1) for place in found)
+                causes[number] = lines and (
+                    f"it has moved, and fits at lines {lines}; give it more context"
+                )
+                continue
+            if not is_origin and (doubt := self._doubt(hunk, found[0], expected)):
+                causes[number] = doubt
+                continue
+            places[number] = found[0]
+            # A hunk with no old lines has only the hunks around it to say where it goes.
+            if found[0] != expected:
+                causes.update(dict.fromkeys(unanchored, UNANCHORED))
+            if old:
+                unanchored.clear()
+            elif hunk.old_index:
+                unanchored.append(number)
+            offset = found[0] - hunk.old_index
+        for above, below in pairwise(_changes(hunks, places)):
+            if below.start < above.end or below[:2] == above[:2]:
+                causes[below.number] = f"hunk {above.number} changes the same lines"
+        misfits = [Misfit(number, hunks[number - 1], causes[number]) for number in sorted(causes)]
+        unmoved = all(at == hunks[number - 1].old_index for number, at in places.items())
+        return Fit(places, misfits, unmoved)
 
-    def find(self, wanted: list[bytes]) -> list[int]:
-        """The first few places where `wanted` stands, in time linear in the file at worst."""
-        anchor = min(range(len(wanted)), key=lambda n: len(self.positions.get(wanted[n], ())))
-        candidates = self.positions.get(wanted[anchor], [])
-        if len(candidates) * len(wanted) <= len(self.keys):
-            starts = (position - anchor for position in candidates if position >= anchor)
-            return [at for at in starts if self.keys[at : at + len(wanted)] == wanted][
-                :PLACES_TO_NAME
-            ]
-        needle = b"\n" + b"".join(wanted)
-        if not needle.endswith(b"\n"):
-            return [len(self.keys) - len(wanted)] if self._joined.endswith(needle) else []
-        places: list[int] = []
-        at = -1
-        while len(places) < PLACES_TO_NAME and (at := self._joined.find(needle, at + 1)) >= 0:
-            places.append(self._joined.count(b"\n", 0, at))
-        return places
+    def _doubt(self, hunk: Hunk, at: int, expected: int) -> str:
+        """Why a hunk must not go at `at`, though its old lines stand there."""
+        marks, new = hunk.marks, comparable(hunk.new)
+        end = at + len(marks) - marks.count("+")
+        if " " in marks:
+            # What is added at a hunk's edge leaves its old lines whole, and so does a twin.
+            is_added = marks.strip("+").isspace() and marks.strip("+") != marks
+            if is_added and self.holds(new, at - marks.index(" ")):
+                return ALREADY_THERE
+            if at != expected and "+" in marks and self.holds(new, expected):
+                return ALREADY_THERE
+        appends = marks.rstrip("+").endswith(" " * USUAL_CONTEXT) and marks.endswith("+")
+        if end < len(self.keys) and (
+            (appends and not hunk.is_trimmed) or (new and not new[-1].endswith(b"\n"))
+        ):
+            return f"it was made for the end of the file, which now goes on after line {end}"
+        if at == end > 0 and not self.keys[end - 1].endswith(b"\n"):
+            return f"it adds lines after line {end}, which has no newline"
+        return ""
 
-    @cached_property
-    def positions(self) -> dict[bytes, list[int]]:
-        positions: dict[bytes, list[int]] = {}
-        for index, key in enumerate(self.keys):
-            positions.setdefault(key, []).append(index)
-        return positions
+    def find(self, wanted: list[bytes], most: int = PLACES_TO_NAME) -> list[int]:
+        """The first places where `wanted` stands.
 
-    @cached_property
-    def _joined(self) -> bytes:
-        return b"\n" + b"".join(self.keys)
+        It is looked up by its rarest line, or failing that its rarest run of 2, 4, 8... lines.
+        """
+        if not wanted:
+            return []
+        width, hashes = 1, list(map(hash, wanted))
+        while True:
+            index = self._index(width)
+            anchor = min(range(len(hashes)), key=lambda n: len(index.get(hashes[n], ())))
+            candidates = index.get(hashes[anchor], [])
+            if len(candidates) <= FEW_CANDIDATES or 2 * width > len(wanted):
+                break
+            width, hashes = 2 * width, _widened(hashes, width)
+        starts = (position - anchor for position in candidates)
+        return list(islice((at for at in starts if self.holds(wanted, at)), most))
 
-    def patched(self, hunks: list[Hunk], places: list[int], *, verbatim: bool | None) -> bytes:
+    def _index(self, width: int) -> dict[int, list[int]]:
+        """Where each run of `width` lines starts, by its hash. Widths are asked for in order."""
+        if width not in self._indexes:
+            self._hashes: list[int] = (
+                _widened(self._hashes, width // 2) if width > 1 else list(map(hash, self.keys))
+            )
+            index = self._indexes[width] = {}
+            for position, value in enumerate(self._hashes):
+                index.setdefault(value, []).append(position)
+        return self._indexes[width]
+
+    def patched(self, hunks: list[Hunk], fit: Fit, *, verbatim: bool = False) -> bytes:
         """The new contents.
 
-        Added lines end as their neighbours do, unless `verbatim` says that the diff was made from
-        this very file. If that is None, a hunk is verbatim where its old lines match to the byte.
+        Added lines end as their neighbours do, unless `verbatim` is set or the hunk's old lines
+        match to the byte: a hunk may be meant to change line ends, or a BOM.
         """
-        as_given = [
-            bool(old := hunk.old) and self.raw[at : at + len(old)] == old
-            if verbatim is None
-            else verbatim
-            for hunk, at in zip(hunks, places, strict=True)
-        ]
-        pieces: list[bytes] = []
+        as_given = {
+            number: verbatim or self._has_bytes(hunks[number - 1].old, at)
+            for number, at in fit.places.items()
+        }
+        changes = _changes(hunks, fit.places)
+        decides_bom = any(change.start == 0 and as_given[change.number] for change in changes)
+        bom = BOM if self.raw and self.raw[0].startswith(BOM) and not decides_bom else b""
+        raw = [self.raw[0].removeprefix(bom), *self.raw[1:]] if bom else self.raw
+        pieces = [bom]
         done = 0
-        keep_bom = False
-        for start, end, added, index in _runs(hunks, places):
-            pieces += self.raw[done:start]
-            pieces += added if as_given[index] else self._restyled(added, start)
-            keep_bom = keep_bom or (start == 0 and not as_given[index])
+        for start, end, number, added in changes:
+            pieces += raw[done:start]
+            pieces += added if as_given[number] else self._restyled(added, start)
             done = end
-        data = b"".join(pieces + self.raw[done:])
-        if keep_bom and self.raw and self.raw[0].startswith(BOM):
-            return BOM + data.replace(BOM, b"", 1)
-        return data
+        return b"".join(pieces + raw[done:])
+
+    def _has_bytes(self, old: list[bytes], at: int) -> bool:
+        return bool(old) and old[0].endswith(b"\n") and self.raw[at : at + len(old)] == old
 
     def _restyled(self, added: list[bytes], at: int) -> list[bytes]:
         neighbours = self.raw[at : at + 1] + self.raw[max(at - 2, 0) : at][::-1]
@@ -125,27 +177,23 @@ class Lines:
         if model is None:
             return added
         ending = b"\r\n" if model.endswith(b"\r\n") else b"\n"
-        return [key[:-1] + ending if key.endswith(b"\n") else key for key in comparable(added)]
+        restyled = [re.sub(rb"\r?\n", ending, line) for line in added]
+        return [line.removeprefix(BOM) for line in restyled] if at == 0 else restyled
 
 
-def _runs(hunks: list[Hunk], places: list[int]) -> list[tuple[int, int, list[bytes], int]]:
-    """Each unbroken change: the lines that it replaces, its new lines, and its hunk's index."""
-    runs = []
-    for index, (hunk, place) in enumerate(zip(hunks, places, strict=True)):
-        at = place
-        for is_context, group in groupby(hunk.lines, key=lambda line: line[0] == " "):
-            lines = list(group)
-            added = [text for mark, text in lines if mark == "+"]
-            end = at + len(lines) - len(added)
-            if not is_context:
-                runs.append((at, end, added, index))
-            at = end
-    return sorted(runs, key=lambda run: run[:2])
+def _widened(hashes: list[int], width: int) -> list[int]:
+    """From the hashes of runs of `width` lines, those of runs twice as long."""
+    return list(map(hash, zip(hashes, hashes[width:], strict=False)))
 
 
-def _overlaps(hunks: list[Hunk], places: list[int]) -> list[Misfit]:
-    return [
-        Misfit(index + 1, hunks[index], [places[index]])
-        for (*before, _, _), (start, end, _, index) in pairwise(_runs(hunks, places))
-        if start < before[1] or before == [start, end]
-    ]
+def _changes(hunks: list[Hunk], places: dict[int, int]) -> list[_Change]:
+    changes = []
+    for number, place in places.items():
+        hunk = hunks[number - 1]
+        added_above = 0
+        for run in re.finditer("[-+]+", hunk.marks):
+            added = [hunk.texts[n] for n in range(*run.span()) if hunk.marks[n] == "+"]
+            start = place + run.start() - added_above
+            changes.append(_Change(start, start + len(run[0]) - len(added), number, added))
+            added_above += len(added)
+    return sorted(changes)

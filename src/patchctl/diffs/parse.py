@@ -5,67 +5,61 @@ unidiff reads each hunk. It is given nothing else, since it guesses at headers a
 
 from __future__ import annotations
 
+import io
 import re
-from itertools import takewhile
+from itertools import chain
 
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchSet
 
 from patchctl.diffs import headers
-from patchctl.diffs.section import Hunk, Section
+from patchctl.diffs.hunks import BOM
+from patchctl.diffs.section import SUBMODULE_MODE, USUAL_CONTEXT, Hunk, Section
 from patchctl.errors import Invalid
 
-USUAL_CONTEXT = 3
-_PADDING = " \n"
 _HUNK_HEADER = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 _MAIL_START = re.compile(r"From [0-9a-f]{40,64} |commit [0-9a-f]{40}")
-_REFUSALS = [
-    (
-        re.compile(r"Binary files? .* (differ|has changed)\s*$"),
-        "a binary file differs, but the diff lacks its contents; use `git diff --binary`",
+_SIGNATURE_START = ("-- \n", "--\n")
+_LACKS_BINARY = "a binary file differs, but the diff lacks its contents; use `git diff --binary`"
+# Lines that stand for a change and do not give it. Each pattern sees the next line too.
+_REFUSALS = {
+    r"(Binary files?|Files) .* (differ|has changed)\s*\n|Cannot display: file": _LACKS_BINARY,
+    r"Only in .*: ": "`Only in` names a file whose contents the diff lacks; use `diff -ruN`",
+    r"File .* is a .* while file .* is a |Symbolic links .* differ\s*\n": (
+        "this change is only described, not given; use `git diff --no-index`"
     ),
-    (
-        re.compile(r"Only in .*: "),
-        "`Only in` names a file whose contents the diff lacks; use `diff -ruN`",
-    ),
-    (
-        re.compile(r"File .* is a .* while file .* is a |Symbolic links .* differ\s*$"),
-        "this change is only described, not given; use `git diff --no-index`",
-    ),
-    (
-        re.compile(r"\*{15}( .*)?\s*$"),
-        "this is a context diff; use `diff -u` or `git diff`",
-    ),
-    (
-        re.compile(r"diff --(cc|combined) "),
-        "this is the combined diff of a merge; make a diff against one parent",
-    ),
-]
+    r"\*{15}.*\n\*\*\* \d": "this is a context diff; use `diff -u` or `git diff`",
+    r"[\d,]+[acd][\d,]+\s*\n[<>] ": "this is diff's default format; use `diff -u` or `git diff`",
+    r"diff --(cc|combined) ": "this is the combined diff of a merge; make one against one parent",
+    r"\x1b\[[\d;]*m(diff |--- )": "the diff holds a terminal's colours; use `--color=never`",
+}
 
 
 def parse_diff(data: bytes) -> list[Section]:
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise Invalid("the diff is saved as UTF-16; save it as UTF-8", line=1)
-    # Latin-1 maps every byte to itself.
-    text = data.removeprefix(b"\xef\xbb\xbf").decode("latin-1")
-    if not text.strip():
+    # Files that were joined keep their BOMs.
+    data = data.removeprefix(BOM).replace(b"\n" + BOM, b"\n")
+    if not data or data.isspace():
         raise Invalid("the diff is empty", line=1)
-    if re.match(r"(?i)\s*<(!doctype|html|head|\?xml)", text):
+    if re.match(rb"(?i)\s*<(!doctype|html|head|\?xml)", data):
         raise Invalid("this is an HTML page, not a diff; download the raw .diff file", line=1)
-    sections = _Reader(text).read()
+    sections = _Reader(data).read()
     if not sections:
         raise Invalid("no unified diff found; make one with `git diff` or `diff -u`", line=1)
     return sections
 
 
 class _Reader:
-    def __init__(self, text: str) -> None:
-        first_header = re.search(r"(?m)^(?:diff --git |\+\+\+ ).*", text)
-        self.saved_with_crlf = bool(first_header and first_header[0].endswith("\r"))
+    def __init__(self, data: bytes) -> None:
+        first_header = re.search(rb"(?m)^(?:diff --git |\+\+\+ ).*", data)
+        self.saved_with_crlf = bool(first_header and first_header[0].endswith(b"\r"))
+        self.unterminated = not data.endswith(b"\n")
+        data += b"\n" * self.unterminated
         if self.saved_with_crlf:
-            text = text.replace("\r\n", "\n")
-        self.unterminated = not text.endswith("\n")
-        self.lines = [line + "\n" for line in text.removesuffix("\n").split("\n")]
+            data = data.replace(b"\r\n", b"\n")
+        # Latin-1 maps every byte to itself.
+        self.lines = [line.decode("latin-1") for line in io.BytesIO(data)]
         self.at = 0
         self.commit = 0
 
@@ -86,7 +80,7 @@ class _Reader:
         )
 
     def at_signature(self, ahead: int = 0) -> bool:
-        return self.peek(ahead) in ("-- \n", "--\n") and bool(
+        return self.peek(ahead) in _SIGNATURE_START and bool(
             re.match(r"\d+\.\d+|[Gg]it|libgit", self.peek(ahead + 1))
         )
 
@@ -94,19 +88,23 @@ class _Reader:
         sections = []
         # Above the first section and in a commit message, a line may start with anything.
         in_prose = True
+        in_comment = mail_lacks_diff = False
         while line := self.peek():
             if self.at_git_header() or self.at_file_names():
                 sections.append(self.section())
-                in_prose = False
+                in_prose = in_comment = mail_lacks_diff = False
                 continue
             if _MAIL_START.match(line):
                 self.commit += 1
-                in_prose = True
-            elif self.at_signature() or (self.commit and line == "-- \n"):
-                in_prose = True
-            else:
+                in_prose, mail_lacks_diff = True, line.startswith("From")
+            elif self.at_signature() or (self.commit and line in _SIGNATURE_START):
+                in_prose, mail_lacks_diff = True, False
+            elif not (in_comment and re.match(r"- \S|---\s*$", line)):
                 self.refuse_if_lost(line, in_prose)
+            in_comment = in_comment or line[0].isalpha() or line[0] == "#"
             self.at += 1
+        if sections and mail_lacks_diff:
+            raise self.refuse("the diff is cut short: its last commit has no changes")
         return sections
 
     def refuse_if_lost(self, line: str, in_prose: bool) -> None:
@@ -116,13 +114,12 @@ class _Reader:
                 "this hunk follows no file header, or the hunk before it has wrong line counts"
             )
         in_commit_message = in_prose and self.commit
-        for pattern, cause in _REFUSALS:
-            is_banner = line.startswith("*") and not self.peek(1).startswith("*** ")
-            if pattern.match(line) and not in_commit_message and not is_banner:
+        for pattern, cause in _REFUSALS.items():
+            if not in_commit_message and re.match(pattern, line + self.peek(1)):
                 raise self.refuse(cause)
         if in_prose:
             return
-        if line.startswith(("--- ", "diff ")) and not self.peek(1):
+        if line.startswith(("--- ", "diff ", "Index: ", "=====")) and not self.peek(1):
             raise self.refuse("the diff is cut short: it ends in a file header")
         if line.startswith(("+", "-")):
             raise self.refuse(
@@ -134,42 +131,37 @@ class _Reader:
     def section(self) -> Section:
         section = Section(self.at + 1)
         section.own_line_ends = not self.saved_with_crlf
-        if self.at_git_header():
-            section.commit = self.commit + 1
-            self.at = headers.read_git_header(section, self.lines, self.at)
-            if self.peek().startswith("GIT binary patch"):
-                from patchctl.diffs.binary import read_blocks
-
-                section.binary, self.at = read_blocks(self.lines, self.at + 1)
-                return section
-            if not self.at_own_file_names(section):
-                self.require_complete_without_hunks(section)
-                return section
-        headers.read_file_names(section, self.peek(), self.peek(1))
+        if self.at_git_header() and not self.git_header_is_followed_by_hunks(section):
+            return section
+        names = self.peek(), self.peek(1)
         self.at += 2
         while self.skip_to_hunk():
             section.hunks.append(self.hunk())
         if not section.hunks:
             raise self.refuse("the diff is cut short or damaged: no @@ hunk follows the file names")
-        headers.confirm_absent_sides(section)
+        headers.read_file_names(section, *names)
         return section
 
-    def at_own_file_names(self, section: Section) -> bool:
-        """A git section with no hunks may be followed by another file's plain header."""
-        if not self.at_file_names():
-            return False
-        plain = Section(0)
-        headers.read_file_names(plain, self.peek(), self.peek(1))
-        return not _has_own_effect(section) or bool(set(plain.names) & set(section.names))
+    def git_header_is_followed_by_hunks(self, section: Section) -> bool:
+        """Reads the header, and whatever stands under it in place of hunks."""
+        section.commit = self.commit + 1
+        self.at, is_whole = headers.read_git_header(section, self.lines, self.at)
+        if SUBMODULE_MODE in (section.old_mode, section.new_mode):
+            section.lacks = "this is a submodule, whose changes the diff lacks"
+        if self.peek().startswith("GIT binary patch"):
+            from patchctl.diffs.binary import read_blocks
 
-    def require_complete_without_hunks(self, section: Section) -> None:
-        if self.peek().startswith("Binary file"):
-            raise self.refuse(_REFUSALS[0][1])
-        # Absent and empty files have known hashes; any other pair promises contents.
-        blobs = {section.old_blob[:7], section.new_blob[:7]}
-        promises_contents = len(blobs) == 2 and blobs - {"0000000", "e69de29", "473a0f4"}
-        if (promises_contents and section.new_path is not None) or not _has_own_effect(section):
+            section.binary, self.at = read_blocks(self.lines, self.at + 1)
+        elif self.peek().startswith("Binary file"):
+            section.lacks = _LACKS_BINARY
+            self.at += 1
+        elif self.at_file_names():
+            # A header that needs no hunks may be followed by another file's plain header.
+            names = headers.file_names(self.peek(), self.peek(1))
+            return not is_whole or any(name in section.names for name in names)
+        elif not is_whole:
             raise self.refuse("the diff is cut short: this file's hunks are missing", self.at - 1)
+        return False
 
     def skip_to_hunk(self) -> bool:
         ahead = 0
@@ -186,69 +178,71 @@ class _Reader:
         old_start, old_count, new_start, new_count = map(int, header.groups("1"))
         self.at += 1
         body = self.lines[self.at : self.end_of_body(old_count + new_count)]
-        # Padding lets unidiff finish a hunk that lacks trailing context; it is counted below.
-        padding = [_PADDING] * USUAL_CONTEXT if self.at_end(len(body)) else []
-        try:
-            parsed = _leading_hunk(header[0], body + padding)
-        except UnidiffParseError:
+        marks = "".join(line[0] for line in body).replace("\n", " ").replace("\r", " ")
+        padding = _missing_context(marks, old_start) if self.at_end(len(body)) else ""
+        length = _hunk_length(header[0], marks + padding)
+        lacking = max(length - len(marks), 0)
+        if not length or (lacking and marks.isspace()) or not marks:
             raise self.refuse(
                 "the diff is cut short, or the counts in this @@ line are wrong", start
-            ) from None
-
-        lines = [(mark, text.encode("latin-1")) for mark, text in parsed[: len(body)]]
-        self.at += len(lines)
-        if self.peek().startswith("\\"):
-            lines.append(("\\", b""))
-            self.at += 1
-        if len(parsed) > len(body) and self.unterminated and lines and lines[-1][0] == "+":
+            )
+        length += marks.startswith("\\", length) - lacking
+        self.at += length
+        marks, texts = _without_markers(marks[:length], body[:length])
+        may_be_cut = self.unterminated and not self.peek() and body[length - 1].startswith("+")
+        if may_be_cut:
             # Either trimmed blank lines or a cut in mid-line. The file will tell which.
-            lines += [(" ", b"\n")] * (len(parsed) - len(body))
-        if len(parsed) > len(body) and all(mark == " " for mark, _ in lines):
-            raise self.refuse("the diff is cut short: this hunk ends before its change", start)
-        return Hunk(
-            start + 1,
-            max(old_start - bool(old_count), 0),
-            max(new_start - bool(new_count), 0),
-            _without_markers(lines),
-        )
+            marks += " " * lacking
+            texts += [b"\n"] * lacking
+        old_index, new_index = old_start - bool(old_count), new_start - bool(new_count)
+        is_trimmed = may_be_cut or bool(lacking)
+        hunk = Hunk(start + 1, max(old_index, 0), max(new_index, 0), marks, texts, is_trimmed)
+        if not all(text.endswith(b"\n") for text in chain(hunk.old[:-1], hunk.new[:-1])):
+            raise self.refuse("this hunk goes on after its `No newline at end of file`", start)
+        return hunk
 
     def end_of_body(self, most_lines: int) -> int:
         """Where the lines that could belong to a hunk end."""
         end = self.at
         limit = min(len(self.lines), self.at + most_lines + 2)
-        while end < limit and self.lines[end][0] in " +-\\\n\r":
+        while end < limit and self.lines[end].startswith((" ", "+", "-", "\\", "\n", "\r\n")):
             if self.lines[end].startswith("--") and self.at_signature(end - self.at):
                 break
             end += 1
         return end
 
     def at_end(self, ahead: int) -> bool:
-        return not self.peek(ahead) or self.at_signature(ahead)
+        line = self.peek(ahead)
+        return not line or line.startswith(headers.GIT_HEADER) or self.at_signature(ahead)
 
 
-def _leading_hunk(header: str, lines: list[str]) -> list[tuple[str, str]]:
-    """The marks and texts of as many of `lines` as the hunk's counts take."""
-    # unidiff reads on after a hunk. These would look like headers to it, and inside a hunk they
-    # are only a mark and a text, so they go in with their text held back.
-    masked = [line[0] + "\n" if line.startswith(("--- ", "+++ ")) else line for line in lines]
-    hunk = PatchSet(["--- a\n", "+++ b\n", header + "\n", *masked])[0][0]
-    taken = takewhile(lambda line: line.diff_line_no is not None, hunk)
-    return [
-        (line.line_type, text[1:] if text[0] == line.line_type else text)
-        for line, text in zip(taken, lines, strict=False)
-    ]
+def _missing_context(marks: str, old_start: int) -> str:
+    """The most that a hunk can lack at its end, if that was only context."""
+    above = len(marks) - len(marks.lstrip(" "))
+    # Near the top of a file there is less context above a change than was asked for.
+    asked_for = above if above and old_start > 1 else max(above, USUAL_CONTEXT)
+    return " " * (asked_for - (len(marks) - len(marks.rstrip(" "))))
 
 
-def _without_markers(lines: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]:
+def _hunk_length(header: str, marks: str) -> int:
+    """How many of the lines with these marks the hunk takes, or 0 if they do not fit its counts."""
+    # Texts are held back, since unidiff reads on after a hunk and takes some of them for headers.
+    lines = (mark + "\n" for mark in marks.replace("\\", ""))
+    try:
+        taken = len(PatchSet(chain(["--- a\n", "+++ b\n", header + "\n"], lines))[0][0])
+    except UnidiffParseError:
+        return 0
+    for marker in re.finditer(r"\\", marks):
+        taken += marker.start() < taken
+    return taken
+
+
+def _without_markers(marks: str, lines: list[str]) -> tuple[str, list[bytes]]:
     """Folds each "No newline at end of file" into the line above it."""
-    folded: list[tuple[str, bytes]] = []
-    for mark, text in lines:
+    texts: list[bytes] = []
+    for mark, line in zip(marks, lines, strict=True):
         if mark != "\\":
-            folded.append((mark, text))
-        elif folded:
-            folded[-1] = (folded[-1][0], folded[-1][1].removesuffix(b"\n"))
-    return folded
-
-
-def _has_own_effect(section: Section) -> bool:
-    return section.old_path != section.new_path or section.old_mode != section.new_mode
+            texts.append(line.removeprefix(mark).encode("latin-1"))
+        elif texts:
+            texts[-1] = texts[-1].removesuffix(b"\n")
+    return marks.replace("\\", ""), texts

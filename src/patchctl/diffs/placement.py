@@ -4,24 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import dropwhile
 
+from patchctl.diffs.unshipped import SOURCE_ROOTS, is_unshipped, passes_unshipped
 from patchctl.errors import Conflict
 from patchctl.files.paths import is_contained, parents, tidy
 from patchctl.files.tree import Tree
 
-_UNSHIPPED_FOLDER = re.compile(
-    r"(?i)\..+|tests?|testing|test_?data|unit_?tests|docs?|examples?|samples?|demos?|notebooks"
-    r"|tutorials?|bench|benches|benchmarks?|ci|docker|changelog(\.d)?|changes|news|newsfragments"
-    r"|releasenotes|requirements|scripts"
-)
-_PROJECT_SCRIPTS = re.compile(
-    r"(setup|conftest|noxfile|tasks|dodo|fabfile|versioneer|runtests|manage|hatch_build|pdm_build"
-    r"|build|build_backend|build_utils|test_.*)\.py"
-)
-_IMPORTABLE = (".py", ".pyi", ".so", ".pth")
-_SOURCE_ROOTS = {"src", "lib", "python"}
+CANDIDATES_TO_NAME = 8
+_SITE = re.compile(r"(?s)(.*/)?(site|dist)-packages/")
 _RUNS_AT_START = ("sitecustomize", "usercustomize")
 
 Parts = tuple[str, ...]
@@ -30,150 +23,218 @@ Parts = tuple[str, ...]
 class Placer:
     """Places the paths of one diff. A path that wheels do not ship is placed at None."""
 
-    def __init__(
-        self, tree: Tree, sides: list[tuple[str | None, str | None]], *, from_site: bool = False
-    ) -> None:
-        """`sides` has each section's old and new path. `from_site` hints at where they start."""
+    def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self._added = {_inside(new) for old, new in sides if new and new != old}
-        self._folders: dict[Parts, set[Parts]] = {}
         self._placed: dict[str, str] = {}
+        self._homes: dict[Parts, set[Parts]] = {}
+        """The installed folders that each of the diff's folders was seen to stand for."""
+        self._added: set[str] = set()
+        self._absent_folders: set[str] = set()
+        self._above_package: set[Parts] = set()
+        """The diff's folders that hold the package's own, and those that hold its `src/`."""
+
+    def score(self, path: str) -> int:
+        """How surely `path` starts above the package, as in a repository or a site folder."""
+        parts = _parts(path)
+        if _SITE.match(path) or any(map(self.tree.owns, _endings(parts))):
+            return 2
+        return self._above(parts) is not None
+
+    def survey(self, sides: Iterable[tuple[str | None, str | None]], *, from_site: bool) -> None:
+        """Learns the diff's layout from its sections' paths. `from_site` hints at their start."""
+        old_paths = []
+        for old, new in sides:
+            if old and old not in self._added:
+                old_paths.append(old)
+            if new and new != old:
+                self._added.add(new)
         # A diff that names the package's own folder starts above it, where a repository's
         # `tests/` and `setup.py` lie. Files of those names inside the package are then not meant.
-        old_paths = [_inside(old) for old, _ in sides if old]
-        self._from_above = any(self._rooted(tuple(path.split("/"))) for path in old_paths)
-        self._unplaced: set[str] = set()
-        for path in old_paths:
-            found = self._best(path, files=True)
+        for path in (*old_paths, *self._added):
+            if (above := self._above(_parts(path))) is not None:
+                self._above_package.add(above)
+                if SOURCE_ROOTS.intersection(above[-1:]):
+                    self._above_package.add(above[:-1])
+        # A path that can mean only one file goes first, and may settle the others.
+        for path in sorted(old_paths, key=lambda path: len(self._candidates(path))):
+            found = self._existing(path)
             if len(found) == 1:
                 self._learn(path, found[0])
-            elif not found and path not in self._added:
-                self._unplaced.update(parents(path))
+            elif not found:
+                self._absent_folders.update(parents(tidy(path)))
         if from_site:
-            self._folders.setdefault((), {()})
+            self._homes.setdefault((), {()})
+
+    def exists(self, path: str) -> bool:
+        return path in self._placed or bool(self._existing(path))
 
     def place(self, path: str, *, is_new: bool) -> str | None:
-        if not is_contained(_inside(path).removeprefix("/")):
+        parts = _parts(path)
+        if not is_contained("/".join(parts).removeprefix("/")):
             raise Conflict(f"{path} is not a path inside the distribution")
-        path = _inside(path)
         if path in self._placed:
             return self._placed[path]
-        found = [] if is_new else self._best(path, files=True)
-        found = found or self._beside_neighbours(path, is_new)
+        if parts[0] == self.tree.disk.dist_info:
+            return "/".join(parts)
+        found = [] if is_new and not self.tree.owns("/".join(parts)) else self._existing(path)
+        found = found or self._beside_neighbours(parts, is_new, from_site=bool(_SITE.match(path)))
         if len(found) > 1:
             raise Conflict(
-                f"{path} is ambiguous: it could be {' or '.join(found[:8])}\n"
+                f"{path} is ambiguous: it could be {' or '.join(found[:CANDIDATES_TO_NAME])}\n"
                 "Say which with the step's `paths` or `file`."
             )
         if found:
             self._placed[path] = found[0]
             return found[0]
-        if not path.startswith("/") and _is_unshipped(tuple(path.split("/"))):
+        tops = (depth for depth in range(len(parts)) if parts[:depth] in self._above_package)
+        if any(is_unshipped(parts[depth:]) for depth in (0, *tops)):
             return None
         raise Conflict(
             f"{path} has no place in {self.tree.disk.name}\n"
             "Map it with the step's `paths` or `strip`, or leave it out with `exclude`."
         )
 
-    def exists(self, path: str) -> bool:
-        path = _inside(path)
-        return path in self._placed or bool(self._best(path, files=True))
+    def _above(self, parts: Parts) -> Parts | None:
+        """What a path has before the package's own folder or module, if it names that."""
+        for start, ending in enumerate(_endings(parts)):
+            if self.tree.owns(ending) or ("/" in ending and parts[start] in self._tops):
+                return parts[:start]
+        return None
 
     def _learn(self, path: str, installed: str) -> None:
         self._placed[path] = installed
-        ours, theirs = tuple(path.split("/")), tuple(installed.split("/"))
+        ours, theirs = _parts(path), tuple(installed.split("/"))
         while ours and theirs and ours[-1] == theirs[-1]:
             ours, theirs = ours[:-1], theirs[:-1]
-            self._folders.setdefault(ours, set()).add(theirs)
+            self._homes.setdefault(ours, set()).add(theirs)
 
-    def _rooted(self, parts: Parts) -> bool:
-        return any(
-            self.tree.owns("/".join(parts[n:])) and not _passes_unshipped(parts[:n])
-            for n in range(len(parts))
-        )
+    def _candidates(self, path: str) -> Mapping[Parts, int]:
+        parts = _parts(path)
+        if self.tree.owns("/".join(parts)):
+            return {parts: 1}
+        return {} if _SITE.match(path) else self._ranked(parts, is_file=True)
 
-    def _best(self, path: str, *, files: bool) -> list[str]:
-        """The owned files, or folders, that `path` most likely means."""
-        if files and self.tree.owns(path):
-            return [path]
-        parts = tuple(path.split("/"))
-        ranked: dict[tuple[int, int], list[str]] = {}
-        for candidate in (self._files if files else self._owned_folders).get(parts[-1], ()):
-            if rank := self._rank(parts, candidate, files):
-                ranked.setdefault(rank, []).append("/".join(candidate))
-        return sorted(ranked[max(ranked)]) if ranked else []
+    def _existing(self, path: str) -> list[str]:
+        """The owned files that `path` most likely means."""
+        parts, ranked = _parts(path), self._candidates(path)
+        for depth in range(len(parts) - 1, -1, -1):
+            beside = {home + parts[depth:] for home in self._homes.get(parts[:depth], ())}
+            if agreed := beside & ranked.keys():
+                return _joined(_likeliest({each: ranked[each] for each in agreed}))
+        return _joined(_likeliest(ranked))
 
-    def _rank(self, ours: Parts, theirs: Parts, is_file: bool) -> tuple[int, int] | None:
-        """The longer the shared ending the better; then the less that has to be assumed."""
-        shared = len(os.path.commonprefix([ours[::-1], theirs[::-1]]))
-        dropped, assumed = ours[:-shared], theirs[:-shared]
-        if _passes_unshipped(dropped):
-            return None
+    def _ranked(self, ours: Parts, *, is_file: bool) -> dict[Parts, int]:
+        """The owned files, or folders, that share the longest ending with `ours` and may be it."""
+        index = self._file_endings if is_file else self._folder_endings
+        for start, ending in enumerate(_endings(ours)):
+            ranks = {each: self._rank(ours, start, each, is_file) for each in index.get(ending, ())}
+            if ranked := {theirs: rank for theirs, rank in ranks.items() if rank}:
+                return ranked
+        return {}
+
+    def _rank(self, ours: Parts, start: int, theirs: Parts, is_file: bool) -> int:
+        """The less that has to be assumed the higher, and 0 for what cannot be meant."""
+        dropped, assumed = ours[:start], theirs[: start - len(ours)]
+        # `include/demo/` is not the package `demo/`, if the wheel has an `include/demo/`.
+        if dropped and "/".join(ours[start - 1 : start + 1]) in self._folder_endings:
+            return 0
+        # Nor is `demo/sub/demo/`, though a checkout's `demo/src/demo/` is.
+        inside = list(dropwhile(lambda name: name not in self._tops, dropped))[1:]
+        if ours[0] and not SOURCE_ROOTS.issuperset(inside):
+            return 0
         if not assumed and theirs[0] in self._tops:
-            return shared, 3
+            return 4
         # A path through the package's own folder says where it lies; nothing may be assumed.
         if self._tops.intersection((ours[0], *dropped)):
-            return None
+            return 0
         if not assumed:
-            return shared, 3
-        unshipped = _is_unshipped(ours) if is_file else _passes_unshipped(ours)
-        if self._from_above and (unshipped or (is_file and len(ours) == 1)):
-            return None
+            return 4
+        unshipped = is_unshipped(ours) if is_file else passes_unshipped(ours)
+        if self._above_package and (unshipped or (is_file and len(ours) == 1)):
+            return 0
         if unshipped and len(assumed) > 1:
-            return None
+            return 0
         if not dropped:
-            return shared, 2 if len(assumed) == 1 else 1
-        if shared > 1 or (set(dropped) <= _SOURCE_ROOTS and len(assumed) == 1):
-            return shared, 0
-        return None
+            return 3 if len(assumed) == 1 else 2
+        if any(self.tree.disk.other_owner(name) for name in dropped if name):
+            return 0
+        return len(ours) - start > 1 or (set(dropped) <= SOURCE_ROOTS and len(assumed) == 1)
 
-    def _beside_neighbours(self, path: str, is_new: bool) -> list[str]:
+    def _beside_neighbours(self, parts: Parts, is_new: bool, *, from_site: bool) -> list[str]:
         """Where a file goes that is not there yet: under the nearest folder that has a place."""
-        parts = tuple(path.split("/"))
         for depth in range(len(parts) - 1, -1, -1):
             folder, rest = parts[:depth], parts[depth:]
-            homes = ["/".join(home) for home in self._folders.get(folder, ())]
-            if not homes and folder:
-                homes = self._best("/".join(folder), files=False)
             is_module = self._is_module(folder, rest)
-            if not homes and not self._folders and is_module and set(folder) <= _SOURCE_ROOTS:
+            homes = self._homes_of(folder, from_site)
+            if not homes and not self._homes and is_module and set(folder) <= SOURCE_ROOTS:
                 # With no neighbour to follow, a new module goes into the package.
-                homes = sorted(self._tops)
-            if "" in homes and not is_module:
+                homes = {(top,) for top in self._tops}
+            if not homes:
+                continue
+            if not is_module and self._is_project_top(folder, homes):
                 return []
-            if homes and self._is_left_out(folder, rest, is_new):
+            if self._is_left_out(folder, rest, is_new):
                 return []
-            for home in homes if len(rest) > 1 else ():
-                # A namespace package's folder holds other distributions' packages too.
-                if owner := self.tree.disk.other_owner(f"{home}/{rest[0]}".lstrip("/")):
-                    raise Conflict(f"{path} would lie in a folder of {owner}")
-            if homes:
-                return sorted("/".join((home, *rest)).lstrip("/") for home in homes)
+            for home in homes:
+                self._refuse_if_taken("/".join((*home, rest[0])))
+            return _joined(home + rest for home in homes)
         return []
+
+    def _homes_of(self, folder: Parts, from_site: bool) -> set[Parts]:
+        if from_site:
+            return {folder} if not folder or "/".join(folder) in self._folders else set()
+        return self._homes.get(folder) or _likeliest(self._ranked(folder, is_file=False))
+
+    def _is_project_top(self, folder: Parts, homes: set[Parts]) -> bool:
+        """Whether the diff's `folder` is one that a wheel takes only some folders from."""
+        return () in homes or (
+            not folder
+            and all(len(h) > 1 and not self.tree.owns("/".join((*h, "__init__.py"))) for h in homes)
+        )
 
     def _is_left_out(self, folder: Parts, rest: Parts, is_new: bool) -> bool:
         """Whether a path inside the package is in a part of it that the wheel leaves out."""
-        if not _passes_unshipped(rest[:-1]):
+        if not passes_unshipped(rest[:-1]):
             return False
-        # A folder such as `testing/` may also be one that this diff adds to the package.
-        is_test_suite = bool({"test", "tests"}.intersection(rest[:-1]))
-        return is_test_suite or not is_new or "/".join((*folder, rest[0])) in self._unplaced
+        if not is_new or "/".join((*folder, rest[0])) in self._absent_folders:
+            return True
+        # A folder such as `testing/` may be one that this diff adds to the package. `tests/` is,
+        # only if its `__init__.py` is new.
+        return any(
+            name in ("test", "tests")
+            and not (folder and (*folder, *rest[:depth], "__init__.py") in self._added_parts)
+            for depth, name in enumerate(rest[:-1], 1)
+        )
 
     def _is_module(self, folder: Parts, rest: Parts) -> bool:
-        if _is_unshipped(rest) or rest[0].startswith(_RUNS_AT_START):
+        if is_unshipped(rest) or rest[0].startswith(_RUNS_AT_START):
             return False
         if len(rest) == 1:
             return rest[0].endswith((".py", ".pyi"))
-        return "/".join((*folder, rest[0], "__init__.py")) in self._added
+        return (*folder, rest[0], "__init__.py") in self._added_parts
+
+    def _refuse_if_taken(self, path: str) -> None:
+        """A site folder, or a namespace package's, holds other distributions' modules too."""
+        for name in (path, f"{path}.py"):
+            if owner := self.tree.disk.other_owner(name):
+                raise Conflict(f"{name} belongs to {owner}, not to {self.tree.disk.name}")
 
     @cached_property
-    def _files(self) -> Mapping[str, list[Parts]]:
-        return _by_name(self._owned)
+    def _added_parts(self) -> set[Parts]:
+        return set(map(_parts, self._added))
 
     @cached_property
-    def _owned_folders(self) -> Mapping[str, list[Parts]]:
+    def _file_endings(self) -> Mapping[str, list[Parts]]:
+        return _by_ending(self._owned)
+
+    @cached_property
+    def _folder_endings(self) -> Mapping[str, list[Parts]]:
+        return _by_ending(self._folders)
+
+    @cached_property
+    def _folders(self) -> set[str]:
         nearest = {os.path.dirname(path) for path in self._owned} - {""}
-        return _by_name(nearest.union(*map(parents, nearest)))
+        return nearest.union(*map(parents, nearest))
 
     @cached_property
     def _owned(self) -> list[str]:
@@ -185,24 +246,32 @@ class Placer:
         return {path.partition("/")[0] for path in self._owned if "/" in path}
 
 
-def _by_name(paths: Iterable[str]) -> dict[str, list[Parts]]:
+def _parts(path: str) -> Parts:
+    site = _SITE.match(path)
+    return tuple(tidy(path[site.end() :] if site else path).split("/"))
+
+
+def _endings(parts: Parts) -> Iterator[str]:
+    """Longest first, up to the first folder that wheels do not ship."""
+    for start in range(len(parts)):
+        if passes_unshipped(parts[:start]):
+            return
+        yield "/".join(parts[start:])
+
+
+def _by_ending(paths: Iterable[str]) -> dict[str, list[Parts]]:
     index: dict[str, list[Parts]] = {}
     for path in paths:
         parts = tuple(path.split("/"))
-        index.setdefault(parts[-1], []).append(parts)
+        for start in range(len(parts)):
+            index.setdefault("/".join(parts[start:]), []).append(parts)
     return index
 
 
-def _inside(path: str) -> str:
-    return re.sub(r"(?s)^(.*/)?(site|dist)-packages/", "", tidy(path))
+def _likeliest(ranked: Mapping[Parts, int]) -> set[Parts]:
+    best = max(ranked.values(), default=0)
+    return {parts for parts, rank in ranked.items() if rank == best}
 
 
-def _passes_unshipped(folders: Parts) -> bool:
-    # An absolute path may pass through anyone's `/home/ci` or `.venv`.
-    return folders[:1] != ("",) and any(map(_UNSHIPPED_FOLDER.fullmatch, folders))
-
-
-def _is_unshipped(parts: Parts) -> bool:
-    if len(parts) == 1 or (len(parts) == 2 and parts[0] in _SOURCE_ROOTS):
-        return not parts[-1].endswith(_IMPORTABLE) or bool(_PROJECT_SCRIPTS.fullmatch(parts[-1]))
-    return _passes_unshipped(parts[:-1])
+def _joined(paths: Iterable[Parts]) -> list[str]:
+    return sorted(map("/".join, paths))

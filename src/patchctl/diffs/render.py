@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import re
 from collections.abc import Iterator
@@ -11,11 +10,11 @@ from patchctl import limits
 from patchctl.diffs.binary import write_block
 from patchctl.diffs.content import blob_id
 from patchctl.diffs.hunks import split_lines
-from patchctl.diffs.section import LINK_MODE
+from patchctl.diffs.matching import Matcher
+from patchctl.diffs.section import LINK_MODE, USUAL_CONTEXT
 from patchctl.files.node import Node
 from patchctl.files.tree import Edits
 
-CONTEXT = 3
 LARGEST_SHOWN = 16 * limits.MIB
 ABSENT_BLOB = "0" * 40
 
@@ -26,9 +25,13 @@ def render(edits: Edits) -> bytes:
         old, new = (None if node is None or node.is_folder else node for node in sides)
         if old and new and old.is_file != new.is_file:
             pieces += [*_section(path, old, None), *_section(path, None, new)]
-        elif old or new:
+        elif _as_git_sees(old) != _as_git_sees(new):
             pieces += _section(path, old, new)
     return b"".join(pieces)
+
+
+def _as_git_sees(node: Node | None) -> tuple[int, str] | None:
+    return (_mode(node), node.signature) if node else None
 
 
 def _section(path: str, old: Node | None, new: Node | None) -> Iterator[bytes]:
@@ -59,14 +62,9 @@ def _section(path: str, old: Node | None, new: Node | None) -> Iterator[bytes]:
 
 
 def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
-    # difflib is slow on long files, so it sees only the stretch that differs.
-    head = len(os.path.commonprefix([old, new]))
-    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
-    skip, drop = max(head - CONTEXT, 0), max(tail - CONTEXT, 0)
-    old, new = old[skip : len(old) - drop], new[skip : len(new) - drop]
-    for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT):
+    for group in Matcher(old, new).get_grouped_opcodes(USUAL_CONTEXT):
         spans = [(group[0][1], group[-1][2]), (group[0][3], group[-1][4])]
-        counts = [(skip + start + (end > start), end - start) for start, end in spans]
+        counts = [(start + (end > start), end - start) for start, end in spans]
         yield b"@@ -%d,%d +%d,%d @@\n" % (*counts[0], *counts[1])
         for tag, old_start, old_end, new_start, new_end in group:
             yield from _marked(b" " if tag == "equal" else b"-", old[old_start:old_end])

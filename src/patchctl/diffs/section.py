@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 LINK_MODE = 0o120000
-SWAPPED_MARKS = {"+": "-", "-": "+", " ": " "}
+SUBMODULE_MODE = 0o160000
+USUAL_CONTEXT = 3
+_SWAPPED_MARKS = str.maketrans("+-", "-+")
 
 
 class Hunk(NamedTuple):
@@ -14,16 +16,26 @@ class Hunk(NamedTuple):
     old_index: int
     new_index: int
     """How many lines of the file come before it, on each side."""
-    lines: list[tuple[str, bytes]]
+    marks: str
+    texts: list[bytes]
     """Each line's mark, and its text with its line end."""
+    is_trimmed: bool = False
+    """Whether its end was lost: trailing context, or the newline of a last added line."""
 
     @property
     def old(self) -> list[bytes]:
-        return [text for mark, text in self.lines if mark != "+"]
+        return self.marked(" -")
+
+    @property
+    def new(self) -> list[bytes]:
+        return self.marked(" +")
+
+    def marked(self, wanted: str) -> list[bytes]:
+        return [text for mark, text in zip(self.marks, self.texts, strict=True) if mark in wanted]
 
     def reversed(self) -> Hunk:
-        lines = [(SWAPPED_MARKS[mark], text) for mark, text in self.lines]
-        return Hunk(self.line, self.new_index, self.old_index, lines)
+        marks = self.marks.translate(_SWAPPED_MARKS)
+        return self._replace(old_index=self.new_index, new_index=self.old_index, marks=marks)
 
 
 class BinaryBlock(NamedTuple):
@@ -54,9 +66,23 @@ class Section:
         """git's abbreviated hashes of the two sides."""
         self.hunks: list[Hunk] = []
         self.binary: list[BinaryBlock] = []
+        self.lacks = ""
+        """What the diff should hold of this change, and does not."""
         self.own_line_ends = True
         """False if the diff was saved with CRLF, which hides how its lines ended."""
 
     @property
     def is_link(self) -> bool:
         return LINK_MODE in (self.old_mode, self.new_mode)
+
+    @property
+    def in_place(self) -> bool:
+        """Whether one file is changed. Its names may differ, as `m.py.orig` and `m.py` do."""
+        return bool(self.old_path and self.new_path) and not self.moves and not self.copies
+
+    @property
+    def makes_executable(self) -> bool | None:
+        """None if it leaves the mode alone."""
+        if self.new_mode in (None, self.old_mode):
+            return None
+        return bool((self.new_mode or 0) & 0o100)

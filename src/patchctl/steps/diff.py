@@ -1,13 +1,15 @@
 from __future__ import annotations
 
-import re
+from collections.abc import Iterable
 
 from patchctl import fields, limits
+from patchctl.diffs import prefixes
 from patchctl.diffs.apply import Placed, apply_sections
-from patchctl.diffs.headers import SUBMODULE_MODE
 from patchctl.diffs.parse import parse_diff
 from patchctl.diffs.placement import Placer
+from patchctl.diffs.prefixes import Sides
 from patchctl.diffs.section import Section
+from patchctl.diffs.unshipped import passes_unshipped
 from patchctl.errors import Conflict, Invalid
 from patchctl.fields import Key, Table
 from patchctl.files.paths import glob_regex, is_contained, is_within, parents, tidy
@@ -18,7 +20,7 @@ from patchctl.steps.base import Context, Result, Step
 
 _PREFIX = fields.STRING.then(lambda value: tidy(value) and fields.PATH.parse(value))
 _SOURCE = fields.NAME.then(lambda value: parse_url(value) if is_url(value) else value)
-LEFT_OUT_TO_NAME = 12
+ERRORS_TO_SHOW = 12
 
 
 class Diff(Step):
@@ -60,12 +62,21 @@ class Diff(Step):
         try:
             sections = parse_diff(data)
             for section in sections:
-                for path in filter(None, (section.old_path, section.new_path)):
-                    if ".." in path.split("/") and not self.file and self.strip is None:
-                        raise Invalid(f"{path} leads out of the distribution", line=section.line)
+                self._refuse_if_unusable(section)
         except Invalid as fault:
             raise Invalid(str(fault), file=self.origin, line=fault.line) from None
         return sections
+
+    def _refuse_if_unusable(self, section: Section) -> None:
+        paths = [path for path in (section.old_path, section.new_path) if path]
+        outside = [path for path in paths if ".." in path.split("/")]
+        # One name is enough where both mean the same file.
+        if len(outside) > section.in_place and not self.file and self.strip is None:
+            raise Invalid(f"{outside[0]} leads out of the distribution", line=section.line)
+        # A pull request's diff lacks its pictures, which matters only if the wheel has them.
+        may_be_left_out = passes_unshipped(paths[-1].split("/")[:-1]) if paths else False
+        if section.lacks and not may_be_left_out and not self._is_excluded(section, paths):
+            raise Invalid(section.lacks, line=section.line)
 
     def apply(self, tree: Tree, context: Context) -> Result:
         if self.download and not self.sections:
@@ -75,75 +86,70 @@ class Diff(Step):
                 except Invalid as fault:
                     raise Conflict(f"{self.origin}:{fault.line}: {fault}") from None
         placed, left_out = self._placed(tree)
-        names = ", ".join(left_out[:LEFT_OUT_TO_NAME])
-        if len(left_out) > LEFT_OUT_TO_NAME:
-            names += f" and {len(left_out) - LEFT_OUT_TO_NAME} more"
+        names = ", ".join(left_out)
         if not placed:
             raise Conflict(
                 f"{self.origin}: nothing is left to apply; excluded or not shipped: {names}"
             )
         if left_out:
             context.note(f"left out of {self.origin}, as excluded or not shipped: {names}")
-        return "made" if apply_sections(tree, placed, self.origin) else "found"
+        return apply_sections(tree, placed, self.origin)
 
     def _placed(self, tree: Tree) -> tuple[list[Placed], list[str]]:
-        sides = {
-            section: self._sides(section)
-            for section in self.sections
-            if not self._is_excluded(section)
-        }
+        """The sections to apply, and the paths of those that are left out."""
+        placer = Placer(tree)
+        if self.strip is None:
+            all_sides = prefixes.guessed(self.sections, placer.score)
+        else:
+            all_sides = {each: prefixes.stripped(each, self.strip) for each in self.sections}
+        sides = {s: pair for s, pair in all_sides.items() if not self._is_excluded(s, pair)}
         if self.file and len({new or old for old, new in sides.values()}) > 1:
             raise Conflict(f"{self.origin} changes several files, so `file` cannot stand for them")
         unmapped = [pair for pair in sides.values() if not self._as_told(pair[1] or pair[0], tree)]
-        placer = Placer(tree, unmapped, from_site=self.strip is not None)
+        placer.survey(unmapped, from_site=self.strip is not None)
         placed = {}
         errors = []
-        for section, (old, new) in sides.items():
+        for section, pair in sides.items():
             try:
-                if found := self._place(section, old, new, placer):
+                if found := self._place(section, pair, placer):
                     placed[section] = found
             except Conflict as conflict:
                 errors.append(f"{self.origin}:{section.line}: {conflict}")
         if errors:
-            raise Conflict("\n".join(errors[:LEFT_OUT_TO_NAME]))
-        left_out = [s.new_path or s.old_path or "" for s in self.sections if s not in placed]
+            more = [f"and {len(errors) - ERRORS_TO_SHOW} more"] * (len(errors) > ERRORS_TO_SHOW)
+            raise Conflict("\n".join(errors[:ERRORS_TO_SHOW] + more))
+        left_out = [new or old or "" for s, (old, new) in all_sides.items() if s not in placed]
         return list(placed.values()), list(dict.fromkeys(left_out))
 
-    def _sides(self, section: Section) -> tuple[str | None, str | None]:
-        old, new = section.old_path, section.new_path
-        if self.strip is not None:
-            old_name, new_name = ("/".join(re.split("/+", n)[self.strip :]) for n in section.names)
-            old, new = old and (old_name or "."), new and (new_name or ".")
-        return old, new
-
-    def _is_excluded(self, section: Section) -> bool:
-        paths = [section.new_path or section.old_path, section.names[1], *self._sides(section)]
-        names = (name for path in filter(None, paths) for name in (tidy(path), *parents(path)))
+    def _is_excluded(self, section: Section, paths: Iterable[str | None]) -> bool:
+        spellings = filter(None, (section.new_path or section.old_path, section.names[1], *paths))
+        names = (name for path in spellings for name in (tidy(path), *parents(path)))
         return bool(self.exclude) and any(
             pattern.fullmatch(name) for name in names for pattern in self.exclude
         )
 
-    def _place(
-        self, section: Section, old: str | None, new: str | None, placer: Placer
-    ) -> Placed | None:
+    def _place(self, section: Section, sides: Sides, placer: Placer) -> Placed | None:
         def place(path: str | None, *, is_new: bool) -> str | None:
             return path and (self._as_told(path, placer.tree) or placer.place(path, is_new=is_new))
 
-        if old and new and not section.moves and not section.copies:
-            # The names may differ, as `m.py.orig` and `m.py` do, but they mean one file.
+        old, new = sides
+        if "" in sides:
+            raise Conflict(f"`strip` leaves nothing of {section.names[1]}")
+        if old and new and section.in_place:
             name = old if old != new and placer.exists(old) and not placer.exists(new) else new
-            first = section.hunks[0] if section.may_create else None
-            creates = bool(first and not first.old and not first.old_index)
-            target = place(name, is_new=creates and not placer.exists(name))
-            source = None if target and creates and not placer.tree.get(target) else target
+            target = place(name, is_new=section.may_create and not placer.exists(name))
+            creates = section.may_create and target and not placer.tree.get(target)
+            source = None if creates else target
         else:
             source, target = place(old, is_new=False), place(new, is_new=True)
+            if section.copies and not target:
+                return None
             if old and new and bool(source) != bool(target):
                 raise Conflict(f"{new} is made from {old}, and the wheel ships only one of them")
         if not source and not target:
             return None
-        if SUBMODULE_MODE in (section.old_mode, section.new_mode):
-            raise Conflict(f"{new or old} is a submodule, whose changes the diff lacks")
+        if section.lacks:
+            raise Conflict(section.lacks)
         return Placed(section, source, target)
 
     def _as_told(self, path: str | None, tree: Tree) -> str | None:
@@ -151,10 +157,10 @@ class Diff(Step):
         if self.file:
             return tree.expand(self.file)
         path = tidy(path or "")
-        prefixes = [prefix for prefix in self.prefixes if not prefix or is_within(path, prefix)]
-        if not prefixes:
+        known = [prefix for prefix in self.prefixes if not prefix or is_within(path, prefix)]
+        if not known:
             return None
-        prefix = max(prefixes, key=len)
+        prefix = max(known, key=len)
         mapped = tree.expand(tidy(f"./{self.prefixes[prefix]}/{path[len(prefix) :]}"))
         if not is_contained(mapped):
             raise Conflict(f"{self.origin}: {path} is not a path inside the distribution")
