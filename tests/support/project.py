@@ -21,7 +21,7 @@ PATCHCTL = [sys.executable, "-m", "patchctl"]
 
 
 @cache
-def _pythons():
+def pythons():
     """Every interpreter on PATH, in pyenv, or in $PATCHCTL_TEST_PYTHONS, by (major, minor)."""
     candidates = os.environ.get("PATCHCTL_TEST_PYTHONS", "").split(os.pathsep)
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
@@ -38,10 +38,9 @@ def _pythons():
 
 def find_python(version=None):
     """That (major, minor), or the newest. Skips the test if this machine lacks it."""
-    pythons = _pythons()
-    if version and version not in pythons:
+    if version and version not in pythons():
         pytest.skip(f"no Python {version[0]}.{version[1]} here")
-    return pythons[version or max(pythons)]
+    return pythons()[version or max(pythons())]
 
 
 def snapshot(folder, *, bytecode=False):

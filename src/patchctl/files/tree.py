@@ -88,7 +88,7 @@ class Tree:
     def file(self, path: str) -> Node:
         node = self.resolve(path)
         if node is None:
-            self._require_real_folders(path)
+            self.require_real_folders(path)
             raise Conflict(f"{path} is missing, or is not a file")
         return node
 
@@ -119,7 +119,7 @@ class Tree:
         """The distribution's files that match. A plain name may also be an unlisted file."""
         pattern = self.expand(pattern)
         if not is_glob(pattern) or self.owns(pattern):
-            self._require_real_folders(pattern)
+            self.require_real_folders(pattern)
             node = self.get(pattern)
             return [pattern] if node and not node.is_folder else []
         matches = glob_regex(pattern).fullmatch
@@ -229,7 +229,7 @@ class Tree:
                 return node.mode
         return os.stat(self.disk.locate("/" if path.startswith("/") else "")).st_mode
 
-    def _require_real_folders(self, path: str) -> None:
+    def require_real_folders(self, path: str) -> None:
         for folder in parents(path):
             node = self.get(folder)
             if node and node.link_target is not None:

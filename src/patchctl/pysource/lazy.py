@@ -34,12 +34,13 @@ if _typing.TYPE_CHECKING:
 else:
     {self} = __import__("sys").modules[__name__]
 
-    def {hook}(earlier):
-        def __getattr__(name):
-            import importlib
+    def {hook}(earlier, earlier_dir):
+        lazy = {table}
 
-            lazy = {table}
+        def __getattr__(name):
             if name in lazy:
+                import importlib
+
                 module, attribute, top = lazy[name]
                 value = importlib.import_module(module)
                 if top:
@@ -60,13 +61,16 @@ else:
                 return [*found, *(each for each in lazy if not each.startswith("_"))]
             return found
 
-        return __getattr__
+        def __dir__():
+            return sorted({{*(earlier_dir or globals)(), *lazy}})
 
-    __getattr__ = {hook}(globals().get("__getattr__"))
+        return __getattr__, __dir__
+
+    __getattr__, __dir__ = {hook}(globals().get("__getattr__"), globals().get("__dir__"))
 """
 _REHOOK = """
 if not _typing.TYPE_CHECKING:
-    __getattr__ = {hook}(__getattr__)
+    __getattr__, __dir__ = {hook}(__getattr__, __dir__)
 """
 
 

@@ -6,7 +6,7 @@ import ast
 import re
 import textwrap
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from patchctl.errors import Invalid
 from patchctl.files.document import Document
@@ -15,10 +15,23 @@ from patchctl.pysource.shape import Parameter, fields, shapes
 
 # A letter, so that a pattern is valid Python with every offset unchanged.
 HOLE = "\u01c2"
-HOLES = re.compile(f"(?s){STRING_OR_COMMENT}|({HOLE}+\\w*)")
+_HOLES = re.compile(f"(?s){STRING_OR_COMMENT}|({HOLE}+\\w*)")
 
 Captures = dict[str, Any]
 """A node, a list of nodes or an identifier, for each hole."""
+
+
+class Gap(NamedTuple):
+    """A pattern's text between two holes. At its start or end, that side's hole is ""."""
+
+    before: str
+    text: str
+    after: str
+    end: int
+
+    @property
+    def meaning(self) -> tuple[str, str, str]:
+        return self.before, self.text, self.after
 
 
 class Pattern(Source):
@@ -29,16 +42,48 @@ class Pattern(Source):
         )
         super().__init__(Document("pattern", text.encode()))
         try:
-            self.statements = parse_here(self.text).body
+            self.statements = _parse(self.text).body
         except SyntaxError as error:
             raise Invalid(f"is not valid Python: {error.msg}") from error
-        self.holes = {found[1] for found in HOLES.finditer(self.text) if found[1]}
+        self.gaps: list[Gap] = []
+        before, start = "", 0
+        for hole in (found for found in _HOLES.finditer(self.text) if found[1]):
+            self.gaps.append(Gap(before, self.text[start : hole.start()], hole[1], hole.start()))
+            before, start = hole[1], hole.end()
+        self.gaps.append(Gap(before, self.text[start:], "", len(self.text)))
+        self.holes = {gap.after for gap in self.gaps[:-1]}
         for name in self.holes:
             if not re.fullmatch(f"({HOLE}|{HOLE * 3})[^\\W{HOLE}]+", name):
                 raise Invalid(f"{as_written(name)} is neither $NAME nor $$$NAME")
         only = self.statements[0] if len(self.statements) == 1 else None
         is_expression = isinstance(only, ast.Expr) and not is_run(only)
         self.expression: ast.expr | None = getattr(only, "value", None) if is_expression else None
+
+
+def _parse(text: str) -> ast.Module:
+    try:
+        return parse_here(text)
+    except SyntaxError:
+        # After a keyword argument or a default, a run can only be written as a starred name.
+        starred = re.sub(f"(?s){STRING_OR_COMMENT}|(,\\s*){HOLE}(?={HOLE * 2})", _star, text)
+        tree: ast.Module = _Unstar().visit(parse_here(starred))
+        return tree
+
+
+def _star(found: re.Match[str]) -> str:
+    return found[1] + "*" if found[1] else found[0]
+
+
+class _Unstar(ast.NodeTransformer):
+    def visit_Starred(self, node: ast.Starred) -> ast.AST:
+        name = hole_name(node.value) or ""
+        if name.startswith(HOLE * 2):
+            return ast.copy_location(ast.Name(HOLE + name, ast.Load()), node)
+        return self.generic_visit(node)
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        node.arg = re.sub(f"^{HOLE}{{2,}}", HOLE * 3, node.arg)
+        return node
 
 
 def as_written(name: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from patchctl.errors import Conflict
 from patchctl.files.document import Splice, spliced
 from patchctl.pysource.module import Module, Parser, reindented
-from patchctl.pysource.pattern import HOLES, Pattern, hole_name
+from patchctl.pysource.pattern import Gap, Pattern, hole_name
 from patchctl.pysource.precedence import needs_parentheses
 from patchctl.pysource.search import Hit
 from patchctl.pysource.shape import Parameter, shapes
@@ -21,10 +21,13 @@ _PASS: list[Hashable] = [("Pass",)]
 _FILLER = r"(?:\s|#[^\n]*)*"
 
 
-def rewritten(module: Module, hits: list[Hit], template: Pattern, parse: Parser) -> bytes:
-    # Parentheses go in where precedence asks for them; failing that, around everything.
-    for wrap_all in (False, True):
-        rewriter = _Rewriter(module, hits, template, parse, wrap_all)
+def rewritten(
+    module: Module, hits: list[Hit], patterns: tuple[Pattern, Pattern], parse: Parser
+) -> bytes:
+    """`patterns` is the one that found the hits, and the template to write over them."""
+    # From the gentlest way of writing it to the surest.
+    for style in ("keep layout", "plain", "parenthesise"):
+        rewriter = _Rewriter(module, hits, patterns, parse, style)
         splices = rewriter.splices(0, len(module.text))
         if rewriter.is_faithful(splices):
             return module.document.edited(splices)
@@ -34,12 +37,20 @@ def rewritten(module: Module, hits: list[Hit], template: Pattern, parse: Parser)
 
 class _Rewriter:
     def __init__(
-        self, module: Module, hits: list[Hit], template: Pattern, parse: Parser, wrap_all: bool
+        self,
+        module: Module,
+        hits: list[Hit],
+        patterns: tuple[Pattern, Pattern],
+        parse: Parser,
+        style: str,
     ) -> None:
         self.module = module
+        match, template = patterns
         self.template = template
         self.parse = parse
-        self.wrap_all = wrap_all
+        self.wrap_all = style == "parenthesise"
+        self.keeps_layout = style == "keep layout"
+        self.common_gaps = {gap.meaning for gap in match.gaps if self.keeps_layout}
         placed = [(*self.span(hit.nodes), hit) for hit in hits]
         self.placed = sorted(placed, key=lambda each: (each[0], -each[1]))
         self.starts = [start for start, _, _ in self.placed]
@@ -97,46 +108,64 @@ class _Rewriter:
         return not alone or (empties_block and not isinstance(hit.parent, ast.Module))
 
     def filled(self, hit: Hit, indentation: str) -> str:
-        template = self.template
-        pieces = []
-        done = 0
-        for hole in HOLES.finditer(template.text):
-            if not hole[1]:
-                continue
-            before = template.text[done : hole.start()]
-            captured = hit.captures[hole[1]]
-            done = hole.end()
-            depth = indentation + template.indentation(hole.start())
-            text = self.captured_text(hit, captured, depth)
-            if isinstance(captured, ast.expr) and hole.start() in self.slots:
-                parent, slot = self.slots[hole.start()]
-                if slot is not template.expression or hit.block:
-                    is_argument = isinstance(parent, ast.Call) and slot is not parent.func
-                    if is_argument or not self.is_enclosed(template.text, *hole.span()):
-                        text = self.wrapped(captured, text, parent, slot)
-            elif captured == []:
+        pieces: list[str] = []
+        for gap in self.template.gaps:
+            kept = self.kept_gap(hit, gap)
+            text = kept or reindented(gap.text + "x", "", indentation)[:-1]
+            if hit.captures.get(gap.before) == []:
                 # An empty run takes its comma, or its line, with it.
-                if comma := re.match(r"\s*,[ \t]*|\n[ \t]*", template.text[done:]):
-                    done += comma.end()
-                else:
-                    before = re.sub(r",\s*$|\n[ \t]*$", "", before)
-            pieces += [reindented(before + "x", "", indentation)[:-1], text]
-        pieces.append(reindented(template.text[done:], "", indentation))
+                text, taken = re.subn(r"^(\s*,[ \t]*|\n[ \t]*)", "", text)
+                pieces[-2] = pieces[-2] if taken else re.sub(r",\s*$|\n[ \t]*$", "", pieces[-2])
+            elif not kept and (comment := self.comment_behind(hit, gap.before)):
+                comma, rest = ("," if text[:1] == "," else ""), text.removeprefix(",").lstrip(" ")
+                text = comma + comment + rest
+            pieces += [text, self.hole_text(hit, gap, indentation) if gap.after else ""]
         return "".join(pieces)
 
-    def captured_text(self, hit: Hit, captured: Any, indentation: str) -> str:
-        nodes = captured if isinstance(captured, list) else [captured]
-        if not nodes or isinstance(nodes[0], str):
-            return ", ".join(nodes)
-        is_code_block = isinstance(nodes[0], ast.stmt)
-        start, end = self.span(nodes)
-        if is_code_block:
-            start, end = self.with_comments(start, end, self.span(hit.nodes))
-        elif isinstance(captured, list):
-            start, end = self.whole_run(nodes, start, end)
+    def kept_gap(self, hit: Hit, gap: Gap) -> str:
+        """The file's own text between two holes, where the template only repeats the match."""
+        have_places = all(_nodes(hit.captures[name]) for name in (gap.before, gap.after) if name)
+        if gap.meaning not in self.common_gaps or not have_places:
+            return ""
+        start, end = self.span(hit.nodes)
+        start = self.captured_span(hit, gap.before)[1] if gap.before else start
+        end = self.captured_span(hit, gap.after)[0] if gap.after else end
+        return self.module.text[start:end]
+
+    def comment_behind(self, hit: Hit, name: str) -> str:
+        """A comment behind a captured expression, up to the text of the next line."""
+        nodes = _nodes(hit.captures.get(name))
+        if not self.keeps_layout or not nodes or isinstance(nodes[0], ast.stmt):
+            return ""
+        start, end = self.captured_span(hit, name)[1], self.span(hit.nodes)[1]
+        found = re.compile(r",?([ \t]*#.*\n[ \t]*)").match(self.module.text, start, end)
+        return found[1] if found else ""
+
+    def hole_text(self, hit: Hit, gap: Gap, indentation: str) -> str:
+        captured = hit.captures[gap.after]
+        nodes = _nodes(captured)
+        if not nodes:
+            return captured if isinstance(captured, str) else ", ".join(captured)
+        start, end = self.captured_span(hit, gap.after)
         text = spliced(self.module.text, self.splices(start, end, hit), start, end)
-        old = self.module.indentation(start)
-        return reindented(text, old, indentation) if is_code_block else text
+        if isinstance(nodes[0], ast.stmt):
+            new = indentation + self.template.indentation(gap.end)
+            return reindented(text, self.module.indentation(start), new)
+        if isinstance(captured, ast.expr) and gap.end in self.slots:
+            parent, slot = self.slots[gap.end]
+            is_whole = slot is self.template.expression and not hit.block
+            is_argument = isinstance(parent, ast.Call) and slot is not parent.func
+            hole = (self.template.text, gap.end, gap.end + len(gap.after))
+            if not is_whole and (is_argument or not self.is_enclosed(*hole)):
+                return self.wrapped(captured, text, parent, slot)
+        return text
+
+    def captured_span(self, hit: Hit, name: str) -> tuple[int, int]:
+        captured = hit.captures[name]
+        nodes = _nodes(captured)
+        if isinstance(nodes[0], ast.stmt):
+            return self.with_comments(*self.span(nodes), self.span(hit.nodes))
+        return self.whole_run(nodes, *self.span(nodes)) if nodes is captured else self.span(nodes)
 
     def with_comments(self, start: int, end: int, limits: tuple[int, int]) -> tuple[int, int]:
         """Widens statements to the comments above and behind them, within the match."""
@@ -225,6 +254,12 @@ class _Rewriter:
         if not self.template.statements:
             return _PASS if self.leaves_pass(hit) else []
         return shapes(self.template.statements if hit.block else self.template.expression, override)
+
+
+def _nodes(captured: Any) -> list[Any]:
+    """What a hole captured, if that has a place in the file. A bare identifier has none."""
+    nodes = captured if isinstance(captured, list) else [captured]
+    return nodes if nodes and isinstance(nodes[0], ast.AST) else []
 
 
 def _plain_names(node: Any) -> list[Hashable] | None:

@@ -20,24 +20,20 @@ class Parameter(ast.AST):
 
 
 def parameters(signature: ast.arguments) -> list[Parameter]:
+    """Made once for each signature, since a match is known by its nodes' identity."""
     if "run" not in vars(signature):
-        positional = [("by position", arg) for arg in signature.posonlyargs]
-        positional += [("", arg) for arg in signature.args]
-        defaults = [None] * (len(positional) - len(signature.defaults)) + list(signature.defaults)
-        written = [
-            *(
-                (how, arg, default)
-                for (how, arg), default in zip(positional, defaults, strict=True)
-            ),
-            ("*", signature.vararg, None),
-            *(
-                ("by keyword", arg, default)
-                for arg, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
-            ),
-            ("**", signature.kwarg, None),
-        ]
+        positional = signature.posonlyargs + signature.args
+        padding = [None] * (len(positional) - len(signature.defaults))
+        args = [*positional, signature.vararg, *signature.kwonlyargs, signature.kwarg]
+        defaults = [*padding, *signature.defaults, None, *signature.kw_defaults, None]
+        # Each mark goes with the one parameter that it is written beside.
+        marks = {signature.vararg: "*", signature.kwarg: "**"}
+        marks |= dict.fromkeys(signature.posonlyargs[-1:], "before /")
+        marks |= dict.fromkeys([] if signature.vararg else signature.kwonlyargs[:1], "after *")
         vars(signature)["run"] = [
-            _parameter(how, arg, default) for how, arg, default in written if arg
+            _parameter(marks.get(arg, ""), arg, default)
+            for arg, default in zip(args, defaults, strict=True)
+            if arg
         ]
     run: list[Parameter] = vars(signature)["run"]
     return run

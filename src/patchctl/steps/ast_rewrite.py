@@ -83,7 +83,9 @@ class AstRewrite(Step):
             and (not is_remnant or any(map(tree.was_edited, paths))),
         )
         for module, hits in found.items():
-            tree.write(module.path, rewritten(module, hits, self.rewrite, context.parse))
+            tree.write(
+                module.path, rewritten(module, hits, (self.match, self.rewrite), context.parse)
+            )
         return result
 
     def _search(self, pattern: Pattern, scopes: Sequence[ast.AST]) -> list[Hit]:

@@ -24,6 +24,8 @@ class Delete(Step):
             return "made"
         matches = glob_regex(pattern).fullmatch
         listed = [path for path in tree.listed if matches(path) or is_within(path, pattern)]
+        for path in listed:
+            tree.require_real_folders(path)
         if listed and not any(map(tree.resolve, listed)):
             return "found"
         raise NoTrace(f"{tree.disk.name} has no file {pattern}")

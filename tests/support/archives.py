@@ -1,0 +1,37 @@
+"""Small archives, sound or not."""
+
+import io
+import stat
+import tarfile
+import zipfile
+
+
+def zip_of(files):
+    """A value is bytes, or "->target" for a symbolic link."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            info = zipfile.ZipInfo(name)
+            is_link = isinstance(content, str)
+            info.external_attr = (stat.S_IFLNK if is_link else stat.S_IFREG | 0o644) << 16
+            archive.writestr(info, content[2:] if is_link else content)
+    return buffer.getvalue()
+
+
+def tar_of(files, mode="w:gz"):
+    """A value may also be (bytes, mode), "=>target" for a hard link, or None for a pipe."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode=mode) as archive:
+        for name, content in files.items():
+            info = tarfile.TarInfo(name)
+            data = b""
+            if content is None:
+                info.type = tarfile.FIFOTYPE
+            elif isinstance(content, str):
+                info.type = tarfile.SYMTYPE if content.startswith("->") else tarfile.LNKTYPE
+                info.linkname = content[2:]
+            else:
+                data, info.mode = content if isinstance(content, tuple) else (content, 0o644)
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return buffer.getvalue()
