@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         StateError,
         UsageError,
     )
-    from patchctl.model import Finding, PatchStatus, Report
+    from patchctl.model import BundledPatch, Finding, PatchStatus, Report
     from patchctl.operations.add import add
     from patchctl.operations.apply import apply
     from patchctl.operations.check import check
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from patchctl.operations.wheel import wheel
 
 __all__ = [
+    "BundledPatch",
     "Finding",
     "MachineError",
     "PatchStatus",

@@ -95,6 +95,16 @@ class Finding(Value):
         """For a watch that tripped, how the definition changed."""
 
 
+class BundledPatch(Value):
+    """A patch that comes with patchctl."""
+
+    def __init__(self, id: str, package: str, versions: str, detail: str) -> None:
+        self.id = id
+        self.package = package
+        self.versions = versions
+        self.detail = detail
+
+
 class Report(Value):
     """The outcome of an operation. A patch in the wrong state is reported here, not raised."""
 
@@ -113,6 +123,7 @@ class Report(Value):
         self.notes = list(notes)
         self.files = list(files)
         """The files that were written or removed, or on a dry run would be."""
+        self.bundled: list[BundledPatch] = []
         self.findings: list[Finding] = []
         self.failures: list[str] = []
         """What a survey was told to fail on, and found."""

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from packaging.version import Version
 
 LOCAL_LABEL = "patchctl"
+# A range that holds this has no upper end.
+LAST_VERSION = "9999!0"
 _PLAIN = r"[0-9]{1,9}(\.[0-9]{1,9})*"
 
 
@@ -38,6 +40,11 @@ def without_label(version: str) -> str:
     return re.sub(rf"[+.]{LOCAL_LABEL}\.\w+$", "", version)
 
 
+def exactly(version: str) -> str:
+    """The range of this release alone, with any local label."""
+    return f"=={version.partition('+')[0]}" if is_version(version) else f"==={version}"
+
+
 class Ranges:
     """Any of several version specifiers."""
 
@@ -49,9 +56,7 @@ class Ranges:
 
     def __contains__(self, version: str) -> bool:
         version = without_label(version)
-        if {"*", f"==={version}"}.intersection(self.specifiers):
-            return True
-        if f"=={version}" in self.specifiers:
+        if {"*", f"=={version}", f"==={version}"}.intersection(self.specifiers):
             return True
         from packaging.specifiers import SpecifierSet
 

@@ -30,7 +30,7 @@ def report_json(command: str, report: Report) -> str:
     return json_object(
         ok=report.ok,
         changed=report.changed,
-        patches=[vars(row) for row in [*report.patches, *report.findings]],
+        patches=[vars(row) for row in [*report.patches, *report.findings, *report.bundled]],
         targets=report.targets,
         files=report.files,
         notes=report.notes,

@@ -6,9 +6,10 @@ import _signal  # type: ignore[import-not-found]  # `signal` imports `enum`, whi
 import sys
 
 import patchctl
-from patchctl.cli.output import Output
+from patchctl.cli.output import Output, write
 from patchctl.cli.shortcut import parse_common
 from patchctl.errors import PatchctlError, machine_errors
+from patchctl.interrupts import SIGNALS, interrupt_until_commit
 
 INTERRUPTED = 130
 
@@ -41,7 +42,13 @@ def main(argv: list[str]) -> int:
 
 def run() -> None:
     # A container is stopped by SIGTERM. That has to roll back as Ctrl-C does.
-    for number in (_signal.SIGTERM, _signal.SIGHUP):
-        if _signal.getsignal(number) == _signal.SIG_DFL:
-            _signal.signal(number, _signal.default_int_handler)
-    sys.exit(main(sys.argv[1:]))
+    is_one_transaction = sys.argv[1:2] in (["apply"], ["revert"])
+    handler = interrupt_until_commit if is_one_transaction else _signal.default_int_handler
+    for number in SIGNALS:
+        if _signal.getsignal(number) != _signal.SIG_IGN:
+            _signal.signal(number, handler)
+    try:
+        sys.exit(main(sys.argv[1:]))
+    finally:
+        # argparse leaves --help in the buffer, to fail at exit if the pipe is closed.
+        write(sys.stdout, "")

@@ -9,16 +9,23 @@ from patchctl.model import Finding, Report
 
 def tables(report: Report) -> list[list[list[str]]]:
     """One table for each package, header first. Releases run down, since there are more of them."""
-    found = []
-    for package in dict.fromkeys(finding.package for finding in report.findings):
-        verdicts = {(f.version, f.id): f.verdict for f in report.findings if f.package == package}
-        ids = list(dict.fromkeys(id for _, id in verdicts))
-        versions = dict.fromkeys(version for version, _ in verdicts)
-        rows = [
-            [version, *(verdicts.get((version, id), "-") for id in ids)] for version in versions
-        ]
-        found.append([[package, *ids], *rows])
-    return found
+    by_package = groupby(report.findings, lambda finding: finding.package)
+    return [_table(package, list(findings)) for package, findings in by_package]
+
+
+def _table(package: str, findings: list[Finding]) -> list[list[str]]:
+    verdicts = {(finding.version, finding.id): finding.verdict for finding in findings}
+    ids = sorted({finding.id for finding in findings})
+    versions = dict.fromkeys(finding.version for finding in findings)
+    rows = [[package, *ids]]
+    for cells, group in groupby(versions, lambda v: [verdicts.get((v, id), "-") for id in ids]):
+        first, *rest = group
+        # Nothing was tried on these, so one row says it all.
+        if rest and set(cells) <= {"not-needed", "-"}:
+            rows.append([f"{first} to {rest[-1]}", *cells])
+        else:
+            rows += [[version, *cells] for version in (first, *rest)]
+    return rows
 
 
 def runs(report: Report, everything: bool = False) -> list[tuple[str, Finding]]:

@@ -18,20 +18,27 @@ if TYPE_CHECKING:
     from patchctl.model import Report
 
 _SHOWS_STATES = ("apply", "check", "status", "revert", "new", "wheel")
+_VITAL = ("saved ", "warning: ")
 _PRINTS_DATA = ("diff", "env")
 
 
-def write(stream: TextIO | None, data: str | bytes) -> None:
-    """A reader that has gone away, as `head` does, changes neither the work nor the exit code."""
-    if stream is None or not data:
+def write(stream: TextIO | None, data: str | bytes, *, is_result: bool = False) -> None:
+    """A full log, or a reader that has gone away, changes neither the work nor the exit code.
+
+    A result is what the command was run for. Losing that is a failure, unless nobody reads it.
+    """
+    if stream is None:
         return
     if isinstance(data, str):
         data = data.encode(stream.encoding, "backslashreplace")
     try:
+        stream.flush()
         stream.buffer.write(data)
         stream.buffer.flush()
-    except BrokenPipeError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if is_result and not isinstance(error, BrokenPipeError):
+            raise
 
 
 def write_lines(stream: TextIO | None, lines: Iterable[str]) -> None:
@@ -94,7 +101,7 @@ class Output:
         script = completion_script(shell) if shell else ""
         if script and self.as_json:
             script = formats.json_object(ok=True, script=script)
-        write(sys.stdout, script or formats.schema())
+        write(sys.stdout, script or formats.schema(), is_result=True)
 
     def error(self, error: PatchctlError) -> None:
         if self.as_json:
@@ -134,26 +141,33 @@ class Output:
         from patchctl.cli import formats
 
         if self.command == "env":
-            write(sys.stdout, formats.variables(report.env, self.format, sys.stdout.isatty()))
+            write(
+                sys.stdout,
+                formats.variables(report.env, self.format, sys.stdout.isatty()),
+                is_result=True,
+            )
         elif is_terminal(sys.stdout):
             from patchctl.cli import terminal
 
             terminal.diff(formats.safe_diff(report.diff))
         else:
             write(
-                sys.stdout, formats.safe_diff(report.diff) if sys.stdout.isatty() else report.diff
+                sys.stdout,
+                formats.safe_diff(report.diff) if sys.stdout.isatty() else report.diff,
+                is_result=True,
             )
         write_lines(sys.stderr, [] if self.quiet else map(text.clean, report.notes))
 
     def _overview(self, report: Report) -> None:
-        # Where a hand edit was saved is never left unsaid.
-        notes = [note for note in report.notes if not self.quiet or note.startswith("saved ")]
+        notes = [note for note in report.notes if not self.quiet or note.startswith(_VITAL)]
         if not self.quiet:
             for label, patches in text.by_target(report):
                 write_lines(sys.stdout, [text.clean(f"target: {label}")])
                 if self.command in _SHOWS_STATES:
                     self._table([text.cells(patch) for patch in patches])
-            if self.command == "survey":
+            bundled = [(p.id, f"{p.package} {p.versions}", p.detail) for p in report.bundled]
+            write_lines(sys.stdout, (f"{id}  ({on})\n  {detail}" for id, on, detail in bundled))
+            if report.findings:
                 self._survey(report)
             if self.command == "status":
                 notes += text.long_details(report)

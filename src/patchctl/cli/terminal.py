@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 import threading
 from collections.abc import Sequence
 
@@ -20,8 +22,14 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "#": "bold", "d": "bold"}
 NARROWEST_DETAIL = 30
 
 
+def _console(*, stderr: bool = False, soft_wrap: bool = False) -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console(stderr=stderr, soft_wrap=soft_wrap)
+
+
 def table(rows: Sequence[Sequence[str]], *, has_header: bool) -> None:
-    console = Console()
+    console = _console()
     if not has_header:
         fixed = sum(max(len(row[n]) for row in rows) + 2 for n in range(len(rows[0]) - 1))
         if console.width - fixed < min(NARROWEST_DETAIL, max(len(row[-1]) for row in rows)):
@@ -48,7 +56,7 @@ def _stacked(console: Console, rows: Sequence[Sequence[str]]) -> None:
 
 
 def errors(lines: Sequence[str]) -> None:
-    console = Console(stderr=True, soft_wrap=True)
+    console = _console(stderr=True, soft_wrap=True)
     for line in lines:
         styled = Text(line)
         if line.startswith("error:"):
@@ -59,7 +67,7 @@ def errors(lines: Sequence[str]) -> None:
 
 def diff(text: str) -> None:
     lines = (Text(line, _DIFF_STYLES.get(line[:1], "")) for line in text.split("\n"))
-    Console(soft_wrap=True).print(Text("\n").join(lines), end="")
+    _console(soft_wrap=True).print(Text("\n").join(lines), end="")
 
 
 class ProgressBars:
@@ -73,7 +81,7 @@ class ProgressBars:
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=20),
             progress.TextColumn("{task.fields[share]}"),
-            console=Console(stderr=True),
+            console=_console(stderr=True),
             transient=True,
         )
         self._tasks: dict[int, progress.TaskID] = {}

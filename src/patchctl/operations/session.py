@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from patchctl.errors import UsageError
+from patchctl.errors import PatchctlError, UsageError, machine_errors
 from patchctl.fields import suggest
 from patchctl.model import PatchStatus, Report
 from patchctl.operations.scope import ORPHAN_POLICIES, Scope
@@ -44,24 +44,31 @@ class Session:
         self, work: Callable[[], Result], *, writes: bool = False, force: bool = False
     ) -> Result:
         """Calls `work` with the plans made and the lock held; again, if it needs downloads."""
-        folders = [folder for target in self.targets for folder in target.folders]
+        try:
+            while True:
+                try:
+                    with machine_errors():
+                        return self._locked(work, writes, force)
+                except NotFetched as missing:
+                    fetch(self.scope, self.targets[0], missing.downloads)
+        except PatchctlError as error:
+            # What recovery did, and where it saved an edit, must be said all the same.
+            error.hint = "\n".join([error.hint, *self.notes]).strip()
+            raise
+
+    def _locked(self, work: Callable[[], Result], writes: bool, force: bool) -> Result:
+        folders = list(dict.fromkeys(each for target in self.targets for each in target.folders))
         scope = self.scope
-        while True:
-            try:
-                with Lock(
-                    folders, exclusive=writes, timeout=scope.lock_timeout, progress=scope.progress
-                ):
-                    for folder in dict.fromkeys(folders):
-                        if writes:
-                            self._recover(folder, force)
-                        recovery.require_no_journal(folder)
-                    for target in self.targets:
-                        target.refresh()
-                    self.plans = [TargetPlan(target, self.wish) for target in self.targets]
-                    self._require_known_ids()
-                    return work()
-            except NotFetched as missing:
-                fetch(scope, self.targets[0], missing.downloads)
+        with Lock(folders, exclusive=writes, timeout=scope.lock_timeout, progress=scope.progress):
+            for folder in folders:
+                if writes:
+                    self._recover(folder, force)
+                recovery.require_no_journal(folder)
+            for target in self.targets:
+                target.refresh()
+            self.plans = [TargetPlan(target, self.wish) for target in self.targets]
+            self._require_known_ids()
+            return work()
 
     def _recover(self, folder: str, force: bool) -> None:
         try:

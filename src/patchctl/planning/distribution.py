@@ -43,6 +43,7 @@ class DistributionPlan:
         self.changes: dict[str, Change] = {}
         """To the package's own files, by their paths in the tree."""
         self.bookkeeping: list[Change] = []
+        self.purges = True
 
     @property
     def is_settled(self) -> bool:
@@ -105,6 +106,8 @@ class DistributionPlan:
 
     def stale_caches(self) -> list[str]:
         """The `purge` patterns of each patch whose files change, whether it comes or goes."""
+        if not self.purges:
+            return []
         entries = [*self.ledger.entries.values(), *self.new_ledger.entries.values()]
         changing = [entry for entry in entries if not self.changes.keys().isdisjoint(entry.touched)]
         patterns = (entry.behaviour.get("purge", []) for entry in changing)

@@ -111,6 +111,9 @@ class TargetPlan:
     ) -> Outcome | None:
         """None if the patch is needed, and the distribution can take it."""
         version = found.version if found else None
+        # With two dist-infos there is no telling which version the files are.
+        if found and len(found.site.installed(found.name)) > 1:
+            return Outcome("conflict", found.refusal(), "package")
         judged = patch.coverage.judge(patch.package, version, self.target.interpreter.marker_holds)
         if judged and judged[0] == "uncovered" and version and re.fullmatch(BARE_ID, patch.id):
             # One bare diff for each release is how a fleet on several releases is served.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +50,18 @@ class Coverage:
         return "uncovered", self._why_uncovered(version)
 
     def is_fixed(self, version: str) -> bool:
-        return bool(self.fixed_in) and version in Ranges([f">={self.fixed_in}".partition("+")[0]])
+        if not self.fixed_in:
+            return False
+        fixed = Ranges([f">={self.fixed_in}".partition("+")[0]])
+        # A range that starts past the fix is for where the fault came back.
+        relapses = [
+            specifier
+            for specifier in self.versions.specifiers
+            if any(
+                start in fixed for start in re.findall(r"(?:>=?|==|~=)\s*([\w.!]*\w)", specifier)
+            )
+        ]
+        return version in fixed and not (relapses and version in Ranges(relapses))
 
     def needs(self, version: str) -> bool:
         return version in self.versions and not self.is_fixed(version)

@@ -73,6 +73,10 @@ class Patch:
         self.revision = hashlib.sha256(identity.encode()).hexdigest()[:16]
 
     @property
+    def is_bare(self) -> bool:
+        return not self.text
+
+    @property
     def is_expired(self) -> bool:
         return self.expires is not None and self.expires <= self.expires.today()
 

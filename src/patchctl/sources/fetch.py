@@ -61,7 +61,9 @@ def fetch_all(
     side_by_side(fetch, wanted, progress)
 
 
-def release_wheel(index: Index, package: str, version: str, abi: str, offline: bool) -> str:
+def release_wheel(
+    index: Index, package: str, version: str, abi: str, offline: bool, progress: Progress
+) -> str:
     """The cached path of a release's wheel, for an interpreter of that `abi`."""
     pointer = cache.cache_folder("releases", abi, f"{canonical_name(package)}=={version}")
     known = os.path.basename(os.readlink(pointer)) if os.path.islink(pointer) else ""
@@ -69,6 +71,7 @@ def release_wheel(index: Index, package: str, version: str, abi: str, offline: b
         return path
     if offline:
         raise _not_cached(f"{package} {version}")
+    progress(f"Downloading {package} {version}", 0, 0)
     with index.wheel(f"{package}=={version}") as wheel:
         digest = cache.store(read_chunks(wheel))
     os.makedirs(os.path.dirname(pointer), exist_ok=True)

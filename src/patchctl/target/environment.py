@@ -11,10 +11,11 @@ from patchctl.target.interpreter import Interpreter
 
 
 class Target:
-    def __init__(self, interpreter: Interpreter, site: str = "") -> None:
-        """With `site`, that folder alone is patched, and comes first on the path for checks."""
+    def __init__(self, interpreter: Interpreter, site: str = "", beside: str = "") -> None:
+        """With `site`, that folder alone is patched. Checks have it and `beside` on their path."""
         self.interpreter = interpreter
         self.site = site
+        self._search_first = list(filter(None, (site, beside)))
         self.name = site or interpreter.executable
         self.label = f"{self.name} ({interpreter.name})"
         standard = (interpreter.stdlib, os.path.join(interpreter.stdlib, "lib-dynload"))
@@ -72,7 +73,7 @@ class Target:
     def script_variables(self) -> dict[str, str]:
         """The environment of a check. It runs in a scratch folder, and writes no bytecode."""
         inherited = os.environ.get("PYTHONPATH", "")
-        entries = [self.site] * bool(self.site) + inherited.split(os.pathsep) * bool(inherited)
+        entries = self._search_first + inherited.split(os.pathsep) * bool(inherited)
         return os.environ | {
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, entries)),
             "PYTHONDONTWRITEBYTECODE": "1",

@@ -1,0 +1,1 @@
+"""Trying patches on other releases, and capturing edits, for the maintainer's verbs."""

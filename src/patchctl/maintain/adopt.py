@@ -1,0 +1,132 @@
+"""Turns edits made in place into a patch's diff, and records them as applied."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Any
+
+from patchctl.diffs.render import render
+from patchctl.errors import MachineError, StateError
+from patchctl.files.node import Node, same, signature_of
+from patchctl.files.signature import DIRECTORY, holds
+from patchctl.files.tree import Edits, Tree
+from patchctl.maintain.capture import HandEdits, editable_in_place
+from patchctl.maintain.releases import Releases
+from patchctl.model import Report
+from patchctl.operations.converge import converge
+from patchctl.operations.scope import Scope
+from patchctl.operations.session import Session
+from patchctl.planning.bookkeeping import change_of
+from patchctl.planning.condition import Outcome, named
+from patchctl.planning.distribution import DistributionPlan
+from patchctl.planning.environment import Wish
+from patchctl.registry.load import Registry
+from patchctl.sources.wheels import Wheel
+from patchctl.storage.ledger import Ledger
+from patchctl.target.environment import Target
+from patchctl.versions import without_label
+
+
+class Capture:
+    """What differs between a package as patchctl left it, and the package as it is."""
+
+    def __init__(self, scope: Scope, target: Target, package: str) -> None:
+        self.scope = scope
+        self.target = target
+        session = Session(scope, Wish(None), [target])
+        ledger, by_hand = session.run(lambda: self._look(package))
+        self.distribution = ledger.distribution
+        self.shared = by_hand.shared()
+        self.originals = by_hand.originals(self._wheel)
+        self.plan = DistributionPlan(ledger, list(ledger.entries.values()))
+        tree = session.run(
+            lambda: self.plan.replay(session.contexts[target], originals=self.originals)
+        )
+        self.edits: Edits = {}
+        for path in sorted(
+            {*self.originals, *self.plan.condition.drifted, *self.plan.condition.reset}
+        ):
+            before, now = tree.get(path), tree.on_disk(path)
+            # uv's links into its cache stand for the files behind them.
+            if now and (now.link_target or "").startswith("/") and not same(before, now):
+                now = Node.at(self.distribution.locate(path), follow=True)
+            if before and now and now.is_file:
+                before = tree.resolve(path) or before
+            is_new_folder = not before and now and now.is_folder
+            if signature_of(before) != signature_of(now) and not is_new_folder and path[0] != "/":
+                self.edits[path] = (before, now)
+        if not self.edits:
+            raise StateError(
+                f"{package} has no edits in {self.distribution.site.path}",
+                f"Begin with `patchctl edit {shlex.quote(package)}`, then change its files.",
+            )
+
+    def _look(self, package: str) -> tuple[Ledger, HandEdits]:
+        ledger = Ledger.read(editable_in_place(self.target, package))
+        return ledger, HandEdits(ledger)
+
+    def _wheel(self) -> Wheel:
+        name, version = self.distribution.name, without_label(self.distribution.version)
+        try:
+            return Releases(self.scope, self.target).wheel(name, version)
+        except MachineError as error:
+            error.hint = (
+                "The edited files' originals come from that wheel. For one that is on no index, "
+                f"save your edits, reinstall, and begin with `patchctl edit {name}`."
+            )
+            raise
+
+    def patches_on_the_same_files(self) -> list[str]:
+        layers = self.plan.layers.items()
+        return [id for id, layer in layers if not self.edits.keys().isdisjoint(layer.edits)]
+
+    def step(self, source: str) -> dict[str, Any]:
+        """A new file's place is stated, so that one under `tests/` is not taken for unshipped."""
+        tops = {path.partition("/")[0] for path, (before, _) in self.edits.items() if not before}
+        paths = {"paths": {top: top for top in sorted(tops)}} if tops else {}
+        return {"kind": "diff", "source": source, **paths}
+
+    def diff(self, on_top_of: Edits | None = None) -> bytes:
+        edits = dict(on_top_of or {})
+        for path, (before, now) in self.edits.items():
+            edits[path] = (edits[path][0] if path in edits else before, now)
+        return render({path: sides for path, sides in edits.items() if not same(*sides)})
+
+    def adopt(self, registry: Registry, id: str) -> Report:
+        """Applies the patch over the originals, which has to give the files that are there."""
+        session = Session(self.scope, Wish(registry, {id}, "keep"), [self.target])
+
+        def work() -> Report:
+            for _, plan in session.distributions():
+                tree = plan.replay(session.contexts[self.target], originals=self.originals)
+                if not any(layer.problem for layer in plan.layers.values()):
+                    self._take_over(plan, tree)
+            return converge(session)
+
+        report = session.run(work, writes=True)
+        if self.shared and report.ok:
+            name = self.distribution.name
+            report.notes.append(
+                f"warning: these were links into an installer's cache: {named(self.shared)}\n"
+                "The cache was changed too, and so was every environment that shares it.\n"
+                f"Run `uv cache clean {name}` (conda: `conda clean --force-pkgs-dirs`), and "
+                f"reinstall {name} in those.\nNext time, begin with `patchctl edit {name}`."
+            )
+        return report
+
+    def _take_over(self, plan: DistributionPlan, tree: Tree) -> None:
+        locate = plan.distribution.locate
+        different = [
+            path
+            for path, change in plan.changes.items()
+            if not holds(locate(path), signature_of(change.new))
+            and signature_of(change.old) != DIRECTORY
+        ]
+        if different:
+            raise StateError(f"the new patch would not give your edits of {named(different)}")
+        # Written anew, they are parted from the installer's cache and from their old bytecode.
+        for path in self.edits:
+            if node := tree.get(path):
+                plan.changes[path] = change_of(plan.distribution, path, tree.on_disk(path), node)
+        plan.condition.drifted.clear()
+        plan.found = {id: Outcome("pending", "not adopted") for id in plan.found}

@@ -1,0 +1,64 @@
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from patchctl.errors import UsageError, machine_errors
+from patchctl.fields import suggest
+from patchctl.files.node import Node
+from patchctl.files.payloads import Payloads
+from patchctl.model import BundledPatch, Report
+from patchctl.operations.scope import Scope, as_list
+from patchctl.registry.authoring import editing
+from patchctl.registry.location import MANIFEST
+from patchctl.registry.manifest import parse_manifest
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from patchctl.operations.scope import Options
+
+
+def add(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:
+    """Copies bundled patches into the registry. With no id, lists them as `bundled`."""
+    with machine_errors():
+        bundled = _bundled()
+        report = Report()
+        if not (wanted := as_list(ids)):
+            report.bundled = [_described(id, files) for id, files in bundled.items()]
+            return report
+        with editing(Scope(**options).registry_folders) as edit:
+            for id in dict.fromkeys(wanted):
+                if id not in bundled:
+                    raise UsageError(f"no patch {id!r} is bundled; {suggest(id, bundled)}")
+                there = edit.read().patches.get(id)
+                if there and there.text.encode() == bundled[id][MANIFEST]:
+                    report.notes.append(f"{os.path.dirname(there.file)} is there already")
+                    continue
+                folder = edit.new_folder(id)
+                for name, data in bundled[id].items():
+                    edit.write(os.path.join(folder, name), data)
+                report.notes.append(f"added {folder}")
+        report.files, report.changed = edit.files, bool(edit.files)
+        return report
+
+
+def _bundled() -> dict[str, dict[str, bytes]]:
+    folder: Any = resources.files("patchctl") / "bundled"
+    if not folder.is_dir():
+        # The wheel takes them from the top of the checkout, which is where this is running.
+        folder = Path(__file__).parents[3] / "patches"
+    return {
+        patch.name: {file.name: file.read_bytes() for file in patch.iterdir() if file.is_file()}
+        for patch in sorted(folder.iterdir(), key=lambda patch: patch.name)
+        if (patch / MANIFEST).is_file()
+    }
+
+
+def _described(id: str, files: dict[str, bytes]) -> BundledPatch:
+    payloads = Payloads({name: Node.file(data) for name, data in files.items()})
+    patch = parse_manifest(id, id, files[MANIFEST], payloads)
+    return BundledPatch(id, patch.package, str(patch.coverage.versions), patch.summary)

@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from patchctl.errors import UsageError, machine_errors
+from patchctl.files.node import Node
+from patchctl.files.record import record_hash
+from patchctl.files.tree import Tree
+from patchctl.maintain.capture import editable_in_place, is_shared
+from patchctl.model import Report
+from patchctl.operations.scope import Scope, as_list
+from patchctl.operations.session import Session
+from patchctl.planning.bookkeeping import change_of
+from patchctl.planning.condition import named
+from patchctl.planning.environment import Wish
+from patchctl.sources import cache
+from patchctl.storage.transaction import Transaction, transact
+from patchctl.target.distribution import LEDGER, UNDO
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from patchctl.operations.scope import Options
+
+
+def edit(package: str, files: Iterable[str] = (), **options: Unpack[Options]) -> Report:
+    """Parts files from the installer's cache, and keeps their originals for `new`."""
+    with machine_errors():
+        scope = Scope(**options)
+        target = scope.target()
+        session = Session(scope, Wish(None), [target])
+
+        def work() -> Report:
+            distribution = editable_in_place(target, package)
+            tree = Tree(distribution, distribution.record.hashes(), {})
+            paths = [path for name in as_list(files) for path in _find(tree, name)]
+            paths = paths or [path for path in _candidates(tree) if _is_text(tree.resolve(path))]
+            transaction = Transaction(distribution.site.path)
+            edited = []
+            for path in dict.fromkeys(paths):
+                node = tree.file(path)
+                if record_hash(node.signature) == tree.listed[path]:
+                    cache.store(node.chunks())
+                elif tree.listed[path]:
+                    edited.append(path)
+                if is_shared(distribution.locate(path)):
+                    copy = node.with_mode(node.mode | 0o200)
+                    change = change_of(distribution, path, tree.on_disk(path), copy)
+                    transaction.changes[change.path] = change
+            if transaction.changes:
+                transaction.require_writable()
+                transact([transaction], lambda: True)
+
+            report = session.report([])
+            report.files = list(map(distribution.locate, paths))
+            report.changed = bool(transaction.changes)
+            if edited:
+                report.notes.append(
+                    f"edited already, so their originals are not kept: {named(edited)}"
+                )
+            everything = (
+                f"{len(paths)} text files of {distribution.name} in {distribution.site.path}"
+            )
+            report.notes += [
+                f"safe to edit: {named(report.files) if as_list(files) else everything}",
+                f"Then: patchctl new ID --package {distribution.name}",
+            ]
+            return report
+
+        return session.run(work, writes=True)
+
+
+def _candidates(tree: Tree) -> list[str]:
+    kept = {f"{tree.disk.dist_info}/{name}" for name in ("RECORD", LEDGER, UNDO)}
+    return [path for path in tree.listed if path not in kept]
+
+
+def _is_text(node: Node | None) -> bool:
+    return node is not None and b"\0" not in next(iter(node.chunks()), b"")
+
+
+def _find(tree: Tree, name: str) -> list[str]:
+    """A path from the site folder, from the package's folder or from here; or a glob."""
+    from_here = os.path.join(os.path.realpath(os.path.dirname(name)), os.path.basename(name))
+    candidates = set(_candidates(tree))
+    for pattern in (from_here.removeprefix(tree.disk.locate("")), name, f"*/{name}", f"{name}/**"):
+        if found := [path for path in tree.glob(pattern) if path in candidates]:
+            return found
+    raise UsageError(f"{tree.disk.name} has no file {name}")

@@ -1,0 +1,158 @@
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from patchctl import fields
+from patchctl.checks.unchanged import definition_digest, find_definition
+from patchctl.diffs.render import render
+from patchctl.errors import CheckFailed, Invalid, StateError, UsageError, machine_errors
+from patchctl.files.payloads import FolderPayloads
+from patchctl.files.tree import Tree
+from patchctl.maintain.adopt import Capture
+from patchctl.maintain.capture import installed
+from patchctl.model import Report
+from patchctl.operations.converge import converge
+from patchctl.operations.scope import Scope
+from patchctl.operations.session import Session
+from patchctl.planning.environment import Wish
+from patchctl.registry.authoring import RegistryEdit, editing
+from patchctl.registry.location import MANIFEST
+from patchctl.registry.manifest_text import ManifestText, new_manifest
+from patchctl.registry.patch import Patch
+from patchctl.target.environment import Target
+from patchctl.versions import exactly
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from patchctl.operations.scope import Options, Path
+
+DIFF = "fix.diff"
+
+
+def new(
+    id: str,
+    *,
+    package: str | None = None,
+    diff: Path | None = None,
+    watch: str | None = None,
+    summary: str = "",
+    update: bool = False,
+    **options: Unpack[Options],
+) -> Report:
+    """Makes a registry entry from edits made in place, from a diff, or as a watch."""
+    if sum(map(bool, (diff, watch, update))) > 1:
+        raise UsageError("give only one of --diff, --watch and --update")
+    with machine_errors():
+        scope = Scope(**options)
+        target = scope.target()
+        with editing(scope.registry_folders) as edit:
+            if update:
+                report = _update(scope, target, edit, edit.read().select([id])[0], summary)
+            elif not package:
+                raise UsageError("--package is required, unless --update is given")
+            elif id in edit.read().patches:
+                raise UsageError(
+                    f"the registry has a patch {id!r} already", "To add to it: --update"
+                )
+            elif diff or watch:
+                _write_from_outside(target, edit, id, package, diff, watch, summary)
+                session = Session(scope, Wish(edit.read(), {id}, "keep"), [target])
+                report = session.run(lambda: converge(session, dry_run=True))
+                report.notes += ["Next: patchctl apply"] * report.ok
+            else:
+                report = _from_edits(scope, target, edit, id, package, summary)
+            if not report.ok:
+                edit.undo()
+                for patch in report.patches:
+                    patch.file, patch.line = "", 0
+        report.files, report.changed = edit.files, bool(edit.files)
+        report.notes[:0] = [f"wrote {path}" for path in edit.files]
+        return report
+
+
+def _from_edits(
+    scope: Scope, target: Target, edit: RegistryEdit, id: str, package: str, summary: str
+) -> Report:
+    folder = edit.new_folder(id)
+    capture = Capture(scope, target, package)
+    known = edit.read().patches
+    after = [other for other in capture.patches_on_the_same_files() if other in known]
+    name, versions = capture.distribution.name, exactly(capture.distribution.version)
+    manifest = new_manifest(
+        name, versions, "steps", capture.step(DIFF), after=after, summary=summary
+    )
+    edit.write(os.path.join(folder, MANIFEST), manifest)
+    edit.write(os.path.join(folder, DIFF), capture.diff())
+    return capture.adopt(edit.read(), id)
+
+
+def _update(scope: Scope, target: Target, edit: RegistryEdit, patch: Patch, summary: str) -> Report:
+    capture = Capture(scope, target, patch.package)
+    layers = capture.plan.layers
+    if patch.id not in layers or layers[patch.id].patch.revision != patch.revision:
+        raise StateError(
+            f"{patch.id} is not applied as the registry has it, so the edits cannot be folded in",
+            "Make them a patch of their own, by giving another id and no --update.",
+        )
+    above = list(layers)[list(layers).index(patch.id) + 1 :]
+    if later := [other for other in capture.patches_on_the_same_files() if other in above]:
+        raise StateError(f"{later[-1]} changes the same files after {patch.id}; update that one")
+
+    layer = layers[patch.id]
+    last = patch.behaviour["steps"][layer.patch.steps.index(layer.steps[-1])] if layer.steps else {}
+    source = patch.payloads.get(last.get("source", "")) if last.get("kind") == "diff" else None
+    written = render(layer.edits)
+    # A diff that patchctl wrote is written again, below its comment. Anything else gets a new step.
+    if source and written and source.read().endswith(written) and _fits(capture, last):
+        comment = source.read().removesuffix(written)
+        path = os.path.join(os.path.dirname(patch.file), last["source"])
+        edit.write(path, comment + capture.diff(layer.edits))
+        manifest = ManifestText(patch, edit) if summary else None
+    else:
+        manifest = ManifestText(patch, edit)
+        name = manifest.unused_name("update")
+        edit.write(manifest.beside(name), capture.diff())
+        variant = {"versions": last["versions"]} if "versions" in last else {}
+        manifest.add_step(capture.step(name) | variant)
+    if manifest:
+        manifest.document.update({"summary": summary} if summary else {})
+        manifest.save()
+    return capture.adopt(edit.read(), patch.id)
+
+
+def _fits(capture: Capture, step: fields.Table) -> bool:
+    """Whether the step's keys do for the new files too."""
+    return bool(capture.step("").get("paths", {}).items() <= step.get("paths", {}).items())
+
+
+def _write_from_outside(
+    target: Target,
+    edit: RegistryEdit,
+    id: str,
+    package: str,
+    diff: Path | None,
+    watch: str | None,
+    summary: str,
+) -> None:
+    folder = edit.new_folder(id)
+    found = installed(target, package)
+    versions = exactly(found.version)
+    try:
+        if diff:
+            source, name = os.path.split(diff)
+            edit.write(os.path.join(folder, DIFF), FolderPayloads(source).read(name))
+            family, part = "steps", {"kind": "diff", "source": DIFF}
+        else:
+            tree = Tree(found, found.files(found.record), {})
+            definition = find_definition(tree, target.interpreter.parse, fields.TARGET.parse(watch))
+            digest = definition_digest(definition.node)
+            family, part = "checks", {"kind": "unchanged", "target": str(watch), "digest": digest}
+            # A watch is there to be carried into later releases, and to trip in one of them.
+            versions = versions if versions.startswith("===") else ">=" + versions[2:]
+    except (Invalid, CheckFailed) as fault:
+        raise UsageError(f"{'--diff' if diff else '--watch'}: {fault}") from None
+    editable = bool(diff and found.checkout)
+    manifest = new_manifest(found.name, versions, family, part, editable=editable, summary=summary)
+    edit.write(os.path.join(folder, MANIFEST), manifest)

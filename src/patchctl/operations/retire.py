@@ -1,0 +1,154 @@
+from __future__ import annotations
+
+import os
+import shlex
+from typing import TYPE_CHECKING
+
+from patchctl.errors import StateError, machine_errors
+from patchctl.maintain.releases import Releases, is_newer
+from patchctl.maintain.verdicts import Surveyor
+from patchctl.model import Finding, Report
+from patchctl.operations.converge import converge
+from patchctl.operations.scope import Scope
+from patchctl.operations.session import Session
+from patchctl.planning.environment import TargetPlan, Wish
+from patchctl.registry.authoring import RegistryEdit, editing
+from patchctl.registry.manifest_text import ManifestText, specifiers_of
+from patchctl.registry.patch import Patch, active
+from patchctl.sources.fetch import AT_ONCE
+from patchctl.versions import LAST_VERSION, Ranges
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from patchctl.operations.scope import Options
+
+
+def retire(
+    id: str, *, remove: bool = False, pre: bool = False, **options: Unpack[Options]
+) -> Report:
+    """Records where upstream landed the fix. `remove` reverts and deletes the patch instead."""
+    with machine_errors():
+        scope = Scope(**options)
+        registry, target = scope.registry(), scope.target()
+        (patch,) = registry.select([id])
+        surveyor = Surveyor(Releases(scope, target, pre=pre), registry)
+        with editing(scope.registry_folders) as edit:
+            report = (_remove if remove else _record)(surveyor, patch, edit)
+        report.files, report.changed = edit.files, bool(edit.files)
+        return report
+
+
+def _record(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
+    report = Report(targets=[surveyor.releases.target.label])
+    removal = f"Once no environment needs it: patchctl retire {shlex.quote(patch.id)} --remove"
+    if patch.coverage.fixed_in:
+        report.notes = [f"{patch.id} is fixed in {patch.coverage.fixed_in} already", removal]
+        return report
+    if not patch.steps:
+        raise StateError(
+            f"{patch.id} is a watch, and a change upstream does not say that the fault is gone",
+            "See what changed with `patchctl survey`, then set `fixed-in` or use --remove.",
+        )
+    report.findings = _search(surveyor, patch)
+    fixed = _first_fixed(report.findings)
+    if fixed is None:
+        report.failures = [
+            f"{patch.id} is not known to be upstream in any release; nothing was changed"
+        ]
+        return report
+
+    manifest = ManifestText(patch, edit)
+    listed = [LAST_VERSION, *surveyor.releases.listed(patch.package)]
+    later = [version for version in listed if not is_newer(fixed, version)]
+    earlier = [version for version in listed if is_newer(fixed, version)]
+    bounded = []
+    for specifier in specifiers_of(manifest.document):
+        if not any(version in Ranges([specifier]) for version in later):
+            bounded.append(specifier)
+        elif any(version in Ranges([specifier]) for version in earlier):
+            kept = [
+                each for each in specifier.split(",") if not each.strip().startswith(("<", "*"))
+            ]
+            bounded.append(",".join([*kept, f"<{fixed}"]))
+    manifest.set_versions(manifest.document, bounded)
+    for finding in report.findings:
+        if finding.verdict == "needed":
+            variant = surveyor.variant(patch, finding.version)
+            manifest.widen(
+                finding.version, [*active(patch.steps, variant), *active(patch.checks, variant)]
+            )
+    manifest.set_fixed_in(fixed)
+    manifest.save()
+    report.notes = [f'wrote fixed-in = "{fixed}" to {manifest.file}', removal]
+    return report
+
+
+def _search(surveyor: Surveyor, patch: Patch) -> list[Finding]:
+    """Goes forward from a release that needs the patch, until one has the fix for good."""
+    releases = surveyor.releases
+    listed, needing = releases.listed(patch.package), releases.needing(patch)
+    if not needing:
+        raise StateError(
+            f"the index has no release of {patch.package} in {patch.coverage.versions}"
+        )
+
+    def on(versions: list[str]) -> list[Finding]:
+        return surveyor.findings([(patch, version) for version in versions])
+
+    latest = needing[-1] if not patch.coverage.needs(LAST_VERSION) else None
+    starts = [each for each in (latest, releases.installed(patch.package)) if each in needing]
+    start = next(
+        (each for each in starts if each and on([each])[0].verdict == "needed"), needing[0]
+    )
+    pending = [start, *(version for version in listed if is_newer(version, start))]
+    findings: list[Finding] = []
+    while pending:
+        findings += on(pending[:AT_ONCE])
+        del pending[:AT_ONCE]
+        # A fix that upstream took back shows in the newest release.
+        if (
+            pending
+            and _first_fixed(findings)
+            and (newest := on(pending[-1:]))[0].verdict != "needed"
+        ):
+            return findings + newest
+    return findings
+
+
+def _first_fixed(findings: list[Finding]) -> str | None:
+    """The first release that is `upstream` after the last that needs the patch."""
+    needed = [index for index, finding in enumerate(findings) if finding.verdict == "needed"]
+    rest = findings[needed[-1] :] if needed else []
+    return next((finding.version for finding in rest if finding.verdict == "upstream"), None)
+
+
+def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
+    target = surveyor.releases.target
+    found = target.find(patch.package)
+    if found:
+        version = surveyor.releases.installed(patch.package)
+        finding = surveyor.findings([(patch, version)])[0] if version else None
+        if not finding or finding.verdict not in ("not-needed", "upstream", "changed"):
+            why = f"is {finding.verdict}" if finding else "cannot be tried"
+            raise StateError(
+                f"{patch.id} {why} on the installed {patch.package} {found.version}, so it stays",
+                "Upgrade to a release that has the fix first. `patchctl survey` shows which do.",
+            )
+    for other in surveyor.registry.patches.values():
+        if patch.id in other.after:
+            manifest = ManifestText(other, edit)
+            manifest.document["after"] = [id for id in other.after if id != patch.id]
+            manifest.save()
+    edit.remove(patch.file if patch.is_bare else os.path.dirname(patch.file))
+    edit.read()
+
+    report = Report(targets=[target.label])
+    if any(subject.id == patch.id for subject in TargetPlan(target, Wish(None)).subjects):
+        session = Session(surveyor.scope, Wish(None, {patch.id}, reverts=True), [target])
+        report = session.run(lambda: converge(session), writes=True)
+    if report.ok:
+        report.notes.append(f"removed {edit.files[-1]}")
+    else:
+        edit.undo()
+    return report

@@ -1,0 +1,102 @@
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
+
+from patchctl.errors import UsageError, machine_errors
+from patchctl.fields import suggest
+from patchctl.maintain.releases import Releases, in_order, is_newer
+from patchctl.maintain.verdicts import Surveyor
+from patchctl.model import Report
+from patchctl.operations.scope import Scope, as_list
+from patchctl.registry.load import Registry
+from patchctl.registry.patch import Patch
+from patchctl.versions import LAST_VERSION, canonical_name, is_version
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from patchctl.operations.scope import Options
+
+REASONS_TO_FAIL = ("needed", "upstream", "partial", "conflict", "unverified", "changed", "expired")
+
+
+def survey(
+    requirements: Iterable[str] = (),
+    *,
+    fail_on: Iterable[str] = (),
+    pre: bool = False,
+    **options: Unpack[Options],
+) -> Report:
+    """Tries the patches on other releases, and gives the report's `findings`. Changes nothing."""
+    reasons = {reason.strip() for reason in as_list(fail_on)}
+    for reason in sorted(reasons - set(REASONS_TO_FAIL)):
+        raise UsageError(f"--fail-on does not know {reason!r}; {suggest(reason, REASONS_TO_FAIL)}")
+    with machine_errors():
+        scope = Scope(**options)
+        registry, target = scope.registry(), scope.target()
+        releases = Releases(scope, target, pre=pre)
+        named = _named(as_list(requirements), registry, releases)
+        patches = [patch for patch in registry.select([]) if not named or patch.package in named]
+        chosen = {
+            patch: named.get(patch.package) or _past_range(patch, releases) for patch in patches
+        }
+        wanted = [
+            (patch, each) for patch, versions in chosen.items() for each in in_order(versions)
+        ]
+        wanted.sort(key=lambda pair: (pair[0].package, Version(pair[1])))
+        report = Report(targets=[target.label])
+        report.findings = Surveyor(releases, registry).findings(wanted)
+
+    report.notes += [
+        f"{patch.id}: no newer release to try" for patch in patches if not chosen[patch]
+    ]
+    expired = [f"{patch.id} expired on {patch.expires}" for patch in patches if patch.is_expired]
+    report.notes += expired
+    firsts = {(finding.id, finding.verdict): finding for finding in reversed(report.findings)}
+    report.failures = [
+        f"{finding.id} is {finding.verdict} on {finding.package} {finding.version}"
+        for _, finding in sorted(firsts.items())
+        if finding.verdict in reasons
+    ] + expired * ("expired" in reasons)
+    return report
+
+
+def _named(requirements: list[str], registry: Registry, releases: Releases) -> dict[str, list[str]]:
+    """For a name with no version, the list is empty."""
+    packages = sorted({patch.package for patch in registry.patches.values()})
+    named: dict[str, list[str]] = {}
+    for text in requirements:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            raise UsageError(f"{text!r} is not a requirement, such as requests==2.33.0") from None
+        package = canonical_name(requirement.name)
+        if package not in packages:
+            raise UsageError(f"no patch is for {package}; {suggest(package, packages)}")
+        pins = [each.version for each in requirement.specifier if each.operator in ("==", "===")]
+        versions = list(filter(is_version, pins))
+        if requirement.specifier and not versions:
+            versions = list(
+                requirement.specifier.filter(releases.listed(package), prereleases=True)
+            )
+            if not versions:
+                raise UsageError(f"the index has no release that matches {text}")
+        named.setdefault(package, []).extend(versions)
+    return named
+
+
+def _past_range(patch: Patch, releases: Releases) -> list[str]:
+    """If the range has no end, those past the installed release, or else all of the range."""
+    listed, needing = releases.listed(patch.package), releases.needing(patch)
+    installed = releases.installed(patch.package)
+    if not needing:
+        return [version for version in listed if not installed or is_newer(version, installed)]
+    if not patch.coverage.needs(LAST_VERSION):
+        return [version for version in listed if is_newer(version, needing[-1])]
+    if installed and installed in needing:
+        return [version for version in listed if is_newer(version, installed)]
+    return needing

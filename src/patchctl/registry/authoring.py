@@ -1,0 +1,98 @@
+"""Changes a registry: wholly, and only if it is valid afterwards."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from patchctl.errors import UsageError
+from patchctl.registry.load import ID, Registry
+from patchctl.registry.location import DEFAULT_REGISTRY
+
+
+class RegistryEdit:
+    def __init__(self, folders: list[str]) -> None:
+        self.folders = folders or [DEFAULT_REGISTRY]
+        self.files: list[str] = []
+        self._undo: list[Callable[[], object]] = []
+        self._attics: dict[str, str] = {}
+
+    def read(self) -> Registry:
+        """The registry as it is now, made if it is not there yet."""
+        self._make_folder(self.folders[-1])
+        return Registry(self.folders)
+
+    def new_folder(self, id: str) -> str:
+        if not re.fullmatch(ID, id):
+            raise UsageError(
+                f"the id {id!r} may hold only letters, digits, spaces and . _ + = ! @ -"
+            )
+        if id in self.read().patches:
+            raise UsageError(f"the registry has a patch {id!r} already")
+        return os.path.join(self.folders[-1], id)
+
+    def write(self, path: str, data: bytes) -> None:
+        # A manifest that is a link stays one.
+        real = os.path.realpath(path)
+        self._make_folder(os.path.dirname(real))
+        draft = os.path.join(self._attic(path), "draft")
+        with open(draft, "wb") as file:
+            file.write(data)
+        if os.path.exists(real):
+            shutil.copymode(real, draft)
+            self._move_aside(real, path)
+        else:
+            self._undo.append(lambda: os.unlink(real))
+        shutil.move(draft, real)
+        self.files.append(path)
+
+    def remove(self, path: str) -> None:
+        self._move_aside(path, path)
+        self.files.append(path)
+
+    def _move_aside(self, real: str, path: str) -> None:
+        aside = os.path.join(self._attic(path), str(len(self._undo)))
+        shutil.move(real, aside)
+        self._undo.append(lambda: shutil.move(aside, real))
+
+    def _make_folder(self, folder: str) -> None:
+        if folder and not os.path.lexists(folder):
+            self._make_folder(os.path.dirname(folder.rstrip("/")))
+            os.mkdir(folder)
+            self._undo.append(lambda: os.rmdir(folder))
+
+    def _attic(self, path: str) -> str:
+        """A hidden folder in the registry that `path` is in, which the loader passes over."""
+        folder = next((each for each in self.folders if path.startswith(each)), self.folders[-1])
+        if folder not in self._attics:
+            attic = self._attics[folder] = tempfile.mkdtemp(prefix=".patchctl-", dir=folder)
+            self._undo.append(lambda: shutil.rmtree(attic))
+        return self._attics[folder]
+
+    def undo(self) -> None:
+        while self._undo:
+            with suppress(FileNotFoundError):
+                self._undo.pop()()
+        self._attics.clear()
+        self.files.clear()
+
+    def keep(self) -> None:
+        for attic in self._attics.values():
+            shutil.rmtree(attic)
+
+
+@contextmanager
+def editing(folders: list[str]) -> Iterator[RegistryEdit]:
+    edit = RegistryEdit(folders)
+    try:
+        yield edit
+        if edit.files:
+            edit.read()
+    except BaseException:
+        edit.undo()
+        raise
+    edit.keep()

@@ -1,0 +1,116 @@
+"""Writes manifests, and edits them with their comments and layout kept."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+import tomlkit
+
+from patchctl.registry.authoring import RegistryEdit
+from patchctl.registry.location import MANIFEST
+from patchctl.registry.manifest import SCHEMA
+from patchctl.registry.patch import Part, Patch
+from patchctl.versions import Ranges, exactly
+
+BOM = b"\xef\xbb\xbf"
+
+
+def new_manifest(
+    package: str, versions: str, family: str, part: dict[str, Any], **keys: Any
+) -> bytes:
+    head = {"schema": SCHEMA, "package": package, "versions": versions}
+    head |= {name: value for name, value in keys.items() if value}
+    return f"{tomlkit.dumps(head)}\n[[{family}]]\n{_table(part).as_string()}".encode()
+
+
+def _table(values: dict[str, Any]) -> Any:
+    table = tomlkit.table()
+    for name, value in values.items():
+        if isinstance(value, dict):
+            table[name] = tomlkit.inline_table()
+            table[name].update(value)
+        else:
+            table[name] = value
+    return table
+
+
+class ManifestText:
+    """One patch's manifest. A bare diff gets one, in a folder that is named after its id."""
+
+    def __init__(self, patch: Patch, edit: RegistryEdit) -> None:
+        self.patch = patch
+        self.edit = edit
+        self.file = patch.file
+        if patch.is_bare:
+            self.file = os.path.join(os.path.dirname(patch.file), patch.id, MANIFEST)
+            ((name, node),) = patch.payloads.items()
+            edit.write(self.beside(name), node.read())
+            edit.remove(patch.file)
+            versions = str(patch.coverage.versions)
+            data = new_manifest(patch.package, versions, "steps", patch.behaviour["steps"][0])
+        else:
+            with open(patch.file, "rb") as file:
+                data = file.read()
+        self._bom = BOM if data.startswith(BOM) else b""
+        self._ending = "\r\n" if b"\r\n" in data else "\n"
+        text = data.decode("utf-8-sig").replace("\r\n", "\n")
+        self.document: Any = tomlkit.parse(text.removesuffix("\n") + "\n")
+
+    def beside(self, name: str) -> str:
+        return os.path.join(os.path.dirname(self.file), name)
+
+    def unused_name(self, stem: str) -> str:
+        names = (f"{stem}{f'-{number}' if number > 1 else ''}.diff" for number in count(1))
+        return next(name for name in names if not os.path.lexists(self.beside(name)))
+
+    def table_of(self, part: Part[Any]) -> Any:
+        family, number = part.key.rstrip("]").split("[")
+        return self.document[family][int(number) - 1]
+
+    def set_versions(self, table: Any, specifiers: list[str]) -> None:
+        old = table.get("versions")
+        if isinstance(old, list):
+            # In place, so that comments between the items stay.
+            for index, specifier in enumerate(specifiers):
+                if index >= len(old):
+                    old.append(specifier)
+                elif old[index] != specifier:
+                    old[index] = specifier
+            while len(old) > len(specifiers):
+                old.pop()
+        elif specifiers != [old]:
+            table["versions"] = specifiers[0] if len(specifiers) == 1 else specifiers
+
+    def widen(self, version: str, parts: Iterable[Part[Any]]) -> None:
+        """Adds a release to the patch's range, and to the ranges of the variants that suit it."""
+        for table in [self.document, *(self.table_of(part) for part in parts if part.versions)]:
+            specifiers = specifiers_of(table)
+            if version not in Ranges(specifiers):
+                self.set_versions(table, [*specifiers, exactly(version)])
+
+    def set_fixed_in(self, version: str) -> None:
+        if "fixed-in" in self.document:
+            self.document["fixed-in"] = version
+        else:
+            # tomlkit would add it below the comments that belong to the first step.
+            self.document.item("versions").trivia.trail += f'fixed-in = "{version}"\n'
+
+    def add_step(self, values: dict[str, Any], after: Part[Any] | None = None) -> None:
+        steps = self.document.setdefault("steps", tomlkit.aot())
+        index = self.patch.steps.index(after) + 1 if after else len(steps)
+        if isinstance(steps, tomlkit.items.AoT):
+            steps.insert(index, _table(values))
+        else:
+            steps.insert(index, values)
+
+    def save(self) -> None:
+        text = tomlkit.dumps(self.document).replace("\n", self._ending)
+        self.edit.write(self.file, self._bom + text.encode())
+
+
+def specifiers_of(table: Any) -> list[str]:
+    versions = table["versions"]
+    return [str(each) for each in versions] if isinstance(versions, list) else [str(versions)]
