@@ -8,16 +8,19 @@ from collections.abc import Iterable, Iterator
 from patchctl.files.paths import BYTECODE_FOLDER
 
 
+def bytecode_folders(source: str, pycache_prefix: str) -> list[str]:
+    folder = os.path.dirname(source)
+    return [f"{folder}/{BYTECODE_FOLDER}", *[pycache_prefix + folder] * bool(pycache_prefix)]
+
+
 def stale_bytecode(paths: Iterable[str], pycache_prefix: str = "") -> Iterator[str]:
     """Every interpreter's and every optimisation level's: an unchecked-hash file always runs."""
     stems: dict[str, set[str]] = {}
     for path in paths:
-        folder, name = os.path.split(path)
-        if not name.endswith(".py"):
+        if not path.endswith(".py"):
             continue
-        stems.setdefault(f"{folder}/{BYTECODE_FOLDER}", set()).add(name.partition(".")[0])
-        if pycache_prefix:
-            stems.setdefault(pycache_prefix + folder, set()).add(name.partition(".")[0])
+        for folder in bytecode_folders(path, pycache_prefix):
+            stems.setdefault(folder, set()).add(os.path.basename(path).partition(".")[0])
         # `compileall -b` writes beside the source, and that file runs once the source is gone.
         if os.path.exists(path + "c") and not os.path.exists(path):
             yield path + "c"

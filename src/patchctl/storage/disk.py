@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from patchctl.errors import MachineError
@@ -100,3 +100,32 @@ def keep_copy(path: str, node: Node, backup: str) -> bool:
         create(backup, node, (status.st_uid, status.st_gid), status.st_mtime_ns)
         return True
     return False
+
+
+def move_aside(path: str, aside: str) -> None:
+    """`aside` appears whole or not at all. A crash may leave a part of it, named with `.new`."""
+    try:
+        os.replace(path, aside)
+    except OSError as error:
+        # overlayfs cannot rename a folder of a lower layer.
+        if error.errno != errno.EXDEV:
+            raise
+        sync(list(_mirror(path, aside + ".new")))
+        os.replace(aside + ".new", aside)
+        sync([os.path.dirname(aside)])
+        remove_tree(path)
+
+
+def _mirror(path: str, copy: str) -> Iterator[str]:
+    """Yields what has to be synced. Sockets and pipes hold nothing, and are left out."""
+    is_storable = os.path.isfile(path) or os.path.isdir(path) or os.path.islink(path)
+    node = Node.at(path) if is_storable else None
+    if node and node.is_folder:
+        os.mkdir(copy, 0o700)
+        for name in os.listdir(path):
+            yield from _mirror(f"{path}/{name}", f"{copy}/{name}")
+        status = os.lstat(path)
+        set_access(copy, node, (status.st_uid, status.st_gid))
+        yield copy
+    elif node and keep_copy(path, node, copy):
+        yield copy

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import stat
 from contextlib import suppress
 
 from patchctl.errors import MachineError
 from patchctl.files.node import Node
 from patchctl.files.paths import BYTECODE_FOLDER
+from patchctl.files.record import Record
 from patchctl.files.signature import DIRECTORY, holds
 from patchctl.storage import disk, names
-from patchctl.storage.bytecode import stale_bytecode
+from patchctl.storage.bytecode import bytecode_folders, stale_bytecode
 from patchctl.storage.journal import SPARE_PREFIX, WAY_OUT, Item, Journal
 from patchctl.storage.sealed import Damaged
 from patchctl.target.distribution import LEDGER, UNDO, Site
@@ -51,16 +53,22 @@ def set_aside(site: str) -> list[str]:
                 disk.remove_file(path)
     for path in sorted(paths, reverse=True):
         disk.remove_file(path)
-    return [f"saved the damaged journal and its files in {os.path.dirname(copies[paths[0]])}"]
+    return [
+        f"saved the damaged journal and its files in {os.path.dirname(copies[paths[0]])}\n"
+        "that run was not rolled back: reinstall the packages that it was patching to be sure "
+        "that nothing of it is left"
+    ]
 
 
 def tidy_up(site: str, journal: Journal | None = None) -> None:
     """Removes what a committed transaction leaves, or one that never got to begin."""
     disk.remove_file(os.path.join(site, names.JOURNAL_DRAFT))
     if journal := journal or Journal.read(site, names.JOURNAL_COMMITTED):
-        for path, aside in journal.purged:
-            if disk.is_plain_folder(os.path.dirname(path)):
-                disk.remove_tree(aside if os.path.lexists(aside) else path)
+        # Were a power cut to undo the commit, the old files would be needed again.
+        disk.sync([site])
+        for _, aside in journal.purged:
+            if disk.is_plain_folder(os.path.dirname(aside)):
+                disk.remove_tree(aside)
         _finish(journal, names.JOURNAL_COMMITTED, [])
 
 
@@ -74,37 +82,45 @@ def roll_back(site: str, journal: Journal | None = None) -> list[str]:
     notes = [
         f"left {os.path.dirname(path)} alone, as it was reinstalled since" for path in reinstalled
     ]
-    if reinstalled:
-        _remove_leftovers(site, [item for item in journal.items if item.record in reinstalled])
     items = sorted(item for item in journal.items if item.record not in reinstalled)
+    for item in items:
+        _require_old_contents(item)
+    # The journal may have had its name back only just now, because another site could not commit.
+    disk.sync([site])
+    for record in reinstalled:
+        _remove_leftovers(site, [item for item in journal.items if item.record == record])
 
     for item in reversed(items):
-        if item.new and not (item.had_file and item.gets_file):
-            _take_back(item)
-    for item in items:
-        if item.old == DIRECTORY:
-            _remake_folder(item)
+        if not (item.had_file and item.gets_file):
+            _remove_if_holding(item.path, item.new)
+    folders = [item for item in items if item.old == DIRECTORY]
+    for item in folders:
+        _remake_folder(item)
+    disk.sync(path for item in folders for path in (os.path.dirname(item.path), item.path))
     # RECORD goes back last, since it says whether all this is still ours to touch.
     for item in sorted(items, key=lambda item: item.path == item.record):
         if item.had_file:
             notes += _put_back(item)
-    swept = list(stale_bytecode((item.path for item in items), journal.pycache_prefix))
-    for path in swept:
+    paths = [item.path for item in items]
+    for path in list(stale_bytecode(paths, journal.pycache_prefix)):
         disk.remove_file(path)
     for path, aside in journal.purged:
-        if os.path.lexists(aside) and disk.is_plain_folder(os.path.dirname(path)):
-            # What a check built there in the meantime was built from the patched code.
-            disk.remove_tree(path)
-            os.replace(aside, path)
-    _finish(journal, names.JOURNAL, [*swept, *(item.path for item in journal.items)])
+        _put_back_cache(path, aside)
+
+    # An attempt that crashed may have swept these, and not synced them.
+    swept = [each for path in paths for each in bytecode_folders(path, journal.pycache_prefix)]
+    _finish(journal, names.JOURNAL, [*swept, *(os.path.dirname(i.path) for i in journal.items)])
+    # A journal that came back would fail `check`.
+    disk.sync([site])
     return notes
 
 
-def _finish(journal: Journal, name: str, changed: list[str]) -> None:
+def _finish(journal: Journal, name: str, changed_folders: list[str]) -> None:
     spares = [item.spare + suffix for item in journal.items for suffix in (".new", ".old")]
     for path in spares:
         disk.remove_file(path)
-    disk.sync(map(os.path.dirname, [*changed, *spares, *(path for path, _ in journal.purged)]))
+    removed = [*spares, *(aside for _, aside in journal.purged)]
+    disk.sync([*changed_folders, *map(os.path.dirname, removed)])
     os.unlink(os.path.join(journal.site, name))
 
 
@@ -119,29 +135,44 @@ def _is_known(record: str, known: list[tuple[str, int | None]]) -> bool:
 
 
 def _remove_leftovers(site: str, items: list[Item]) -> None:
-    """Removes our own files that the installer did not know of, and so left behind."""
-    listed = Site(site).owners
+    """Removes what the installer left, because RECORD was ahead of the files or behind them."""
+    listed, listed_before = Site(site).owners, _listed_before(items)
+    dist_info = os.path.dirname(items[0].record)
     for item in sorted(items, reverse=True):
-        dist_info = os.path.dirname(item.record)
-        is_ours = item.old is None or os.path.basename(item.path) in (LEDGER, UNDO)
-        if is_ours and item.path.removeprefix(site + "/") not in listed:
-            _take_back(item)
-            if os.path.dirname(item.path) == dist_info:
-                disk.remove_file(item.path)
-                with suppress(OSError):
-                    os.rmdir(dist_info)
+        name = item.path.removeprefix(site + "/")
+        is_state = item.path in (f"{dist_info}/{LEDGER}", f"{dist_info}/{UNDO}")
+        is_users_own = item.had_file and not is_state and name not in listed_before
+        if name not in listed and not is_users_own:
+            _remove_if_holding(item.path, item.new)
+            _remove_if_holding(item.path, item.old)
+    with suppress(OSError):
+        os.rmdir(dist_info)
 
 
-def _take_back(item: Item) -> None:
-    """Removes what the transaction made, unless someone has put something of their own there."""
-    if not item.new or not disk.is_plain_folder(os.path.dirname(item.path)):
-        return
-    if not holds(item.path, item.new):
-        return
-    if item.gets_file:
-        os.unlink(item.path)
-    elif set(os.listdir(item.path)) <= {BYTECODE_FOLDER}:
-        disk.remove_folder(item.path)
+def _listed_before(items: list[Item]) -> dict[str, str]:
+    """With no backup of RECORD, nothing was swapped, and the installer has removed all it lists."""
+    for item in items:
+        if item.path == item.record and holds(item.spare + ".old", item.old):
+            with open(item.spare + ".old", "rb") as file:
+                return Record.parse(file.read()).hashes()
+    return {}
+
+
+def _remove_if_holding(path: str, signature: str | None) -> None:
+    """What someone else has put there stays."""
+    if signature and disk.is_plain_folder(os.path.dirname(path)) and holds(path, signature):
+        if signature != DIRECTORY:
+            os.unlink(path)
+        elif set(os.listdir(path)) <= {BYTECODE_FOLDER}:
+            disk.remove_folder(path)
+
+
+def _require_old_contents(item: Item) -> None:
+    """Asked before anything is undone: half a rollback would lose the ledger too."""
+    backup = item.spare + ".old"
+    is_swapped = item.had_file and holds(item.path, item.new) and not holds(item.path, item.old)
+    if is_swapped and not holds(backup, item.old):
+        raise Damaged(f"the old contents of {item.path} are gone from {backup}", WAY_OUT)
 
 
 def _remake_folder(item: Item) -> None:
@@ -153,10 +184,11 @@ def _remake_folder(item: Item) -> None:
 
 def _put_back(item: Item) -> list[str]:
     backup = item.spare + ".old"
-    if not holds(backup, item.old):
-        # It was not made yet, or has been put back. Either way the swap is not in effect.
-        if item.old != item.new and holds(item.path, item.new):
-            raise Damaged(f"the old contents of {item.path} are gone from {backup}", WAY_OUT)
+    # A backup that had to be copied may be whole, and yet lack its mode and mtime.
+    is_old = holds(item.path, item.old) and (
+        stat.S_IMODE(os.lstat(item.path).st_mode) == item.old_access[0]
+    )
+    if is_old or not holds(backup, item.old):
         return []
     # Someone else's edit of a file that was never swapped stays where it is.
     if os.path.lexists(item.spare + ".new") and os.path.lexists(item.path):
@@ -170,3 +202,12 @@ def _put_back(item: Item) -> list[str]:
         notes.append(f"saved your edit of {item.path} as {rescue([item.path])[item.path]}")
     os.replace(backup, item.path)
     return notes
+
+
+def _put_back_cache(path: str, aside: str) -> None:
+    if disk.is_plain_folder(os.path.dirname(path)):
+        disk.remove_tree(aside + ".new")
+        if os.path.lexists(aside):
+            # What a check built there in the meantime was built from the patched code.
+            disk.remove_tree(path)
+            os.replace(aside, path)

@@ -8,13 +8,14 @@ import tempfile
 import time
 from collections.abc import Iterable
 
-from patchctl.files.paths import parents, user_folder
+from patchctl.files.paths import is_within, parents, user_folder
 from patchctl.storage.disk import sync
 
 
 def rescue(paths: Iterable[str]) -> dict[str, str]:
     """Where each path's copy is. The folder is private, and patchctl never empties it."""
     root = os.path.join(user_folder("XDG_STATE_HOME", "~/.local/state"), "rescued")
+    existing = next(filter(os.path.isdir, (root, *parents(root))), "/")
     os.makedirs(root, exist_ok=True)
     folder = tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=root)
     copies = {path: folder + path for path in paths}
@@ -24,7 +25,11 @@ def rescue(paths: Iterable[str]) -> dict[str, str]:
             shutil.copytree(path, copy, symlinks=True, dirs_exist_ok=True)
         else:
             shutil.copy2(path, copy, follow_symlinks=os.path.isfile(path))
-    sync(
-        each for copy in copies.values() for each in (copy, *parents(copy)) if each.startswith(root)
-    )
+    above = [each for each in parents(folder) if is_within(each, existing)]
+    below = [
+        path
+        for at, _, files in os.walk(folder)
+        for path in (at, *(f"{at}/{name}" for name in files))
+    ]
+    sync([*below, *above])
     return copies

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import signal
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -15,6 +12,7 @@ from patchctl.errors import MachineError
 from patchctl.files.node import Node, signature_of
 from patchctl.files.paths import is_within, parents
 from patchctl.files.signature import DIRECTORY, holds
+from patchctl.interrupts import Undisturbed
 from patchctl.storage import disk, names, recovery
 from patchctl.storage.bytecode import stale_bytecode
 from patchctl.storage.journal import SPARE_PREFIX, Item, Journal
@@ -92,22 +90,19 @@ class Transaction:
         for path in self._swept:
             disk.remove_file(path)
         for path, aside in self.journal.purged:
-            try:
-                os.replace(path, aside)
-            except OSError as error:
-                # overlayfs cannot rename a folder of a lower layer. It is removed after the commit.
-                if error.errno != errno.EXDEV:
-                    raise
+            disk.move_aside(path, aside)
+
+    def settle(self) -> None:
+        folders = [path for path, _, new, *_ in self.changes.values() if new and new.is_folder]
+        disk.sync([*map(os.path.dirname, [*self.changes, *self.purge, *self._swept]), *folders])
 
     def commit(self) -> None:
-        disk.sync(map(os.path.dirname, [*self.changes, *self.purge, *self._swept]))
+        """The point of no return. Tidying up begins by syncing it."""
         os.replace(self._named(names.JOURNAL), self._named(names.JOURNAL_COMMITTED))
-        disk.sync([self.site])
 
     def roll_back(self) -> list[str]:
         if self.journal and os.path.exists(self._named(names.JOURNAL_COMMITTED)):
             os.replace(self._named(names.JOURNAL_COMMITTED), self._named(names.JOURNAL))
-            disk.sync([self.site])
         return recovery.roll_back(self.site, self.journal)
 
     def _swap(self, items: list[Item]) -> None:
@@ -212,22 +207,32 @@ def transact(
                 phase(transaction)
         if verify():
             for transaction in transactions:
-                transaction.commit()
-            committed = True
+                transaction.settle()
+            with Undisturbed() as signals:
+                for transaction in transactions:
+                    transaction.commit()
+                committed = True
+                signals.committed()
     finally:
-        with _undisturbed():
+        # A second Ctrl-C waits until the environment is whole.
+        with Undisturbed():
             notes += (_tidied_up if committed else _rolled_back)(transactions)
     return committed, notes
 
 
 def _rolled_back(transactions: Iterable[Transaction]) -> list[str]:
-    try:
-        return [note for transaction in transactions for note in transaction.roll_back()]
-    except OSError as error:
+    notes, failures = [], []
+    for transaction in transactions:
+        try:
+            notes += transaction.roll_back()
+        except OSError as error:
+            failures.append(f"the run failed, and so did rolling {transaction.site} back: {error}")
+    if failures:
         raise MachineError(
-            f"the run failed, and so did rolling it back: {error}",
+            "\n".join(failures),
             "Once the cause is mended, the next `patchctl apply` or `revert` finishes it.",
-        ) from error
+        )
+    return notes
 
 
 def _tidied_up(transactions: Iterable[Transaction]) -> list[str]:
@@ -236,17 +241,5 @@ def _tidied_up(transactions: Iterable[Transaction]) -> list[str]:
         try:
             recovery.tidy_up(transaction.site, transaction.journal)
         except OSError as error:
-            notes.append(f"temporary files are left for the next run to remove: {error}")
+            notes.append(f"the change is made, but the next run has to tidy up after it: {error}")
     return notes
-
-
-@contextmanager
-def _undisturbed() -> Iterator[None]:
-    """A second Ctrl-C waits until the environment is whole."""
-    before = signal.pthread_sigmask(
-        signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
-    )
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from patchctl.checks.base import Script
+from patchctl.interrupts import Undisturbed
 
 AT_ONCE = min(os.cpu_count() or 1, 4)
 POLL_SECONDS = 0.002
@@ -50,10 +51,12 @@ def run_scripts(jobs: Sequence[Job]) -> list[Failure | None]:
                 time.sleep(POLL_SECONDS)
                 for done in [key for key, run in running.items() if run.is_over()]:
                     results[done] = running[done].failure()
-                    running.pop(done).stop()
+                    with Undisturbed():
+                        running.pop(done).stop()
         finally:
-            for run in running.values():
-                run.stop()
+            with Undisturbed():
+                for run in running.values():
+                    run.stop()
     return [results[key] for key in keys]
 
 
@@ -71,7 +74,8 @@ class _Run:
         with open(script, "wb") as file:
             file.write(self.job.script.code + last_line.encode())
         # A file, since a pipe stays open for as long as anything that the check started lives.
-        with open(self.output, "wb") as output:
+        # Undisturbed, since a process that is started but not yet known could not be stopped.
+        with open(self.output, "wb") as output, Undisturbed():
             self.process = subprocess.Popen(
                 [self.job.python, script],
                 cwd=self.folder,
