@@ -70,3 +70,14 @@ def index(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
     return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """patchctl needs none of these programs, but some tests make their input with them."""
+    try:
+        return (yield)
+    except FileNotFoundError as error:
+        if error.filename in ("git", "diff", "patch", "openssl", "bash"):
+            pytest.skip(f"needs {error.filename}")
+        raise

@@ -25,7 +25,7 @@ def report_json(command: str, report: Report) -> str:
         "status": {"digest": report.digest},
         "env": {"env": report.env},
         "diff": {"diff": report.diff.decode(errors="replace")},
-        "survey": {"failures": report.failures},
+        **{name: {"failures": report.failures} for name in ("survey", "retire")},
     }
     return json_object(
         ok=report.ok,

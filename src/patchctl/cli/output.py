@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from patchctl.model import Report
 
 _SHOWS_STATES = ("apply", "check", "status", "revert", "new", "wheel")
+_FILES_TO_LIST = 20
 _VITAL = ("saved ", "warning: ")
 _PRINTS_DATA = ("diff", "env")
 
@@ -172,7 +173,9 @@ class Output:
             if self.command == "status":
                 notes += text.long_details(report)
             if self.verbose or self.dry_run:
-                notes += [f"  {path}" for path in report.files]
+                shown = report.files if self.verbose else report.files[:_FILES_TO_LIST]
+                notes += [f"  {path}" for path in shown]
+                notes += ["  ... -v lists them all"] * (len(shown) < len(report.files))
             if self.command in ("apply", "revert") and report.ok:
                 notes.append(text.closing(report, dry_run=self.dry_run))
         write_lines(sys.stdout, (text.clean(line) for note in notes for line in note.split("\n")))

@@ -1,0 +1,16 @@
+"""Prints the tables of docs/performance.md. Run it with `nox -s bench`."""
+
+import importlib
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+SUITES = ("peers", "script", "scaling", "verbs")
+
+with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+    os.environ["PATCHCTL_CACHE_DIR"] = f"{scratch}/cache"
+    print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+    for suite in sys.argv[1:] or SUITES:
+        importlib.import_module(suite).main(Path(scratch))

@@ -1,0 +1,75 @@
+"""What ten times the patches, the hunks or the file size costs."""
+
+from harness import quietly, race, tool, with_patchctl
+from support.project import step
+
+
+def source(functions):
+    return [
+        line
+        for n in range(functions)
+        for line in (f"def f{n}(x):\n", f"    return g(x, {n})\n", "\n", "\n")
+    ]
+
+
+def diff_of(lines, hunks):
+    """Made against a file with more lines on top, so that every hunk has to be searched for."""
+    old = ["# gone\n"] * 4 + lines
+    pieces = ["--- a/demo/m.py\n+++ b/demo/m.py\n"]
+    for at in range(9, len(old) - 4, len(lines) // hunks // 4 * 4):
+        context = "".join(f" {line}" for line in old[at - 3 : at])
+        pieces.append(
+            f"@@ -{at - 2},5 +{at - 2},5 @@\n{context}-{old[at]}+    return 0\n {old[at + 1]}"
+        )
+    return "".join(pieces)
+
+
+def main(folder):
+    project = with_patchctl(folder / "scaling")
+    jobs = {}
+
+    def case(name, files, write_patches):
+        package = f"case{len(jobs)}"
+        project.install(
+            package, "1.0", {path.replace("demo", package): text for path, text in files.items()}
+        )
+        project.registry = project.folder / package
+        write_patches(package)
+        revert = quietly(project, "revert", "--all")
+        jobs[name] = tool(project, "apply", "--registry", project.registry, after=revert)
+
+    def diffs(functions, hunks, patches=1):
+        lines = source(functions)
+        diff = diff_of(lines, hunks)
+
+        def write(package):
+            for n in range(patches):
+                project.diff_patch(
+                    f"p{n}", diff.replace("demo/m", f"{package}/m{n}"), package=package
+                )
+
+        return {f"demo/m{n}.py": "".join(lines) for n in range(patches)}, write
+
+    def rewrites(functions):
+        def write(package):
+            part = step(
+                "ast", file=f"{package}/m.py", match="g($$$A)", rewrite="h($$$A, 0)", count="all"
+            )
+            project.patch("p", part, package=package)
+
+        return {"demo/m.py": "".join(source(functions))}, write
+
+    pairs = {
+        "patches": (diffs(100, 2, 100), diffs(100, 2, 1000)),
+        "hunks": (diffs(10_000, 500), diffs(10_000, 5000)),
+        "file size, diff": (diffs(2500, 20), diffs(25_000, 20)),
+        "file size and matches, ast": (rewrites(500), rewrites(5000)),
+    }
+    for name, (base, tenfold) in pairs.items():
+        case(name, *base)
+        case(f"{name} x10", *tenfold)
+    times = race(jobs, 5)
+    print("\n| ten times the | base, ms | tenfold, ms | ratio |\n|---|--:|--:|--:|")
+    for name in pairs:
+        base, tenfold = times[name], times[f"{name} x10"]
+        print(f"| {name} | {base:.0f} | {tenfold:.0f} | {tenfold / base:.1f} |")

@@ -1,0 +1,144 @@
+"""`nox` runs what CI runs. `nox -l` lists the heavier sessions."""
+
+import shutil
+import zipapp as stdlib_zipapp
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["lint", "tests"]
+
+OLDEST = "3.10"
+ZIPAPP_MAIN = """\
+import sys
+
+if sys.version_info < (3, 10):
+    sys.exit("patchctl needs Python 3.10 or later; from there, --python can name a 3.9 target")
+
+from patchctl.cli.main import run
+
+run()
+"""
+
+
+def pytest(session, *arguments, **variables):
+    session.install("-e", ".[test]")
+    session.run("pytest", *arguments, *session.posargs, env=variables)
+
+
+def heavy(session, *paths):
+    pytest(session, "-m", "heavy", "-rsP", *paths)
+
+
+@nox.session
+def lint(session):
+    """ruff on everything, and strict mypy on the source."""
+    session.install("-e", ".[lint]")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+
+
+@nox.session
+def tests(session):
+    """The tests. For another interpreter, add `--force-python PATH`."""
+    pytest(session, "-n", "auto")
+
+
+@nox.session(python=OLDEST)
+def lowest(session):
+    """The tests, on the oldest Python and the oldest dependencies that pyproject.toml allows."""
+    session.install("-e", ".[test]")
+    project = nox.project.load_toml("pyproject.toml")["project"]
+    session.install(*(each.replace(">=", "==", 1) for each in project["dependencies"]))
+    session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def durability(session):
+    """Every crash point, power cut and disk fault, and a long run of the state machine."""
+    heavy(session, "tests/durability")
+
+
+@nox.session
+def fuzz(session):
+    """Made-up diffs, patterns and manifests, and the property tests, with fresh seeds."""
+    pytest(
+        session,
+        "-n",
+        "auto",
+        "-m",
+        "hypothesis",
+        "--ignore=tests/durability",
+        HYPOTHESIS_PROFILE="thorough",
+    )
+
+
+@nox.session
+def releases(session):
+    """Diffs between real releases; `survey` and `retire` over the whole index."""
+    heavy(session, "tests/diffs", "tests/test_survey_real.py")
+
+
+@nox.session
+def large(session):
+    """FlashInfer on CPU torch, its 268 MB cubin wheel, 1 GiB archives, and a real conda."""
+    heavy(
+        session,
+        *(f"tests/test_{name}.py" for name in ("flashinfer_heavy", "downloads", "environments")),
+    )
+
+
+@nox.session
+def ship(session):
+    """The main job, from the sdist, a git URL, uvx and the zipapp."""
+    heavy(session, "tests/test_shipping.py")
+
+
+@nox.session
+def bench(session):
+    """The figures in docs/performance.md. Name `peers`, `script`, `scaling` or `verbs` after --."""
+    session.install(".[test]")
+    session.run("python", "benchmarks/run.py", *session.posargs, env={"PYTHONPATH": "tests"})
+
+
+@nox.session
+def zipapp(session):
+    """Builds dist/patchctl.pyz, or the path given after --."""
+    scratch = Path(session.create_tmp())
+    shutil.rmtree(scratch)
+    session.run("pip", "wheel", "-q", "--no-deps", "-w", scratch, ".")
+    pure = ["--platform", "any", "--python-version", OLDEST, "--only-binary", ":all:"]
+    app = scratch / "app"
+    # pip reads markers for its own Python, so what only the oldest needs is named here.
+    session.run(
+        "pip",
+        "install",
+        "-q",
+        "--no-compile",
+        *pure,
+        "--target",
+        app,
+        *scratch.glob("*.whl"),
+        "tomli",
+        "typing-extensions",
+    )
+    # merge3 is under the GPL, and serves only `refresh`, which an image has no use for.
+    for path in [app / "bin", *app.glob("merge3*")]:
+        shutil.rmtree(path)
+    (app / "__main__.py").write_text(ZIPAPP_MAIN)
+    # Python cannot cache bytecode for a zip. Another version ignores these, and reads the source.
+    session.run(
+        "python",
+        "-m",
+        "compileall",
+        "-qb",
+        "--invalidation-mode=unchecked-hash",
+        "-d",
+        "patchctl.pyz",
+        app,
+    )
+    target = Path(session.posargs[0] if session.posargs else "dist/patchctl.pyz")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    stdlib_zipapp.create_archive(app, target, "/usr/bin/env python3", compressed=True)
+    session.log(f"wrote {target}")

@@ -1,0 +1,17 @@
+"""Sets up .venv and runs the tests in it. Arguments go to pytest."""
+
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+root = Path(__file__).resolve().parents[1]
+python = root / ".venv/bin/python"
+if not python.exists():
+    venv.create(root / ".venv", symlinks=True, with_pip=True)
+subprocess.run(
+    [python, "-m", "pip", "install", "--quiet", "--editable", ".[test]"], cwd=root, check=True
+)
+sys.exit(
+    subprocess.run([python, "-m", "pytest", "-q", "-n", "auto", *sys.argv[1:]], cwd=root).returncode
+)
