@@ -106,6 +106,13 @@ GUESSES = {
         3,
         SHIFT + BLOCK + BLOCK.replace("twin_4", "added\ntwin_4"),
     ),
+    "the old lines stand twice, beside a patched twin": (
+        BLOCK,
+        changed(BLOCK, 4),
+        3,
+        SHIFT + BLOCK * 2 + changed(BLOCK, 4),
+    ),
+    "the new line has moved into place": ("a\nb\n", "a\nc\n", 0, "top\nc\na\nb\n"),
     "one hunk of two": (TEXT, changed(TEXT, 5, 25), 3, changed(TEXT, 5)),
     "only the addition at the end": (TEXT, changed(TEXT, 5) + "end\n", 1, TEXT + "end\n"),
     "only the addition at the top": (TEXT, "top\n" + changed(TEXT, 25), 3, "top\n" + TEXT),
@@ -157,6 +164,10 @@ HISTORIES = {
     "a mode": [{A: Executable(TEXT.encode())}],
     "a series on one line": [{A: changed(TEXT, 5)}, {A: changed(TEXT, 5).replace("new", "newer")}],
     "a series at the end": [{A: TEXT + "one\n"}, {A: TEXT + "two\n"}, {A: TEXT + "two\n3\n"}],
+    "a series that ends in a deletion": [
+        {A: changed(TEXT, 5), B: Executable(START[B].encode())},
+        {B: None},
+    ],
     "a series on a new file": [{"demo/c": TEXT}, {"demo/c": None, "demo/d": changed(TEXT, 5)}],
 }
 
@@ -179,6 +190,11 @@ def test_a_diff_that_another_tool_applied_is_present(bench, differ, history, com
     assert bench.files == normal(versions[-1])
     assert bench.apply(series).state == "present"
     assert bench.apply(re.sub(rb"(?m)^index .*\n", b"", series)).state == "present"
+
+
+def test_a_change_is_present_though_its_twin_is_unpatched(bench, diff):
+    new = changed(BLOCK, 4) + BLOCK
+    assert bench.install({A: new}).apply(diff(BLOCK * 2, new)).state == "present"
 
 
 def test_a_change_that_upstream_moved_is_present(bench, differ):

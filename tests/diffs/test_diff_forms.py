@@ -67,6 +67,7 @@ WEAR = {
     "a BOM on each part": lambda diff: re.sub(rb"(?m)^diff --git a", b"\xef\xbb\xbf\\g<0>", diff),
     "no trailing space": lambda diff: re.sub(rb"(?m)[ \t]+$", b"", diff),
     "tabs pasted as spaces": lambda diff: diff.replace(b"\t", b"    "),
+    "padded headers": lambda diff: re.sub(rb"(?m)^(diff --git a|new file).*", rb"\g<0>  ", diff),
     "no last newline": lambda diff: diff.rstrip(b"\n"),
     "blank lines below": lambda diff: diff + b"\n\n",
 }
@@ -146,6 +147,14 @@ def test_each_operation_applies_and_is_then_present(benches, differ, operation):
 def test_plain_headers_tell_an_empty_file_from_none(bench, differ, operation, context):
     old, new = OPERATIONS[operation]
     bench.install(old).assert_gives(differ.compare(old, new, ("diff", "-rN", context)), new)
+
+
+def test_two_files_may_swap_their_names(bench, differ):
+    old = {CORE: numbered(99), DATA: numbered(99, "other")}
+    new = {CORE: old[DATA], DATA: old[CORE]}
+    diff = differ.git_diff(old, new, "-B", "-M")
+    assert b"rename to" in diff
+    bench.install(old).assert_gives(diff, new)
 
 
 def test_files_dated_to_the_epoch_are_neither_added_nor_deleted(bench, differ):

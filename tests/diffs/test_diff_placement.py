@@ -140,11 +140,23 @@ def test_an_ambiguous_path_names_its_candidates(bench):
 
 @pytest.mark.parametrize(
     "path",
-    ["demo/absent.py", "demo/only.py", "demo/testing/absent.py", "rust/lib.rs", "+rust/new.rs"]
-    + ["src/module.cpp", "_speedups.c"],
+    [
+        "demo/absent.py",
+        "demo/only.py",
+        "demo/testing/absent.py",
+        "rust/lib.rs",
+        "+rust/new.rs",
+        "src/module.cpp",
+        "_speedups.c",
+    ],
 )
 def test_half_a_fix_is_never_applied(bench, differ, path):
     assert path.lstrip("+") in bench.install(DEMO).conflict(diff_of(differ, ["demo/core.py", path]))
+
+
+def test_a_missing_file_is_not_taken_for_a_vendored_one(bench):
+    bench.install(DEMO | {"demo/vendor/demo/absent.py": TEXT})
+    assert "demo/absent.py is missing" in bench.conflict(plain("src/demo/absent.py"))
 
 
 def test_a_diff_with_nothing_left_is_an_error(bench, differ):

@@ -3,7 +3,7 @@
 import random
 import re
 
-from hypothesis import assume, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 from support.diffs import Executable, Link, read_tree, tool, write_tree
 
@@ -16,7 +16,8 @@ LINES = [b"", b"", b"x", b"x", b"x", b" ", b"- ", b"-- a/b", b"++ b/b", b"@@ -1 
 LINES += [b"caf\xe9", b"\f\r.", b"diff --git a/a b/a", b"2.39.0", b"\xef\xbb\xbf"]
 KEPT = {"demo/__init__.py": b"VERSION = 1\n"}
 seeds = st.integers(0, 2**32).map(random.Random)
-some = settings(max_examples=settings().max_examples // 2)
+# A smaller seed is no simpler a case, so there is nothing to shrink.
+some = settings(max_examples=settings().max_examples // 2, phases=[Phase.generate])
 
 
 def lines(rng, most):
@@ -50,7 +51,12 @@ def edited(rng, tree, *, text_only):
             tree.pop(source, None)
         results = [edited_text(rng, data)] * 5 + [data, None]
         if not text_only:
-            results += [b"", Executable(data), Link(rng.choice("abc")), data + b"\0"]
+            results += [
+                b"",
+                Executable(data),
+                Link(rng.choice(["x", "y", "core.txt"])),
+                data + b"\0",
+            ]
         result = rng.choice(results)
         tree.pop(path, None)
         if result or (result is not None and not text_only):
@@ -76,7 +82,15 @@ def assert_round_trip(benches, diff, old, new):
     assert benches().install(new).apply(diff).state in ("present", "conflict")
 
 
-GIT_OPTIONS = [[], ["-U0"], ["-U1"], ["--no-prefix"], ["-C", "-C"], ["-B", "-M"], ["--patience"]]
+GIT_OPTIONS = [
+    [],
+    ["-U0"],
+    ["-U1"],
+    ["--no-prefix"],
+    ["-C", "-C"],
+    ["-B", "--no-renames"],
+    ["--patience"],
+]
 
 
 @some

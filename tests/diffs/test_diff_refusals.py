@@ -26,6 +26,7 @@ WRITTEN = {
     "blank": ("\ufeff\r\n \n", 1, "is empty"),
     "HTML": ("\n\n<!DOCTYPE html>\n<pre>\n" + HEAD + HUNK, 1, "HTML page"),
     "an error's text": ("404: Not Found", 1, "no unified diff"),
+    "CR line ends": ((HEAD + HUNK).replace("\n", "\r"), 1, "CR alone"),
     "UTF-16": ((HEAD + HUNK).encode("utf-16"), 1, "UTF-16"),
     "a stray addition": (HEAD + HUNK + "+more = 1\n", 7, "stray '+'"),
     "a stray removal": (HEAD + HUNK + " line_3 = 3\n\n-line_4 = 4\n", 9, "stray '-'"),

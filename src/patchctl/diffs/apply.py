@@ -52,7 +52,7 @@ def apply_sections(
         tree.remove(*(each.vacated for each in batch if each.vacated and tree.get(each.vacated)))
         for placed, source in zip(batch, sources, strict=True):
             try:
-                _apply(tree, placed, source, origin)
+                _apply(tree, placed, source, origin, len(conflicts) < CONFLICTS_TO_SHOW)
             except Conflict as conflict:
                 conflicts.append(conflict)
         if conflicts:
@@ -104,7 +104,7 @@ def _same_lines(one: bytes, other: bytes) -> bool:
     return comparable(split_lines(one)) == comparable(split_lines(other))
 
 
-def _apply(tree: Tree, placed: Placed, source: _File | None, origin: str) -> None:
+def _apply(tree: Tree, placed: Placed, source: _File | None, origin: str, explains: bool) -> None:
     section, old, new = placed
     where = f"{origin}:{section.line}"
     if old and source is None:
@@ -120,7 +120,7 @@ def _apply(tree: Tree, placed: Placed, source: _File | None, origin: str) -> Non
     content = Content(section, source.data)
     if old == new and content.unpatched() is not None and content.is_evidence:
         raise PartlyPresent(f"{where}: {new} has this change already")
-    data = content.patched(new or old or "", origin)
+    data = content.patched(new or old or "", origin, explains=explains)
     if new is None:
         if data and not content.is_old:
             raise Conflict(f"{where}: {old} is to be deleted, but holds more than the diff shows")
@@ -191,7 +191,8 @@ class _Rewind:
     def _source(self, placed: Placed) -> _File | None:
         """What the section started from, or None if its result is not there."""
         section, old, new = placed
-        result = self._get(section, new) if new else _File(b"", is_link=section.is_link)
+        deleted = _File(b"", bool((section.old_mode or 0) & 0o100), section.is_link)
+        result = self._get(section, new) if new else deleted
         if result is None or (section.is_link and not result.is_link):
             return None
         # Wheels lose and add execute bits, so only a change of mode is held against the file.

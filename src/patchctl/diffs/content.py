@@ -6,7 +6,7 @@ import hashlib
 from functools import cached_property
 
 from patchctl.diffs.hunks import ALREADY_THERE, UNANCHORED, Fit, Lines, Misfit, comparable
-from patchctl.diffs.section import Hunk, Section
+from patchctl.diffs.section import USUAL_CONTEXT, Hunk, Section
 from patchctl.errors import Conflict, PartlyPresent
 
 MISFITS_TO_EXPLAIN = 3
@@ -38,7 +38,8 @@ class Content:
             return self._binary(1) if self.is_new else None
         if not self._has_change():
             return None
-        return self._lines.patched(self._reversed, self._backward)
+        verbatim = self.is_new and self.section.own_line_ends
+        return self._lines.patched(self._reversed, self._backward, verbatim=verbatim)
 
     @property
     def is_evidence(self) -> bool:
@@ -48,7 +49,8 @@ class Content:
             for hunk in self.section.hunks
         )
 
-    def patched(self, path: str, origin: str) -> bytes:
+    def patched(self, path: str, origin: str, *, explains: bool) -> bytes:
+        """The new contents. A conflict that will not be shown need not be explained."""
         section, hunks = self.section, self.section.hunks
         where = f"{origin}:{section.line}"
         if section.binary:
@@ -56,13 +58,12 @@ class Content:
                 raise Conflict(f"{where}: {path} is not the file that the binary patch changes")
             return self._binary(0)
         if self._forward.misfits:
-            raise self._conflict(path, origin)
+            raise self._conflict(path, origin, MISFITS_TO_EXPLAIN * explains)
         if not hunks:
             return self.data
         if not self._forward.unmoved and self.is_evidence and self._fits_backward():
             raise Conflict(
-                f"{where}: {path} has moved lines, and holds both the old ones and the new; "
-                "give the diff more context"
+                f"{where}: {path} holds both the old lines and the new; give the diff more context"
             )
         verbatim = self.is_old and section.own_line_ends
         data = self._lines.patched(hunks, self._forward, verbatim=verbatim)
@@ -84,14 +85,17 @@ class Content:
             return True
         if not self._fits_backward():
             return False
-        if self._forward.misfits:
+        if any(misfit.cause in ("", ALREADY_THERE) for misfit in self._forward.misfits):
             return True
-        if self._forward.unmoved and self._backward.unmoved:
-            # Hunks with no context fit both ways, and so do changes of line ends alone.
-            marks = "".join(hunk.marks for hunk in hunks)
-            is_longer = " " not in marks and marks.count("+") > marks.count("-")
-            return is_longer or self._lines.patched(hunks, self._forward) == self.data
-        return self._backward.unmoved and self.is_evidence
+        # The old lines are all still there too, so only the line numbers can tell.
+        if not self._backward.unmoved:
+            return False
+        if not self._forward.unmoved:
+            return all(hunk.marks.count(" ") >= USUAL_CONTEXT for hunk in hunks)
+        # Hunks with no context fit both ways, and so do changes of line ends alone.
+        marks = "".join(hunk.marks for hunk in hunks)
+        is_longer = " " not in marks and marks.count("+") > marks.count("-")
+        return is_longer or self._lines.patched(hunks, self._forward) == self.data
 
     def _fits_backward(self) -> bool:
         hunks, fit = self.section.hunks, self._backward
@@ -113,7 +117,7 @@ class Content:
             for edge, beyond in ((above, keys[max(at - 1, 0) : at]), (below, keys[end : end + 1]))
         )
 
-    def _conflict(self, path: str, origin: str) -> Conflict:
+    def _conflict(self, path: str, origin: str, shown: int) -> Conflict:
         from patchctl.diffs.explain import explain
 
         misfits = [
@@ -121,11 +125,11 @@ class Content:
             for misfit in self._forward.misfits
         ]
         lines = []
-        for misfit in misfits[:MISFITS_TO_EXPLAIN]:
+        for misfit in misfits[:shown]:
             lines.append(f"{origin}:{misfit.hunk.line}, hunk {misfit.number} of {path}")
             lines += explain(misfit, self._lines)
-        if len(misfits) > MISFITS_TO_EXPLAIN:
-            lines.append(f"and {len(misfits) - MISFITS_TO_EXPLAIN} more hunks of {path}")
+        if len(misfits) > shown:
+            lines.append(f"and {len(misfits) - shown} more hunks of {path}")
         is_partial = any(misfit.cause == ALREADY_THERE for misfit in misfits)
         return (PartlyPresent if is_partial else Conflict)("\n".join(lines))
 

@@ -28,11 +28,11 @@ def read_git_header(section: Section, lines: list[str], at: int) -> tuple[int, b
 
     Returns the index of the line after them, and whether they are a whole section by themselves.
     """
-    pair = lines[at].removeprefix(GIT_HEADER).rstrip("\r\n")
+    pair = lines[at].removeprefix(GIT_HEADER).rstrip(" \t\r\n")
     fields = {}
     at += 1
     while at < len(lines) and (found := _EXTENDED.match(lines[at])):
-        fields[found[1]] = found[2].rstrip("\r")
+        fields[found[1]] = found[2].rstrip(" \t\r")
         at += 1
 
     if any((one in fields) != (other in fields) for one, other in _PAIRED):
@@ -55,7 +55,7 @@ def read_git_header(section: Section, lines: list[str], at: int) -> tuple[int, b
 
     has_effect = bool(moved) or any(key.endswith(" mode") for key in fields)
     blobs = {section.old_blob, section.new_blob}
-    promises_contents = fields.get("similarity index", "100%").strip() != "100%" or (
+    promises_contents = fields.get("similarity index", "100%") != "100%" or (
         len(blobs) == 2 and not all(blob.startswith(_BLOBS_WITHOUT_CONTENTS) for blob in blobs)
     )
     # `git diff -D` deletes a file by its hash alone.

@@ -94,7 +94,7 @@ class Lines:
             if below.start < above.end or below[:2] == above[:2]:
                 causes[below.number] = f"hunk {above.number} changes the same lines"
         misfits = [Misfit(number, hunks[number - 1], causes[number]) for number in sorted(causes)]
-        unmoved = all(at == hunks[number - 1].old_index for number, at in places.items())
+        unmoved = places == {number: hunk.old_index for number, hunk in enumerate(hunks, 1)}
         return Fit(places, misfits, unmoved)
 
     def _doubt(self, hunk: Hunk, at: int, expected: int) -> str:
@@ -169,7 +169,8 @@ class Lines:
         return b"".join(pieces + raw[done:])
 
     def _has_bytes(self, old: list[bytes], at: int) -> bool:
-        return bool(old) and old[0].endswith(b"\n") and self.raw[at : at + len(old)] == old
+        is_telling = bool(old) and (old[0].endswith(b"\n") or old[0].startswith(BOM))
+        return is_telling and self.raw[at : at + len(old)] == old
 
     def _restyled(self, added: list[bytes], at: int) -> list[bytes]:
         neighbours = self.raw[at : at + 1] + self.raw[max(at - 2, 0) : at][::-1]

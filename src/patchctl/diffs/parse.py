@@ -44,6 +44,8 @@ def parse_diff(data: bytes) -> list[Section]:
         raise Invalid("the diff is empty", line=1)
     if re.match(rb"(?i)\s*<(!doctype|html|head|\?xml)", data):
         raise Invalid("this is an HTML page, not a diff; download the raw .diff file", line=1)
+    if b"\r" in data and b"\n" not in data:
+        raise Invalid("the diff's lines end in CR alone; save it with LF or CRLF", line=1)
     sections = _Reader(data).read()
     if not sections:
         raise Invalid("no unified diff found; make one with `git diff` or `diff -u`", line=1)
@@ -229,9 +231,11 @@ def _hunk_length(header: str, marks: str) -> int:
     # Texts are held back, since unidiff reads on after a hunk and takes some of them for headers.
     lines = (mark + "\n" for mark in marks.replace("\\", ""))
     try:
-        taken = len(PatchSet(chain(["--- a\n", "+++ b\n", header + "\n"], lines))[0][0])
+        names = ["--- a\n", "+++ b\n", header + "\n"]
+        hunk = PatchSet(chain(names, lines), metadata_only=True)[0][0]
     except UnidiffParseError:
         return 0
+    taken: int = hunk.source_length + hunk.added
     for marker in re.finditer(r"\\", marks):
         taken += marker.start() < taken
     return taken

@@ -18,6 +18,8 @@ _SITE = re.compile(r"(?s)(.*/)?(site|dist)-packages/")
 _RUNS_AT_START = ("sitecustomize", "usercustomize")
 
 Parts = tuple[str, ...]
+Endings = dict[str, tuple[list[Parts], ...]]
+"""The paths that end so: with no folder before the ending, with one, and with more."""
 
 
 class Placer:
@@ -111,7 +113,7 @@ class Placer:
     def _candidates(self, path: str) -> Mapping[Parts, int]:
         parts = _parts(path)
         if self.tree.owns("/".join(parts)):
-            return {parts: 1}
+            return {parts: 0}
         return {} if _SITE.match(path) else self._ranked(parts, is_file=True)
 
     def _existing(self, path: str) -> list[str]:
@@ -124,41 +126,41 @@ class Placer:
         return _joined(_likeliest(ranked))
 
     def _ranked(self, ours: Parts, *, is_file: bool) -> dict[Parts, int]:
-        """The owned files, or folders, that share the longest ending with `ours` and may be it."""
+        """The owned files, or folders, that share the longest ending with `ours` and may be it.
+
+        Each comes with the number of folders that `ours` would leave unsaid: 0, 1, or 2 for more.
+        """
         index = self._file_endings if is_file else self._folder_endings
         for start, ending in enumerate(_endings(ours)):
-            ranks = {each: self._rank(ours, start, each, is_file) for each in index.get(ending, ())}
-            if ranked := {theirs: rank for theirs, rank in ranks.items() if rank}:
+            if ending not in index:
+                continue
+            groups = enumerate(index[ending][: self._most_unsaid(ours, start, is_file) + 1])
+            if ranked := {theirs: unsaid for unsaid, group in groups for theirs in group}:
                 return ranked
         return {}
 
-    def _rank(self, ours: Parts, start: int, theirs: Parts, is_file: bool) -> int:
-        """The less that has to be assumed the higher, and 0 for what cannot be meant."""
-        dropped, assumed = ours[:start], theirs[: start - len(ours)]
+    def _most_unsaid(self, ours: Parts, start: int, is_file: bool) -> int:
+        """How many folders may be assumed in place of `ours[:start]`; -1 if it must stay."""
+        dropped, kept = ours[:start], ours[start:]
         # `include/demo/` is not the package `demo/`, if the wheel has an `include/demo/`.
-        if dropped and "/".join(ours[start - 1 : start + 1]) in self._folder_endings:
-            return 0
+        if dropped and f"{dropped[-1]}/{kept[0]}" in self._folder_endings:
+            return -1
         # Nor is `demo/sub/demo/`, though a checkout's `demo/src/demo/` is.
         inside = list(dropwhile(lambda name: name not in self._tops, dropped))[1:]
         if ours[0] and not SOURCE_ROOTS.issuperset(inside):
+            return -1
+        # A path through the package's own folder says where it lies.
+        if self._tops.intersection(ours[: start + 1]):
+            return 0 if kept[0] in self._tops else -1
+        if is_unshipped(ours) if is_file else passes_unshipped(ours):
+            return 0 if self._above_package or not SOURCE_ROOTS.issuperset(dropped) else 1
+        if self._above_package and is_file and len(ours) == 1:
             return 0
-        if not assumed and theirs[0] in self._tops:
-            return 4
-        # A path through the package's own folder says where it lies; nothing may be assumed.
-        if self._tops.intersection((ours[0], *dropped)):
-            return 0
-        if not assumed:
-            return 4
-        unshipped = is_unshipped(ours) if is_file else passes_unshipped(ours)
-        if self._above_package and (unshipped or (is_file and len(ours) == 1)):
-            return 0
-        if unshipped and len(assumed) > 1:
-            return 0
-        if not dropped:
-            return 3 if len(assumed) == 1 else 2
         if any(self.tree.disk.other_owner(name) for name in dropped if name):
             return 0
-        return len(ours) - start > 1 or (set(dropped) <= SOURCE_ROOTS and len(assumed) == 1)
+        if not dropped or len(kept) > 1:
+            return 2
+        return 1 if SOURCE_ROOTS.issuperset(dropped) else 0
 
     def _beside_neighbours(self, parts: Parts, is_new: bool, *, from_site: bool) -> list[str]:
         """Where a file goes that is not there yet: under the nearest folder that has a place."""
@@ -224,11 +226,11 @@ class Placer:
         return set(map(_parts, self._added))
 
     @cached_property
-    def _file_endings(self) -> Mapping[str, list[Parts]]:
+    def _file_endings(self) -> Endings:
         return _by_ending(self._owned)
 
     @cached_property
-    def _folder_endings(self) -> Mapping[str, list[Parts]]:
+    def _folder_endings(self) -> Endings:
         return _by_ending(self._folders)
 
     @cached_property
@@ -259,17 +261,17 @@ def _endings(parts: Parts) -> Iterator[str]:
         yield "/".join(parts[start:])
 
 
-def _by_ending(paths: Iterable[str]) -> dict[str, list[Parts]]:
-    index: dict[str, list[Parts]] = {}
+def _by_ending(paths: Iterable[str]) -> Endings:
+    index: Endings = {}
     for path in paths:
         parts = tuple(path.split("/"))
         for start in range(len(parts)):
-            index.setdefault("/".join(parts[start:]), []).append(parts)
+            index.setdefault("/".join(parts[start:]), ([], [], []))[min(start, 2)].append(parts)
     return index
 
 
 def _likeliest(ranked: Mapping[Parts, int]) -> set[Parts]:
-    best = max(ranked.values(), default=0)
+    best = min(ranked.values(), default=0)
     return {parts for parts, rank in ranked.items() if rank == best}
 
 
