@@ -58,6 +58,10 @@ def sync(paths: Iterable[str]) -> None:
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
+            except OSError as error:
+                # Some network and FUSE file systems cannot sync a folder.
+                if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+                    raise
             finally:
                 os.close(descriptor)
 

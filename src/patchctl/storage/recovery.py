@@ -46,11 +46,8 @@ def set_aside(site: str) -> list[str]:
     paths = [os.path.join(site, name) for name in os.listdir(site) if name.startswith(prefixes)]
     copies = rescue(paths)
     # The bytecode of files that were swapped may still be there, and there is no list of them.
-    for distribution in (each for found in Site(site).distributions.values() for each in found):
-        if os.path.exists(f"{distribution.folder}/{LEDGER}"):
-            sources = map(distribution.locate, distribution.record.hashes())
-            for path in list(stale_bytecode(sources)):
-                disk.remove_file(path)
+    for path in list(stale_bytecode(f"{site}/{name}" for name in Site(site).owners)):
+        disk.remove_file(path)
     for path in sorted(paths, reverse=True):
         disk.remove_file(path)
     return [
