@@ -85,7 +85,10 @@ def large(session):
     """FlashInfer on CPU torch, its 268 MB cubin wheel, 1 GiB archives, and a real conda."""
     heavy(
         session,
-        *(f"tests/test_{name}.py" for name in ("flashinfer_heavy", "downloads", "environments")),
+        *(
+            f"tests/test_{name}.py"
+            for name in ("flashinfer", "flashinfer_heavy", "downloads", "environments")
+        ),
     )
 
 

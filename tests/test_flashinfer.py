@@ -75,6 +75,18 @@ def test_they_apply_together_fit_the_release_and_leave_no_trace(project, version
     assert project.snapshot() == before
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("version", ["0.6.17rc1", "0.6.17rc5"])
+def test_the_release_candidates_that_lack_the_comm_fix(project, version):
+    with_flashinfer(project, version, *PATCHES)
+    assert "TypeError" in project.execute(PASS_A_DESCRIPTOR).stderr.splitlines()[-1]
+    before = project.snapshot()
+    states = project.run("apply", "--json").states
+    assert states == {DCP: NOT_NEEDED, LAZY_COMM: APPLIED, WATCH: APPLIED}
+    project.run("revert", "--all")
+    assert project.snapshot() == before
+
+
 def test_the_newer_files_alone_would_not_fit(project):
     with_flashinfer(project, "0.6.15")
     with zipfile.ZipFile(flashinfer_wheel("0.6.17")) as wheel:
