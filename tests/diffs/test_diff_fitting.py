@@ -157,6 +157,7 @@ HISTORIES = {
     "an addition at the end": [{A: TEXT + "end\n"}],
     "a removal at the end": [{A: numbered(28)}],
     "a new file": [{"demo/new/c.txt": "c\n"}],
+    "a new file with no last newline": [{"demo/c.txt": "c"}],
     "a deletion": [{B: None}],
     "a deletion and an edit": [{A: changed(TEXT, 5), B: None}],
     "a rename": [{A: None, "demo/c.txt": changed(TEXT, 5)}],

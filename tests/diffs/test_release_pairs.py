@@ -83,4 +83,8 @@ def test_a_release_becomes_the_next(benches, differ, name, older, newer):
     old, new = unpack(f"{name}=={older}", before.site), unpack(f"{name}=={newer}", after.site)
     for diff in forms(differ, old, new):
         before.assert_gives(diff, new)
-        assert after.apply(diff).state == "present"
+        # With neither hashes nor context, a hunk of a line or two can fit both ways.
+        allowed = (
+            ("present", "conflict") if diff.startswith(b"diff -rN --text -U0") else ("present",)
+        )
+        assert after.apply(diff).state in allowed

@@ -81,7 +81,7 @@ class Content:
             return True
         if (self.is_old and not self._forward.misfits) or self._backward.misfits:
             return False
-        if self.is_new:
+        if self.is_new or self.section.old_path is None:
             return True
         if not self._fits_backward():
             return False
@@ -91,7 +91,7 @@ class Content:
         if not self._backward.unmoved:
             return False
         if not self._forward.unmoved:
-            return all(hunk.marks.count(" ") >= USUAL_CONTEXT for hunk in hunks)
+            return sum(len(hunk.new) for hunk in hunks) > USUAL_CONTEXT
         # Hunks with no context fit both ways, and so do changes of line ends alone.
         marks = "".join(hunk.marks for hunk in hunks)
         is_longer = " " not in marks and marks.count("+") > marks.count("-")
