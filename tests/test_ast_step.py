@@ -67,6 +67,12 @@ CASES = {
         "x = $V\nif x:\n    y = 2",
         "def f():\n\tx = 1\n\tif x:\n\t    y = 2\n",
     ),
+    "an elif": (
+        "if a:\n    b()\nelif(c):\n    d()\n",
+        "if c:\n    $$$B",
+        "if c and e:\n    $$$B",
+        "if a:\n    b()\nelif c and e:\n    d()\n",
+    ),
     "a block that moves left": (
         "def f():\n    with lock:\n        # why\n        a('''1\n        2''')\n\n        b()\n",
         "with lock:\n    $$$BODY",

@@ -85,7 +85,11 @@ class _Rewriter:
             return self.module.removal(start, end)
         text = self.filled(hit, self.module.indentation(start))
         if hit.block:
-            return Splice(start, end, text)
+            # An `elif` is an `if` to the pattern.
+            continues = self.module.text.startswith("elif", start) and text.startswith("if")
+            return Splice(
+                start, end, "el" * (continues and isinstance(hit.nodes[0], ast.If)) + text
+            )
         new: Any = self.template.expression
         new = hit.captures.get(hole_name(new) or "", new)
         slot = hit.nodes[0]
