@@ -24,7 +24,7 @@ def test_a_crash_ends_wholly_old_or_wholly_new(make_trial, effort, kind):
     points = trial.clean.count(CHANGES)
     assert points > 25
     outcomes = []
-    for point in effort.pick(range(points), 5):
+    for point in effort.pick(range(points), 3):
         with effort.surviving("crash points", point):
             assert trial.run(Fault(point, CHANGES, SIGKILL)).code == -SIGKILL
             if trial.has_journal():

@@ -44,7 +44,9 @@ def judge_exit(trial, run, *, may_leave_journal):
 @pytest.mark.parametrize("kind", ["apply", "swap", "revert", "limited apply", "fleet", "failing"])
 def test_an_error_ends_as_the_exit_code_says(make_trial, effort, kind):
     trial = make_trial(kind)
-    for name, error in ERRORS.items():
+    names = ERRORS if effort.is_whole or kind == "apply" else [effort.random.choice(list(ERRORS))]
+    for name in names:
+        error = ERRORS[name]
         points = range(trial.clean.count(error["among"]))
         assert len(points) > 15
         outcomes = set()

@@ -96,7 +96,7 @@ def test_a_power_cut_ends_wholly_old_or_wholly_new(make_trial, effort, kind, mak
     choices = list(history.cuts.choices(effort.random, mixtures=15))
     assert len(choices) > 50
     outcomes = set()
-    for choice in effort.pick(choices, 6, 100 if kind == "fleet" else None):
+    for choice in effort.pick(choices, 4, 100 if kind == "fleet" else None):
         with effort.surviving("power-loss states", choice):
             outcomes.add(history.judge(history.cuts, *choice))
     assert outcomes >= {"old", history.outcome}

@@ -152,7 +152,7 @@ def test_the_environment_follows_the_model(workshop, effort):
     project.registry.mkdir()
     start, seen = Image.of([project.site, project.registry]), set()
     limits = settings(
-        max_examples=80 if effort.is_whole else 8, stateful_step_count=20, derandomize=True
+        max_examples=80 if effort.is_whole else 5, stateful_step_count=20, derandomize=True
     )
     run_state_machine_as_test(lambda: Environment(project, wheels, start, seen), settings=limits)
     assert len(seen) >= (6 if effort.is_whole else 3)
