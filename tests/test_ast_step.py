@@ -230,3 +230,14 @@ def test_a_rewrite_means_what_full_parentheses_would(context, argument, template
         count="all",
     )
     assert ast.dump(ast.parse(result.files["m.pyi"])) == ast.dump(ast.parse(meant)), result.detail
+
+
+def test_a_match_inside_one_that_is_done_is_still_rewritten():
+    result = rewrite("f(f(a), z=1)\n", "f($$$A)", "f($$$A, z=1)", count="all")
+    assert result.files["m.py"] == b"f(f(a, z=1), z=1)\n"
+
+
+def test_within_may_name_the_definition_that_is_matched():
+    source = "def f(a):\n    pass\ndef g(a):\n    pass\n"
+    result = rewrite(source, "def $N($$$P):\n    $$$B", "def $N($$$P, b):\n    $$$B", within="g")
+    assert result.files["m.py"].decode() == source.replace("g(a", "g(a, b")

@@ -178,8 +178,29 @@ def test_a_digest_ignores_comments_and_layout_and_nothing_else():
 
 
 def test_a_digest_is_the_same_on_every_python():
-    assert definition_digest(ast.parse(DEFINITION).body[0]) == DIGEST
+    assert definition_digest(ast.parse(DEFINITION).body) == DIGEST
     for version, python in pythons().items():
         if version >= (3, 9):
             tree = rebuilt(Interpreter(python)._ask("parse", DEFINITION))
-            assert definition_digest(tree.body[0]) == DIGEST, version
+            assert definition_digest(tree.body) == DIGEST, version
+
+
+def test_a_method_that_is_assigned_from_outside_its_class_is_imported():
+    files = {"m.py": "class C:\n    def m(self, old): ...\nC.m = lambda self, new: 0\n"}
+    assert run_parts(files, check("signature", target="m:C.m", has="new")).state == "applied"
+    assert run_parts(files, check("signature", target="m:C.m", has="old")).state == "failed"
+
+
+def test_a_star_import_of_a_module_that_is_gone_does_not_force_an_import():
+    files = {"p/__init__.py": NEVER_IMPORT + "def f(a): ...\nif X:\n    from .gone import *\n"}
+    assert run_parts(files, check("signature", target="p:f", has="a")).state == "applied"
+
+
+def test_a_watch_on_a_property_covers_its_getter(project):
+    source = (
+        "class C:\n    @property\n    def p(s): return 1\n    @p.setter\n    def p(s, v): ...\n"
+    )
+    project.install(files={"demo.py": source})
+    project.run("new", "w", "--package", "demo", "--watch", "demo:C.p")
+    project.install(version="1.1", files={"demo.py": source.replace("1", "2")})
+    assert project.states() == {"w": "failed"}

@@ -248,3 +248,12 @@ def test_large_files_are_streamed_in_and_into_the_undo_store(
     print(f"{megabytes} MiB {kind}: peak MB of apply and revert: {peaks}")
     assert max(peaks) < 100
     shutil.rmtree(tmp_path)
+
+
+def test_a_destination_in_the_home_folder_is_this_users(demo, server, tmp_path):
+    serve_archive(demo, server, zip_of(POOL), "~/pool")
+    demo.run("apply", env={"HOME": str(tmp_path / "builder")})
+    other = {"HOME": str(tmp_path / "runner")}
+    assert demo.run("check", "--json", code=1, env=other).states == {"pool": "outdated"}
+    demo.run("apply", env=other)
+    assert (tmp_path / "runner/pool/pool-1/a.bin").exists()

@@ -1,8 +1,8 @@
 """The steps `text`, `add-import`, `copy`, `link` and `delete`."""
 
 import pytest
-from support.project import replace, step
-from support.steps import Outcome, run_step
+from support.project import check, replace, step
+from support.steps import Outcome, run_parts, run_step
 
 
 @pytest.mark.parametrize(
@@ -135,3 +135,52 @@ def test_another_distributions_file_is_refused(demo, part):
     demo.install("other", "1.0", {"other.py": "X = 1\n"})
     demo.patch("a", part)
     assert "other.py belongs to other-1.0, not to demo" in demo.run("apply", code=1).err
+
+
+def test_new_text_that_may_be_there_by_chance_needs_a_check_that_holds():
+    files = {"f": "verify=True\nverify=True\n"}
+    part = replace("f", "verify=Flase", "verify=True", count="all")
+    assert run_parts(files, part).state == "conflict"
+    assert run_parts(files, part, check("text", file="f", lacks="False")).state == "present"
+    assert run_parts(files, part, check("text", file="f", has="absent")).state == "failed"
+
+
+def test_old_text_that_was_only_respaced_is_not_taken_for_replaced():
+    files = {"f": "get(verify = False)\npost(verify=True)\n"}
+    assert "other spacing" in run_parts(files, replace("f", "verify=False", "verify=True")).detail
+
+
+def test_source_with_a_compiled_twin_is_not_patched_in_vain():
+    files = {"p/m.py": "X = 1\n", "p/m.cpython-311-x86_64-linux-gnu.so": b"\0"}
+    edit = replace("p/m.py", "1", "2")
+    assert "Python would run p/m.cpython-311" in run_parts(files, edit).detail
+    assert run_parts(files, edit, step("delete", file="p/*.so")).state == "applied"
+
+
+def test_metadata_cannot_be_deleted():
+    assert run_step({"m.py": ""}, "delete", file="{dist-info}/METADATA").state == "conflict"
+
+
+def test_a_copy_does_not_wipe_out_an_earlier_patch_unasked(demo):
+    demo.patch("a", replace("demo/data.txt", "one", "1"))
+    demo.run("apply")
+    copy = step("copy", source="new", to="demo/data.txt")
+    demo.patch("b", copy, files={"new": "other"})
+    assert "the change that a made" in demo.run("apply", code=1).err
+    demo.patch("b", copy, after="a")
+    demo.run("apply")
+    (demo.registry / "b/new").chmod(0o755)
+    assert demo.run("check", "--json", code=1).states["b"] == "outdated"
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        step("lazy-import", file="m.py", module="os"),
+        step("ast", file="m.py", match="y = $X", rewrite="z = $X"),
+        check("unchanged", target="m:f", digest="0" * 64),
+    ],
+)
+def test_source_that_is_too_deep_is_no_crash(part):
+    source = "import os\ndef f():\n    y = " + " + ".join(["os"] * 900)
+    assert "nested too deeply" in run_parts({"m.py": source}, part).detail

@@ -153,6 +153,7 @@ def test_a_type_checker_still_knows_the_names(project):
             "try:\n    from .h import D\nexcept ImportError:\n    pass\n",
             "m.py:2: this import cannot",
         ),
+        ("if x or TYPE_CHECKING:\n    from .h import D\n", "m.py:2: this import cannot"),
         ("import os\n", "does not import .h"),
     ],
 )
@@ -165,3 +166,18 @@ def test_an_import_that_is_lazy_already_is_present():
     keys = {"file": "p/m.py", "module": ".h"}
     once = run_step({"p/m.py": "from .h import a\n"}, "lazy-import", **keys)
     assert run_step(once.files, "lazy-import", **keys).state == "present"
+
+
+def test_submodules_are_deferred_too_and_the_modules_own_names_are_safe(project):
+    source = """\
+import xml.dom, xml.sax
+from xml.etree import ElementTree
+from typing import TYPE_CHECKING
+_typing = "ours"
+if not TYPE_CHECKING:
+    def f():
+        return xml.dom.__name__, xml.sax.__name__, ElementTree.__name__, _typing
+"""
+    code = "import sys, demo.user as u; print('xml' in sys.modules, *u.f())"
+    shown = deferred(project, source, "xml").evaluate(code)
+    assert shown == "False xml.dom xml.sax xml.etree.ElementTree ours"

@@ -65,6 +65,7 @@ CHANGES = {
     "an added file": lambda p: (p.site / "demo/tree/x").unlink(),
     "a manifest": lambda p: stealthily(p.registry / "a/patch.toml", "20", "21"),
     "a payload": lambda p: stealthily(p.registry / "a/tree/x", "x", "y"),
+    "a payload's mode": lambda p: (p.registry / "a/tree/x").chmod(0o755),
     "a new file in a payload": lambda p: write_files(p.registry, {"a/tree/y": ""}),
     "a new patch": lambda p: p.patch("d", replace(CORE, "hello", "hi")),
     "a removed patch": lambda p: shutil.rmtree(p.registry / "b"),
@@ -120,3 +121,11 @@ def test_the_quick_answer_loads_nothing_heavy(applied, command):
         "unidiff",
     }
     assert not heavy & set(loaded.split())
+
+
+def test_a_folder_that_a_pth_file_names_is_noticed_once_it_is_there(applied, tmp_path):
+    applied.add_to_path(tmp_path / "volume")
+    applied.run("apply")
+    assert quick(applied, [])
+    (tmp_path / "volume").mkdir()
+    assert quick(applied, []) is None

@@ -213,3 +213,17 @@ def test_versions(demo, installed, keys, state, said):
     demo.patch("a", LIMIT, **keys)
     (row,) = demo.run("apply", "--json", code=None).json["patches"]
     assert (row["version"], row["state"]) == (installed, state) and said in row["detail"]
+
+
+def test_no_diff_is_passed_over(tmp_path):
+    files = {"readme-renderer-44.patch": DIFF, "a/patch.toml": HEAD + LIMIT, "a/2.diff": DIFF}
+    assert [each.split(":")[0] for each in problems(tmp_path, files)] == [
+        "a/2.diff",
+        "readme-renderer-44.patch",
+    ]
+
+
+def test_a_plus_in_an_id_does_not_make_it_a_bare_diff(demo):
+    demo.patch("demo+security", LIMIT, versions="<1")
+    demo.patch("demo+logging", LIMIT, versions="*")
+    assert demo.states()["demo+security"] == "uncovered"

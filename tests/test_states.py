@@ -1,6 +1,7 @@
 """What `check` says once something else has touched the environment."""
 
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -175,3 +176,11 @@ def test_a_marker_is_evaluated_for_the_target(demo):
     demo.patch("a", LIMIT, marker="python_version < '3'")
     demo.patch("b", replace(CORE, "hello", "hi"), marker="os_name == 'posix'")
     assert demo.run("apply", "--json").states == {"a": "not-needed", "b": "applied"}
+
+
+def test_an_empty_registry_does_not_hide_a_lost_patch(applied):
+    applied.install_wheel(applied.wheel)
+    shutil.rmtree(applied.registry / "a")
+    assert applied.run("check", "--json", code=1).states == {"a": "pending"}
+    applied.run("apply")
+    applied.run("check")

@@ -239,3 +239,17 @@ def test_a_merge_conflict_leaves_marked_files_and_goes_on_from_them(demo, publis
     marked.write_text(marked.read_text().replace("4", "3"))
     demo.run("refresh", "a", "--to", "1.1")
     assert works_on(demo, wheel) and not marked.parent.parent.exists()
+
+
+def test_new_text_that_was_always_there_is_not_upstreams_fix(demo, publish):
+    lookalike = ("LIMIT = 10", "LIMIT = 10\ntriple = lambda value: value * 3")
+    publish("1.1", lookalike)
+    publish("1.2", lookalike, ("value * 2", "value + value"))
+    demo.patch("a", FIX, versions="==1.1")
+    assert verdicts(demo) == {("a", "1.2"): "conflict"}
+
+
+def test_remove_needs_to_see_the_package(project):
+    project.patch("a", FIX)
+    assert "is not installed" in project.run("retire", "a", "--remove", code=1).err
+    assert (project.registry / "a/patch.toml").exists()

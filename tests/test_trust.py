@@ -249,3 +249,15 @@ def test_a_variables_value_reaches_the_shell_as_it_is(demo, value):
     assert shell == value and not (demo.folder / "pwned").exists()
     expected = f"X<<PATCHCTL_END_\n{value}\nPATCHCTL_END_\n" if "\n" in value else f"X={value}\n"
     assert demo.run("env", "--format", "dotenv").out == expected
+
+
+def test_a_url_in_the_wrong_place_is_not_printed(demo):
+    url = "http://me:s3cret@127.0.0.1:1/x"
+    said = demo.run("new", "a", "--package", "demo", "--diff", url, code=2).text
+    for part in (
+        step("copy", source=url, to="x"),
+        step("diff", source=url.replace("@", " x@"), sha256="0" * 64),
+    ):
+        demo.patch("a", part)
+        said += demo.run("apply", code=2).text
+    assert "s3cret" not in said

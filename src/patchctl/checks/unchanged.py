@@ -11,7 +11,7 @@ from patchctl.errors import CheckFailed
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.pysource.lookup import Found, Lookup, Unsettled
+from patchctl.pysource.lookup import Found, Lookup, Unsettled, namesakes
 from patchctl.pysource.module import Parser, is_docstring
 from patchctl.pysource.shape import shapes
 
@@ -23,12 +23,12 @@ def find_definition(tree: Tree, parse: Parser, target: str) -> Found:
         raise CheckFailed(f"{target} is not to be found in the source: {error}") from error
 
 
-def definition_digest(node: ast.AST) -> str:
+def definition_digest(nodes: list[ast.AST]) -> str:
     def reflowed(value: Any) -> list[Hashable] | None:
         return [" ".join(value.value.value.split())] if is_docstring(value) else None
 
     # `ascii`, since which characters `repr` escapes depends on the Python version.
-    return hashlib.sha256(ascii(shapes(node, reflowed)).encode()).hexdigest()
+    return hashlib.sha256(ascii(shapes(nodes, reflowed)).encode()).hexdigest()
 
 
 class Unchanged(Check):
@@ -45,7 +45,7 @@ class Unchanged(Check):
 
     def inspect(self, tree: Tree, parse: Parser) -> None:
         found = find_definition(tree, parse, self.target)
-        digest = definition_digest(found.node)
+        digest = definition_digest(namesakes(found))
         if digest != self.digest:
             place = f"{found.module.path}:{getattr(found.node, 'lineno', 1)}"
             raise CheckFailed(f"{self.target} has changed, at {place}\nits digest is now {digest}")

@@ -22,6 +22,9 @@ class Payloads:
 
     def tree(self, name: str) -> dict[str, Node]:
         """The files at or under `name`, by what their paths add to it: "" or "/inner/file"."""
+        if "://" in name:
+            # Not quoted, since it may hold a password.
+            raise Invalid("must be a file here, and not a URL; download it first", key="source")
         name = tidy(name)
         found = {path.removeprefix(name): node for path, node in self._find(name).items()}
         if not found:

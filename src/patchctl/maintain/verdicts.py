@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from patchctl.checks.unchanged import Unchanged, find_definition
-from patchctl.errors import CheckFailed
+from patchctl.errors import CheckFailed, Conflict
+from patchctl.files.tree import Tree
 from patchctl.maintain.releases import Releases, is_newer, scratch_install
 from patchctl.maintain.trial import Bench, Checked
 from patchctl.model import Finding
 from patchctl.operations.session import run_checks
 from patchctl.planning.replay import Layer
+from patchctl.pysource.lookup import is_module, namesakes
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.index import NoWheel
@@ -22,6 +24,7 @@ from patchctl.target.scripts import AT_ONCE
 if TYPE_CHECKING:
     from patchctl.model import Verdict
 
+_REPLACING = ("text", "ast")
 _PROVES_NOTHING = "its checks hold without it even where it is needed, so they prove nothing"
 
 
@@ -33,6 +36,8 @@ class Trial(NamedTuple):
     patched: Checked = Checked("none")
     definitions: dict[str, str] = {}
     """The source of what a watch looks at."""
+    has_lookalike: bool = False
+    """Whether the release, which needs the patch, also has code that looks like its result."""
 
     @property
     def proves(self) -> bool:
@@ -127,15 +132,16 @@ class Surveyor:
             return Trial(before, definitions=_definitions(bench, untouched))
         if before.result == "held" and self._is_proved(patch):
             return Trial(before)
-        plan, _ = bench.plan([patch], {patch.id: self.variant(patch, version)})
+        plan, tree = bench.plan([patch], {patch.id: self.variant(patch, version)})
         if plan.layers[patch.id].problem and (below := self.below(patch, version)):
             stack = [*below, patch]
-            stacked, _ = bench.plan(stack, {each.id: self.variant(each, version) for each in stack})
-            plan = stacked if stacked.layers[patch.id].edits else plan
+            stacked = bench.plan(stack, {each.id: self.variant(each, version) for each in stack})
+            plan, tree = stacked if stacked[0].layers[patch.id].edits else (plan, tree)
         layer = plan.layers[patch.id]
-        return Trial(
-            before, layer, bench.run_patched(plan, layer) if layer.edits else Checked("none")
-        )
+        if not layer.edits:
+            return Trial(before, layer)
+        has_lookalike = _has_lookalike(bench, layer, tree)
+        return Trial(before, layer, bench.run_patched(plan, layer), has_lookalike=has_lookalike)
 
     def _is_proved(self, patch: Patch) -> bool:
         return any(id == patch.id and trial.proves for (id, _), trial in self._trials.items())
@@ -163,7 +169,7 @@ class Surveyor:
         return finding
 
     def _verdict(self, patch: Patch, trial: Trial) -> tuple[Verdict, str]:
-        untouched, fit, patched, _ = trial
+        untouched, fit, patched = trial.untouched, trial.fit, trial.patched
         if untouched.result == "unrunnable" and fit is None:
             return "unverified", untouched.detail
         if not patch.steps:
@@ -171,7 +177,7 @@ class Surveyor:
             return ("needed", "") if is_same else ("changed", untouched.detail)
         is_present = fit is not None and not fit.edits and not _is_conflict(fit)
         if is_present and untouched.result in ("none", "held"):
-            return "upstream", "the release has the change"
+            return self._verdict_on_present(patch, untouched)
         caveat = ""
         if untouched.result == "held":
             if self._is_proved(patch) or any(each.proves for each in self._baselines(patch)):
@@ -196,24 +202,43 @@ class Surveyor:
             return "partial" if is_present else "conflict", f"{what}, but fails\n{result.detail}"
         return "needed", caveat
 
+    def _verdict_on_present(self, patch: Patch, untouched: Checked) -> tuple[Verdict, str]:
+        """A diff is known by its context. A replacement may have been there all along."""
+        if any(part.kind in _REPLACING for part in patch.steps):
+            baseline = next(
+                (each for each in self._baselines(patch) if each.fit and each.fit.edits), None
+            )
+            is_proved = untouched.result == "held" and self._is_proved(patch)
+            if baseline and baseline.has_lookalike and not is_proved:
+                return "conflict", "the old text is gone, and the new text was there before too"
+        return "upstream", "the release has the change"
+
+
+def _has_lookalike(bench: Bench, layer: Layer, tree: Tree) -> bool:
+    """Made a second time, a step finds its result just as often as it made it, or else more."""
+    replacing = [part for part in layer.steps if part.kind in _REPLACING]
+    try:
+        return any(part.action.apply(tree, bench.context) != "found" for part in replacing)
+    except Conflict:
+        return True
+
 
 def _is_conflict(layer: Layer) -> bool:
     return layer.problem is not None and layer.problem.state == "conflict"
 
 
 def _definitions(bench: Bench, layer: Layer) -> dict[str, str]:
-    sources = {}
-    for part in layer.checks:
-        if isinstance(part.action, Unchanged):
-            try:
-                module, node = find_definition(
-                    bench.tree(), bench.context.parse, part.action.target
-                )
-                sources[part.action.target] = (
-                    module.segment(node) if hasattr(node, "lineno") else module.text
-                )
-            except CheckFailed:
-                sources[part.action.target] = ""
+    targets = [part.action.target for part in layer.checks if isinstance(part.action, Unchanged)]
+    sources = dict.fromkeys(targets, "")
+    for target in targets:
+        with suppress(CheckFailed):
+            found = find_definition(bench.tree(), bench.context.parse, target)
+            parts = (
+                [found.module.text]
+                if is_module(found)
+                else map(found.module.segment, namesakes(found))
+            )
+            sources[target] = "\n".join(parts)
     return sources
 
 

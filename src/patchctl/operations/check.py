@@ -32,6 +32,10 @@ def check(
         from patchctl.operations.assess import assess
 
         session, report = assess(scope, named, orphans, deep=deep)
+        if session.wish.registry and not session.wish.registry.patches and not report.patches:
+            # An empty folder may be a mount that failed. What the last `apply` did still counts.
+            scope.registry_folders = []
+            return assess(scope, named, orphans, deep=deep)[1]
         for plan in session.plans:
             if not plan.subjects and not scope.registry_folders:
                 raise UsageError(

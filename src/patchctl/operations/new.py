@@ -16,10 +16,12 @@ from patchctl.operations.converge import converge
 from patchctl.operations.scope import Scope
 from patchctl.operations.session import Session
 from patchctl.planning.environment import Wish
+from patchctl.pysource.lookup import namesakes
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest_text import ManifestText, new_manifest
 from patchctl.registry.patch import Patch
+from patchctl.sources.download import is_url
 from patchctl.target.environment import Target
 from patchctl.versions import exactly
 
@@ -52,10 +54,6 @@ def new(
                 report = _update(scope, target, edit, edit.read().select([id])[0], summary)
             elif not package:
                 raise UsageError("--package is required, unless --update is given")
-            elif id in edit.read().patches:
-                raise UsageError(
-                    f"the registry has a patch {id!r} already", "To add to it: --update"
-                )
             elif diff or watch:
                 _write_from_outside(target, edit, id, package, diff, watch, summary)
                 session = Session(scope, Wish(edit.read(), {id}, "keep"), [target])
@@ -141,13 +139,13 @@ def _write_from_outside(
     versions = exactly(found.version)
     try:
         if diff:
-            source, name = os.path.split(diff)
+            source, name = ("", str(diff)) if is_url(str(diff)) else os.path.split(diff)
             edit.write(os.path.join(folder, DIFF), FolderPayloads(source).read(name))
             family, part = "steps", {"kind": "diff", "source": DIFF}
         else:
             tree = Tree(found, found.files(found.record), {})
             definition = find_definition(tree, target.interpreter.parse, fields.TARGET.parse(watch))
-            digest = definition_digest(definition.node)
+            digest = definition_digest(namesakes(definition))
             family, part = "checks", {"kind": "unchanged", "target": str(watch), "digest": digest}
             # A watch is there to be carried into later releases, and to trip in one of them.
             versions = versions if versions.startswith("===") else ">=" + versions[2:]

@@ -27,6 +27,9 @@ def leave_receipts(session: Session, registry: Registry) -> None:
         return
     read = Facts()
     read.files.update(registry.signatures)
+    read.executable.update(registry.executable)
+    if any(part.action.outside for patch in registry.patches.values() for part in patch.steps):
+        read.variables["HOME"] = os.environ.get("HOME")
     read.folders.update({path: listing_digest(found) for path, found in registry.listings.items()})
     for plan in session.plans:
         # The work is done and committed. Without a receipt, the next run is only slower.
@@ -70,6 +73,9 @@ def _facts(plan: TargetPlan, address: Address) -> Facts:
         for name in site.names:
             if name.endswith(".pth") or name in ("sitecustomize.py", "usercustomize.py"):
                 facts.observe_file(f"{site.path}/{name}")
+            if name.endswith(".pth"):
+                for folder in _missing_folders(site.path, name):
+                    facts.observe_folder(folder)
         for candidate in (each for name in packages for each in site.distributions.get(name, ())):
             facts.observe_folder(candidate.folder)
             for name in (LEDGER, "INSTALLER", "direct_url.json", "PKG-INFO"):
@@ -88,3 +94,10 @@ def _facts(plan: TargetPlan, address: Address) -> Facts:
             if file.changes_execute_bit:
                 facts.executable[distribution.locate(path)] = bool(file.after_mode & 0o100)
     return facts
+
+
+def _missing_folders(site: str, pth_file: str) -> list[str]:
+    """Those that a .pth file would put on the path, as when a volume is mounted later."""
+    with open(f"{site}/{pth_file}", encoding="utf-8", errors="replace") as file:
+        lines = [line.strip() for line in file if not line.startswith(("#", "import ", "import\t"))]
+    return [path for line in lines if not os.path.exists(path := os.path.join(site, line))]

@@ -126,6 +126,11 @@ def _first_fixed(findings: list[Finding]) -> str | None:
 def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
     target = surveyor.releases.target
     found = target.find(patch.package)
+    if found is None and not patch.coverage.fixed_in:
+        raise StateError(
+            f"{patch.package} is not installed in {target.name}, so {patch.id} may still be needed",
+            "Name the right --python. If you no longer use the package, delete the entry by hand.",
+        )
     if found:
         version = surveyor.releases.installed(patch.package)
         finding = surveyor.findings([(patch, version)])[0] if version else None

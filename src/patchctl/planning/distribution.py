@@ -12,7 +12,8 @@ from patchctl.model import IN_PLACE
 from patchctl.planning import bookkeeping
 from patchctl.planning.condition import Condition, Outcome
 from patchctl.planning.context import PlanContext
-from patchctl.planning.replay import Layer, check_syntax
+from patchctl.planning.replay import Layer
+from patchctl.planning.soundness import require_sound
 from patchctl.registry.manifest import build_patch
 from patchctl.registry.patch import Patch
 from patchctl.storage.ledger import Entry, Ledger
@@ -78,7 +79,7 @@ class DistributionPlan:
         self.layers = {layer.patch.id: layer for layer in layers}
 
         made = [layer for layer in layers if not layer.problem]
-        check_syntax(made, tree, context, new)
+        require_sound(made, tree, context.interpreter, new)
         for layer in made:
             layer.inspect(tree, context)
         try:
@@ -110,8 +111,7 @@ class DistributionPlan:
             return []
         entries = [*self.ledger.entries.values(), *self.new_ledger.entries.values()]
         changing = [entry for entry in entries if not self.changes.keys().isdisjoint(entry.touched)]
-        patterns = (entry.behaviour.get("purge", []) for entry in changing)
-        return [one for each in patterns for one in ([each] if isinstance(each, str) else each)]
+        return [pattern for entry in changing for pattern in entry.behaviour.get("purge", ())]
 
     def _patch(self, item: Patch | Entry) -> Patch:
         if isinstance(item, Patch):

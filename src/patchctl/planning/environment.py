@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from patchctl.model import IN_PLACE
 from patchctl.planning.condition import Outcome
 from patchctl.planning.distribution import DistributionPlan
 from patchctl.registry import coverage
-from patchctl.registry.load import BARE_ID, Registry
+from patchctl.registry.load import Registry, bare_release
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.storage.expected import Expectation, read_expected
 from patchctl.storage.ledger import Entry, Ledger
@@ -115,10 +114,10 @@ class TargetPlan:
         if found and len(found.site.installed(found.name)) > 1:
             return Outcome("conflict", found.refusal(), "package")
         judged = patch.coverage.judge(patch.package, version, self.target.interpreter.marker_holds)
-        if judged and judged[0] == "uncovered" and version and re.fullmatch(BARE_ID, patch.id):
+        if judged and judged[0] == "uncovered" and version and bare_release(patch.id):
             # One bare diff for each release is how a fleet on several releases is served.
             for other in registry.patches.values():
-                is_sibling = other.package == patch.package and re.fullmatch(BARE_ID, other.id)
+                is_sibling = other.package == patch.package and bare_release(other.id)
                 if is_sibling and version in other.coverage.versions:
                     return Outcome("not-needed", f"{other.id} is for this release")
         if judged or not found:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from patchctl.errors import CheckFailed, Conflict, NoTrace, PartlyPresent
-from patchctl.files.node import same, signature_of
+from patchctl.errors import CheckFailed, Conflict, NoTrace, PartlyPresent, Unproved
+from patchctl.files.node import signature_of
 from patchctl.files.tree import Edits, Tree
 from patchctl.planning.condition import Outcome
 from patchctl.planning.context import PlanContext
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from patchctl.steps.base import Step
     from patchctl.target.scripts import Failure
 
+_TOO_DEEP = "the source is nested too deeply to be read"
+
 
 class Layer:
     """One patch's part in a plan."""
@@ -29,6 +31,7 @@ class Layer:
         self.steps = active(patch.steps, version)
         self.checks = active(patch.checks, version)
         self.edits: Edits = {}
+        self.replaced: set[str] = set()
         self.inputs: dict[str, str | None] = {}
         self.looked_at: set[str] = set()
         self.scripts: list[tuple[Part[Check], Script]] = []
@@ -47,7 +50,7 @@ class Layer:
         mark = tree.mark()
         tree.reads = {}
         if not (earlier and self._reuse(tree, earlier)):
-            self.problem = _run_steps(self.steps, tree, context)
+            self.problem = self._run_steps(tree, context)
         if self.problem:
             tree.undo(mark)
             return
@@ -56,6 +59,35 @@ class Layer:
         if self.downloads:
             unedited = sorted(self.looked_at - self.edits.keys())
             self.inputs = {path: signature_of(tree.reads[path]) for path in unedited}
+
+    def _run_steps(self, tree: Tree, context: PlanContext) -> Outcome | None:
+        """All steps make their change, or all find it made. Anything between is a conflict."""
+        results: dict[str, list[Part[Step]]] = {"made": [], "found": [], "ensured": []}
+        untraced: Outcome | None = None
+        for part in self.steps:
+            mark = tree.mark()
+            try:
+                results[part.action.apply(tree, context)].append(part)
+            except RecursionError:
+                return Outcome("conflict", f"{part}: {_TOO_DEEP}", part.key)
+            except Conflict as conflict:
+                if isinstance(conflict, Unproved) and self.checks:
+                    results["found"].append(part)
+                    continue
+                is_partial = bool(results["found"]) or isinstance(conflict, PartlyPresent)
+                detail = str(conflict) if part.kind == "diff" else f"{part}: {conflict}"
+                outcome = Outcome("conflict", detail, part.key, is_partial)
+                if not isinstance(conflict, NoTrace):
+                    return untraced or outcome
+                untraced = untraced or outcome
+            if part.action.replaces_files:
+                self.replaced.update(tree.edits_since(mark))
+        made, found = results["made"], results["found"]
+        if made and found:
+            detail = f"{found[0]} is in the files already, but {made[0]} is not"
+            return Outcome("conflict", detail, found[0].key, partial=True)
+        # A removal leaves no trace of itself. It counts as made only if the rest of the patch was.
+        return None if found else untraced
 
     def _reuse(self, tree: Tree, entry: Entry) -> bool:
         """Takes the patch's result from the disk, so that it needs no download again."""
@@ -82,6 +114,8 @@ class Layer:
                     self.scripts.append((part, script))
             except (CheckFailed, Conflict) as failure:
                 failures.append((part, str(failure)))
+            except RecursionError:
+                failures.append((part, _TOO_DEEP))
         self.looked_at.update(tree.reads)
         self.problem = self.problem or failed(failures)
 
@@ -89,43 +123,3 @@ class Layer:
 def failed(failures: Sequence[tuple[Part[Check], str]]) -> Outcome | None:
     detail = "\n".join(f"{part}: {message}" for part, message in failures)
     return Outcome("failed", detail, failures[0][0].key) if failures else None
-
-
-def _run_steps(steps: Sequence[Part[Step]], tree: Tree, context: PlanContext) -> Outcome | None:
-    """All steps make their change, or all find it made. Anything between is a conflict."""
-    results: dict[str, list[Part[Step]]] = {"made": [], "found": [], "ensured": []}
-    untraced: Outcome | None = None
-    for part in steps:
-        try:
-            results[part.action.apply(tree, context)].append(part)
-        except Conflict as conflict:
-            is_partial = bool(results["found"]) or isinstance(conflict, PartlyPresent)
-            detail = str(conflict) if part.kind == "diff" else f"{part}: {conflict}"
-            outcome = Outcome("conflict", detail, part.key, is_partial)
-            if not isinstance(conflict, NoTrace):
-                return untraced or outcome
-            untraced = untraced or outcome
-    made, found = results["made"], results["found"]
-    if made and found:
-        detail = f"{found[0]} is in the files already, but {made[0]} is not"
-        return Outcome("conflict", detail, found[0].key, partial=True)
-    # A removal leaves no trace of itself. It counts as made only if the rest of the patch was.
-    return None if found else untraced
-
-
-def check_syntax(layers: Sequence[Layer], tree: Tree, context: PlanContext, new: Set[str]) -> None:
-    """Compiles the Python files of the patches named in `new`, and any others that change."""
-    authors: dict[str, Layer] = {}
-    for layer in layers:
-        for path in layer.edits or layer.looked_at:
-            node = tree.get(path) if path.endswith(".py") else None
-            if (
-                node
-                and node.is_file
-                and (layer.patch.id in new or not same(node, tree.on_disk(path)))
-            ):
-                authors[path] = layer if layer.edits else authors.get(path, layer)
-    errors = context.interpreter.compile_errors({path: tree.read(path) for path in authors})
-    for path, error in errors.items():
-        detail = f"{error}\nthe patched file does not compile under {context.interpreter.name}"
-        authors[path].problem = Outcome("failed", detail)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from typing import TypeGuard
 
 from patchctl.files.document import Splice
 from patchctl.pysource.module import Module, is_docstring
@@ -33,6 +34,11 @@ def bound_name(alias: ast.alias) -> str:
 
 def is_future(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
+
+
+def is_for_type_checkers(node: ast.AST) -> TypeGuard[ast.If]:
+    test = node.test if isinstance(node, ast.If) else None
+    return getattr(test, "id", getattr(test, "attr", None)) == "TYPE_CHECKING"
 
 
 def has_import(module: Module, wanted: Import) -> bool:

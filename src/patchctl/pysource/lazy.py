@@ -16,6 +16,7 @@ from patchctl.pysource.imports import (
     Import,
     absolute_name,
     bound_name,
+    is_for_type_checkers,
     is_future,
     module_name,
     spelled,
@@ -25,10 +26,12 @@ from patchctl.pysource.uses import Use, global_uses
 
 SELF = "_this_module"
 
-_BLOCK = """\
-import typing as _typing  # patchctl: {spelling} is imported on first use
+Origins = dict[str, tuple[list[str], str]]
 
-if _typing.TYPE_CHECKING:
+_BLOCK = """\
+import typing as _lazy_typing  # patchctl: {spelling} is imported on first use
+
+if _lazy_typing.TYPE_CHECKING:
     import {own_name} as {self}
     {imports}
 else:
@@ -41,11 +44,10 @@ else:
             if name in lazy:
                 import importlib
 
-                module, attribute, top = lazy[name]
-                value = importlib.import_module(module)
-                if top:
-                    value = importlib.import_module(top)
-                elif attribute:
+                modules, attribute = lazy[name]
+                for module in modules:
+                    value = importlib.import_module(module)
+                if attribute:
                     value = getattr(__import__(module, fromlist=[attribute]), attribute)
                 return globals().setdefault(name, value)
             try:
@@ -69,7 +71,7 @@ else:
     __getattr__, __dir__ = {hook}(globals().get("__getattr__"), globals().get("__dir__"))
 """
 _REHOOK = """
-if not _typing.TYPE_CHECKING:
+if not _lazy_typing.TYPE_CHECKING:
     __getattr__, __dir__ = {hook}(__getattr__, __dir__)
 """
 
@@ -86,7 +88,12 @@ def deferred(module: Module, spelling: str) -> bytes | None:
     if not imports:
         return None
     aliases = {alias: node for node in imports for alias in _aliases(node, spelling)}
-    table = {bound_name(alias): _origin(module, node, alias) for alias, node in aliases.items()}
+    table: Origins = {}
+    for alias, node in aliases.items():
+        # `import a.b` and `import a.c` both bind `a`.
+        earlier, _ = table.get(bound_name(alias), ([], ""))
+        modules, attribute = _origin(module, node, alias)
+        table[bound_name(alias)] = (earlier + modules, attribute)
     for alias, node in aliases.items():
         _require_deferrable(module, node, alias, table)
 
@@ -122,20 +129,21 @@ def deferred(module: Module, spelling: str) -> bytes | None:
 
 
 def _aliases(node: ast.AST, spelling: str) -> list[ast.alias]:
+    """Those that import the module, or one of its submodules."""
     if isinstance(node, ast.Import):
-        return [alias for alias in node.names if alias.name == spelling]
+        return [alias for alias in node.names if f"{alias.name}.".startswith(f"{spelling}.")]
     if not isinstance(node, ast.ImportFrom):
         return []
     source = spelled(node)
     package = source if source.endswith(".") else source + "."
-    return [alias for alias in node.names if spelling in (source, package + alias.name)]
+    return [alias for alias in node.names if f"{package}{alias.name}.".startswith(f"{spelling}.")]
 
 
 def _eager_imports(module: Module, spelling: str) -> list[Import]:
     for_checkers = {
         inner
         for node in statements_in_scope(module.tree)
-        if isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
+        if is_for_type_checkers(node)
         for statement in node.body
         for inner in ast.walk(statement)
     }
@@ -146,28 +154,27 @@ def _eager_imports(module: Module, spelling: str) -> list[Import]:
     ]
 
 
-def _origin(module: Module, node: Import, alias: ast.alias) -> tuple[str, str, str]:
-    """The module to import, then the attribute to take, or the top package that gets bound."""
+def _origin(module: Module, node: Import, alias: ast.alias) -> tuple[list[str], str]:
+    """The modules to import, of which the last is the value or holds it as this attribute."""
     if isinstance(node, ast.Import):
-        return alias.name, "", "" if alias.asname else bound_name(alias)
+        is_dotted = "." in alias.name and not alias.asname
+        return [alias.name, *[bound_name(alias)] * is_dotted], ""
     source = absolute_name(spelled(node), module.path)
     if source == module_name(module.path):
         # Asking a package for its own submodule would come back to `__getattr__`.
-        return f"{source}.{alias.name}", "", ""
-    return source, alias.name, ""
+        return [f"{source}.{alias.name}"], ""
+    return [source], alias.name
 
 
-def _submodule_binding(module: Module, node: Import) -> dict[str, tuple[str, str, str]]:
+def _submodule_binding(module: Module, node: Import) -> Origins:
     """In a package, `from .sub import name` also makes `sub` an attribute."""
     own = module_name(module.path) + "."
     source = absolute_name(spelled(node), module.path) if isinstance(node, ast.ImportFrom) else ""
     name = source.removeprefix(own).partition(".")[0]
-    return {name: (own + name, "", "")} if source.startswith(own) else {}
+    return {name: ([own + name], "")} if source.startswith(own) else {}
 
 
-def _require_deferrable(
-    module: Module, node: Import, alias: ast.alias, table: dict[str, tuple[str, str, str]]
-) -> None:
+def _require_deferrable(module: Module, node: Import, alias: ast.alias, table: Origins) -> None:
     cause = ""
     if alias.name == "*":
         cause = "a star import does not say which names it binds"

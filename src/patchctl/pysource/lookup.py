@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 from typing import NamedTuple, TypeGuard
 
 from patchctl.errors import Conflict
@@ -13,6 +14,7 @@ from patchctl.pysource.module import (
     Definition,
     Module,
     Parser,
+    definitions,
     statements_in_scope,
 )
 
@@ -36,7 +38,12 @@ class Lookup:
     def find(self, target: str) -> Found:
         name, _, qualname = target.partition(":")
         found = self.module(name)
+        first = found.module
         for attribute in qualname.split("."):
+            if not is_module(found) and any(
+                _assigns(each, attribute) for each in (first, found.module)
+            ):
+                raise Unsettled(f"{attribute} is assigned to from outside its class")
             found = self.required(found, attribute)
         return found
 
@@ -104,11 +111,20 @@ class Lookup:
             source = absolute_name(spelled(statement), module.path)
             for alias in statement.names:
                 if alias.name == "*":
+                    if self._is_absent(source):
+                        return None
                     exporter = self.module(source)
                     return self.attribute(exporter, name) if _exports(exporter, name) else None
                 if bound_name(alias) == name:
                     return self.required(self.module(source), alias.name)
         return None
+
+    def _is_absent(self, name: str) -> bool:
+        """Whether the module would be the distribution's own, and is not there in any form."""
+        stem = name.replace(".", "/")
+        has_parent = self.tree.owns(f"{os.path.dirname(stem)}/__init__.py")
+        forms = (self.tree.get(path) for path in (f"{stem}.py", stem))
+        return has_parent and not any(forms) and not self.tree.glob(f"{stem}.*")
 
     def _value(self, module: Module, expression: ast.expr, scope: Found | None = None) -> Found:
         if isinstance(expression, ast.Attribute):
@@ -121,6 +137,25 @@ class Lookup:
 
 def is_module(found: Found) -> bool:
     return isinstance(found.node, ast.Module)
+
+
+def _assigns(module: Module, attribute: str) -> bool:
+    return any(
+        isinstance(target, ast.Attribute) and target.attr == attribute
+        for statement in statements_in_scope(module.tree)
+        if isinstance(statement, ast.Assign)
+        for target in statement.targets
+    )
+
+
+def namesakes(found: Found) -> list[ast.AST]:
+    """The definition, with those in its scope that share its name: a property's, or overloads."""
+    for scope in ast.walk(found.module.tree):
+        if isinstance(scope, (ast.Module, *DEFINITIONS)):
+            same_name = definitions(scope, getattr(found.node, "name", ""))
+            if found.node in same_name:
+                return list(same_name)
+    return [found.node]
 
 
 def _is_stored_name(node: ast.AST) -> TypeGuard[ast.Name]:

@@ -22,7 +22,9 @@ class Hit(NamedTuple):
 def search(pattern: Pattern, scopes: Sequence[ast.AST], *, as_expression: bool) -> list[Hit]:
     """Every match. One may lie inside what another captured; otherwise they do not overlap."""
     hits: list[Hit] = []
-    for parent in chain.from_iterable(map(ast.walk, scopes)):
+    # A def or class that limits the search may itself be the match.
+    roots = [ast.Module([scope], []) if isinstance(scope, ast.stmt) else scope for scope in scopes]
+    for parent in chain.from_iterable(map(ast.walk, roots)):
         for _, value in ast.iter_fields(parent):
             values = value if isinstance(value, list) else [value]
             if as_expression:
@@ -58,18 +60,22 @@ def _without_overlaps(hits: list[Hit]) -> list[Hit]:
     taken: set[int] = set()
     kept = []
     for hit in hits:
-        if any(id(node) in taken for node in hit.nodes):
-            continue
-        kept.append(hit)
-        captured = {
-            id(node)
-            for value in hit.captures.values()
-            for item in (value if isinstance(value, list) else [value])
-            for node in ([item.annotation, item.default] if isinstance(item, Parameter) else [item])
-        }
-        pending = list(hit.nodes)
-        for node in pending:
-            if id(node) not in captured:
-                taken.add(id(node))
-                pending.extend(ast.iter_child_nodes(node))
+        if not any(id(node) in taken for node in hit.nodes):
+            kept.append(hit)
+            taken.update(map(id, spelled_out(hit)))
     return kept
+
+
+def spelled_out(hit: Hit) -> Iterator[ast.AST]:
+    """The nodes of a match, less those that its holes captured."""
+    captured = {
+        id(node)
+        for value in hit.captures.values()
+        for item in (value if isinstance(value, list) else [value])
+        for node in ([item.annotation, item.default] if isinstance(item, Parameter) else [item])
+    }
+    pending = list(hit.nodes)
+    for node in pending:
+        if id(node) not in captured:
+            yield node
+            pending.extend(ast.iter_child_nodes(node))

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Set
 from typing import Any, Literal, NamedTuple
 
-from patchctl.pysource.imports import bound_name
+from patchctl.pysource.imports import bound_name, is_for_type_checkers
 from patchctl.pysource.module import DEFINITIONS
 from patchctl.pysource.shape import parameters
 
@@ -93,7 +93,7 @@ def _children(node: ast.AST, place: _Place) -> Iterator[tuple[Any, _Place]]:
     elif isinstance(node, ast.AnnAssign):
         yield [node.target, node.value], place
         yield annotation(node.annotation)
-    elif isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
+    elif is_for_type_checkers(node):
         yield node.orelse, place
     elif isinstance(node, ast.Subscript) and place.annotation and _holds_values(node):
         yield node.value, place

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from patchctl.errors import UsageError
-from patchctl.registry.load import ID, Registry
+from patchctl.registry.load import Registry, id_fault
 from patchctl.registry.location import DEFAULT_REGISTRY
 
 
@@ -27,12 +26,11 @@ class RegistryEdit:
         return Registry(self.folders)
 
     def new_folder(self, id: str) -> str:
-        if not re.fullmatch(ID, id):
-            raise UsageError(
-                f"the id {id!r} may hold only letters, digits, spaces and . _ + = ! @ -"
-            )
+        if fault := id_fault(id):
+            raise UsageError(fault)
         if id in self.read().patches:
-            raise UsageError(f"the registry has a patch {id!r} already")
+            hint = "To add your edits to it: patchctl new ID --update"
+            raise UsageError(f"the registry has a patch {id!r} already", hint)
         return os.path.join(self.folders[-1], id)
 
     def write(self, path: str, data: bytes) -> None:

@@ -19,19 +19,36 @@ from patchctl.registry.manifest import build_patch, parse_manifest
 from patchctl.registry.patch import Patch
 from patchctl.versions import is_version
 
-ID = r"\w[\w.+=!@ -]*"
-BARE_ID = r"(?P<package>[A-Za-z0-9][A-Za-z0-9._-]*)(?:\+|==)(?P<version>\S+)"
-_IGNORED = re.compile(
-    rf"(?i)\..*|(readme|licen[cs]e|notice|codeowners)\b.*|.*\.md|{BYTECODE_FOLDER}"
-)
+
+def id_fault(id: str) -> str:
+    is_valid = re.fullmatch(r"\w[\w.+=!@ -]*", id)
+    return (
+        "" if is_valid else f"the id {id!r} may hold only letters, digits, spaces and . _ + = ! @ -"
+    )
+
+
+def bare_release(id: str) -> tuple[str, str] | None:
+    """The package and version in an id such as `requests+2.32.3`."""
+    found = re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9._-]*)(?:\+|==)(\S+)", id)
+    return (found[1], found[2]) if found and is_version(found[2]) else None
+
+
+def _is_ignored(name: str) -> bool:
+    about = r"(?i)(readme|licen[cs]e|notice|codeowners)\b.*|.*\.md"
+    return name.startswith(".") or (bool(re.fullmatch(about, name)) and not _is_diff(name))
+
+
+def _is_diff(name: str) -> bool:
+    return name.lower().endswith((".patch", ".diff")) and not name.startswith(".")
 
 
 class Registry:
     def __init__(self, folders: list[str]) -> None:
         self.folders = folders
         self.signatures: dict[str, str] = {}
+        self.executable: dict[str, bool] = {}
         self.listings: dict[str, list[str]] = {}
-        """With `signatures`, everything that was read, so that a change can be noticed."""
+        """With those two, everything that was read, so that a change can be noticed."""
         self._problems: list[Problem] = []
         self._ids: dict[str, str] = {}
         self._strays: dict[str, Problem] = {}
@@ -79,8 +96,8 @@ class Registry:
         id, file = os.path.basename(folder), os.path.join(folder, MANIFEST)
         if id.startswith(".") or id == BYTECODE_FOLDER:
             return None
-        if not os.path.isfile(file):
-            names = self.listings[os.path.abspath(folder)] = os.listdir(folder)
+        names = self.listings[os.path.abspath(folder)] = sorted(os.listdir(folder))
+        if MANIFEST not in names:
             near = [name for name in names if ".toml" in name.lower()]
             self._stray(folder, f"has no {MANIFEST}" + f"; rename {''.join(near[:1])}" * bool(near))
             return None
@@ -89,20 +106,23 @@ class Registry:
             data = stream.read(limits.MANIFEST_BYTES + 1)
         self.signatures[os.path.abspath(file)] = digest_of([data])
         with self._payloads(folder) as payloads:
-            return parse_manifest(id, file, data, payloads)
+            patch = parse_manifest(id, file, data, payloads)
+        for name in filter(_is_diff, names):
+            self._stray(os.path.join(folder, name), "is in no step, so it would never be applied")
+        return patch
 
     def _read_bare_diff(self, file: str) -> Patch | None:
         folder, name = os.path.split(file)
         id, extension = os.path.splitext(name)
-        found = re.fullmatch(BARE_ID, id)
-        if not found or not extension[1:].isalpha() or not is_version(found["version"]):
-            if not _IGNORED.fullmatch(name):
+        release = bare_release(id) if extension[1:].isalpha() else None
+        if release is None:
+            if not _is_ignored(name):
                 self._stray(file, f"is not named NAME+VERSION.patch, and no {MANIFEST} uses it")
             return None
         self._claim(id, file)
         table = {
-            "package": found["package"],
-            "versions": f"=={found['version']}",
+            "package": release[0],
+            "versions": f"=={release[1]}",
             "steps": [{"kind": "diff", "source": name}],
         }
         with self._payloads(folder) as payloads:
@@ -120,6 +140,7 @@ class Registry:
                 # After an error it may be a file that is too large to read.
                 signature = node.signature if succeeded else ""
                 self.signatures[os.path.abspath(payloads.shown(name))] = signature
+                self.executable[os.path.abspath(payloads.shown(name))] = node.executable
             for path, names in payloads.listed.items():
                 self.listings[os.path.abspath(path)] = names
 
@@ -127,9 +148,8 @@ class Registry:
         self._strays[os.path.abspath(path)] = Problem(path, message)
 
     def _claim(self, id: str, file: str) -> None:
-        if not re.fullmatch(ID, id):
-            message = f"the id {id!r} may hold only letters, digits, spaces and . _ + = ! @ -"
-            self._problems.append(Problem(file, message))
+        if fault := id_fault(id):
+            self._problems.append(Problem(file, fault))
         if id in self._ids:
             self._problems.append(Problem(file, f"the id {id!r} is taken by {self._ids[id]}"))
         self._ids[id] = file

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from patchctl.fields import Table
 from patchctl.files.node import Node
+from patchctl.files.paths import is_within, tidy
 from patchctl.registry.coverage import Coverage
 from patchctl.sources.download import is_url, redacted
 from patchctl.versions import Ranges, canonical_name
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 Action = TypeVar("Action")
 
-_BEHAVIOUR = ("steps", "checks", "purge", "env", "editable")
+_BEHAVIOUR = ("checks", "env", "editable")
 
 
 class Part(Generic[Action]):
@@ -65,10 +66,25 @@ class Patch:
 
         self.behaviour: dict[str, Any] = {key: table[key] for key in _BEHAVIOUR if table.get(key)}
         """What it takes, beside the payloads, to make the patch again without the registry."""
-        self.behaviour["steps"] = _with_urls(table.get("steps", []), redacted)
+        steps = [
+            # A stored `~` would mean another folder to another user.
+            {**step, "to": part.action.outside}
+            if step.get("to", "")[:2] == "~/" and part.action.outside
+            else step
+            for step, part in zip(table.get("steps", []), self.steps, strict=True)
+        ]
+        self.behaviour["steps"] = _with_urls(steps, redacted)
+        self.behaviour |= {"purge": list(self.purge)} if self.purge else {}
         # A download is its digest, so moving to a mirror changes nothing.
-        pinned = self.behaviour | {"steps": _with_urls(table.get("steps", []), lambda _: "")}
-        digests = {name: node.signature for name, node in payloads.items()}
+        pinned = self.behaviour | {"steps": _with_urls(steps, lambda _: "")}
+        copied = [tidy(step.get("source", "/")) for step in steps if step["kind"] == "copy"]
+        digests = {
+            name: (
+                node.signature,
+                node.executable and any(is_within(name, each) for each in copied),
+            )
+            for name, node in payloads.items()
+        }
         identity = json.dumps([pinned, digests], sort_keys=True)
         self.revision = hashlib.sha256(identity.encode()).hexdigest()[:16]
 

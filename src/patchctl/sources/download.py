@@ -24,8 +24,8 @@ def is_url(text: str) -> bool:
 
 
 def parse_url(text: str) -> str:
-    if not re.fullmatch(r"(?i)(https?://[^/?#\s]|file://)[^\0-\x1f\x7f]*", text):
-        raise Invalid("must be an http, https or file URL")
+    if not re.fullmatch(r"(?i)(https?://[^/?#]|file://)[^\0- \x7f]*", text):
+        raise Invalid("must be an http, https or file URL, with any space written as %20")
     # Such a password would be taken for the host or the path, and shown.
     if not re.fullmatch(r"(?s)[^/]*//([^/?#]*@)?(\[[^]]*]|[^/?#@:]*)(:\d*)?([/?#].*)?", text):
         raise Invalid("has no valid host; in a password, write / ? # as %2F %3F %23")

@@ -57,7 +57,7 @@ def fetch_all(
     wanted = list({download.sha256: download for download in downloads}.values())
     remote = [download.shown for download in wanted if not download.origin.startswith("file:")]
     if offline and remote:
-        raise _not_cached(", ".join(remote))
+        raise _not_cached(", ".join(remote), "`patchctl fetch`")
     side_by_side(fetch, wanted, progress)
 
 
@@ -70,7 +70,7 @@ def release_wheel(
     if known and (path := cache.cached(known)):
         return path
     if offline:
-        raise _not_cached(f"{package} {version}")
+        raise _not_cached(f"{package} {version}", "this command")
     progress(f"Downloading {package} {version}", 0, 0)
     with index.wheel(f"{package}=={version}") as wheel:
         digest = cache.store(read_chunks(wheel))
@@ -81,8 +81,8 @@ def release_wheel(
     return cache.cache_folder("sha256", digest)
 
 
-def _not_cached(what: str) -> MachineError:
+def _not_cached(what: str, command: str) -> MachineError:
     return MachineError(
         f"not in the cache, and --offline was given: {what}",
-        f"Run `patchctl fetch` where there is a network, with the cache {cache.cache_folder()}",
+        f"Run {command} where there is a network, with the cache {cache.cache_folder()}",
     )

@@ -28,6 +28,7 @@ def _destination(value: str) -> str:
 class Archive(Step):
     """Unpacks a zip or a tar, in place of whatever stood at its destination."""
 
+    replaces_files = True
     keys = (
         Key("url", fields.NAME.then(parse_url), "An http, https or file URL.", required=True),
         Key("sha256", fields.SHA256, "The archive's digest.", required=True),

@@ -1,19 +1,17 @@
 from __future__ import annotations
 
 import ast
-from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
 
 from patchctl import fields
 from patchctl.errors import Conflict, Invalid
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.pysource.module import Module, definitions
+from patchctl.pysource.module import DEFINITIONS, Module, definitions
 from patchctl.pysource.pattern import Pattern, as_written, hole_name
 from patchctl.pysource.rewrite import rewritten
-from patchctl.pysource.search import Hit, search
+from patchctl.pysource.search import Hit, search, spelled_out
 from patchctl.steps.base import Context, Result, Step, judge_matches
 
 _PATTERN = fields.STRING.then(Pattern)
@@ -43,12 +41,6 @@ class AstRewrite(Step):
         self.as_expression = bool(self.match.expression and self.rewrite.expression)
 
     def apply(self, tree: Tree, context: Context) -> Result:
-        try:
-            return self._apply(tree, context)
-        except RecursionError:
-            raise Conflict(f"{self.file} is nested too deeply to rewrite") from None
-
-    def _apply(self, tree: Tree, context: Context) -> Result:
         paths = tree.select(self.file)
         found: dict[Module, list[Hit]] = {}
         done = 0
@@ -63,7 +55,7 @@ class AstRewrite(Step):
             if repeats or len(hits) != self.count:
                 results = self._search(self.rewrite, scopes)
                 done += len(results)
-                hits = _outside(module, hits, results) if repeats else hits
+                hits = _not_part_of(results, hits) if repeats else hits
             if hits:
                 found[module] = hits
         if not has_scope:
@@ -74,13 +66,15 @@ class AstRewrite(Step):
         )
         scope = f"{self.within} in {self.file}" if self.within else self.file
         is_remnant = not repeats and self._is_inside(self.rewrite, self.match)
+        is_definition = isinstance(self.match.statements[0], DEFINITIONS)
         result = judge_matches(
-            f"`{as_written(self.match.text)}` in {scope}",
+            f"`{as_written(self.match.text)}` in {scope}"
+            + " (decorators and a return annotation must match too)" * is_definition,
             self.count,
             [f"{path}:{line}" for path, line in places],
             done,
-            telling=not _says_nothing(self.rewrite)
-            and (not is_remnant or any(map(tree.was_edited, paths))),
+            is_remnant=is_remnant or _says_nothing(self.rewrite),
+            was_edited=lambda: any(map(tree.was_edited, paths)),
         )
         for module, hits in found.items():
             tree.write(
@@ -101,11 +95,6 @@ def _says_nothing(pattern: Pattern) -> bool:
     return all(map(hole_name, pattern.statements))
 
 
-def _outside(module: Module, hits: list[Hit], others: list[Hit]) -> list[Hit]:
-    def span(hit: Hit) -> tuple[int, int]:
-        return module.span(hit.nodes[0])[0], module.span(hit.nodes[-1])[1]
-
-    spans = sorted(map(span, others))
-    starts = [start for start, _ in spans]
-    reach = [0, *accumulate((end for _, end in spans), max)]
-    return [hit for hit in hits if reach[bisect_right(starts, span(hit)[0])] < span(hit)[1]]
+def _not_part_of(results: list[Hit], hits: list[Hit]) -> list[Hit]:
+    written = {id(node) for result in results for node in spelled_out(result)}
+    return [hit for hit in hits if not all(id(node) in written for node in spelled_out(hit))]

@@ -14,6 +14,7 @@ from patchctl.versions import VERSION
 class Backport(Step):
     """Takes files from another release's wheel."""
 
+    replaces_files = True
     keys = (
         Key("release", VERSION, "The version to take the files from.", required=True),
         Key("sha256", fields.SHA256, "The digest of that release's wheel.", required=True),

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
-from patchctl.errors import Conflict, NoTrace, PartlyPresent
+from patchctl.errors import Conflict, NoTrace, PartlyPresent, Unproved
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
@@ -37,6 +37,8 @@ class Step(ABC):
     download: Download | None = None
     outside: str | None = None
     """An absolute folder that the step fills."""
+    replaces_files: ClassVar[bool] = False
+    """Whether it writes files whatever they held."""
 
     @abstractmethod
     def __init__(self, values: Table, payloads: Payloads) -> None:
@@ -48,21 +50,31 @@ class Step(ABC):
 
 
 def judge_matches(
-    what: str, wanted: int | None, places: Sequence[str], done: int, *, telling: bool = True
+    what: str,
+    wanted: int | None,
+    places: Sequence[str],
+    done: int,
+    *,
+    is_remnant: bool,
+    was_edited: Callable[[], bool],
 ) -> Result:
     """Decides a step that replaces matches, from those left and those that look replaced.
 
-    A replacement that is only a part of the old text is not `telling`: it would be seen in code
-    that was never patched.
+    The new text may be there by chance: if it `is_remnant`, only a part of the old text, or if any
+    number of it will do. Then it counts only in files that another tool has edited.
     """
     if places and wanted in (None, len(places)):
         return "made"
-    if not places and done and wanted in (None, done) and telling:
-        return "found"
     expected = "1 or more matches" if wanted is None else f"{wanted} match{'es' * (wanted != 1)}"
     message = f"expected {expected} of {what}, found {len(places)}"
     if places:
         message += f": {', '.join(places[:8])}{', ...' * (len(places) > 8)}"
-    if places and telling and len(places) + done == wanted:
-        raise PartlyPresent(f"{message}\nthe rest has been replaced already")
-    raise (Conflict if places or telling else NoTrace)(message)
+        if not is_remnant and len(places) + done == wanted:
+            raise PartlyPresent(f"{message}\nthe rest has been replaced already")
+    elif done and wanted in (None, done):
+        if (wanted and not is_remnant) or was_edited():
+            return "found"
+        raise Unproved(
+            f"{message}\nthe new text is there; if upstream made this change, add a check"
+        )
+    raise (NoTrace if is_remnant and not places else Conflict)(message)

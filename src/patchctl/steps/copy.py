@@ -12,6 +12,7 @@ from patchctl.steps.base import Context, Result, Step
 class Copy(Step):
     """Adds or replaces a file, or the files of a tree."""
 
+    replaces_files = True
     keys = (
         Key("source", fields.NAME, "A file or folder beside the manifest."),
         Key("from", fields.PATH, "A file or folder of the installed package."),

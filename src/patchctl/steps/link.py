@@ -14,6 +14,7 @@ from patchctl.steps.base import Context, Result, Step
 class Link(Step):
     """Makes a symbolic link."""
 
+    replaces_files = True
     keys = (
         Key("target", fields.NAME, "What the link points to, as `ln -s` takes it.", required=True),
         Key("to", fields.PATH, "The path of the link.", required=True),

@@ -3,7 +3,7 @@ from __future__ import annotations
 import re
 
 from patchctl import fields
-from patchctl.errors import Invalid
+from patchctl.errors import Conflict, Invalid
 from patchctl.fields import Key, Table
 from patchctl.files.document import Document, Splice
 from patchctl.files.payloads import Payloads
@@ -68,20 +68,33 @@ class Text(Step):
             for document, splices in edits.items()
             for splice in splices
         ]
-        is_remnant = self.result in (self.find or self.regex.pattern.replace("\\", ""))
-        edited = (tree.was_edited(document.path) for document in documents)
         what = "the end of a file" if self.append else repr(self.find or self.regex.pattern)
+        old = self.find or self.regex.pattern.replace("\\", "")
+        if not places and self.find and (respaced := self._respaced(documents)):
+            raise Conflict(
+                f"{what} is not in {self.file}, but {respaced} has it with other spacing"
+            )
         result = judge_matches(
             f"{what} in {self.file}",
             self.count,
             places,
             done,
-            telling=bool(self.append) or not is_remnant or (bool(done) and any(edited)),
+            is_remnant=not self.append and self.result in old,
+            was_edited=lambda: any(tree.was_edited(document.path) for document in documents),
         )
         for document, splices in edits.items():
             if splices:
                 tree.write(document.path, document.edited(splices))
         return result
+
+    def _respaced(self, documents: list[Document]) -> str:
+        """The file in which the old text is still there, but for white space."""
+        old = "".join((self.find or "").split())
+        if old not in "".join(self.result.split()):
+            for document in documents:
+                if old in "".join(document.text.split()):
+                    return document.path
+        return ""
 
     def _appended(self, document: Document) -> tuple[list[Splice], int]:
         text = document.text
