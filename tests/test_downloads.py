@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import re
 import shutil
 import ssl
 import subprocess
@@ -222,7 +223,7 @@ def peak_megabytes(project, *arguments):
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
     )
     command = [sys.executable, "-c", measure, *project.command(*arguments, "--quiet")]
-    return float(subprocess.check_output(command, cwd=project.folder))
+    return float(subprocess.check_output(command, cwd=project.folder).split()[-1])
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar"])
@@ -257,3 +258,12 @@ def test_a_destination_in_the_home_folder_is_this_users(demo, server, tmp_path):
     assert demo.run("check", "--json", code=1, env=other).states == {"pool": "outdated"}
     demo.run("apply", env=other)
     assert (tmp_path / "runner/pool/pool-1/a.bin").exists()
+
+
+def test_what_stood_at_the_destination_outlives_a_reinstall(demo, server, tmp_path):
+    write_files(tmp_path / "pool", {"mine.txt": "mine", "more/too.txt": "too"})
+    serve_archive(demo, server, zip_of(POOL), tmp_path / "pool")
+    saved = re.search(r"saved what stood in .* as (.*),", demo.run("apply", "-q").out)[1]
+    demo.install_wheel(demo.wheel)
+    assert demo.run("apply", "--json").states == {"pool": "present"}
+    assert contents(saved) == {"mine.txt": b"mine", "more/too.txt": b"too"}

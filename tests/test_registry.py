@@ -215,12 +215,12 @@ def test_versions(demo, installed, keys, state, said):
     assert (row["version"], row["state"]) == (installed, state) and said in row["detail"]
 
 
-def test_no_diff_is_passed_over(tmp_path):
-    files = {"readme-renderer-44.patch": DIFF, "a/patch.toml": HEAD + LIMIT, "a/2.diff": DIFF}
-    assert [each.split(":")[0] for each in problems(tmp_path, files)] == [
-        "a/2.diff",
-        "readme-renderer-44.patch",
-    ]
+def test_no_diff_is_passed_over_in_silence(demo):
+    demo.patch("a", LIMIT, files={"2.diff": DIFF})
+    for command in ("lint", "apply", "check"):
+        assert "patches/a/2.diff is in no step" in demo.run(command, "-q").out
+    (problem,) = problems(demo.registry, {"readme-renderer-44.patch": DIFF})
+    assert problem.startswith("readme-renderer-44.patch: is not named")
 
 
 def test_a_plus_in_an_id_does_not_make_it_a_bare_diff(demo):

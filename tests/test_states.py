@@ -184,3 +184,15 @@ def test_an_empty_registry_does_not_hide_a_lost_patch(applied):
     assert applied.run("check", "--json", code=1).states == {"a": "pending"}
     applied.run("apply")
     applied.run("check")
+
+
+def test_a_change_that_is_present_is_not_left_behind_old_bytecode(demo):
+    mode = "py_compile.PycInvalidationMode.UNCHECKED_HASH"
+    demo.evaluate(
+        f"import py_compile; py_compile.compile('{demo.site / CORE}', invalidation_mode={mode})"
+    )
+    (demo.site / CORE).write_text("LIMIT = 20\n")
+    demo.patch("a", LIMIT)
+    assert demo.run("check", "--json", code=1).states == {"a": "pending"}
+    assert demo.run("apply", "--json").states == {"a": "present"}
+    assert demo.evaluate("from demo.core import LIMIT; print(LIMIT)") == "20"

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import patchctl
-
 from support.project import snapshot, step, table, write_files
 from support.wheels import make_wheel
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` imports `enum`, which is slow.
+import gc
 import sys
 
 import patchctl
@@ -47,8 +48,11 @@ def run() -> None:
     for number in SIGNALS:
         if _signal.getsignal(number) != _signal.SIG_IGN:
             _signal.signal(number, handler)
+    # Imports and plans make many objects and few cycles, so collecting often is wasted time.
+    gc.set_threshold(100_000)
     try:
         sys.exit(main(sys.argv[1:]))
     finally:
         # argparse leaves --help in the buffer, to fail at exit if the pipe is closed.
         write(sys.stdout, "")
+        gc.freeze()

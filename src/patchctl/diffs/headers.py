@@ -6,7 +6,7 @@ import codecs
 import os
 import re
 
-from patchctl.diffs.section import Section
+from patchctl.diffs.section import Section, shared_ending
 from patchctl.errors import Invalid
 
 NO_FILE = "/dev/null"
@@ -96,7 +96,7 @@ def read_file_names(section: Section, old_line: str, new_line: str) -> None:
 def _without_prefixes(old: str, new: str) -> tuple[str, str]:
     """Drops what tells the two sides apart: `a/` and `b/`, or two compared folders."""
     old_parts, new_parts = old.split("/"), new.split("/")
-    shared = os.path.commonprefix([old_parts[::-1], new_parts[::-1]])[::-1]
+    shared = new_parts[len(new_parts) - shared_ending(old_parts, new_parts) :]
     if old != new and shared:
         return "/".join(shared), "/".join(shared)
     if old == new or (old_parts[0], new_parts[0]) == ("a", "b"):
@@ -117,7 +117,7 @@ def _split_pair(pair: str, moved: list[str], line: int) -> tuple[str, str]:
     def agreement(names: tuple[str, str]) -> int:
         if len(moved) == 2:
             return names[0].endswith(moved[0]) + names[1].endswith(moved[1])
-        return len(os.path.commonprefix([names[0][::-1], names[1][::-1]]))
+        return shared_ending(*names)
 
     return max(splits, key=agreement)
 

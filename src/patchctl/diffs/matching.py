@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from bisect import bisect_left
 from collections import Counter
 from difflib import Match, SequenceMatcher
 from itertools import pairwise
+
+from patchctl.diffs.section import shared_ending
 
 # The most pairs of lines that difflib is given to compare.
 SMALL = 250_000
@@ -30,8 +31,8 @@ class Matcher(SequenceMatcher[bytes]):
 
 def _shared(old: list[bytes], new: list[bytes], *, splits: int = 3) -> list[Match]:
     """A long stretch that differs is split at anchors, and failing that is replaced whole."""
-    head = len(os.path.commonprefix([old, new]))
-    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = shared_ending(old[::-1], new[::-1])
+    tail = shared_ending(old[head:], new[head:])
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     middle: list[Match] = []
     if old and new and len(old) * len(new) <= SMALL:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 LINK_MODE = 0o120000
@@ -86,3 +87,9 @@ class Section:
         if self.new_mode in (None, self.old_mode):
             return None
         return bool((self.new_mode or 0) & 0o100)
+
+
+def shared_ending(one: Sequence[object], other: Sequence[object]) -> int:
+    """How many items, lines or characters the two end with alike."""
+    pairs = enumerate(zip(reversed(one), reversed(other), strict=False))
+    return next((n for n, (ours, theirs) in pairs if ours != theirs), min(len(one), len(other)))

@@ -6,18 +6,16 @@ import shlex
 from typing import Any
 
 from patchctl.diffs.render import render
+from patchctl.engine.converge import converge
+from patchctl.engine.scope import Scope
+from patchctl.engine.session import Session
 from patchctl.errors import MachineError, StateError
 from patchctl.files.node import Node, same, signature_of
-from patchctl.files.signature import DIRECTORY, holds
-from patchctl.files.tree import Edits, Tree
+from patchctl.files.tree import Edits
 from patchctl.maintain.capture import HandEdits, editable_in_place
 from patchctl.maintain.releases import Releases
 from patchctl.model import Report
-from patchctl.operations.converge import converge
-from patchctl.operations.scope import Scope
-from patchctl.operations.session import Session
-from patchctl.planning.bookkeeping import change_of
-from patchctl.planning.condition import Outcome, named
+from patchctl.planning.condition import named
 from patchctl.planning.distribution import DistributionPlan
 from patchctl.planning.environment import Wish
 from patchctl.registry.load import Registry
@@ -100,7 +98,7 @@ class Capture:
             for _, plan in session.distributions():
                 tree = plan.replay(session.contexts[self.target], originals=self.originals)
                 if not any(layer.problem for layer in plan.layers.values()):
-                    self._take_over(plan, tree)
+                    plan.adopt(tree, self.edits)
             return converge(session)
 
         report = session.run(work, writes=True)
@@ -113,20 +111,3 @@ class Capture:
                 f"reinstall {name} in those.\nNext time, begin with `patchctl edit {name}`."
             )
         return report
-
-    def _take_over(self, plan: DistributionPlan, tree: Tree) -> None:
-        locate = plan.distribution.locate
-        different = [
-            path
-            for path, change in plan.changes.items()
-            if not holds(locate(path), signature_of(change.new))
-            and signature_of(change.old) != DIRECTORY
-        ]
-        if different:
-            raise StateError(f"the new patch would not give your edits of {named(different)}")
-        # Written anew, they are parted from the installer's cache and from their old bytecode.
-        for path in self.edits:
-            if node := tree.get(path):
-                plan.changes[path] = change_of(plan.distribution, path, tree.on_disk(path), node)
-        plan.condition.drifted.clear()
-        plan.found = {id: Outcome("pending", "not adopted") for id in plan.found}

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
+from patchctl.engine.scope import Scope
 from patchctl.errors import Conflict, MachineError, StateError
-from patchctl.operations.scope import Scope
 from patchctl.registry.patch import Patch
 from patchctl.sources.fetch import release_wheel, side_by_side
 from patchctl.sources.index import Index, NoWheel

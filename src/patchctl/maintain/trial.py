@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
+from patchctl.engine.scope import Scope
+from patchctl.engine.session import fetch, run_checks
 from patchctl.files.tree import Tree
-from patchctl.operations.scope import Scope
-from patchctl.operations.session import fetch, run_checks
 from patchctl.planning.context import NotFetched, PlanContext
 from patchctl.planning.distribution import DistributionPlan
 from patchctl.planning.replay import Layer

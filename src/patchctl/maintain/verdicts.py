@@ -8,12 +8,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from patchctl.checks.unchanged import Unchanged, find_definition
+from patchctl.engine.session import run_checks
 from patchctl.errors import CheckFailed, Conflict
 from patchctl.files.tree import Tree
 from patchctl.maintain.releases import Releases, is_newer, scratch_install
 from patchctl.maintain.trial import Bench, Checked
 from patchctl.model import Finding
-from patchctl.operations.session import run_checks
 from patchctl.planning.replay import Layer
 from patchctl.pysource.lookup import is_module, namesakes
 from patchctl.registry.load import Registry

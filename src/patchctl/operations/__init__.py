@@ -1,1 +1,1 @@
-"""One module per verb, which the public API re-exports, and what the verbs share."""
+"""One module per verb. The public API re-exports them."""

@@ -6,12 +6,12 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from patchctl.engine.scope import Scope, as_list
 from patchctl.errors import UsageError, machine_errors
 from patchctl.fields import suggest
 from patchctl.files.node import Node
 from patchctl.files.payloads import Payloads
 from patchctl.model import BundledPatch, Report
-from patchctl.operations.scope import Scope, as_list
 from patchctl.registry.authoring import editing
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import parse_manifest
@@ -19,7 +19,7 @@ from patchctl.registry.manifest import parse_manifest
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options
+    from patchctl.engine.scope import Options
 
 
 def add(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
+from patchctl.engine.scope import Scope, as_list
 from patchctl.errors import machine_errors
-from patchctl.operations.scope import Scope, as_list
 from patchctl.storage.receipt import answer_from_receipts
 
 TYPE_CHECKING = False
@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 
     from typing_extensions import Unpack
 
+    from patchctl.engine.scope import Options
     from patchctl.model import Report
-    from patchctl.operations.scope import Options
 
 
 def apply(
@@ -31,9 +31,9 @@ def apply(
                 return known
 
         # Only a run with something to find out pays for these imports.
-        from patchctl.operations.converge import converge
-        from patchctl.operations.receipts import leave_receipts
-        from patchctl.operations.session import Session
+        from patchctl.engine.converge import converge
+        from patchctl.engine.receipts import leave_receipts
+        from patchctl.engine.session import Session
         from patchctl.planning.environment import Wish
 
         registry = scope.registry()

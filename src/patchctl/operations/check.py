@@ -1,7 +1,7 @@
 from __future__ import annotations
 
+from patchctl.engine.scope import Scope, as_list
 from patchctl.errors import UsageError, machine_errors
-from patchctl.operations.scope import Scope, as_list
 from patchctl.storage.receipt import answer_from_receipts
 
 TYPE_CHECKING = False
@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 
     from typing_extensions import Unpack
 
+    from patchctl.engine.scope import Options
     from patchctl.model import Report
-    from patchctl.operations.scope import Options
 
 
 def check(
@@ -29,7 +29,7 @@ def check(
             if known:
                 return known
 
-        from patchctl.operations.assess import assess
+        from patchctl.engine.assess import assess
 
         session, report = assess(scope, named, orphans, deep=deep)
         if session.wish.registry and not session.wish.registry.patches and not report.patches:

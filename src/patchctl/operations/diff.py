@@ -4,17 +4,17 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from patchctl.diffs.render import render
+from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.session import Session
 from patchctl.errors import machine_errors
 from patchctl.model import Report
-from patchctl.operations.scope import Scope, as_list
-from patchctl.operations.session import Session
 from patchctl.planning.environment import Wish
 from patchctl.planning.statuses import Statuses
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options
+    from patchctl.engine.scope import Options
 
 
 def diff(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:

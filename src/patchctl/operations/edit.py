@@ -4,25 +4,25 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.session import Session
 from patchctl.errors import UsageError, machine_errors
 from patchctl.files.node import Node
 from patchctl.files.record import record_hash
 from patchctl.files.tree import Tree
 from patchctl.maintain.capture import editable_in_place, is_shared
 from patchctl.model import Report
-from patchctl.operations.scope import Scope, as_list
-from patchctl.operations.session import Session
 from patchctl.planning.bookkeeping import change_of
 from patchctl.planning.condition import named
 from patchctl.planning.environment import Wish
 from patchctl.sources import cache
 from patchctl.storage.transaction import Transaction, transact
-from patchctl.target.distribution import LEDGER, UNDO
+from patchctl.target.distribution import BOOKKEEPING
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options
+    from patchctl.engine.scope import Options
 
 
 def edit(package: str, files: Iterable[str] = (), **options: Unpack[Options]) -> Report:
@@ -73,7 +73,7 @@ def edit(package: str, files: Iterable[str] = (), **options: Unpack[Options]) ->
 
 
 def _candidates(tree: Tree) -> list[str]:
-    kept = {f"{tree.disk.dist_info}/{name}" for name in ("RECORD", LEDGER, UNDO)}
+    kept = {f"{tree.disk.dist_info}/{name}" for name in BOOKKEEPING}
     return [path for path in tree.listed if path not in kept]
 
 

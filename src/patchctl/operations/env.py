@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from patchctl.engine.scope import Scope
+from patchctl.engine.session import Session
 from patchctl.errors import Invalid, StateError, machine_errors
 from patchctl.model import IN_PLACE, Report
-from patchctl.operations.scope import Scope
-from patchctl.operations.session import Session
 from patchctl.planning.environment import Wish
 from patchctl.planning.statuses import Statuses
 from patchctl.registry.manifest import VARIABLES
@@ -13,7 +13,7 @@ from patchctl.registry.manifest import VARIABLES
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options
+    from patchctl.engine.scope import Options
 
 
 def env(**options: Unpack[Options]) -> Report:

@@ -3,16 +3,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from patchctl.engine import session
+from patchctl.engine.scope import Scope, as_list
 from patchctl.errors import machine_errors
 from patchctl.model import Report
-from patchctl.operations import session
-from patchctl.operations.scope import Scope, as_list
 from patchctl.sources.cache import cache_folder, cached
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options
+    from patchctl.engine.scope import Options
 
 
 def fetch(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:

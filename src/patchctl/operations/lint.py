@@ -2,14 +2,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from patchctl.engine.scope import Scope
 from patchctl.errors import machine_errors
 from patchctl.model import Report
-from patchctl.operations.scope import Scope
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options
+    from patchctl.engine.scope import Options
 
 
 def lint(**options: Unpack[Options]) -> Report:
@@ -17,6 +17,5 @@ def lint(**options: Unpack[Options]) -> Report:
     with machine_errors():
         registry = Scope(**options).registry()
     count = len(registry.patches)
-    return Report(
-        notes=[f"{', '.join(registry.folders)}: {count} valid patch{'es' * (count != 1)}"]
-    )
+    summary = f"{', '.join(registry.folders)}: {count} valid patch{'es' * (count != 1)}"
+    return Report(notes=[*registry.notes, summary])

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 from patchctl import fields
 from patchctl.checks.unchanged import definition_digest, find_definition
 from patchctl.diffs.render import render
+from patchctl.engine.converge import converge
+from patchctl.engine.scope import Scope
+from patchctl.engine.session import Session
 from patchctl.errors import CheckFailed, Invalid, StateError, UsageError, machine_errors
 from patchctl.files.payloads import FolderPayloads
 from patchctl.files.tree import Tree
 from patchctl.maintain.adopt import Capture
 from patchctl.maintain.capture import installed
 from patchctl.model import Report
-from patchctl.operations.converge import converge
-from patchctl.operations.scope import Scope
-from patchctl.operations.session import Session
 from patchctl.planning.environment import Wish
 from patchctl.pysource.lookup import namesakes
 from patchctl.registry.authoring import RegistryEdit, editing
@@ -28,7 +28,7 @@ from patchctl.versions import exactly
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options, Path
+    from patchctl.engine.scope import Options, Path
 
 DIFF = "fix.diff"
 

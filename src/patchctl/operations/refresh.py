@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from patchctl.diffs.render import render
+from patchctl.engine.scope import Scope
 from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.files.tree import Edits, Tree
 from patchctl.maintain.merge import Merger
@@ -13,7 +14,6 @@ from patchctl.maintain.releases import Releases, is_newer
 from patchctl.maintain.trial import Bench
 from patchctl.maintain.verdicts import Surveyor
 from patchctl.model import Finding, Report
-from patchctl.operations.scope import Scope
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.manifest_text import ManifestText, specifiers_of
 from patchctl.registry.patch import Part, Patch, active
@@ -24,7 +24,7 @@ from patchctl.versions import Ranges, exactly, is_version
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options
+    from patchctl.engine.scope import Options
 
 Carried = dict[Part[Step], Edits]
 """The diffs that no longer fit, and what each has to do on the new release."""

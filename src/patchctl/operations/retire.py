@@ -4,13 +4,13 @@ import os
 import shlex
 from typing import TYPE_CHECKING
 
+from patchctl.engine.converge import converge
+from patchctl.engine.scope import Scope
+from patchctl.engine.session import Session
 from patchctl.errors import StateError, machine_errors
 from patchctl.maintain.releases import Releases, is_newer
 from patchctl.maintain.verdicts import Surveyor
 from patchctl.model import Finding, Report
-from patchctl.operations.converge import converge
-from patchctl.operations.scope import Scope
-from patchctl.operations.session import Session
 from patchctl.planning.environment import TargetPlan, Wish
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.manifest_text import ManifestText, specifiers_of
@@ -21,7 +21,7 @@ from patchctl.versions import LAST_VERSION, Ranges
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options
+    from patchctl.engine.scope import Options
 
 
 def retire(

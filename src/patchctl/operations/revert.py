@@ -3,17 +3,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from patchctl.engine.converge import converge
+from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.session import Session
 from patchctl.errors import UsageError, machine_errors
 from patchctl.model import Report
-from patchctl.operations.converge import converge
-from patchctl.operations.scope import Scope, as_list
-from patchctl.operations.session import Session
 from patchctl.planning.environment import Wish
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options
+    from patchctl.engine.scope import Options
 
 
 def revert(

@@ -3,15 +3,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from patchctl.engine.assess import assess
+from patchctl.engine.scope import Scope, as_list
 from patchctl.errors import machine_errors
 from patchctl.model import Report
-from patchctl.operations.assess import assess
-from patchctl.operations.scope import Scope, as_list
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options
+    from patchctl.engine.scope import Options
 
 
 def status(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:

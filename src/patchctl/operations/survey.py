@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
+from patchctl.engine.scope import Scope, as_list
 from patchctl.errors import UsageError, machine_errors
 from patchctl.fields import suggest
 from patchctl.maintain.releases import Releases, in_order, is_newer
 from patchctl.maintain.verdicts import Surveyor
 from patchctl.model import Report
-from patchctl.operations.scope import Scope, as_list
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
 from patchctl.versions import LAST_VERSION, canonical_name, is_version
@@ -19,7 +19,7 @@ from patchctl.versions import LAST_VERSION, canonical_name, is_version
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options
+    from patchctl.engine.scope import Options
 
 REASONS_TO_FAIL = ("needed", "upstream", "partial", "conflict", "unverified", "changed", "expired")
 

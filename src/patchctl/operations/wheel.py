@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion
 
+from patchctl.engine.converge import converge
+from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.session import Session
 from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.files.node import Node
 from patchctl.maintain.releases import scratch_install
 from patchctl.maintain.repack import repack
 from patchctl.model import Report
-from patchctl.operations.converge import converge
-from patchctl.operations.scope import Scope, as_list
-from patchctl.operations.session import Session
 from patchctl.planning.condition import Outcome
 from patchctl.planning.environment import Wish
 from patchctl.planning.replay import Layer
@@ -31,7 +31,7 @@ from patchctl.versions import LOCAL_LABEL, without_label
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.operations.scope import Options, Path, Paths
+    from patchctl.engine.scope import Options, Path, Paths
 
 
 def wheel(wheels: Paths, *, output: Path, **options: Unpack[Options]) -> Report:

@@ -12,7 +12,7 @@ from patchctl.files.tree import Edits, Tree
 from patchctl.planning.replay import Layer
 from patchctl.storage.ledger import Entry, Ledger, Patched
 from patchctl.storage.transaction import Change
-from patchctl.target.distribution import LEDGER, UNDO, Distribution
+from patchctl.target.distribution import BOOKKEEPING, Distribution
 
 PRIVATE_MODE = 0o600
 
@@ -79,7 +79,7 @@ def bookkeeping_changes(
 ) -> list[Change]:
     """`installed` is RECORD as the installer wrote it. With no layers, it is so again."""
     distribution = ledger.distribution
-    paths = [f"{distribution.dist_info}/{name}" for name in ("RECORD", UNDO, LEDGER)]
+    paths = [f"{distribution.dist_info}/{name}" for name in BOOKKEEPING]
     record_path, undo_path, ledger_path = paths
     current = Node.at(distribution.locate(record_path), follow=True)
     assert current

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from patchctl.errors import Conflict, RegistryError, StateError
-from patchctl.files.node import Node
+from patchctl.files.node import Node, signature_of
 from patchctl.files.payloads import Payloads
+from patchctl.files.signature import holds
 from patchctl.files.tree import Tree
 from patchctl.model import IN_PLACE
 from patchctl.planning import bookkeeping
-from patchctl.planning.condition import Condition, Outcome
+from patchctl.planning.condition import Condition, Outcome, named
 from patchctl.planning.context import PlanContext
 from patchctl.planning.replay import Layer
 from patchctl.planning.soundness import require_sound
 from patchctl.registry.manifest import build_patch
 from patchctl.registry.patch import Patch
+from patchctl.storage.bytecode import has_unchecked_bytecode
 from patchctl.storage.ledger import Entry, Ledger
 from patchctl.storage.sealed import Damaged
 from patchctl.storage.transaction import Change
@@ -86,9 +88,45 @@ class DistributionPlan:
             self.changes = bookkeeping.file_changes(distribution, tree)
         except Conflict as conflict:
             raise StateError(f"{distribution.name} cannot be put back: {conflict}") from None
+        # Whoever made a change that is present may have left the old bytecode in force.
+        present = (layer for layer in made if layer.state == "present" and layer.patch.id in new)
+        paths = (path for layer in present for path in layer.looked_at)
+        self._write_anew(tree, (p for p in paths if has_unchecked_bytecode(distribution.locate(p))))
         self.new_ledger, edits = bookkeeping.new_ledger(distribution, tree, made)
         self.bookkeeping = bookkeeping.bookkeeping_changes(self.new_ledger, edits, made, installed)
         return tree
+
+    def adopt(self, tree: Tree, edited: Iterable[str]) -> None:
+        """After a replay, takes edits made by hand for the stack's own work."""
+        locate = self.distribution.locate
+        different = [
+            path
+            for path, change in self.changes.items()
+            if not holds(locate(path), signature_of(change.new))
+        ]
+        if different:
+            raise StateError(f"the new patch would not give your edits of {named(different)}")
+        self._write_anew(tree, edited)
+        self.condition.drifted.clear()
+        self.found = dict.fromkeys(self.found, Outcome("pending", "not adopted"))
+
+    def _write_anew(self, tree: Tree, paths: Iterable[str]) -> None:
+        """That parts a file from an installer's cache, and from its bytecode."""
+        for path in paths:
+            if (node := tree.get(path)) and path not in self.changes:
+                old = tree.on_disk(path)
+                self.changes[path] = bookkeeping.change_of(self.distribution, path, old, node)
+
+    def displaced(self) -> list[str]:
+        """Other people's files outside the environment that this plan is the first to replace."""
+        return [
+            path
+            for path, change in self.changes.items()
+            if path.startswith("/")
+            and path not in self.ledger.files
+            and change.old
+            and change.old.is_file
+        ]
 
     def inspect(self, context: PlanContext) -> None:
         """Readies the checks for the files as they are. It needs no originals and no downloads."""

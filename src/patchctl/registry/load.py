@@ -50,12 +50,15 @@ class Registry:
         self.listings: dict[str, list[str]] = {}
         """With those two, everything that was read, so that a change can be noticed."""
         self._problems: list[Problem] = []
+        self._diffs: list[str] = []
         self._ids: dict[str, str] = {}
         self._strays: dict[str, Problem] = {}
         patches = [patch for folder in folders for patch in self._read_folder(folder)]
         # A file or folder that manifests share is not a stray.
         used = {above for path in self.signatures for above in (path, *parents(path))}
         self._problems += [problem for path, problem in self._strays.items() if path not in used]
+        unused = (path for path in self._diffs if os.path.abspath(path) not in used)
+        self.notes = [f"warning: {path} is in no step, so it is never applied" for path in unused]
         self.patches = {patch.id: patch for patch in self._ordered(patches)}
         if self._problems:
             raise RegistryError(self._problems)
@@ -107,8 +110,7 @@ class Registry:
         self.signatures[os.path.abspath(file)] = digest_of([data])
         with self._payloads(folder) as payloads:
             patch = parse_manifest(id, file, data, payloads)
-        for name in filter(_is_diff, names):
-            self._stray(os.path.join(folder, name), "is in no step, so it would never be applied")
+        self._diffs += (os.path.join(folder, name) for name in names if _is_diff(name))
         return patch
 
     def _read_bare_diff(self, file: str) -> Patch | None:

@@ -20,7 +20,7 @@ class Download(NamedTuple):
 
 
 def is_url(text: str) -> bool:
-    return bool(re.match(r"(?i)[a-z][a-z0-9+.-]*://", text))
+    return "://" in text
 
 
 def parse_url(text: str) -> str:

@@ -13,6 +13,15 @@ def bytecode_folders(source: str, pycache_prefix: str) -> list[str]:
     return [f"{folder}/{BYTECODE_FOLDER}", *[pycache_prefix + folder] * bool(pycache_prefix)]
 
 
+def has_unchecked_bytecode(source: str) -> bool:
+    """Whether some bytecode of it runs without a look at the source, by the flags of PEP 552."""
+    for path in stale_bytecode([source]):
+        with open(path, "rb") as file:
+            if file.read(8)[4:] == b"\1\0\0\0":
+                return True
+    return False
+
+
 def stale_bytecode(paths: Iterable[str], pycache_prefix: str = "") -> Iterator[str]:
     """Every interpreter's and every optimisation level's: an unchecked-hash file always runs."""
     stems: dict[str, set[str]] = {}

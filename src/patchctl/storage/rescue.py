@@ -7,20 +7,28 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 from patchctl.files.paths import is_within, parents, user_folder
 from patchctl.storage.disk import sync
 
 
-def rescue(paths: Iterable[str]) -> dict[str, str]:
-    """Where each path's copy is. The folder is private, and patchctl never empties it."""
+def rescue(paths: Iterable[str], *, by_link: bool = False) -> dict[str, str]:
+    """Where each path's copy is. The folder is private, and patchctl never empties it.
+
+    `by_link` is for large files that are about to go: a hard link takes no room, where it works.
+    """
     root = os.path.join(user_folder("XDG_STATE_HOME", "~/.local/state"), "rescued")
     existing = next(filter(os.path.isdir, (root, *parents(root))), "/")
-    os.makedirs(root, exist_ok=True)
+    _make_folder(root)
     folder = tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=root)
     copies = {path: folder + path for path in paths}
     for path, copy in copies.items():
-        os.makedirs(os.path.dirname(copy), exist_ok=True)
+        _make_folder(os.path.dirname(copy))
+        if by_link:
+            with suppress(OSError):
+                os.link(path, copy)
+                continue
         if os.path.isdir(path) and not os.path.islink(path):
             shutil.copytree(path, copy, symlinks=True, dirs_exist_ok=True)
         else:
@@ -33,3 +41,8 @@ def rescue(paths: Iterable[str]) -> dict[str, str]:
     ]
     sync([*below, *above])
     return copies
+
+
+def _make_folder(path: str) -> None:
+    if not os.path.isdir(path):
+        os.makedirs(path, exist_ok=True)

@@ -13,6 +13,7 @@ from patchctl.versions import canonical_name
 
 LEDGER = "patchctl.json"
 UNDO = "patchctl.undo"
+BOOKKEEPING = ("RECORD", UNDO, LEDGER)
 _SYSTEM_INSTALLERS = {"debian", "dpkg", "apt", "rpm", "dnf", "apk", "pacman", "portage", "brew"}
 _SYSTEM_SITES = ("/usr/lib/python", "/usr/lib64/python", "/nix/store/")
 
@@ -148,7 +149,7 @@ class Distribution:
 
     def refusal_to_touch(self, path: str) -> str:
         top, _, name = path.partition("/")
-        if top == self.dist_info and name in ("", "RECORD", LEDGER, UNDO):
+        if top == self.dist_info and name in ("", *BOOKKEEPING):
             return f"{path} is kept by patchctl itself"
         is_other_metadata = top != self.dist_info and top.endswith((".dist-info", ".egg-info"))
         if is_other_metadata or top.startswith(".patchctl") or is_bytecode(path):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
+from patchctl.engine.session import Session, run_checks
 from patchctl.errors import StateError
 from patchctl.files.node import Node, same, signature_of
 from patchctl.model import Report
-from patchctl.operations.session import Session, run_checks
 from patchctl.planning.statuses import Statuses
 from patchctl.storage import names
 from patchctl.storage.expected import Expectation, encode_expected
@@ -43,6 +43,9 @@ def converge(session: Session, *, force: bool = False, dry_run: bool = False) ->
         transaction.require_writable()
     if force:
         session.notes += _rescue_drifted(session)
+    displaced = [path for _, plan in session.distributions() for path in plan.displaced()]
+    if displaced:
+        session.notes.append(_rescue_displaced(displaced))
     layers = [
         (target, layer)
         for target, plan in session.distributions()
@@ -107,6 +110,14 @@ def _state_changes(site: str, expected: bytes | None) -> list[Change]:
     if old_receipt and (changes or new is None):
         changes.append(Change(receipt, old_receipt, None))
     return changes
+
+
+def _rescue_displaced(paths: list[str]) -> str:
+    """The undo file has them too, but an installer removes that with the package."""
+    from patchctl.storage.rescue import rescue
+
+    folder = os.path.commonpath(list(rescue(paths, by_link=True).values()))
+    return f"saved what stood in {os.path.commonpath(paths)} as {folder}, in case of a reinstall"
 
 
 def _rescue_drifted(session: Session) -> list[str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Set
 from contextlib import suppress
 
+from patchctl.engine.scope import Scope
+from patchctl.engine.session import Session, run_checks
 from patchctl.model import Report
-from patchctl.operations.scope import Scope
-from patchctl.operations.session import Session, run_checks
 from patchctl.planning.context import NotFetched
 from patchctl.planning.environment import Wish
 from patchctl.planning.statuses import Statuses

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
+from patchctl.engine.session import Session
 from patchctl.model import Report
-from patchctl.operations.session import Session
 from patchctl.planning.environment import TargetPlan
 from patchctl.planning.statuses import Statuses
 from patchctl.registry.load import Registry
@@ -23,7 +23,7 @@ _KERNEL_MARKERS = ("platform_release", "platform_version", "platform.version")
 
 def leave_receipts(session: Session, registry: Registry) -> None:
     markers = " ".join(patch.coverage.marker or "" for patch in registry.patches.values())
-    if any(name in markers for name in _KERNEL_MARKERS):
+    if registry.notes or any(name in markers for name in _KERNEL_MARKERS):
         return
     read = Facts()
     read.files.update(registry.signatures)

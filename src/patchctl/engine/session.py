@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from patchctl.engine.scope import ORPHAN_POLICIES, Scope
 from patchctl.errors import PatchctlError, UsageError, machine_errors
 from patchctl.fields import suggest
 from patchctl.model import PatchStatus, Report
-from patchctl.operations.scope import ORPHAN_POLICIES, Scope
 from patchctl.planning.context import NotFetched, PlanContext
 from patchctl.planning.distribution import DistributionPlan
 from patchctl.planning.environment import TargetPlan, Wish
@@ -31,7 +31,7 @@ class Session:
         self.wish = wish
         self.targets = targets or scope.targets()
         self.plans: list[TargetPlan] = []
-        self.notes: list[str] = []
+        self.notes = list(wish.registry.notes if wish.registry else ())
         self.distrusts_state = False
         """Set once a damaged journal is put aside: the ledgers may never have been proved."""
         registry = [os.path.realpath(folder) for folder in scope.registry_folders]

@@ -1,0 +1,59 @@
+"""Imports point down only, and only the command line prints or exits."""
+
+import ast
+
+import pytest
+from support.project import ROOT
+
+SOURCE = ROOT / "src/patchctl"
+LAYERS = [
+    *(
+        "version",
+        "errors",
+        "interrupts",
+        "limits",
+        "model",
+        "files",
+        "fields",
+        "versions",
+        "diffs",
+        "pysource",
+    ),
+    *("sources", "steps", "checks", "registry", "target", "storage", "planning", "engine"),
+    *("maintain", "operations", "__init__", "cli", "__main__"),
+]
+MODULES = sorted(SOURCE.rglob("*.py"))
+
+
+def layer_of(path):
+    return path.relative_to(SOURCE).parts[0].removesuffix(".py")
+
+
+def imported_layers(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("patchctl"):
+            yield from (f"{node.module}.{alias.name}".split(".")[1] for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_down(layer):
+    trees = [ast.parse(path.read_text()) for path in MODULES if layer_of(path) == layer]
+    assert trees
+    used = {name for tree in trees for name in imported_layers(tree)}
+    assert used <= set(LAYERS[: LAYERS.index(layer) + 1])
+
+
+def test_every_module_has_a_layer():
+    assert set(map(layer_of, MODULES)) == set(LAYERS)
+
+
+def test_only_the_command_line_prints_or_exits():
+    for path in MODULES:
+        nodes = ast.walk(ast.parse(path.read_text()))
+        names = {ast.unparse(node) for node in nodes if isinstance(node, (ast.Name, ast.Attribute))}
+        assert layer_of(path) == "cli" or not names & {
+            "print",
+            "sys.exit",
+            "sys.stdout",
+            "sys.stderr",
+        }, path
