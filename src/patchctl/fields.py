@@ -1,7 +1,5 @@
 """The keys of a manifest's tables. One definition validates a key and gives its JSON Schema."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -17,7 +15,7 @@ class Type(NamedTuple):
     parse: Callable[[Any], Any]
     """Returns the value to work with, or raises `Invalid`."""
 
-    def then(self, refine: Callable[[Any], Any], **schema: Any) -> Type:
+    def then(self, refine: Callable[[Any], Any], **schema: Any) -> "Type":
         return Type(self.schema | schema, lambda value: refine(self.parse(value)))
 
 

@@ -4,6 +4,7 @@ The product has no switch for this: the child wraps `os` and `open` before it ca
 """
 
 import builtins
+import codecs
 import errno
 import importlib
 import io
@@ -69,6 +70,12 @@ def _import_everything():
     for module in pkgutil.walk_packages(patchctl.__path__, "patchctl."):
         if not module.name.endswith("__main__"):
             importlib.import_module(module.name)
+    # What patchctl and Python load only on first use.
+    for name in ("packaging.specifiers", "packaging.markers", "importlib_metadata", "platform"):
+        importlib.import_module(name)
+    importlib.import_module("tomllib" if sys.version_info >= (3, 11) else "tomli")
+    for encoding in ("utf-8-sig", "latin-1", "ascii", "unicode_escape"):
+        codecs.lookup(encoding)
 
 
 def run_forked(arguments, roots=(), fault=None, *, limited=False, prepare=None):

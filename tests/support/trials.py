@@ -119,6 +119,7 @@ class Trial:
         if kind in ("swap", "revert", "forced"):
             patchctl.apply(registry=project.registry, **self.options)
         if kind == "swap":
+            shutil.rmtree(project.registry / "a")
             second = write_archive(project.folder / "2.tar", POOL | {"changed": "newer"})
             steps = [replace(CORE, "10", "30"), step("copy", from_=CORE, to="demo/newer/copy.py")]
             self._write_patches(steps, [step("archive", to=self.pool, **second)], 30)
@@ -129,7 +130,7 @@ class Trial:
 
     def _write_patches(self, for_demo, for_other, limit):
         holds = check("python", code=f"from demo.core import LIMIT; assert LIMIT == {limit}")
-        files = {"fix.diff": DIFF}
+        files = {"fix.diff": DIFF} if "fix.diff" in for_demo[0] else {}
         self.project.patch("a", *for_demo, holds, files=files, purge=[f"{self.cache}/jit*"])
         self.project.patch("b", *for_other, package="other")
 

@@ -1,7 +1,5 @@
 """Applies a whole diff to a tree: every section, or none."""
 
-from __future__ import annotations
-
 import os
 from typing import Literal, NamedTuple
 

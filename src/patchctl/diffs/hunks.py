@@ -1,7 +1,5 @@
 """Fits hunks to a file: exact context, any offset, no fuzz."""
 
-from __future__ import annotations
-
 import io
 import re
 from itertools import islice, pairwise

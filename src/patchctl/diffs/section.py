@@ -1,7 +1,5 @@
 """What a diff says, once it has been read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,7 +32,7 @@ class Hunk(NamedTuple):
     def marked(self, wanted: str) -> list[bytes]:
         return [text for mark, text in zip(self.marks, self.texts, strict=True) if mark in wanted]
 
-    def reversed(self) -> Hunk:
+    def reversed(self) -> "Hunk":
         marks = self.marks.translate(_SWAPPED_MARKS)
         return self._replace(old_index=self.new_index, new_index=self.old_index, marks=marks)
 

@@ -1,7 +1,5 @@
 """A text file that is edited as plain `\\n` text, and keeps its own bytes outside the edits."""
 
-from __future__ import annotations
-
 import io
 import re
 import tokenize

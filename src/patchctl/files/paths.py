@@ -13,10 +13,12 @@ NAME_BYTES = 255
 
 def is_contained(path: str) -> bool:
     """Whether `path` is relative, in normal form, and stays below where it starts."""
-    return "\0" not in path and all(
-        part not in ("", ".", "..") and len(part.encode(errors="replace")) <= NAME_BYTES
-        for part in path.split("/")
-    )
+    # Substrings, since this runs on every line of a RECORD.
+    padded = f"/{path}/"
+    if "//" in padded or "/./" in padded or "/../" in padded or "\0" in path:
+        return False
+    encoded = path.encode(errors="replace")
+    return len(encoded) <= NAME_BYTES or max(map(len, encoded.split(b"/"))) <= NAME_BYTES
 
 
 def tidy(path: str) -> str:

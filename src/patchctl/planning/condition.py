@@ -1,7 +1,5 @@
 """Holds a ledger against the files. States come from hashes, never from a stored flag alone."""
 
-from __future__ import annotations
-
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,7 +14,7 @@ FILES_TO_NAME = 5
 
 
 class Outcome(NamedTuple):
-    state: State
+    state: "State"
     detail: str = ""
     key: str = ""
     """The manifest's key that it is about."""

@@ -1,7 +1,5 @@
 """Plans one target: which patches it needs, and what each distribution's stack is to be."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence, Set
 from typing import Any, NamedTuple
 

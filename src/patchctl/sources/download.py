@@ -1,7 +1,5 @@
 """A file that a step needs from elsewhere, pinned by its digest."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

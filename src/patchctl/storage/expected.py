@@ -3,8 +3,6 @@
 A reinstall removes a package's ledger. This file outlives it, so that `check` notices.
 """
 
-from __future__ import annotations
-
 import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,7 +17,7 @@ class Expectation(NamedTuple):
     id: str
     package: str
     version: str | None
-    state: State
+    state: "State"
     detail: str
     revision: str
     coverage: dict[str, Any]

@@ -1,7 +1,5 @@
 """What a transaction is about to do in one site folder: enough to undo it, or to tidy up."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Any, NamedTuple
@@ -62,7 +60,7 @@ class Journal(NamedTuple):
         return seal({name: value for name, value in content.items() if name != "site"})
 
     @classmethod
-    def read(cls, site: str, name: str) -> Journal | None:
+    def read(cls, site: str, name: str) -> "Journal | None":
         def full(path: str) -> str:
             return path and os.path.join(site, path)
 

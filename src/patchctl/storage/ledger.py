@@ -4,8 +4,6 @@ It lives in two flat files in the dist-info, listed in RECORD, so that installer
 the package: the ledger itself, and the undo file, which is originals and payloads end to end.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
@@ -26,7 +24,7 @@ class Entry(NamedTuple):
 
     id: str
     revision: str
-    state: State
+    state: "State"
     behaviour: dict[str, Any]
     payloads: dict[str, tuple[str, int]]
     touched: dict[str, tuple[str | None, str | None]]
@@ -68,7 +66,7 @@ class Ledger:
         """Each digest's offset and size in the undo file."""
 
     @classmethod
-    def read(cls, distribution: Distribution) -> Ledger:
+    def read(cls, distribution: Distribution) -> "Ledger":
         ledger = cls(distribution)
         unseal(f"{distribution.folder}/{LEDGER}", ledger._load, ledger._way_out)
         return ledger

@@ -1,7 +1,5 @@
 """The one way in which patchctl changes an environment: journal, stage, swap, verify, commit."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
