@@ -38,6 +38,7 @@ def assert_check_fails(project, state):
 def test_a_reinstall_or_an_upgrade_fails_the_check(applied, installer, version):
     applied.install("demo", version, applied.files, installer=installer)
     assert_check_fails(applied, "pending")
+    assert "which removed the patch" in applied.run("check", code=1).err
     applied.run("apply")
     applied.run_without_registry("check")
 

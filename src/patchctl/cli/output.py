@@ -166,8 +166,7 @@ class Output:
                 write_lines(sys.stdout, [text.clean(f"target: {label}")])
                 if self.command in _SHOWS_STATES:
                     self._table([text.cells(patch) for patch in patches])
-            bundled = [(p.id, f"{p.package} {p.versions}", p.detail) for p in report.bundled]
-            write_lines(sys.stdout, (f"{id}  ({on})\n  {detail}" for id, on, detail in bundled))
+            write_lines(sys.stdout, text.bundled(report) if report.bundled else ())
             if report.findings:
                 self._survey(report)
             if self.command == "status":

@@ -97,3 +97,13 @@ def long_details(report: Report) -> list[str]:
         for patch in report.patches
         if "\n" in patch.detail
     ]
+
+
+def bundled(report: Report) -> list[str]:
+    import textwrap
+
+    lines = []
+    for patch in report.bundled:
+        about = (f"{patch.package} {patch.versions}", patch.detail)
+        lines += [patch.id, *(f"  {line}" for each in about for line in textwrap.wrap(each, 78))]
+    return lines

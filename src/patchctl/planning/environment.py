@@ -66,6 +66,14 @@ class TargetPlan:
         plan = self.plans.get(subject.distribution.folder) if subject.distribution else None
         return plan if plan and subject.id in plan.found else None
 
+    def loss_of(self, subject: Subject) -> Outcome | None:
+        """How a patch that is in no ledger was lost, if the last `apply` had it in place."""
+        known = next(
+            (each[subject.id] for each in self.expected.values() if subject.id in each), None
+        )
+        was_in_place = known and known.package == subject.package and known.state in IN_PLACE
+        return self._recall(known, subject.distribution) if known and was_in_place else None
+
     def _expected(self, folder: str) -> dict[str, Expectation]:
         try:
             return read_expected(folder)

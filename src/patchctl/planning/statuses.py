@@ -97,6 +97,8 @@ class Statuses:
             if layer.scripts and not self.deep:
                 return Outcome("pending", "the files are as wanted, but its checks have not run")
             return Outcome(layer.state)
+        if subject.id not in plan.ledger.entries and (loss := self.plan.loss_of(subject)):
+            return loss
         return subject.verdict or found
 
     def _is_drifted(self, subject: Subject) -> bool:
