@@ -194,6 +194,7 @@ def test_manifests_may_share_a_payload(tmp_path):
     [
         ("2.1.0+cu121", {"versions": "==2.1.0"}, "applied", ""),
         ("2.1.0rc1", {"versions": ">=2,<2.2"}, "applied", ""),
+        ("2.1rc1", {"versions": ">=2,<2.1.post4"}, "applied", ""),
         ("3.0", {"versions": ["<1", ">=3"]}, "applied", ""),
         ("2.1.0.post1", {"versions": "<=2.1.0"}, "uncovered", 'add "==2.1.0.post1" to `versions`'),
         (

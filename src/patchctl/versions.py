@@ -62,9 +62,14 @@ class Ranges:
 
         parsed = parse_version(version)
         return parsed is not None and any(
-            SpecifierSet(specifier).contains(parsed, prereleases=True)
+            SpecifierSet(_portable(specifier)).contains(parsed, prereleases=True)
             for specifier in self.specifiers
         )
+
+
+def _portable(specifier: str) -> str:
+    """Older releases of packaging leave 1.0rc1 out of `<1.0.post1`. All agree on this spelling."""
+    return re.sub(r"(<\s*[\w.!]+post\d+)\s*(?=,|$)", r"\1.dev0", specifier)
 
 
 def _specifier(text: str) -> str:

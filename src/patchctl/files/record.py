@@ -77,6 +77,9 @@ class Record:
 
 def _row(line: str) -> tuple[str, str, str]:
     # Few lines have quotes, and splitting the others is quicker than csv.
-    cells = next(csv.reader([line])) if '"' in line else line.rstrip("\r\n").split(",")
+    try:
+        cells = next(csv.reader([line])) if '"' in line else line.rstrip("\r\n").split(",")
+    except csv.Error:
+        return "", "", line
     path = tidy(cells[0]) if "./" in cells[0] else cells[0]
     return path, cells[1] if len(cells) > 1 else "", line
