@@ -162,3 +162,10 @@ def test_add_lists_and_copies_the_bundled_patches(project):
     with (project.registry / listed[0] / "patch.toml").open("a") as manifest:
         manifest.write("# mine\n")
     project.run("add", listed[0], code=2)
+
+
+def test_edits_that_undo_the_whole_patch_are_not_folded_in(demo):
+    demo.patch("a", replace(CORE, "10", "20"))
+    demo.run("apply")
+    change(demo, CORE, "20", "10")
+    assert "undo all of a" in demo.run("new", "a", "--update", code=1).err

@@ -73,6 +73,7 @@ FAULTS = [
         "replace: does not fit `regex`",
         False,
     ),
+    (HEAD + step("text", file="f", regex="[[:space:]]", replace=""), "which Python lacks", False),
     (HEAD + step("delete", file="../x"), "steps[1].file: '../x' must be relative", False),
     (HEAD + step("delete", file="/etc/x"), "must be relative", False),
     (HEAD + step("ast", file="f", match="f(", rewrite=""), "match: is not valid Python", False),

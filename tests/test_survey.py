@@ -123,7 +123,7 @@ def test_fail_on(demo, publish):
     demo.patch("a", FIX, versions="==1.0", expires="2020-01-01")
     demo.run("survey", "--fail-on", "conflict")
     assert (
-        "a is upstream on demo 1.1"
+        "a on demo 1.1: upstream"
         in demo.run("survey", "--fail-on", "conflict,upstream", code=1).err
     )
     assert demo.run("survey", "--fail-on", "expired", "--json", code=1).json["ok"] is False
@@ -253,3 +253,46 @@ def test_remove_needs_to_see_the_package(project):
     project.patch("a", FIX)
     assert "is not installed" in project.run("retire", "a", "--remove", code=1).err
     assert (project.registry / "a/patch.toml").exists()
+
+
+def test_refresh_keeps_each_comment_with_its_step(demo, publish):
+    publish("1.1", ("double(value)", "double(value: int)"))
+    head = 'package = "demo"\nversions = "==1.0"\n\n# The fix.\n[[steps]]\nkind = "diff"\n'
+    tail = f"\n# The proof.\n{TRIPLES}"
+    write_files(
+        demo.registry / "a", {"patch.toml": f'{head}source = "fix.diff"\n{tail}', "fix.diff": DIFF}
+    )
+    demo.run("refresh", "a", "--to", "1.1")
+    assert (demo.registry / "a/patch.toml").read_text() == (
+        head.replace('"==1.0"', '["==1.0", "==1.1"]')
+        + 'versions = "==1.0"\nsource = "fix.diff"\n\n'
+        + '[[steps]]\nkind = "diff"\nversions = "==1.1"\nsource = "fix-1.1.diff"\n'
+        + tail
+    )
+
+
+def test_edits_folded_in_on_one_release_can_be_carried_back_to_another(demo, publish):
+    newer = publish("1.1", ("double(value)", "double(value: int)"))
+    demo.patch(
+        "a",
+        step("diff", source="d"),
+        replace("demo/data.txt", "one", "1"),
+        versions="==1.0",
+        files={"d": DIFF},
+    )
+    demo.run("refresh", "a", "--to", "1.1")
+    assert works_on(demo, newer)
+    (demo.site / CORE).write_text(demo.read(CORE).replace("value * 3", "3 * value"))
+    assert "also covers other releases" in demo.run("new", "a", "--update").out
+    demo.run("refresh", "a", "--to", "1.0")
+    for wheel in (demo.wheel, newer):
+        assert works_on(demo, wheel) and "3 * value" in demo.read(CORE)
+
+
+def test_a_bare_diffs_sibling_counts_in_a_survey_too(demo, publish):
+    newer = publish("1.1", ("double(value)", "double(value: int)"))
+    write_files(demo.registry, {"demo+1.0.patch": DIFF})
+    demo.run("refresh", "demo+1.0", "--to", "1.1")
+    demo.run("survey", "demo==1.1", "--fail-on", "conflict")
+    assert works_on(demo, newer)
+    demo.run("retire", "demo+1.0", "--remove")

@@ -100,3 +100,11 @@ def test_a_wheel_that_needs_no_patch_is_copied_and_no_cache_is_purged(demo, tmp_
     demo.run("wheel", other, demo.wheel, "-o", "out")
     assert (demo.folder / "out" / other.name).read_bytes() == other.read_bytes()
     assert (tmp_path / "cache/jit").exists()
+
+
+def test_an_earlier_wheel_that_an_installer_could_prefer_is_named(demo):
+    demo.patch("a", PARTS[0])
+    earlier = build(demo, demo.wheel)
+    assert "warning" not in demo.run("wheel", demo.wheel, "-o", "out").out
+    demo.patch("a", *PARTS)
+    assert f"warning: out/{earlier.name}" in demo.run("wheel", demo.wheel, "-o", "out", "-q").out

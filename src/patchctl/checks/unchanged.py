@@ -47,5 +47,6 @@ class Unchanged(Check):
         found = find_definition(tree, parse, self.target)
         digest = definition_digest(namesakes(found))
         if digest != self.digest:
-            place = f"{found.module.path}:{getattr(found.node, 'lineno', 1)}"
-            raise CheckFailed(f"{self.target} has changed, at {place}\nits digest is now {digest}")
+            raise CheckFailed(
+                f"{self.target} has changed, in {found.module.path}\nits digest is now {digest}"
+            )

@@ -19,12 +19,12 @@ _HEADLINES = {
     "orphaned": "{id} is orphaned on {on}",
 }
 _HINTS = {
-    "pending": "Try: patchctl apply",
+    "pending": "Try: patchctl apply, with the registry",
     "outdated": "Try: patchctl apply",
     "drifted": "To keep the edit: patchctl new {word} --update\nTo set it aside, add --force.",
     "conflict": "Try: patchctl refresh {word} --to {version}",
     "uncovered": "Try: patchctl survey {package}=={version}",
-    "missing": "Install it, name the right --python, or set `optional = true`.",
+    "missing": "Install it, check --python and the name in `pip list`, or set `optional = true`.",
     "orphaned": "Try: patchctl apply --orphans revert",
 }
 

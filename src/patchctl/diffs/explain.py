@@ -43,7 +43,7 @@ def _closest(old: list[bytes], stated: int, file: Lines) -> list[str]:
         report = [f"expected at line {stated + index + 1}:  {_text(expected)}"]
         if found is None:
             return [*report, f"but the file has {len(file.keys)} lines, and none like it there"]
-        report.append(f"closest, at line {at + 1}:  {_text(found)}")
+        report.append(f"closest, at line {at + 1}:  {_text(found) or '(blank)'}")
         if found.rstrip(b"\n") == expected.rstrip(b"\n"):
             report.append("they differ only in the newline at the end of the file")
         elif found.split() == expected.split():

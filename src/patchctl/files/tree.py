@@ -128,7 +128,13 @@ class Tree:
     def select(self, pattern: str) -> list[str]:
         paths = self.glob(pattern)
         if not paths:
-            raise Conflict(f"{self.disk.name} has no file {self.expand(pattern)}")
+            wanted = self.expand(pattern)
+            alike = (
+                p for p in self.owned() if p.endswith(f"/{wanted}") or wanted.endswith(f"/{p}")
+            )
+            nearest = min(alike, key=len, default="")
+            hint = f"; did you mean {nearest}?" * bool(nearest)
+            raise Conflict(f"{self.disk.name} has no file {wanted}{hint}")
         return paths
 
     def children(self, folder: str) -> list[str]:
@@ -158,7 +164,7 @@ class Tree:
         """
         existing = self.get(path)
         if existing and existing.is_folder and self.children(path):
-            raise Conflict(f"{path} is a folder")
+            raise Conflict(f"{path} is a folder, and the path of a file is needed")
         replaced = self.resolve(path)
         if content.is_file:
             mode = replaced.mode if replaced else self._folder_mode(path) & 0o664

@@ -88,6 +88,14 @@ class Merger:
                 is_clean = False
         return b"".join(lines), is_clean
 
+    def require_resolved(self, id: str) -> None:
+        if self.unresolved:
+            raise StateError(
+                "\n".join([f"{id} and {self.release} change the same lines", *self.unresolved]),
+                "Edit between <<<<<<< and >>>>>>> there, then run this command again.\n"
+                f"To give up, delete {self.folder}. The registry is as it was.",
+            )
+
     def finish(self) -> None:
         if os.path.isdir(self.folder):
             shutil.rmtree(self.folder)

@@ -88,7 +88,7 @@ class Surveyor:
 
     def _excuse(self, patch: Patch, version: str) -> tuple[Verdict, str] | None:
         holds = self.releases.target.interpreter.marker_holds
-        judged = patch.coverage.judge(patch.package, version, holds)
+        judged = self.registry.judge(patch, version, holds)
         if judged and judged[0] == "not-needed":
             return "not-needed", judged[1]
         if outside := [part for part in patch.steps if part.action.outside]:

@@ -37,4 +37,6 @@ def env(**options: Unpack[Options]) -> Report:
                 if report.env.setdefault(name, value) != value:
                     raise StateError(f"{setters[name]} and {id} give {name} different values")
                 setters[name] = id
+    if not report.patches:
+        report.notes.append("warning: no patch is applied here, so no variable is set")
     return report

@@ -58,7 +58,7 @@ def new(
                 _write_from_outside(target, edit, id, package, diff, watch, summary)
                 session = Session(scope, Wish(edit.read(), {id}, "keep"), [target])
                 report = session.run(lambda: converge(session, dry_run=True))
-                report.notes += ["Next: patchctl apply"] * report.ok
+                report.notes += ["Next: patchctl apply"] * (report.ok and not watch)
             else:
                 report = _from_edits(scope, target, edit, id, package, summary)
             if not report.ok:
@@ -101,12 +101,17 @@ def _update(scope: Scope, target: Target, edit: RegistryEdit, patch: Patch, summ
     layer = layers[patch.id]
     last = patch.behaviour["steps"][layer.patch.steps.index(layer.steps[-1])] if layer.steps else {}
     source = patch.payloads.get(last.get("source", "")) if last.get("kind") == "diff" else None
-    written = render(layer.edits)
+    written, folded = render(layer.edits), capture.diff(layer.edits)
+    if not folded:
+        raise StateError(
+            f"your edits undo all of {patch.id}",
+            "To be rid of it, delete its entry and run `patchctl apply --orphans revert`.",
+        )
     # A diff that patchctl wrote is written again, below its comment. Anything else gets a new step.
     if source and written and source.read().endswith(written) and _fits(capture, last):
         comment = source.read().removesuffix(written)
         path = os.path.join(os.path.dirname(patch.file), last["source"])
-        edit.write(path, comment + capture.diff(layer.edits))
+        edit.write(path, comment + folded)
         manifest = ManifestText(patch, edit) if summary else None
     else:
         manifest = ManifestText(patch, edit)
@@ -115,9 +120,16 @@ def _update(scope: Scope, target: Target, edit: RegistryEdit, patch: Patch, summ
         variant = {"versions": last["versions"]} if "versions" in last else {}
         manifest.add_step(capture.step(name) | variant)
     if manifest:
-        manifest.document.update({"summary": summary} if summary else {})
+        if summary:
+            manifest.set_summary(summary)
         manifest.save()
-    return capture.adopt(edit.read(), patch.id)
+    report = capture.adopt(edit.read(), patch.id)
+    if patch.coverage.versions.specifiers != [exactly(capture.distribution.version)]:
+        report.notes.append(
+            f"warning: {patch.id} also covers other releases, on which the edits were not tried\n"
+            "`patchctl survey` tries those that you name, and `refresh` carries the edits over."
+        )
+    return report
 
 
 def _fits(capture: Capture, step: fields.Table) -> bool:

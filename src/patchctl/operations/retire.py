@@ -135,7 +135,7 @@ def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
         version = surveyor.releases.installed(patch.package)
         finding = surveyor.findings([(patch, version)])[0] if version else None
         if not finding or finding.verdict not in ("not-needed", "upstream", "changed"):
-            why = f"is {finding.verdict}" if finding else "cannot be tried"
+            why = "is needed" if finding and finding.verdict == "needed" else "may be needed"
             raise StateError(
                 f"{patch.id} {why} on the installed {patch.package} {found.version}, so it stays",
                 "Upgrade to a release that has the fix first. `patchctl survey` shows which do.",
@@ -144,6 +144,8 @@ def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
         if patch.id in other.after:
             manifest = ManifestText(other, edit)
             manifest.document["after"] = [id for id in other.after if id != patch.id]
+            if not manifest.document["after"]:
+                del manifest.document["after"]
             manifest.save()
     edit.remove(patch.file if patch.is_bare else os.path.dirname(patch.file))
     edit.read()

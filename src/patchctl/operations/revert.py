@@ -27,7 +27,7 @@ def revert(
     """Takes patches out, byte for byte. It does not read the registry."""
     named = frozenset(as_list(ids))
     if bool(named) == all:
-        raise UsageError("name the patches to revert, or give --all, but not both")
+        raise UsageError("either name the patches to revert, or give --all")
     with machine_errors():
         session = Session(Scope(**options), Wish(None, named, reverts=True))
         return session.run(

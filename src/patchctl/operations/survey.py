@@ -58,7 +58,7 @@ def survey(
     report.notes += expired
     firsts = {(finding.id, finding.verdict): finding for finding in reversed(report.findings)}
     report.failures = [
-        f"{finding.id} is {finding.verdict} on {finding.package} {finding.version}"
+        f"{finding.id} on {finding.package} {finding.version}: {finding.verdict}"
         for _, finding in sorted(firsts.items())
         if finding.verdict in reasons
     ] + expired * ("expired" in reasons)

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import glob
 import hashlib
 import os
 import re
@@ -62,6 +63,7 @@ def wheel(wheels: Paths, *, output: Path, **options: Unpack[Options]) -> Report:
                 report.files.append(final)
             report.changed = True
             report.notes += [f"wrote {path}" for path in report.files]
+            report.notes += _rivals(report.files)
         return report
 
 
@@ -78,7 +80,7 @@ def _patch_wheel(
         raise UsageError(f"{path} is patched already; start from the original wheel")
     patches = [patch for patch in registry.select([]) if patch.package == package]
     holds = target.interpreter.marker_holds
-    judged = {patch: patch.coverage.judge(package, str(parsed), holds) for patch in patches}
+    judged = {patch: registry.judge(patch, str(parsed), holds) for patch in patches}
     needed = [patch for patch, verdict in judged.items() if verdict is None]
     report = Report()
     if patches:
@@ -95,6 +97,18 @@ def _patch_wheel(
         report.notes.append(f"{file_name} needs no patch, and is copied as it is")
     report.notes += [f"{patch.id}: a wheel cannot `purge`" for patch in needed if patch.purge]
     return report
+
+
+def _rivals(paths: list[str]) -> list[str]:
+    """A label is a digest, so an installer cannot tell which of two is the newer."""
+    label = re.compile(rf"(?<={LOCAL_LABEL}\.)h\w+(?=-)")
+    return [
+        f"warning: {other} has other patches, and an installer may pick it\n"
+        "Remove it, or pin the full version."
+        for path in paths
+        for other in sorted(glob.glob(label.sub("h*", glob.escape(path))))
+        if other != path
+    ]
 
 
 def _labelled(version: str, patches: list[Patch]) -> str:

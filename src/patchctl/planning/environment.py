@@ -8,7 +8,7 @@ from patchctl.model import IN_PLACE
 from patchctl.planning.condition import Outcome
 from patchctl.planning.distribution import DistributionPlan
 from patchctl.registry import coverage
-from patchctl.registry.load import Registry, bare_release
+from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.storage.expected import Expectation, read_expected
 from patchctl.storage.ledger import Entry, Ledger
@@ -119,13 +119,7 @@ class TargetPlan:
         # With two dist-infos there is no telling which version the files are.
         if found and len(found.site.installed(found.name)) > 1:
             return Outcome("conflict", found.refusal(), "package")
-        judged = patch.coverage.judge(patch.package, version, self.target.interpreter.marker_holds)
-        if judged and judged[0] == "uncovered" and version and bare_release(patch.id):
-            # One bare diff for each release is how a fleet on several releases is served.
-            for other in registry.patches.values():
-                is_sibling = other.package == patch.package and bare_release(other.id)
-                if is_sibling and version in other.coverage.versions:
-                    return Outcome("not-needed", f"{other.id} is for this release")
+        judged = registry.judge(patch, version, self.target.interpreter.marker_holds)
         if judged or not found:
             return Outcome(*judged, "package" if found is None else "versions") if judged else None
         if refusal := found.refusal():

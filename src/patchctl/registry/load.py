@@ -5,8 +5,9 @@ from __future__ import annotations
 import heapq
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from patchctl import limits
 from patchctl.errors import Problem, RegistryError, UsageError
@@ -18,6 +19,9 @@ from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import build_patch, parse_manifest
 from patchctl.registry.patch import Patch
 from patchctl.versions import is_version
+
+if TYPE_CHECKING:
+    from patchctl.model import State
 
 
 def id_fault(id: str) -> str:
@@ -70,6 +74,19 @@ class Registry:
             if id not in self.patches:
                 raise UsageError(f"the registry has no patch {id!r}; {suggest(id, self.patches)}")
         return [patch for patch in self.patches.values() if not ids or patch.id in ids]
+
+    def judge(
+        self, patch: Patch, version: str | None, marker_holds: Callable[[str], bool]
+    ) -> tuple[State, str] | None:
+        """The state and why, or None if that version needs the patch."""
+        judged = patch.coverage.judge(patch.package, version, marker_holds)
+        if judged and judged[0] == "uncovered" and version and bare_release(patch.id):
+            # One bare diff for each release is how a fleet on several releases is served.
+            for other in self.patches.values():
+                is_sibling = other.package == patch.package and bare_release(other.id)
+                if is_sibling and version in other.coverage.versions:
+                    return "not-needed", f"{other.id} is for this release"
+        return judged
 
     def _read_folder(self, folder: str) -> list[Patch]:
         try:

@@ -82,7 +82,7 @@ class ManifestText:
             while len(old) > len(specifiers):
                 old.pop()
         elif specifiers != [old]:
-            table["versions"] = specifiers[0] if len(specifiers) == 1 else specifiers
+            _set(table, "versions", specifiers[0] if len(specifiers) == 1 else specifiers, "kind")
 
     def widen(self, version: str, parts: Iterable[Part[Any]]) -> None:
         """Adds a release to the patch's range, and to the ranges of the variants that suit it."""
@@ -92,23 +92,45 @@ class ManifestText:
                 self.set_versions(table, [*specifiers, exactly(version)])
 
     def set_fixed_in(self, version: str) -> None:
-        if "fixed-in" in self.document:
-            self.document["fixed-in"] = version
-        else:
-            # tomlkit would add it below the comments that belong to the first step.
-            self.document.item("versions").trivia.trail += f'fixed-in = "{version}"\n'
+        _set(self.document, "fixed-in", version, "versions")
+
+    def set_summary(self, summary: str) -> None:
+        _set(self.document, "summary", summary, "versions")
 
     def add_step(self, values: dict[str, Any], after: Part[Any] | None = None) -> None:
         steps = self.document.setdefault("steps", tomlkit.aot())
         index = self.patch.steps.index(after) + 1 if after else len(steps)
-        if isinstance(steps, tomlkit.items.AoT):
-            steps.insert(index, _table(values))
-        else:
+        if not isinstance(steps, tomlkit.items.AoT):
             steps.insert(index, values)
+        elif index:
+            _add_below(_last_item(steps[index - 1]), f"\n[[steps]]\n{_table(values).as_string()}")
+        else:
+            steps.append(_table(values))
 
     def save(self) -> None:
         text = tomlkit.dumps(self.document).replace("\n", self._ending)
         self.edit.write(self.file, self._bom + text.encode())
+
+
+def _set(table: Any, key: str, value: Any, below: str) -> None:
+    if key in table or isinstance(table, tomlkit.items.InlineTable):
+        table[key] = value
+    else:
+        _add_below(_item(table, below), tomlkit.dumps({key: value}))
+
+
+def _add_below(item: Any, text: str) -> None:
+    """tomlkit adds at a table's end, which is below the comments that lead into the next one."""
+    item.trivia.trail += text
+
+
+def _item(table: Any, key: str) -> Any:
+    return (table.value if isinstance(table, tomlkit.items.Table) else table).item(key)
+
+
+def _last_item(table: Any) -> Any:
+    item = _item(table, list(table)[-1])
+    return _last_item(item) if isinstance(item, tomlkit.items.Table) and item else item
 
 
 def specifiers_of(table: Any) -> list[str]:

@@ -69,6 +69,7 @@ def judge_matches(
     message = f"expected {expected} of {what}, found {len(places)}"
     if places:
         message += f": {', '.join(places[:8])}{', ...' * (len(places) > 8)}"
+        message += "\nnarrow it down, or set `count`" * (len(places) > (wanted or 0))
         if not is_remnant and len(places) + done == wanted:
             raise PartlyPresent(f"{message}\nthe rest has been replaced already")
     elif done and wanted in (None, done):

@@ -34,7 +34,9 @@ class Copy(Step):
     def _installed(self, tree: Tree) -> dict[str, Node]:
         origin = tree.expand(self.origin)
         node = tree.get(origin)
-        paths = filter(tree.owns, tree.below(origin)) if node and node.is_folder else [origin]
+        if node is None:
+            raise Conflict(f"{origin} is missing; for a file beside the manifest, use `source`")
+        paths = filter(tree.owns, tree.below(origin)) if node.is_folder else [origin]
         files = {path.removeprefix(origin): tree.file(path) for path in paths}
         if not files:
             raise Conflict(f"{tree.disk.name} has no files in {origin}")

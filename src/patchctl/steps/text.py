@@ -13,6 +13,10 @@ from patchctl.steps.base import Context, Result, Step, judge_matches
 
 def _regex(value: str) -> re.Pattern[str]:
     try:
+        if re.search(r"\[\[:\w+:]", value):
+            raise Invalid(
+                r"has a class such as [[:space:]], which Python lacks; write \s, \d or \w"
+            )
         return re.compile(value, re.MULTILINE)
     except (re.error, RecursionError, OverflowError) as error:
         raise Invalid(f"is not a regular expression: {error}") from error

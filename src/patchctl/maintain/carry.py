@@ -1,0 +1,76 @@
+"""Works out what a patch's diffs have to do on a release that they no longer fit."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from patchctl.errors import Conflict, StateError
+from patchctl.files.tree import Edits, Tree
+from patchctl.maintain.merge import Merger
+from patchctl.maintain.trial import Bench
+from patchctl.maintain.verdicts import Surveyor
+from patchctl.registry.patch import Part, Patch, active
+from patchctl.sources.index import NoWheel
+from patchctl.steps.base import Step
+
+
+class Carried(NamedTuple):
+    origin: str
+    """The release that it was merged from."""
+    edits: Edits
+
+
+def carry(surveyor: Surveyor, patch: Patch, to: str, merger: Merger) -> dict[Part[Step], Carried]:
+    """Empty if merging cannot help, as when a step that is no diff does not fit."""
+    steps = active(patch.steps, surveyor.variant(patch, to))
+    carried = {}
+    with surveyor.bench(patch.package, to) as bench:
+        tree = _below(surveyor, bench, patch, to)
+        for part in steps:
+            mark = tree.mark()
+            with suppress(Conflict):
+                if _apply(bench, tree, part) != "found":
+                    continue
+            tree.undo(mark)
+            if part.kind != "diff":
+                return {}
+            origin, edits = _where_it_fits(surveyor, patch, part, to)
+            merger.carry(edits, tree, f"step-{patch.steps.index(part) + 1}" * (len(steps) > 1))
+            merger.require_resolved(patch.id)
+            carried[part] = Carried(origin, _in_memory(tree.edits_since(mark)))
+    return carried if any(each.edits for each in carried.values()) else {}
+
+
+def _where_it_fits(surveyor: Surveyor, patch: Patch, wanted: Part[Step], to: str) -> Carried:
+    """A covered release on which the step applies, and what it does there."""
+    needing = surveyor.releases.needing(patch)
+    likely = [surveyor.nearest(patch, to), surveyor.releases.installed(patch.package)]
+    for origin in dict.fromkeys([*likely, *needing[:1], *needing[-1:]]):
+        if origin is None or origin not in needing or wanted not in active(patch.steps, origin):
+            continue
+        with suppress(Conflict, NoWheel), surveyor.bench(patch.package, origin) as bench:
+            tree = _below(surveyor, bench, patch, origin)
+            for part in active(patch.steps, origin):
+                mark = tree.mark()
+                _apply(bench, tree, part)
+                if part is wanted and (edits := tree.edits_since(mark)):
+                    return Carried(origin, _in_memory(edits))
+    raise StateError(f"{patch.id}: no release was found that {wanted} fits, to merge from")
+
+
+def _below(surveyor: Surveyor, bench: Bench, patch: Patch, version: str) -> Tree:
+    below = surveyor.below(patch, version)
+    return bench.plan(below, {each.id: surveyor.variant(each, version) for each in below})[1]
+
+
+def _apply(bench: Bench, tree: Tree, part: Part[Step]) -> str:
+    return bench.fetching(lambda: part.action.apply(tree, bench.context))
+
+
+def _in_memory(edits: Edits) -> Edits:
+    """The scratch folder that they lie in is about to go."""
+    for sides in edits.values():
+        for node in filter(None, sides):
+            node.read()
+    return edits
