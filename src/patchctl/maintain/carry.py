@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from patchctl.errors import Conflict, StateError
 from patchctl.files.tree import Edits, Tree
+from patchctl.maintain.bench import Bench
 from patchctl.maintain.merge import Merger
-from patchctl.maintain.trial import Bench
-from patchctl.maintain.verdicts import Surveyor
+from patchctl.maintain.trials import Trials
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.index import NoWheel
 from patchctl.steps.base import Step
@@ -21,12 +21,12 @@ class Carried(NamedTuple):
     edits: Edits
 
 
-def carry(surveyor: Surveyor, patch: Patch, to: str, merger: Merger) -> dict[Part[Step], Carried]:
+def carry(trials: Trials, patch: Patch, to: str, merger: Merger) -> dict[Part[Step], Carried]:
     """Empty if merging cannot help, as when a step that is no diff does not fit."""
-    steps = active(patch.steps, surveyor.variant(patch, to))
+    steps = active(patch.steps, trials.variant(patch, to))
     carried = {}
-    with surveyor.bench(patch.package, to) as bench:
-        tree = _below(surveyor, bench, patch, to)
+    with trials.bench(patch.package, to) as bench:
+        tree = _below(trials, bench, patch, to)
         for part in steps:
             mark = tree.mark()
             with suppress(Conflict):
@@ -35,22 +35,22 @@ def carry(surveyor: Surveyor, patch: Patch, to: str, merger: Merger) -> dict[Par
             tree.undo(mark)
             if part.kind != "diff":
                 return {}
-            origin, edits = _where_it_fits(surveyor, patch, part, to)
+            origin, edits = _where_it_fits(trials, patch, part, to)
             merger.carry(edits, tree, f"step-{patch.steps.index(part) + 1}" * (len(steps) > 1))
             merger.require_resolved(patch.id)
             carried[part] = Carried(origin, _in_memory(tree.edits_since(mark)))
     return carried if any(each.edits for each in carried.values()) else {}
 
 
-def _where_it_fits(surveyor: Surveyor, patch: Patch, wanted: Part[Step], to: str) -> Carried:
+def _where_it_fits(trials: Trials, patch: Patch, wanted: Part[Step], to: str) -> Carried:
     """A covered release on which the step applies, and what it does there."""
-    needing = surveyor.releases.needing(patch)
-    likely = [surveyor.nearest(patch, to), surveyor.releases.installed(patch.package)]
+    needing = trials.releases.needing(patch)
+    likely = [trials.nearest(patch, to), trials.releases.installed(patch.package)]
     for origin in dict.fromkeys([*likely, *needing[:1], *needing[-1:]]):
         if origin is None or origin not in needing or wanted not in active(patch.steps, origin):
             continue
-        with suppress(Conflict, NoWheel), surveyor.bench(patch.package, origin) as bench:
-            tree = _below(surveyor, bench, patch, origin)
+        with suppress(Conflict, NoWheel), trials.bench(patch.package, origin) as bench:
+            tree = _below(trials, bench, patch, origin)
             for part in active(patch.steps, origin):
                 mark = tree.mark()
                 _apply(bench, tree, part)
@@ -59,9 +59,9 @@ def _where_it_fits(surveyor: Surveyor, patch: Patch, wanted: Part[Step], to: str
     raise StateError(f"{patch.id}: no release was found that {wanted} fits, to merge from")
 
 
-def _below(surveyor: Surveyor, bench: Bench, patch: Patch, version: str) -> Tree:
-    below = surveyor.below(patch, version)
-    return bench.plan(below, {each.id: surveyor.variant(each, version) for each in below})[1]
+def _below(trials: Trials, bench: Bench, patch: Patch, version: str) -> Tree:
+    below = trials.below(patch, version)
+    return bench.plan(below, {each.id: trials.variant(each, version) for each in below})[1]
 
 
 def _apply(bench: Bench, tree: Tree, part: Part[Step]) -> str:

@@ -3,88 +3,25 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from patchctl.checks.unchanged import Unchanged, find_definition
-from patchctl.engine.session import run_checks
-from patchctl.errors import CheckFailed, Conflict
-from patchctl.files.tree import Tree
-from patchctl.maintain.releases import Releases, is_newer, scratch_install
-from patchctl.maintain.trial import Bench, Checked
+from patchctl.maintain.bench import Checked
+from patchctl.maintain.trials import REPLACING, Trial, Trials
 from patchctl.model import Finding
 from patchctl.planning.replay import Layer
-from patchctl.pysource.lookup import is_module, namesakes
-from patchctl.registry.load import Registry
-from patchctl.registry.patch import Part, Patch, active
-from patchctl.sources.index import NoWheel
-from patchctl.target.scripts import AT_ONCE
+from patchctl.registry.patch import Patch
 
 if TYPE_CHECKING:
     from patchctl.model import Verdict
 
-_REPLACING = ("text", "ast")
 _PROVES_NOTHING = "its checks hold without it even where it is needed, so they prove nothing"
 
 
-class Trial(NamedTuple):
-    """The facts, before anything is concluded from them."""
-
-    untouched: Checked
-    fit: Layer | None = None
-    patched: Checked = Checked("none")
-    definitions: dict[str, str] = {}
-    """The source of what a watch looks at."""
-    has_lookalike: bool = False
-    """Whether the release, which needs the patch, also has code that looks like its result."""
-
-    @property
-    def proves(self) -> bool:
-        """Whether the checks tell the patched release from the untouched one."""
-        return self.untouched.result in ("failed", "unrunnable") and self.patched.result == "held"
-
-
-class Surveyor:
-    def __init__(self, releases: Releases, registry: Registry) -> None:
-        self.releases = releases
-        self.registry = registry
-        self.scope = releases.scope
-        self._trials: dict[tuple[str, str], Trial] = {}
-
+class Surveyor(Trials):
     def findings(self, wanted: Sequence[tuple[Patch, str]]) -> list[Finding]:
-        self._try([pair for pair in wanted if not self._excuse(*pair)])
+        self.make([pair for pair in wanted if not self._excuse(*pair)])
         return [self._finding(patch, version) for patch, version in wanted]
-
-    def variant(self, patch: Patch, version: str) -> str:
-        """The release whose steps and checks stand in: this one, or the nearest that is covered."""
-        parts: list[Part[Any]] = [*patch.steps, *patch.checks]
-        if not any(part.versions for part in parts) or (
-            version in patch.coverage.versions and (active(patch.steps, version) or not patch.steps)
-        ):
-            return version
-        return self.nearest(patch, version) or version
-
-    def nearest(self, patch: Patch, version: str) -> str | None:
-        others = [each for each in self.releases.needing(patch) if each != version]
-        others = [each for each in others if active(patch.steps, each) or not patch.steps]
-        older = [each for each in others if is_newer(version, each)]
-        return older[-1] if older else next(iter(others), None)
-
-    def below(self, patch: Patch, version: str) -> list[Patch]:
-        """The patches that come before this one on a release that it covers."""
-        order = list(self.registry.patches.values())
-        earlier = [each for each in order[: order.index(patch)] if each.package == patch.package]
-        if earlier and version not in patch.coverage.versions:
-            version = self.nearest(patch, version) or version
-        return [each for each in earlier if each.steps and each.coverage.needs(version)]
-
-    @contextmanager
-    def bench(self, package: str, version: str) -> Iterator[Bench]:
-        wheel = self.releases.wheel(package, version)
-        self.scope.progress(f"Trying {package} {version}", 0, 0)
-        with scratch_install(wheel, self.releases.target) as target:
-            yield Bench(self.scope, target)
 
     def _excuse(self, patch: Patch, version: str) -> tuple[Verdict, str] | None:
         holds = self.releases.target.interpreter.marker_holds
@@ -95,75 +32,13 @@ class Surveyor:
             return "unverified", f"{outside[0]} writes outside the package, so it is not tried"
         return None
 
-    def _try(self, wanted: Sequence[tuple[Patch, str]]) -> None:
-        by_release: dict[tuple[str, str], list[Patch]] = {}
-        for patch, version in wanted:
-            if (patch.id, version) not in self._trials:
-                by_release.setdefault((patch.package, version), []).append(patch)
-        for package in dict.fromkeys(name for name, _ in by_release):
-            self.releases.download(package, [v for name, v in by_release if name == package])
-        releases = list(by_release.items())
-        for start in range(0, len(releases), AT_ONCE):
-            self._try_together(dict(releases[start : start + AT_ONCE]))
-
-    def _try_together(self, group: dict[tuple[str, str], list[Patch]]) -> None:
-        with ExitStack() as stack:
-            untouched = []
-            for (package, version), patches in group.items():
-                try:
-                    bench = stack.enter_context(self.bench(package, version))
-                except NoWheel as error:
-                    cause = f"no usable wheel: {error.message.splitlines()[0]}"
-                    self._trials.update(
-                        {(p.id, version): Trial(Checked("unrunnable", cause)) for p in patches}
-                    )
-                    continue
-                for patch in patches:
-                    untouched.append(
-                        (bench, version, bench.untouched(patch, self.variant(patch, version)))
-                    )
-            run_checks(((bench.target, layer) for bench, _, layer in untouched), self.scope)
-            for bench, version, layer in untouched:
-                self._trials[layer.patch.id, version] = self._trial(bench, version, layer)
-
-    def _trial(self, bench: Bench, version: str, untouched: Layer) -> Trial:
-        patch, before = untouched.patch, bench.checked(untouched)
-        if not patch.steps:
-            return Trial(before, definitions=_definitions(bench, untouched))
-        if before.result == "held" and self._is_proved(patch):
-            return Trial(before)
-        plan, tree = bench.plan([patch], {patch.id: self.variant(patch, version)})
-        if plan.layers[patch.id].problem and (below := self.below(patch, version)):
-            stack = [*below, patch]
-            stacked = bench.plan(stack, {each.id: self.variant(each, version) for each in stack})
-            plan, tree = stacked if stacked[0].layers[patch.id].edits else (plan, tree)
-        layer = plan.layers[patch.id]
-        if not layer.edits:
-            return Trial(before, layer)
-        has_lookalike = _has_lookalike(bench, layer, tree)
-        return Trial(before, layer, bench.run_patched(plan, layer), has_lookalike=has_lookalike)
-
-    def _is_proved(self, patch: Patch) -> bool:
-        return any(id == patch.id and trial.proves for (id, _), trial in self._trials.items())
-
-    def _baselines(self, patch: Patch) -> Iterator[Trial]:
-        """Trials on releases that should need the patch, made only as they are asked for."""
-        installed = self.releases.installed(patch.package)
-        if installed and patch.coverage.needs(installed):
-            self._try([(patch, installed)])
-            yield self._trials[patch.id, installed]
-        needing = self.releases.needing(patch)
-        for version in needing[:1] + needing[-1:]:
-            self._try([(patch, version)])
-            yield self._trials[patch.id, version]
-
     def _finding(self, patch: Patch, version: str) -> Finding:
-        trial = self._trials.get((patch.id, version), Trial(Checked("none")))
+        trial = self.results.get((patch.id, version), Trial(Checked("none")))
         verdict, detail = self._excuse(patch, version) or self._verdict(patch, trial)
         finding = Finding(patch.id, patch.package, version, verdict, detail)
         if verdict == "changed" and trial.definitions:
             recorded = next(
-                (t for t in self._baselines(patch) if t.untouched.result == "held"), None
+                (t for t in self.baselines(patch) if t.untouched.result == "held"), None
             )
             finding.diff = _changes(recorded.definitions, trial.definitions) if recorded else ""
         return finding
@@ -180,9 +55,9 @@ class Surveyor:
             return self._verdict_on_present(patch, untouched)
         caveat = ""
         if untouched.result == "held":
-            if self._is_proved(patch) or any(each.proves for each in self._baselines(patch)):
+            if self.is_proved(patch) or any(each.proves for each in self.baselines(patch)):
                 return "upstream", "the untouched release passes the checks"
-            tried = [each.untouched.result for each in self._baselines(patch)]
+            tried = [each.untouched.result for each in self.baselines(patch)]
             if "held" not in tried:
                 return "unverified", "it passes the checks, but no release was seen to fail them"
             caveat = _PROVES_NOTHING
@@ -204,42 +79,18 @@ class Surveyor:
 
     def _verdict_on_present(self, patch: Patch, untouched: Checked) -> tuple[Verdict, str]:
         """A diff is known by its context. A replacement may have been there all along."""
-        if any(part.kind in _REPLACING for part in patch.steps):
+        if any(part.kind in REPLACING for part in patch.steps):
             baseline = next(
-                (each for each in self._baselines(patch) if each.fit and each.fit.edits), None
+                (each for each in self.baselines(patch) if each.fit and each.fit.edits), None
             )
-            is_proved = untouched.result == "held" and self._is_proved(patch)
+            is_proved = untouched.result == "held" and self.is_proved(patch)
             if baseline and baseline.has_lookalike and not is_proved:
                 return "conflict", "the old text is gone, and the new text was there before too"
         return "upstream", "the release has the change"
 
 
-def _has_lookalike(bench: Bench, layer: Layer, tree: Tree) -> bool:
-    """Made a second time, a step finds its result just as often as it made it, or else more."""
-    replacing = [part for part in layer.steps if part.kind in _REPLACING]
-    try:
-        return any(part.action.apply(tree, bench.context) != "found" for part in replacing)
-    except Conflict:
-        return True
-
-
 def _is_conflict(layer: Layer) -> bool:
     return layer.problem is not None and layer.problem.state == "conflict"
-
-
-def _definitions(bench: Bench, layer: Layer) -> dict[str, str]:
-    targets = [part.action.target for part in layer.checks if isinstance(part.action, Unchanged)]
-    sources = dict.fromkeys(targets, "")
-    for target in targets:
-        with suppress(CheckFailed):
-            found = find_definition(bench.tree(), bench.context.parse, target)
-            parts = (
-                [found.module.text]
-                if is_module(found)
-                else map(found.module.segment, namesakes(found))
-            )
-            sources[target] = "\n".join(parts)
-    return sources
 
 
 def _changes(recorded: dict[str, str], now: dict[str, str]) -> str:

@@ -1,4 +1,4 @@
-"""Tries one patch on one release, in a scratch folder."""
+"""One release in a scratch folder, on which patches can be planned and checked."""
 
 from __future__ import annotations
 

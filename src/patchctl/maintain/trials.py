@@ -1,0 +1,163 @@
+"""Tries patches on releases, each pair once, and keeps the facts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
+
+from patchctl.checks.unchanged import Unchanged, find_definition
+from patchctl.engine.session import run_checks
+from patchctl.errors import CheckFailed, Conflict
+from patchctl.files.tree import Tree
+from patchctl.maintain.bench import Bench, Checked
+from patchctl.maintain.releases import Releases, is_newer, scratch_install
+from patchctl.planning.replay import Layer
+from patchctl.pysource.lookup import is_module, namesakes
+from patchctl.registry.load import Registry
+from patchctl.registry.patch import Part, Patch, active
+from patchctl.sources.index import NoWheel
+from patchctl.target.scripts import AT_ONCE
+
+REPLACING = ("text", "ast")
+
+
+class Trial(NamedTuple):
+    """The facts, before anything is concluded from them."""
+
+    untouched: Checked
+    fit: Layer | None = None
+    patched: Checked = Checked("none")
+    definitions: dict[str, str] = {}
+    """The source of what a watch looks at."""
+    has_lookalike: bool = False
+    """Whether the release, which needs the patch, also has code that looks like its result."""
+
+    @property
+    def proves(self) -> bool:
+        """Whether the checks tell the patched release from the untouched one."""
+        return self.untouched.result in ("failed", "unrunnable") and self.patched.result == "held"
+
+
+class Trials:
+    def __init__(self, releases: Releases, registry: Registry) -> None:
+        self.releases = releases
+        self.registry = registry
+        self.scope = releases.scope
+        self.results: dict[tuple[str, str], Trial] = {}
+
+    def variant(self, patch: Patch, version: str) -> str:
+        """The release whose steps and checks stand in: this one, or the nearest that is covered."""
+        parts: list[Part[Any]] = [*patch.steps, *patch.checks]
+        if not any(part.versions for part in parts) or (
+            version in patch.coverage.versions and (active(patch.steps, version) or not patch.steps)
+        ):
+            return version
+        return self.nearest(patch, version) or version
+
+    def nearest(self, patch: Patch, version: str) -> str | None:
+        others = [each for each in self.releases.needing(patch) if each != version]
+        others = [each for each in others if active(patch.steps, each) or not patch.steps]
+        older = [each for each in others if is_newer(version, each)]
+        return older[-1] if older else next(iter(others), None)
+
+    def below(self, patch: Patch, version: str) -> list[Patch]:
+        """The patches that come before this one on a release that it covers."""
+        order = list(self.registry.patches.values())
+        earlier = [each for each in order[: order.index(patch)] if each.package == patch.package]
+        if earlier and version not in patch.coverage.versions:
+            version = self.nearest(patch, version) or version
+        return [each for each in earlier if each.steps and each.coverage.needs(version)]
+
+    @contextmanager
+    def bench(self, package: str, version: str) -> Iterator[Bench]:
+        wheel = self.releases.wheel(package, version)
+        self.scope.progress(f"Trying {package} {version}", 0, 0)
+        with scratch_install(wheel, self.releases.target) as target:
+            yield Bench(self.scope, target)
+
+    def make(self, wanted: Sequence[tuple[Patch, str]]) -> None:
+        by_release: dict[tuple[str, str], list[Patch]] = {}
+        for patch, version in wanted:
+            if (patch.id, version) not in self.results:
+                by_release.setdefault((patch.package, version), []).append(patch)
+        for package in dict.fromkeys(name for name, _ in by_release):
+            self.releases.download(package, [v for name, v in by_release if name == package])
+        releases = list(by_release.items())
+        for start in range(0, len(releases), AT_ONCE):
+            self._try_together(dict(releases[start : start + AT_ONCE]))
+
+    def _try_together(self, group: dict[tuple[str, str], list[Patch]]) -> None:
+        with ExitStack() as stack:
+            untouched = []
+            for (package, version), patches in group.items():
+                try:
+                    bench = stack.enter_context(self.bench(package, version))
+                except NoWheel as error:
+                    cause = f"no usable wheel: {error.message.splitlines()[0]}"
+                    self.results.update(
+                        {(p.id, version): Trial(Checked("unrunnable", cause)) for p in patches}
+                    )
+                    continue
+                for patch in patches:
+                    untouched.append(
+                        (bench, version, bench.untouched(patch, self.variant(patch, version)))
+                    )
+            run_checks(((bench.target, layer) for bench, _, layer in untouched), self.scope)
+            for bench, version, layer in untouched:
+                self.results[layer.patch.id, version] = self._trial(bench, version, layer)
+
+    def _trial(self, bench: Bench, version: str, untouched: Layer) -> Trial:
+        patch, before = untouched.patch, bench.checked(untouched)
+        if not patch.steps:
+            return Trial(before, definitions=_definitions(bench, untouched))
+        if before.result == "held" and self.is_proved(patch):
+            return Trial(before)
+        plan, tree = bench.plan([patch], {patch.id: self.variant(patch, version)})
+        if plan.layers[patch.id].problem and (below := self.below(patch, version)):
+            stack = [*below, patch]
+            stacked = bench.plan(stack, {each.id: self.variant(each, version) for each in stack})
+            plan, tree = stacked if stacked[0].layers[patch.id].edits else (plan, tree)
+        layer = plan.layers[patch.id]
+        if not layer.edits:
+            return Trial(before, layer)
+        has_lookalike = _has_lookalike(bench, layer, tree)
+        return Trial(before, layer, bench.run_patched(plan, layer), has_lookalike=has_lookalike)
+
+    def is_proved(self, patch: Patch) -> bool:
+        return any(id == patch.id and trial.proves for (id, _), trial in self.results.items())
+
+    def baselines(self, patch: Patch) -> Iterator[Trial]:
+        """Trials on releases that should need the patch, made only as they are asked for."""
+        installed = self.releases.installed(patch.package)
+        if installed and patch.coverage.needs(installed):
+            self.make([(patch, installed)])
+            yield self.results[patch.id, installed]
+        needing = self.releases.needing(patch)
+        for version in needing[:1] + needing[-1:]:
+            self.make([(patch, version)])
+            yield self.results[patch.id, version]
+
+
+def _has_lookalike(bench: Bench, layer: Layer, tree: Tree) -> bool:
+    """Made a second time, a step finds its result just as often as it made it, or else more."""
+    replacing = [part for part in layer.steps if part.kind in REPLACING]
+    try:
+        return any(part.action.apply(tree, bench.context) != "found" for part in replacing)
+    except Conflict:
+        return True
+
+
+def _definitions(bench: Bench, layer: Layer) -> dict[str, str]:
+    targets = [part.action.target for part in layer.checks if isinstance(part.action, Unchanged)]
+    sources = dict.fromkeys(targets, "")
+    for target in targets:
+        with suppress(CheckFailed):
+            found = find_definition(bench.tree(), bench.context.parse, target)
+            parts = (
+                [found.module.text]
+                if is_module(found)
+                else map(found.module.segment, namesakes(found))
+            )
+            sources[target] = "\n".join(parts)
+    return sources
