@@ -119,6 +119,8 @@ def test_diff(benches, differ, rng, context):
 @given(seeds)
 def test_what_patchctl_writes_is_read_back_by_patchctl_and_git(benches, differ, rng):
     old, new = history(rng, 1)
+    # `git apply` cannot put a folder in place of a link that leads into a loop.
+    assume(old.get("demo/core.txt") != Link("core.txt"))
     bench = benches().install(old)
     bench.register(differ.git_diff(old, new))
     written = patchctl.diff(**bench.where).diff
