@@ -13,4 +13,4 @@ with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
     os.environ["PATCHCTL_CACHE_DIR"] = f"{scratch}/cache"
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
     for suite in sys.argv[1:] or SUITES:
-        importlib.import_module(suite).main(Path(scratch))
+        importlib.import_module(suite).main(Path(scratch, suite))
