@@ -2,12 +2,12 @@
 
 import io
 import re
+from codecs import BOM_UTF8 as BOM
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 from patchctl.diffs.section import USUAL_CONTEXT, Hunk
 
-BOM = b"\xef\xbb\xbf"
 PLACES_TO_NAME = 4
 FEW_CANDIDATES = 16
 ALREADY_THERE = "this hunk is in the file already"

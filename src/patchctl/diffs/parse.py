@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import io
 import re
+from codecs import BOM_UTF8 as BOM
 from itertools import chain
 
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchSet
 
 from patchctl.diffs import headers
-from patchctl.diffs.hunks import BOM
 from patchctl.diffs.section import SUBMODULE_MODE, USUAL_CONTEXT, Hunk, Section
 from patchctl.errors import Invalid
 

@@ -4,6 +4,7 @@ import io
 import re
 import tokenize
 from bisect import bisect_left
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -32,7 +33,7 @@ class Document:
     def __init__(self, path: str, data: bytes) -> None:
         self.path = path
         try:
-            self._encoding = "utf-8-sig" if data.startswith(b"\xef\xbb\xbf") else "utf-8"
+            self._encoding = "utf-8-sig" if data.startswith(BOM_UTF8) else "utf-8"
             if path.endswith(PYTHON_SUFFIXES):
                 self._encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
             self._raw = data.decode(self._encoding, "surrogateescape")

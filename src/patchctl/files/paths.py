@@ -57,6 +57,10 @@ def is_bytecode(path: str) -> bool:
     return f"/{BYTECODE_FOLDER}/" in f"/{path}/"
 
 
+def is_url(text: str) -> bool:
+    return "://" in text
+
+
 def is_glob(pattern: str) -> bool:
     return any(character in pattern for character in "*?[")
 

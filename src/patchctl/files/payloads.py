@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from patchctl import limits
 from patchctl.errors import Conflict, Invalid
 from patchctl.files.node import Node
-from patchctl.files.paths import BYTECODE_FOLDER, is_within, tidy
+from patchctl.files.paths import BYTECODE_FOLDER, is_url, is_within, tidy
 
 
 class Payloads:
@@ -22,7 +22,7 @@ class Payloads:
 
     def tree(self, name: str) -> dict[str, Node]:
         """The files at or under `name`, by what their paths add to it: "" or "/inner/file"."""
-        if "://" in name:
+        if is_url(name):
             # Not quoted, since it may hold a password.
             raise Invalid("must be a file here, and not a URL; download it first", key="source")
         name = tidy(name)

@@ -10,6 +10,7 @@ from patchctl.engine.converge import converge
 from patchctl.engine.scope import Scope
 from patchctl.engine.session import Session
 from patchctl.errors import CheckFailed, Invalid, StateError, UsageError, machine_errors
+from patchctl.files.paths import is_url
 from patchctl.files.payloads import FolderPayloads
 from patchctl.files.tree import Tree
 from patchctl.maintain.adopt import Capture
@@ -21,7 +22,6 @@ from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest_text import ManifestText, new_manifest
 from patchctl.registry.patch import Patch
-from patchctl.sources.download import is_url
 from patchctl.target.environment import Target
 from patchctl.versions import exactly
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from codecs import BOM_UTF8 as BOM
 from collections.abc import Iterable
 from itertools import count
 from typing import Any
@@ -14,8 +15,6 @@ from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import SCHEMA
 from patchctl.registry.patch import Part, Patch
 from patchctl.versions import Ranges, exactly
-
-BOM = b"\xef\xbb\xbf"
 
 
 def new_manifest(

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from patchctl.fields import Table
 from patchctl.files.node import Node
-from patchctl.files.paths import is_within, tidy
+from patchctl.files.paths import is_url, is_within, tidy
 from patchctl.registry.coverage import Coverage
-from patchctl.sources.download import is_url, redacted
+from patchctl.sources.download import redacted
 from patchctl.versions import Ranges, canonical_name
 
 if TYPE_CHECKING:

@@ -17,10 +17,6 @@ class Download(NamedTuple):
         return redacted(self.origin)
 
 
-def is_url(text: str) -> bool:
-    return "://" in text
-
-
 def parse_url(text: str) -> str:
     if not re.fullmatch(r"(?i)(https?://[^/?#]|file://)[^\0- \x7f]*", text):
         raise Invalid("must be an http, https or file URL, with any space written as %20")

@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
 from patchctl.errors import MachineError
+from patchctl.files.paths import is_url
 from patchctl.files.signature import read_chunks
 from patchctl.sources import cache
-from patchctl.sources.download import Download, is_url
+from patchctl.sources.download import Download
 from patchctl.sources.http import fetch_url
 from patchctl.sources.index import Index
 from patchctl.versions import canonical_name

@@ -12,10 +12,10 @@ from patchctl.diffs.section import Section
 from patchctl.diffs.unshipped import passes_unshipped
 from patchctl.errors import Conflict, Invalid
 from patchctl.fields import Key, Table
-from patchctl.files.paths import glob_regex, is_contained, is_within, parents, tidy
+from patchctl.files.paths import glob_regex, is_contained, is_url, is_within, parents, tidy
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.sources.download import Download, is_url, parse_url
+from patchctl.sources.download import Download, parse_url
 from patchctl.steps.base import Context, Result, Step
 
 _PREFIX = fields.STRING.then(lambda value: tidy(value) and fields.PATH.parse(value))

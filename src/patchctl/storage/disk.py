@@ -10,7 +10,7 @@ from contextlib import suppress
 from patchctl.errors import MachineError
 from patchctl.files.node import Node
 from patchctl.files.paths import BYTECODE_FOLDER
-from patchctl.files.signature import digest_of
+from patchctl.files.signature import DIRECTORY, digest_of, holds
 
 Owner = tuple[int, int]
 
@@ -73,7 +73,7 @@ def remove_file(path: str) -> None:
 
 def remove_tree(path: str) -> None:
     """Follows no link."""
-    if os.path.isdir(path) and not os.path.islink(path):
+    if holds(path, DIRECTORY):
         for name in os.listdir(path):
             remove_tree(f"{path}/{name}")
         os.rmdir(path)

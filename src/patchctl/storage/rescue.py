@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from patchctl.files.paths import is_within, parents, user_folder
+from patchctl.files.signature import DIRECTORY, holds
 from patchctl.storage.disk import sync
 
 
@@ -29,7 +30,7 @@ def rescue(paths: Iterable[str], *, by_link: bool = False) -> dict[str, str]:
             with suppress(OSError):
                 os.link(path, copy)
                 continue
-        if os.path.isdir(path) and not os.path.islink(path):
+        if holds(path, DIRECTORY):
             shutil.copytree(path, copy, symlinks=True, dirs_exist_ok=True)
         else:
             shutil.copy2(path, copy, follow_symlinks=os.path.isfile(path))
