@@ -19,7 +19,7 @@ LAYERS = [
         "diffs",
         "pysource",
     ),
-    *("sources", "steps", "checks", "registry", "target", "storage", "planning", "engine"),
+    *("sources", "checks", "steps", "registry", "target", "storage", "planning", "engine"),
     *("maintain", "operations", "__init__", "cli", "__main__"),
 ]
 MODULES = sorted(SOURCE.rglob("*.py"))

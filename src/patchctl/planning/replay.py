@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from patchctl.errors import CheckFailed, Conflict, NoTrace, PartlyPresent, Unproved
 from patchctl.files.node import signature_of
@@ -34,7 +34,7 @@ class Layer:
         self.replaced: set[str] = set()
         self.inputs: dict[str, str | None] = {}
         self.looked_at: set[str] = set()
-        self.scripts: list[tuple[Part[Check], Script]] = []
+        self.scripts: list[tuple[Part[Any], Script]] = []
         self.script_failures: list[Failure] = []
         self.problem: Outcome | None = None
 
@@ -116,6 +116,8 @@ class Layer:
                 failures.append((part, str(failure)))
             except RecursionError:
                 failures.append((part, _TOO_DEEP))
+        for step in self.steps:
+            self.scripts += ((step, each) for each in step.action.post_conditions(tree, self.edits))
         self.looked_at.update(tree.reads)
         self.problem = self.problem or failed(failures)
 

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 from patchctl.errors import Conflict, NoTrace, PartlyPresent, Unproved
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
-from patchctl.files.tree import Tree
+from patchctl.files.tree import Edits, Tree
 from patchctl.sources.download import Download
 
 if TYPE_CHECKING:
     import ast
+
+    from patchctl.checks.base import Script
 
 Result = Literal["made", "found", "ensured"]
 """`found` means that the change was there already. A step that only ensures a state, as a copy
@@ -47,6 +49,13 @@ class Step(ABC):
     @abstractmethod
     def apply(self, tree: Tree, context: Context) -> Result:
         """Raises `Conflict`. The caller undoes what was done to the tree."""
+
+    def post_conditions(self, tree: Tree, edits: Edits) -> list[Script]:
+        """Scripts that prove the step, with no check written.
+
+        `tree` has the whole stack made. `edits` has each file before and after the step's patch.
+        """
+        return []
 
 
 def judge_matches(
