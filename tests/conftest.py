@@ -38,6 +38,8 @@ def isolated(monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATCHCTL_CACHE_DIR", str(tmp_path / "downloads"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    # From the checkout, patchctl would find its own project and patches.
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 

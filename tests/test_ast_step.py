@@ -169,9 +169,9 @@ def test_within_limits_the_search():
         ("y = $V", "y = $V\nz = 2"),
     ],
 )
-def test_a_rewrite_that_is_there_already_is_present(match, template):
+def test_a_rewrite_is_not_made_twice(match, template):
     once = rewrite("y = f(1)\n", match, template)
-    assert rewrite(once.files["m.py"], match, template) == Outcome("present", once.files)
+    assert rewrite(once.files["m.py"], match, template) == Outcome("conflict", once.files)
 
 
 @pytest.mark.parametrize(

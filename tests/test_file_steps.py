@@ -26,7 +26,7 @@ def test_text_changes_only_the_match_and_is_not_made_twice(before, keys, after):
     )
     again = run_step({"f.txt": after}, "text", file="f.txt", **keys)
     assert again.files == {"f.txt": after}
-    assert again.state == ("conflict" if r"\2" in keys.get("replace", "") else "present")
+    assert again.state == ("present" if "regex" in keys and "t = " in keys["regex"] else "conflict")
 
 
 @pytest.mark.parametrize("new", ["numpy", ""])
@@ -135,14 +135,6 @@ def test_another_distributions_file_is_refused(demo, part):
     demo.install("other", "1.0", {"other.py": "X = 1\n"})
     demo.patch("a", part)
     assert "other.py belongs to other-1.0, not to demo" in demo.run("apply", code=1).err
-
-
-def test_new_text_that_may_be_there_by_chance_needs_a_check_that_holds():
-    files = {"f": "verify=True\nverify=True\n"}
-    part = replace("f", "verify=Flase", "verify=True", count="all")
-    assert run_parts(files, part).state == "conflict"
-    assert run_parts(files, part, check("text", file="f", lacks="False")).state == "present"
-    assert run_parts(files, part, check("text", file="f", has="absent")).state == "failed"
 
 
 def test_old_text_that_was_only_respaced_is_not_taken_for_replaced():

@@ -134,7 +134,7 @@ def test_passing_checks_do_not_make_a_conflict_present(demo):
 
 def test_a_patch_that_is_half_there_is_a_conflict(demo):
     demo.patch("a", replace(CORE, "LIMIT = 5", "LIMIT = 10"), replace(CORE, "hello", "howdy"))
-    assert "steps[1] (text) is in the files already" in demo.run("apply", code=1).err
+    assert "steps[1] (text) seems to be in the files already" in demo.run("apply", code=1).err
 
 
 def test_a_file_that_a_check_read_is_watched_too(demo):
@@ -179,12 +179,58 @@ def test_a_marker_is_evaluated_for_the_target(demo):
     assert demo.run("apply", "--json").states == {"a": "not-needed", "b": "applied"}
 
 
-def test_an_empty_registry_does_not_hide_a_lost_patch(applied):
-    applied.install_wheel(applied.wheel)
+@pytest.mark.parametrize("reinstall", [False, True])
+def test_a_patch_that_left_the_registry_is_orphaned_until_it_is_reverted(applied, reinstall):
+    if reinstall:
+        applied.install_wheel(applied.wheel)
     shutil.rmtree(applied.registry / "a")
-    assert applied.run("check", "--json", code=1).states == {"a": "pending"}
-    applied.run("apply")
-    applied.run("check")
+    for command in ("check", "apply", "check"):
+        result = applied.run(command, "--registry", "patches", "--json", code=1)
+        assert result.states == {"a": "orphaned"}
+    applied.patch("b", replace(CORE, "hello", "hi"))
+    applied.run("apply", "--orphans", "keep", code=int(reinstall))
+    applied.run("apply", "--orphans", "revert")
+    assert applied.run("check", "--json").states == {"b": "applied"}
+
+
+def test_a_patch_that_was_removed_with_the_bump_that_fixes_it_is_no_orphan(demo):
+    demo.patch("a", LIMIT, versions="==1.0", fixed_in="1.1")
+    demo.patch("b", replace(CORE, "hello", "hi"))
+    demo.run("apply")
+    demo.install("demo", "1.1", demo.files)
+    shutil.rmtree(demo.registry / "a")
+    assert demo.run("apply", "--json").states == {"b": "applied"}
+
+
+def test_a_forgotten_registry_is_named_and_removal_is_not_advised(demo):
+    demo.patch("a", LIMIT)
+    other = demo.registry.rename(demo.folder / "shared")
+    demo.patch("b", replace(CORE, "hello", "hi"))
+    demo.run("apply", "--registry", "patches", "--registry", other)
+    said = demo.run("apply", code=1).err
+    assert f"--registry {other}" in said and "revert" not in said
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        step("copy", from_=CORE, to="demo/mine.txt"),
+        step("delete", file="demo/mine.txt"),
+        replace("demo/mine.txt", "precious", "x"),
+    ],
+)
+def test_a_file_that_record_does_not_own_is_saved_before_it_is_replaced(demo, tmp_path, part):
+    (demo.site / "demo/mine.txt").write_text("precious")
+    demo.patch("a", part, LIMIT)
+    assert "saved what stood in" in demo.run("apply", "-q").out
+    demo.install_wheel(demo.wheel, installer="pip")
+    assert [path.read_text() for path in tmp_path.glob("state/**/*.*")] == ["precious"]
+
+
+def test_the_digest_differs_where_the_patched_files_do(applied):
+    before = applied.run("check", "--json").json["digest"]
+    applied.install("demo", "1.0", applied.files | {CORE: applied.files[CORE] + "OTHER = 1\n"})
+    assert applied.run("apply", "--json").json["digest"] != before
 
 
 def test_a_change_that_is_present_is_not_left_behind_old_bytecode(demo):
@@ -192,7 +238,7 @@ def test_a_change_that_is_present_is_not_left_behind_old_bytecode(demo):
     demo.evaluate(
         f"import py_compile; py_compile.compile('{demo.site / CORE}', invalidation_mode={mode})"
     )
-    (demo.site / CORE).write_text("LIMIT = 20\n")
+    (demo.site / CORE).write_text(demo.files[CORE].replace("10", "20"))
     demo.patch("a", LIMIT)
     assert demo.run("check", "--json", code=1).states == {"a": "pending"}
     assert demo.run("apply", "--json").states == {"a": "present"}

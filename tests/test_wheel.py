@@ -76,7 +76,11 @@ def test_a_label_is_kept_and_record_is_true_for_every_part_of_the_wheel(project)
 @pytest.mark.parametrize(
     ("parts", "keys", "said"),
     [
-        ([step("link", target="core.py", to="demo/x.py")], {}, "steps[1] (link) makes a link"),
+        (
+            [step("link", target="core.py", to="demo/x.py")],
+            {},
+            "is a link, which cannot live in a wheel",
+        ),
         (
             [step("archive", url="file:///x", sha256="0" * 64, to="/opt/x")],
             {},

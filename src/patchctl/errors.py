@@ -71,14 +71,6 @@ class PartlyPresent(Conflict):
     """Some of a change is in the files already, and some is not."""
 
 
-class NoTrace(Conflict):
-    """What a step removes is not there: either it was removed already, or it never was."""
-
-
-class Unproved(NoTrace):
-    """The new text is there, but may always have been. Checks that hold can bear it out."""
-
-
 class CheckFailed(Exception):
     """A post-condition does not hold. The planner turns it into the state `failed`."""
 

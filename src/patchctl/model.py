@@ -65,6 +65,8 @@ class PatchStatus(Value):
         problem: bool = False,
         file: str = "",
         line: int = 0,
+        hint: str = "",
+        contents: str = "",
     ) -> None:
         self.id = id
         self.package = package
@@ -78,6 +80,10 @@ class PatchStatus(Value):
         self.file = file
         self.line = line
         """With `file`, the place in the registry that a problem points to."""
+        self.hint = hint
+        """What to do about a problem."""
+        self.contents = contents
+        """A digest of the files of a patch that is in place."""
 
 
 class Finding(Value):
@@ -136,9 +142,9 @@ class Report(Value):
 
     @property
     def digest(self) -> str:
-        """Equal wherever the same revisions are in place on the same releases."""
+        """Equal wherever the same revisions have given the same files on the same releases."""
         lines = {
-            f"{patch.id} {patch.package} {patch.version} {patch.revision}\n"
+            f"{patch.id} {patch.package} {patch.version} {patch.revision} {patch.contents}\n"
             for patch in self.patches
             if patch.state in IN_PLACE
         }

@@ -54,6 +54,10 @@ class Ranges:
     def __str__(self) -> str:
         return " or ".join(self.specifiers)
 
+    @property
+    def is_one_release(self) -> bool:
+        return bool(re.fullmatch(r"===?\s*[\w.!+-]+", str(self)))
+
     def __contains__(self, version: str) -> bool:
         version = without_label(version)
         if {"*", f"=={version}", f"==={version}"}.intersection(self.specifiers):

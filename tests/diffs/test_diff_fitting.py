@@ -39,11 +39,40 @@ def test_there_is_no_fuzz(bench, diff):
     assert "closest, at line 2:  line_2 = new" in detail
 
 
-def test_a_hunk_that_fits_twice_goes_where_it_says_or_nowhere(benches, diff):
+def test_line_numbers_choose_between_twins_only_in_the_diffs_source(benches, diff):
     new = TEXT + changed(TEXT, 5)
     fix = diff(TEXT * 2, new)
-    benches().install({A: TEXT * 2}).assert_gives(fix, {A: new})
-    assert "fits at lines 6, 36" in benches().install({A: SHIFT + TEXT * 2}).conflict(fix)
+    assert "fits at lines 2, 32" in benches().install({A: TEXT * 2}).conflict(fix)
+    benches().install({A: TEXT * 2}).assert_gives(fix, {A: new}, versions="==1.0")
+    shifted = benches().install({A: SHIFT + TEXT * 2})
+    assert "fits at lines 6, 36" in shifted.conflict(fix, versions="==1.0")
+
+
+def test_a_hashless_insertion_without_context_goes_only_into_its_one_release(benches, diff):
+    new = TEXT.replace("line_9 ", "added\nline_9 ")
+    fix = diff(TEXT, new, 0)
+    benches().install({A: TEXT}).assert_gives(fix, {A: new}, versions="==1.0")
+    assert "no context" in benches().install({A: TEXT}).conflict(fix)
+    edited = benches().install({A: TEXT})
+    (edited.site / A).write_text(SHIFT + TEXT)
+    assert "no context" in edited.conflict(fix, versions="==1.0")
+
+
+def test_the_heading_settles_a_tie_and_keeps_a_hunk_out_of_another_function(benches, differ):
+    def source(**bodies):
+        return {A: "".join(f"def {name}():\n{body}" for name, body in bodies.items())}
+
+    body = "".join(f"    {line}\n" for line in numbered(9).splitlines())
+    fixed = changed(body, 5)
+    fix = differ.git_diff(source(a=body, b=body), source(a=body, b=fixed))
+    moved = benches().install(source(new=body, a=body, b=body))
+    moved.assert_gives(fix, source(new=body, a=body, b=fixed))
+    assert "not under `def b():`" in benches().install(source(a=body, b="    pass\n")).conflict(fix)
+
+
+def test_a_git_diff_that_is_cut_between_hunks(bench, differ):
+    fix = differ.git_diff({A: TEXT}, {A: changed(TEXT, 5, 25)})
+    assert "cut short" in bench.install({A: TEXT}).conflict(fix[: fix.rindex(b"\n@@ -") + 1])
 
 
 def test_a_conflict_shows_the_hunk_and_the_closest_place(demo, differ):
@@ -193,15 +222,16 @@ def test_a_diff_that_another_tool_applied_is_present(bench, differ, history, com
     assert bench.apply(re.sub(rb"(?m)^index .*\n", b"", series)).state == "present"
 
 
-def test_a_change_is_present_though_its_twin_is_unpatched(bench, diff):
+def test_a_scripts_change_is_present_though_its_twin_is_unpatched(bench, diff):
     new = changed(BLOCK, 4) + BLOCK
-    assert bench.install({A: new}).apply(diff(BLOCK * 2, new)).state == "present"
+    bench.install({A: BLOCK * 2}).site.joinpath(A).write_text(new)
+    assert bench.apply(diff(BLOCK * 2, new), versions="==1.0").state == "present"
 
 
-def test_a_change_that_upstream_moved_is_present(bench, differ):
+def test_a_change_that_upstream_moved_only_seems_to_be_there(bench, differ):
     new = changed(TEXT, 5, 25) + "end\n"
     fix = differ.git_diff({A: TEXT}, {A: new})
-    assert bench.install({A: SHIFT + new + "later\n"}).apply(fix).state == "present"
+    assert "seems to be there" in bench.install({A: SHIFT + new}).conflict(fix)
 
 
 @pytest.mark.parametrize(
@@ -210,7 +240,7 @@ def test_a_change_that_upstream_moved_is_present(bench, differ):
 def test_half_of_the_files_is_a_conflict_that_says_so(bench, differ, done):
     new = {A: changed(TEXT, 5), "demo/c": "c\n", "demo/d": START[B]}
     detail = bench.install(START | done).conflict(differ.git_diff(START, new))
-    assert "only part of the diff is in the files already" in detail
+    assert "only part of the patch seems to be in the files" in detail
 
 
 @pytest.mark.parametrize("history", [name for name in HISTORIES if "series" in name])
@@ -257,3 +287,8 @@ def test_search_compares_a_few_places_for_each_hunk(monkeypatch, kinds_of_line):
 
     assert len(fit.misfits if kinds_of_line == 1 else fit.places) == len(hunks)
     assert len(compared) < 20 * len(hunks)
+
+
+def test_a_later_commit_that_only_moves_a_file_does_not_vouch_for_its_contents(bench, differ):
+    series = differ.series({A: TEXT}, {A: changed(TEXT, 5)}, {B: changed(TEXT, 5)})
+    assert bench.install({B: TEXT}).conflict(series)

@@ -30,12 +30,16 @@ def report_json(command: str, report: Report) -> str:
     return json_object(
         ok=report.ok,
         changed=report.changed,
-        patches=[vars(row) for row in [*report.patches, *report.findings, *report.bundled]],
+        patches=[_row(row) for row in [*report.patches, *report.findings, *report.bundled]],
         targets=report.targets,
         files=report.files,
         notes=report.notes,
         **particular.get(command, {}),
     )
+
+
+def _row(row: object) -> dict[str, object]:
+    return {name: value for name, value in vars(row).items() if name not in ("hint", "contents")}
 
 
 def error_json(error: PatchctlError) -> str:

@@ -18,15 +18,6 @@ _HEADLINES = {
     "missing": "{id} needs {on}",
     "orphaned": "{id} is orphaned on {on}",
 }
-_HINTS = {
-    "pending": "Try: patchctl apply, with the registry",
-    "outdated": "Try: patchctl apply",
-    "drifted": "To keep the edit: patchctl new {word} --update\nTo set it aside, add --force.",
-    "conflict": "Try: patchctl refresh {word} --to {version}",
-    "uncovered": "Try: patchctl survey {package}=={version}",
-    "missing": "Install it, check --python and the name in `pip list`, or set `optional = true`.",
-    "orphaned": "Try: patchctl apply --orphans revert",
-}
 
 
 def clean(text: str) -> str:
@@ -51,18 +42,12 @@ def headline(patch: PatchStatus) -> str:
 
 
 def problem_lines(patch: PatchStatus, *, name_target: bool) -> list[str]:
-    import shlex
-
     lines = patch.detail.split("\n")
     if patch.line and patch.state in ("conflict", "failed", "uncovered"):
         lines.insert(0, f"{patch.file}:{patch.line}")
-    hint = _HINTS.get(patch.state, "")
-    # Only a diff can be carried over, and only its conflicts name a hunk.
-    if patch.state == "conflict" and (", hunk " not in patch.detail or not patch.file):
-        hint = ""
-    words = {"word": patch.id, "package": patch.package, "version": patch.version or ""}
-    hint = hint.format(**{name: shlex.quote(word) for name, word in words.items()})
-    return block(headline(patch) + f" in {patch.target}" * name_target, lines + hint.split("\n"))
+    return block(
+        headline(patch) + f" in {patch.target}" * name_target, lines + patch.hint.split("\n")
+    )
 
 
 def cells(patch: PatchStatus) -> list[str]:

@@ -1,12 +1,14 @@
-"""Applies a whole diff to a tree: every section, or none."""
+"""Applies a whole diff to a tree, or undoes it on paper: every section, or none."""
 
 import os
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
-from patchctl.diffs.content import Content
+from patchctl.diffs.content import is_blob, patched, unpatched
 from patchctl.diffs.hunks import comparable, split_lines
+from patchctl.diffs.reverse import is_reversible, reversed_section
 from patchctl.diffs.section import Section
-from patchctl.errors import Conflict, NoTrace, PartlyPresent
+from patchctl.errors import Conflict, PartlyPresent
 from patchctl.files.node import Node
 from patchctl.files.paths import link_stays_inside
 from patchctl.files.tree import Tree
@@ -32,39 +34,100 @@ class _File(NamedTuple):
     is_link: bool = False
 
 
-def apply_sections(
-    tree: Tree, sections: list[Placed], origin: str
-) -> Literal["made", "found", "ensured"]:
-    """After a `Conflict` the caller undoes what was done to the tree."""
-    batches = _batches(sections)
-    rewound = _Rewind(tree)
-    is_there = rewound.through(batches)
-    if is_there and rewound.has_evidence:
-        return "found"
+Patcher = Callable[[Placed, bytes], bytes]
 
-    start = tree.mark()
+
+def apply_sections(
+    tree: Tree, sections: list[Placed], origin: str, trusts_line_numbers: Callable[[str], bool]
+) -> None:
+    """After a `Conflict` the caller undoes what was done to the tree."""
     conflicts: list[Conflict] = []
-    for batch in batches:
-        # Within a commit, git reads every source as it was before the commit.
-        sources = [_read(tree, placed.section, placed.old) for placed in batch]
-        tree.remove(*(each.vacated for each in batch if each.vacated and tree.get(each.vacated)))
-        for placed, source in zip(batch, sources, strict=True):
+
+    def patch(placed: Placed, data: bytes) -> bytes:
+        return patched(
+            placed.section,
+            data,
+            placed.new or placed.old or "",
+            origin,
+            by_number=not placed.old or trusts_line_numbers(placed.old),
+            explains=len(conflicts) < CONFLICTS_TO_SHOW,
+        )
+
+    for batch in _batches(sections):
+        for placed, source in _take_sources(tree, batch):
             try:
-                _apply(tree, placed, source, origin, len(conflicts) < CONFLICTS_TO_SHOW)
+                _apply(tree, placed, source, origin, patch)
             except Conflict as conflict:
                 conflicts.append(conflict)
         if conflicts:
-            raise _gathered(conflicts, NoTrace if is_there else Conflict)
-    return "made" if tree.mark() > start else "ensured"
+            raise _gathered(conflicts)
 
 
-def _gathered(conflicts: list[Conflict], kind: type[Conflict]) -> Conflict:
+def undo_sections(tree: Tree, sections: list[Placed]) -> None:
+    """Takes the diff out, last commit first. Where a hunk fits twice, this guesses."""
+    for batch in reversed(_batches(sections)):
+        tree.remove(*(new for section, _, new in batch if section.copies and new))
+        turned = [
+            Placed(reversed_section(section), new, old)
+            for section, old, new in batch
+            if is_reversible(section)
+        ]
+        for placed, source in _take_sources(tree, turned):
+            _apply(tree, placed, source, "", lambda each, data: unpatched(each.section, data))
+
+
+def has_results(tree: Tree, sections: list[Placed]) -> bool:
+    """Whether each file is what its last section makes of it, by git's hash or as a whole."""
+    last: dict[str, Placed | None] = {}
+    for batch in _batches(sections):
+        # A section that leaves the contents alone keeps what an earlier one says of them.
+        written = {
+            new: each if section.hunks or section.new_blob else last.get(old or "") or each
+            for each in batch
+            for section, old, new in [each]
+            if new
+        }
+        last |= dict.fromkeys(each.vacated for each in batch if each.vacated) | written
+    modes = {
+        new: section.makes_executable
+        for section, old, new in sections
+        if old and section.makes_executable is not None
+    }
+
+    def holds(path: str, placed: Placed | None) -> bool:
+        if placed is None:
+            node = tree.resolve(path) or tree.get(path)
+            return node is None or node.is_folder
+        section = placed.section
+        file = _read(tree, section, path)
+        if file is None or modes.get(path, file.executable) != file.executable:
+            return False
+        if section.new_blob:
+            return is_blob(file.data, section.new_blob)
+        if section.old_path is None or section.may_create:
+            return _same_lines(file.data, b"".join(b"".join(hunk.new) for hunk in section.hunks))
+        # git gives no hash for a file whose contents stay.
+        is_copied = not section.copies or file == _read(tree, section, placed.old)
+        return not section.hunks and is_copied
+
+    # That a file is absent shows nothing by itself. Its name may be a typo.
+    has_evidence = any(placed or path in tree.listed for path, placed in last.items())
+    return has_evidence and all(holds(path, placed) for path, placed in last.items())
+
+
+def _take_sources(tree: Tree, batch: list[Placed]) -> list[tuple[Placed, _File | None]]:
+    """Within a commit, git reads every source as it was before the commit."""
+    sources = [(placed, _read(tree, placed.section, placed.old)) for placed in batch]
+    tree.remove(*(each.vacated for each in batch if each.vacated and tree.get(each.vacated)))
+    return sources
+
+
+def _gathered(conflicts: list[Conflict]) -> Conflict:
     lines = [str(conflict) for conflict in conflicts[:CONFLICTS_TO_SHOW]]
     if len(conflicts) > CONFLICTS_TO_SHOW:
         lines.append(f"and {len(conflicts) - CONFLICTS_TO_SHOW} more files")
-    if kind is NoTrace or not any(isinstance(each, PartlyPresent) for each in conflicts):
-        return kind("\n".join(lines))
-    return PartlyPresent("\n".join([*lines, "only part of the diff is in the files already"]))
+    is_partial = any(isinstance(each, PartlyPresent) for each in conflicts)
+    return (PartlyPresent if is_partial else Conflict)("\n".join(lines))
 
 
 def _batches(sections: list[Placed]) -> list[list[Placed]]:
@@ -102,7 +165,7 @@ def _same_lines(one: bytes, other: bytes) -> bool:
     return comparable(split_lines(one)) == comparable(split_lines(other))
 
 
-def _apply(tree: Tree, placed: Placed, source: _File | None, origin: str, explains: bool) -> None:
+def _apply(tree: Tree, placed: Placed, source: _File | None, origin: str, patch: Patcher) -> None:
     section, old, new = placed
     where = f"{origin}:{section.line}"
     if old and source is None:
@@ -115,12 +178,9 @@ def _apply(tree: Tree, placed: Placed, source: _File | None, origin: str, explai
             raise Conflict(f"{where}: {missing}") from None
 
     source = source or _File(b"")
-    content = Content(section, source.data)
-    if old == new and content.unpatched() is not None and content.is_evidence:
-        raise PartlyPresent(f"{where}: {new} has this change already")
-    data = content.patched(new or old or "", origin, explains=explains)
+    data = patch(placed, source.data)
     if new is None:
-        if data and not content.is_old:
+        if data and not is_blob(source.data, section.old_blob):
             raise Conflict(f"{where}: {old} is to be deleted, but holds more than the diff shows")
         return
 
@@ -146,60 +206,3 @@ def _write(tree: Tree, path: str, file: _File) -> None:
     if not inner or not link_stays_inside(inner, target):
         raise Conflict(f"{path} would be a link to {target}, outside the package")
     tree.place(path, Node.link(target))
-
-
-class _Rewind:
-    """Undoes a diff on paper, last commit first, to see whether all of it is in the files."""
-
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-        self._files: dict[str | None, _File | None] = {}
-        self.has_evidence = False
-        """Whether anything shows that the diff was made, and is not just without effect."""
-
-    def through(self, batches: list[list[Placed]]) -> bool:
-        return all(map(self._undo, reversed(batches)))
-
-    def _get(self, section: Section, path: str | None) -> _File | None:
-        return self._files[path] if path in self._files else _read(self._tree, section, path)
-
-    def _undo(self, batch: list[Placed]) -> bool:
-        written = {placed.new for placed in batch}
-        sources = []
-        for placed in batch:
-            section, old, _ = placed
-            if placed.vacated and old not in written:
-                if self._get(section, old):
-                    return False
-                self.has_evidence |= section.moves or old in self._tree.listed
-            source = self._source(placed)
-            if source is None:
-                return False
-            sources.append(source)
-
-        pairs = list(zip(batch, sources, strict=True))
-        self._files.update(dict.fromkeys(written))
-        self._files.update({old: file for (s, old, _), file in pairs if old and not s.copies})
-        return all(
-            (original := self._get(section, old)) and _same_lines(original.data, file.data)
-            for (section, old, _), file in pairs
-            if section.copies
-        )
-
-    def _source(self, placed: Placed) -> _File | None:
-        """What the section started from, or None if its result is not there."""
-        section, old, new = placed
-        deleted = _File(b"", bool((section.old_mode or 0) & 0o100), section.is_link)
-        result = self._get(section, new) if new else deleted
-        if result is None or (section.is_link and not result.is_link):
-            return None
-        # Wheels lose and add execute bits, so only a change of mode is held against the file.
-        changes_mode = bool(old) and section.makes_executable is not None
-        if changes_mode and result.executable != section.makes_executable:
-            return None
-        content = Content(section, result.data)
-        data = content.unpatched()
-        if data is None or (old is None and data):
-            return None
-        self.has_evidence |= bool(new) and (content.is_evidence or section.copies)
-        return _File(data, result.executable != changes_mode, result.is_link)

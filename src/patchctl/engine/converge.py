@@ -1,67 +1,61 @@
-"""Carries a plan out. `apply`, `revert`, `new` and `wheel` differ only in what they wish for."""
+"""Carries a plan out. `apply`, `revert`, `new` and `wheel` differ only in their requests."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable
 
-from patchctl.engine.session import Session, run_checks
+from patchctl.engine.session import Session
+from patchctl.engine.verify import verify
 from patchctl.errors import StateError
 from patchctl.files.node import Node, same, signature_of
 from patchctl.model import Report
-from patchctl.planning.statuses import Statuses
+from patchctl.planning.states import Results, expectations
 from patchctl.storage import names
 from patchctl.storage.expected import Expectation, encode_expected
 from patchctl.storage.transaction import Change, Transaction, transact
 
 
-def converge(session: Session, *, force: bool = False, dry_run: bool = False) -> Report:
-    """To be called with the session's lock held."""
-    for target, plan in session.distributions():
-        if not plan.layers and (not plan.is_settled or session.distrusts_state):
-            plan.replay(session.contexts[target])
-    statuses = [Statuses(plan, force=force) for plan in session.plans]
-
-    def as_things_stand() -> Report:
-        return session.report(row for each in statuses for row in each.before_writing())
-
-    report = as_things_stand()
+def converge(session: Session) -> Report:
+    report = session.report()
     if not report.ok:
         return report
-    transactions = _transactions(session, statuses)
+    transactions = _transactions(session)
     files = sorted(
         change.path
-        for _, plan in session.distributions()
+        for _, plan in session.plans()
         for change in plan.changes.values()
         if any(node and not node.is_folder for node in (change.old, change.new))
     )
-    if dry_run:
+    if session.request.dry_run:
         report.files = files
         return report
 
     for transaction in transactions:
         transaction.require_writable()
-    if force:
-        session.notes += _rescue_drifted(session)
-    displaced = [path for _, plan in session.distributions() for path in plan.displaced()]
-    if displaced:
+    if session.request.force:
+        session.notes.extend(_rescue_drifted(session))
+    if displaced := [path for _, plan in session.plans() for path in plan.displaced]:
         session.notes.append(_rescue_displaced(displaced))
-    layers = [
-        (target, layer)
-        for target, plan in session.distributions()
-        for layer in plan.layers.values()
-    ]
-    committed, notes = transact(transactions, lambda: run_checks(layers, session.scope))
-    session.notes += notes
+    results = Results()
+
+    def checks_hold() -> bool:
+        nonlocal results
+        layers = ((t, plan, each) for t, plan in session.plans() for each in plan.layers.values())
+        results = verify(layers, session.scope)
+        return not results.failures
+
+    committed, notes = transact(transactions, checks_hold)
+    session.notes.extend(notes)
     if not committed:
-        return as_things_stand()
-    session.notes += [f"purged {path}" for each in transactions for path in each.purge]
-    report = session.report(row for each in statuses for row in each.after_writing())
+        return session.report(results)
+    session.notes.extend(f"purged {path}" for each in transactions for path in each.purge)
+    report = session.report(Results(is_written=True))
     report.files, report.changed = files, bool(files)
     return report
 
 
-def _transactions(session: Session, statuses: list[Statuses]) -> list[Transaction]:
+def _transactions(session: Session) -> list[Transaction]:
     by_site: dict[str, Transaction] = {}
     claimed: dict[str, Change] = {}
 
@@ -78,22 +72,23 @@ def _transactions(session: Session, statuses: list[Statuses]) -> list[Transactio
         return transaction
 
     purged: set[str] = set()
-    for target, plan in session.distributions():
+    for target, plan in session.plans():
         changes = [*plan.changes.values(), *plan.bookkeeping]
         distribution = plan.distribution
         transaction = add(distribution.site.path, changes, target.interpreter.pycache_prefix)
         roots = [*plan.ledger.outside, *plan.new_ledger.outside, distribution.checkout]
         transaction.outside += filter(None, roots)
-        if patterns := plan.stale_caches():
+        if plan.purge:
             from patchctl.planning.purge import caches
 
-            found = set(caches(patterns, session.contexts[target].protected)) - purged
+            registry = map(os.path.realpath, session.scope.registry_folders)
+            found = set(caches(plan.purge, [*target.protected, *registry])) - purged
             transaction.purge += sorted(found)
             purged |= found
 
     expected: dict[str, dict[str, Expectation]] = {}
-    for each in statuses:
-        for site, in_site in each.expectations().items():
+    for each in session.targets:
+        for site, in_site in expectations(each).items():
             expected.setdefault(site, {}).update(in_site)
     for site, in_site in expected.items():
         # A run with nothing else to do there has to work on a read-only tree.
@@ -123,8 +118,8 @@ def _rescue_displaced(paths: list[str]) -> str:
 def _rescue_drifted(session: Session) -> list[str]:
     paths = [
         plan.distribution.locate(path)
-        for _, plan in session.distributions()
-        for path in sorted(plan.condition.drifted)
+        for _, plan in session.plans()
+        for path in sorted(plan.installed.drifted)
     ]
     edited = list(filter(os.path.lexists, paths))
     if not edited:

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from patchctl.engine.session import Session
 from patchctl.model import Report
-from patchctl.planning.environment import TargetPlan
-from patchctl.planning.statuses import Statuses
+from patchctl.planning.selection import TargetPlan
+from patchctl.planning.states import Results, expectations, statuses
 from patchctl.registry.load import Registry
 from patchctl.storage import names
 from patchctl.storage.expected import read_expected
@@ -31,7 +31,7 @@ def leave_receipts(session: Session, registry: Registry) -> None:
     if any(part.action.outside for patch in registry.patches.values() for part in patch.steps):
         read.variables["HOME"] = os.environ.get("HOME")
     read.folders.update({path: listing_digest(found) for path, found in registry.listings.items()})
-    for plan in session.plans:
+    for plan in session.targets:
         # The work is done and committed. Without a receipt, the next run is only slower.
         with suppress(OSError, Damaged):
             _leave_receipt(plan, (registry.folders, read))
@@ -39,8 +39,7 @@ def leave_receipts(session: Session, registry: Registry) -> None:
 
 def _leave_receipt(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
     target = plan.target
-    statuses = Statuses(plan)
-    expected = statuses.expectations()
+    expected = expectations(plan)
     is_remembered = all(read_expected(site) == known for site, known in expected.items())
     if not is_remembered or any(subject.is_orphan for subject in plan.subjects):
         return
@@ -49,7 +48,7 @@ def _leave_receipt(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
     address = Address(target.interpreter.executable, target.site)
     for home in map(os.path.realpath, receipt_homes(address)):
         if expected.get(home) and os.access(home, os.W_OK):
-            report = Report(statuses.after_writing(), targets=[target.label])
+            report = Report(statuses(plan, Results(is_written=True)), targets=[target.label])
             write_receipt(home, address, target.folders, _facts(plan, address), registry, report)
             return
 

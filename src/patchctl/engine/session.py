@@ -1,19 +1,18 @@
 """Locks the targets and plans them. Every verb that looks at an environment starts here."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from patchctl.engine.scope import ORPHAN_POLICIES, Scope
 from patchctl.errors import PatchctlError, UsageError, machine_errors
 from patchctl.fields import suggest
-from patchctl.model import PatchStatus, Report
+from patchctl.model import Report
 from patchctl.planning.context import NotFetched, PlanContext
-from patchctl.planning.distribution import DistributionPlan
-from patchctl.planning.environment import TargetPlan, Wish
-from patchctl.planning.replay import Layer, failed
+from patchctl.planning.plan import Plan
+from patchctl.planning.request import Request
+from patchctl.planning.selection import TargetPlan, applied_ids, plan_target
+from patchctl.planning.states import Results, statuses
 from patchctl.sources.download import Download
 from patchctl.storage import recovery
 from patchctl.storage.lock import Lock
@@ -23,78 +22,76 @@ from patchctl.target.environment import Target
 Result = TypeVar("Result")
 
 
-class Session:
-    def __init__(self, scope: Scope, wish: Wish, targets: list[Target] | None = None) -> None:
-        if wish.orphans not in ORPHAN_POLICIES:
-            raise UsageError(f"orphans must be one of {', '.join(ORPHAN_POLICIES)}")
-        self.scope = scope
-        self.wish = wish
-        self.targets = targets or scope.targets()
-        self.plans: list[TargetPlan] = []
-        self.notes = list(wish.registry.notes if wish.registry else ())
-        self.distrusts_state = False
-        """Set once a damaged journal is put aside: the ledgers may never have been proved."""
-        registry = [os.path.realpath(folder) for folder in scope.registry_folders]
-        self.contexts = {
-            target: PlanContext(target.interpreter, [*target.protected, *registry])
-            for target in self.targets
-        }
+class Session(NamedTuple):
+    """The plans for a request. They are true only while the lock is held."""
 
-    def run(
-        self, work: Callable[[], Result], *, writes: bool = False, force: bool = False
-    ) -> Result:
-        """Calls `work` with the plans made and the lock held; again, if it needs downloads."""
-        try:
-            while True:
-                try:
-                    with machine_errors():
-                        return self._locked(work, writes, force)
-                except NotFetched as missing:
-                    fetch(self.scope, self.targets[0], missing.downloads)
-        except PatchctlError as error:
-            # What recovery did, and where it saved an edit, must be said all the same.
-            error.hint = "\n".join([error.hint, *self.notes]).strip()
-            raise
+    scope: Scope
+    request: Request
+    targets: list[TargetPlan]
+    notes: list[str]
+    """What has to be said however the command ends, such as where an edit was saved."""
 
-    def _locked(self, work: Callable[[], Result], writes: bool, force: bool) -> Result:
-        folders = list(dict.fromkeys(each for target in self.targets for each in target.folders))
-        scope = self.scope
-        with Lock(folders, exclusive=writes, timeout=scope.lock_timeout, progress=scope.progress):
+    def plans(self) -> Iterator[tuple[Target, Plan]]:
+        for each in self.targets:
+            for plan in each.plans.values():
+                yield each.target, plan
+
+    def report(self, results: Results = Results()) -> Report:  # noqa: B008
+        layers = (layer for _, plan in self.plans() for layer in plan.layers.values())
+        return Report(
+            (row for each in self.targets for row in statuses(each, results)),
+            targets=[each.target.label for each in self.targets],
+            notes=dict.fromkeys([*self.notes, *(note for each in layers for note in each.notes)]),
+        )
+
+
+def run(
+    scope: Scope,
+    request: Request,
+    work: Callable[[Session], Result],
+    targets: list[Target] | None = None,
+    *,
+    exclusive: bool = False,
+) -> Result:
+    """Calls `work` with the lock held. A request that writes takes it exclusively."""
+    if request.orphans not in ORPHAN_POLICIES:
+        raise UsageError(f"orphans must be one of {', '.join(ORPHAN_POLICIES)}")
+    targets = targets or scope.targets()
+    exclusive = exclusive or request.writes
+    folders = list(dict.fromkeys(each for target in targets for each in target.folders))
+    registry = [os.path.realpath(folder) for folder in scope.registry_folders]
+    contexts = [PlanContext(each.interpreter, [*each.protected, *registry]) for each in targets]
+    notes = list(request.registry.notes if request.registry else ())
+    lock = Lock(folders, exclusive=exclusive, timeout=scope.lock_timeout, progress=scope.progress)
+
+    def locked() -> Result:
+        nonlocal request
+        with machine_errors(), lock:
             for folder in folders:
-                if writes:
-                    self._recover(folder, force)
+                if exclusive and not _recover(folder, request.force, notes):
+                    # The ledgers beside a damaged journal may never have been proved.
+                    request = request._replace(replays_all=True)
                 recovery.require_no_journal(folder)
-            for target in self.targets:
+            for target in targets:
                 target.refresh()
-            self.plans = [TargetPlan(target, self.wish) for target in self.targets]
-            self._require_known_ids()
-            return work()
+            plans = [plan_target(t, request, c) for t, c in zip(targets, contexts, strict=True)]
+            _require_known_ids(request, plans)
+            return work(Session(scope, request, plans, notes))
 
-    def _recover(self, folder: str, force: bool) -> None:
+    try:
+        return fetching(scope, targets[0], locked)
+    except PatchctlError as error:
+        error.hint = "\n".join([error.hint, *notes]).strip()
+        raise
+
+
+def fetching(scope: Scope, target: Target, work: Callable[[], Result]) -> Result:
+    """Calls `work` again for as long as it lacks downloads."""
+    while True:
         try:
-            self.notes += recovery.recover(folder)
-        except Damaged:
-            if not force:
-                raise
-            self.notes += recovery.set_aside(folder)
-            self.distrusts_state = True
-
-    def _require_known_ids(self) -> None:
-        known = {subject.id for plan in self.plans for subject in plan.subjects}
-        for id in sorted(self.wish.ids - known):
-            everything = (TargetPlan(target, Wish(None)) for target in self.targets)
-            applied = {subject.id for plan in everything for subject in plan.subjects}
-            raise UsageError(f"no patch {id!r} is applied; {suggest(id, sorted(applied))}")
-
-    def distributions(self) -> Iterator[tuple[Target, DistributionPlan]]:
-        for plan in self.plans:
-            for distribution in plan.plans.values():
-                yield plan.target, distribution
-
-    def report(self, patches: Iterable[PatchStatus]) -> Report:
-        notes = self.notes + [note for context in self.contexts.values() for note in context.notes]
-        labels = [target.label for target in self.targets]
-        return Report(patches, targets=labels, notes=dict.fromkeys(notes))
+            return work()
+        except NotFetched as missing:
+            fetch(scope, target, missing.downloads)
 
 
 def fetch(scope: Scope, target: Target, downloads: Iterable[Download]) -> None:
@@ -104,22 +101,20 @@ def fetch(scope: Scope, target: Target, downloads: Iterable[Download]) -> None:
     fetch_all(downloads, Index(target.interpreter.executable), scope.progress, scope.offline)
 
 
-def run_checks(layers: Iterable[tuple[Target, Layer]], scope: Scope) -> bool:
-    """Runs the layers' scripts on the real files. A layer whose script fails gets a problem."""
-    scripted = [(target, layer) for target, layer in layers if layer.scripts and not layer.problem]
-    if not scripted:
-        return True
-    from patchctl.target.scripts import Job, run_scripts
+def _recover(folder: str, force: bool, notes: list[str]) -> bool:
+    """Returns False if a damaged journal had to be set aside."""
+    try:
+        notes += recovery.recover(folder)
+    except Damaged:
+        if not force:
+            raise
+        notes += recovery.set_aside(folder)
+        return False
+    return True
 
-    jobs = [
-        Job(target.interpreter.executable, script, target.script_variables() | layer.patch.env)
-        for target, layer in scripted
-        for _, script in layer.scripts
-    ]
-    scope.progress(f"Running {len(jobs)} check{'s' * (len(jobs) > 1)}", 0, 0)
-    results = iter(run_scripts(jobs))
-    for _, layer in scripted:
-        outcomes = [(part, next(results)) for part, _ in layer.scripts]
-        layer.script_failures = [failure for _, failure in outcomes if failure]
-        layer.problem = failed([(part, str(failure)) for part, failure in outcomes if failure])
-    return not any(layer.problem for _, layer in scripted)
+
+def _require_known_ids(request: Request, plans: list[TargetPlan]) -> None:
+    known = {subject.id for plan in plans for subject in plan.subjects}
+    for id in sorted(request.ids - known):
+        applied = sorted({each for plan in plans for each in applied_ids(plan.target)})
+        raise UsageError(f"no patch {id!r} is applied; {suggest(id, applied)}")

@@ -85,6 +85,9 @@ class Node:
             self._data = b"".join(self.chunks())
         return self._data
 
+    def with_data(self, data: bytes) -> Node:
+        return Node.file(data, self.mode)
+
     def with_mode(self, mode: int) -> Node:
         return Node(self.chunks, self.size, mode, self._signature) if self.is_file else self
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Protocol
 
 from patchctl.errors import Conflict
@@ -104,13 +105,27 @@ class Tree:
     def owned(self) -> Iterator[str]:
         return filter(self.owns, {**self.listed, **self.overlay})
 
+    def is_as_installed(self, path: str, node: Node | None) -> bool:
+        """Whether `node` is what the installer put at `path`, by RECORD."""
+        if node is None or node.is_folder:
+            return path not in self.listed
+        return node.is_file and record_hash(node.signature) == self.listed.get(path)
+
     def was_edited(self, path: str) -> bool:
         """Whether something other than an installer or patchctl has changed the file."""
-        installed = self.listed.get(path)
+        # Where RECORD has no hash, there is no telling.
+        return self.listed.get(path) != "" and not self.is_as_installed(path, self.original(path))
+
+    def original(self, path: str) -> Node | None:
+        """The file before any patch. uv may have installed it as a link into its cache."""
         node = self._originals[path] if path in self._originals else self.on_disk(path)
-        return bool(
-            installed and node and node.is_file and record_hash(node.signature) != installed
-        )
+        if node and os.path.isabs(node.link_target or "") and self.listed.get(path):
+            return Node.at(node.link_target or "", follow=True)
+        return node
+
+    def fresh(self) -> Tree:
+        """The same files, with nothing planned."""
+        return Tree(self.disk, self.listed, self._originals)
 
     def expand(self, pattern: str) -> str:
         return pattern.replace(DIST_INFO, self.disk.dist_info)
@@ -223,6 +238,17 @@ class Tree:
             if node is self._on_disk.get(path, False):
                 del self.overlay[path]
         del self._log[mark:]
+
+    @contextmanager
+    def on_paper(self, files: Mapping[str, Node | None] = {}) -> Iterator[int]:
+        """Puts `files` in place. Those and any other changes are undone when the block ends."""
+        mark = self.mark()
+        try:
+            for path, node in files.items():
+                self.put(path, node)
+            yield mark
+        finally:
+            self.undo(mark)
 
     def _index(self, path: str) -> None:
         folder, _, name = path.rpartition("/")

@@ -8,16 +8,18 @@ from typing import Any
 from patchctl.diffs.render import render
 from patchctl.engine.converge import converge
 from patchctl.engine.scope import Scope
-from patchctl.engine.session import Session
+from patchctl.engine.session import fetching, run
 from patchctl.errors import MachineError, StateError
 from patchctl.files.node import Node, same, signature_of
 from patchctl.files.tree import Edits
 from patchctl.maintain.capture import HandEdits, editable_in_place
 from patchctl.maintain.releases import Releases
 from patchctl.model import Report
-from patchctl.planning.condition import named
-from patchctl.planning.distribution import DistributionPlan
-from patchctl.planning.environment import Wish
+from patchctl.planning.context import PlanContext
+from patchctl.planning.drift import compare
+from patchctl.planning.outcome import named
+from patchctl.planning.plan import plan
+from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger
@@ -31,18 +33,21 @@ class Capture:
     def __init__(self, scope: Scope, target: Target, package: str) -> None:
         self.scope = scope
         self.target = target
-        session = Session(scope, Wish(None), [target])
-        ledger, by_hand = session.run(lambda: self._look(package))
+        ledger, by_hand = run(scope, Request("look"), lambda _: self._look(package), [target])
         self.distribution = ledger.distribution
         self.shared = by_hand.shared()
         self.originals = by_hand.originals(self._wheel)
-        self.plan = DistributionPlan(ledger, list(ledger.entries.values()))
-        tree = session.run(
-            lambda: self.plan.replay(session.contexts[target], originals=self.originals)
+        request = Request("look", replays_all=True, originals=self.originals)
+        context, stack = (
+            PlanContext(target.interpreter, target.protected),
+            [*ledger.entries.values()],
         )
+        self.plan = fetching(scope, target, lambda: plan(compare(ledger), stack, request, context))
+        tree = self.plan.tree
+        assert tree
         self.edits: Edits = {}
         for path in sorted(
-            {*self.originals, *self.plan.condition.drifted, *self.plan.condition.reset}
+            {*self.originals, *self.plan.installed.drifted, *self.plan.installed.reset}
         ):
             before, now = tree.get(path), tree.on_disk(path)
             # uv's links into its cache stand for the files behind them.
@@ -92,16 +97,13 @@ class Capture:
 
     def adopt(self, registry: Registry, id: str) -> Report:
         """Applies the patch over the originals, which has to give the files that are there."""
-        session = Session(self.scope, Wish(registry, {id}, "keep"), [self.target])
-
-        def work() -> Report:
-            for _, plan in session.distributions():
-                tree = plan.replay(session.contexts[self.target], originals=self.originals)
-                if not any(layer.problem for layer in plan.layers.values()):
-                    plan.adopt(tree, self.edits)
-            return converge(session)
-
-        report = session.run(work, writes=True)
+        request = Request(
+            *("apply", registry, {id}, "keep"),
+            replays_all=True,
+            originals=self.originals,
+            adopts=set(self.edits),
+        )
+        report = run(self.scope, request, converge, [self.target])
         if self.shared and report.ok:
             name = self.distribution.name
             report.notes.append(

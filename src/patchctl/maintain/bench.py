@@ -7,11 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
 from patchctl.engine.scope import Scope
-from patchctl.engine.session import fetch, run_checks
+from patchctl.engine.session import fetching
+from patchctl.engine.verify import Ran, run_checks
 from patchctl.files.tree import Tree
-from patchctl.planning.context import NotFetched, PlanContext
-from patchctl.planning.distribution import DistributionPlan
-from patchctl.planning.replay import Layer
+from patchctl.planning.context import PlanContext
+from patchctl.planning.drift import compare
+from patchctl.planning.layer import Layer, inspected, new_layer
+from patchctl.planning.plan import Plan, plan
+from patchctl.planning.request import Request
 from patchctl.registry.patch import Patch
 from patchctl.storage.ledger import Ledger
 from patchctl.storage.transaction import Transaction, transact
@@ -42,41 +45,36 @@ class Bench:
 
     def untouched(self, patch: Patch, variant: str) -> Layer:
         """The patch's checks on the release as it is. Their scripts are still to be run."""
-        layer = Layer(patch, variant)
-        layer.inspect(self.tree(), self.context)
-        return layer
+        return inspected(new_layer(patch, variant), self.tree(), self.context)
 
-    def plan(
-        self, stack: Sequence[Patch], variants: Mapping[str, str]
-    ) -> tuple[DistributionPlan, Tree]:
-        plan = DistributionPlan(Ledger(self.distribution), stack)
-        return plan, self.fetching(lambda: plan.replay(self.context, as_version=variants))
+    def plan(self, stack: Sequence[Patch], variants: Mapping[str, str]) -> Plan:
+        request = Request("apply", replays_all=True, as_version=variants)
+        installed = compare(Ledger(self.distribution))
+        return self.fetching(lambda: plan(installed, stack, request, self.context))
 
     def fetching(self, work: Callable[[], Result]) -> Result:
-        while True:
-            try:
-                return work()
-            except NotFetched as missing:
-                fetch(self.scope, self.target, missing.downloads)
+        return fetching(self.scope, self.target, work)
 
-    def run_patched(self, plan: DistributionPlan, layer: Layer) -> Checked:
-        def verify() -> bool:
-            run_checks([(self.target, layer)], self.scope)
+    def run_patched(self, plan: Plan, layer: Layer) -> Checked:
+        ran = Ran(layer.problem, [])
+
+        def run_and_roll_back() -> bool:
+            nonlocal ran
+            (ran,) = run_checks([(self.target, layer)], self.scope)
             return False
 
         if layer.scripts and not layer.problem:
             transaction = Transaction(self.distribution.site.path)
             inside = [change for path, change in plan.changes.items() if not path.startswith("/")]
             transaction.changes = {change.path: change for change in inside}
-            transact([transaction], verify)
-        return self.checked(layer)
+            transact([transaction], run_and_roll_back)
+        return self.checked(layer, ran)
 
-    def checked(self, layer: Layer) -> Checked:
-        if layer.problem is None:
+    def checked(self, layer: Layer, ran: Ran) -> Checked:
+        if ran.problem is None:
             return Checked("held" if layer.checks else "none")
-        failures = layer.script_failures
-        could_not_run = bool(failures) and all(map(self._could_not_run, failures))
-        return Checked("unrunnable" if could_not_run else "failed", layer.problem.detail)
+        could_not_run = bool(ran.failures) and all(map(self._could_not_run, ran.failures))
+        return Checked("unrunnable" if could_not_run else "failed", ran.problem.detail)
 
     def _could_not_run(self, failure: Failure) -> bool:
         """Whether a check fell over its surroundings, and so says nothing about the release."""

@@ -11,7 +11,7 @@ from patchctl.errors import StateError, UsageError
 from patchctl.files.node import Node
 from patchctl.files.paths import BYTECODE_FOLDER, parents
 from patchctl.files.record import record_hash
-from patchctl.planning.condition import named
+from patchctl.planning.outcome import named
 from patchctl.sources.cache import cached
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger

@@ -10,6 +10,7 @@ from patchctl.files.tree import Edits, Tree
 from patchctl.maintain.bench import Bench
 from patchctl.maintain.merge import Merger
 from patchctl.maintain.trials import Trials
+from patchctl.planning.context import StepContext
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.index import NoWheel
 from patchctl.steps.base import Step
@@ -30,8 +31,8 @@ def carry(trials: Trials, patch: Patch, to: str, merger: Merger) -> dict[Part[St
         for part in steps:
             mark = tree.mark()
             with suppress(Conflict):
-                if _apply(bench, tree, part) != "found":
-                    continue
+                _apply(bench, tree, part)
+                continue
             tree.undo(mark)
             if part.kind != "diff":
                 return {}
@@ -53,7 +54,8 @@ def _where_it_fits(trials: Trials, patch: Patch, wanted: Part[Step], to: str) ->
             tree = _below(trials, bench, patch, origin)
             for part in active(patch.steps, origin):
                 mark = tree.mark()
-                _apply(bench, tree, part)
+                ranges = part.versions or patch.coverage.versions
+                _apply(bench, tree, part, by_number=ranges.is_one_release)
                 if part is wanted and (edits := tree.edits_since(mark)):
                     return Carried(origin, _in_memory(edits))
     raise StateError(f"{patch.id}: no release was found that {wanted} fits, to merge from")
@@ -61,11 +63,14 @@ def _where_it_fits(trials: Trials, patch: Patch, wanted: Part[Step], to: str) ->
 
 def _below(trials: Trials, bench: Bench, patch: Patch, version: str) -> Tree:
     below = trials.below(patch, version)
-    return bench.plan(below, {each.id: trials.variant(each, version) for each in below})[1]
+    tree = bench.plan(below, {each.id: trials.variant(each, version) for each in below}).tree
+    assert tree
+    return tree
 
 
-def _apply(bench: Bench, tree: Tree, part: Part[Step]) -> str:
-    return bench.fetching(lambda: part.action.apply(tree, bench.context))
+def _apply(bench: Bench, tree: Tree, part: Part[Step], *, by_number: bool = False) -> None:
+    context = StepContext(bench.context, lambda path: by_number)
+    bench.fetching(lambda: part.action.apply(tree, context))
 
 
 def _in_memory(edits: Edits) -> Edits:

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from patchctl.checks.unchanged import Unchanged, find_definition
-from patchctl.engine.session import run_checks
-from patchctl.errors import CheckFailed, Conflict
-from patchctl.files.tree import Tree
+from patchctl.diffs.render import render
+from patchctl.engine.verify import run_checks, still_in_doubt
+from patchctl.errors import CheckFailed
+from patchctl.files.tree import Edits
 from patchctl.maintain.bench import Bench, Checked
 from patchctl.maintain.releases import Releases, is_newer, scratch_install
-from patchctl.planning.replay import Layer
+from patchctl.planning.layer import Layer
+from patchctl.planning.outcome import Outcome
 from patchctl.pysource.lookup import is_module, namesakes
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.index import NoWheel
 from patchctl.target.scripts import AT_ONCE
-
-REPLACING = ("text", "ast")
 
 
 class Trial(NamedTuple):
@@ -30,8 +31,8 @@ class Trial(NamedTuple):
     patched: Checked = Checked("none")
     definitions: dict[str, str] = {}
     """The source of what a watch looks at."""
-    has_lookalike: bool = False
-    """Whether the release, which needs the patch, also has code that looks like its result."""
+    changes: Sequence[bytes] = ()
+    """What the patch changes here or, if it does not fit, each change that seems to be made."""
 
     @property
     def proves(self) -> bool:
@@ -103,26 +104,31 @@ class Trials:
                     untouched.append(
                         (bench, version, bench.untouched(patch, self.variant(patch, version)))
                     )
-            run_checks(((bench.target, layer) for bench, _, layer in untouched), self.scope)
-            for bench, version, layer in untouched:
-                self.results[layer.patch.id, version] = self._trial(bench, version, layer)
+            results = run_checks([(bench.target, each) for bench, _, each in untouched], self.scope)
+            for (bench, version, layer), ran in zip(untouched, results, strict=True):
+                before = bench.checked(layer, ran)
+                self.results[layer.patch.id, version] = self._trial(bench, version, layer, before)
 
-    def _trial(self, bench: Bench, version: str, untouched: Layer) -> Trial:
-        patch, before = untouched.patch, bench.checked(untouched)
+    def _trial(self, bench: Bench, version: str, untouched: Layer, before: Checked) -> Trial:
+        patch = untouched.patch
         if not patch.steps:
             return Trial(before, definitions=_definitions(bench, untouched))
         if before.result == "held" and self.is_proved(patch):
             return Trial(before)
-        plan, tree = bench.plan([patch], {patch.id: self.variant(patch, version)})
+        plan = bench.plan([patch], {patch.id: self.variant(patch, version)})
         if plan.layers[patch.id].problem and (below := self.below(patch, version)):
             stack = [*below, patch]
             stacked = bench.plan(stack, {each.id: self.variant(each, version) for each in stack})
-            plan, tree = stacked if stacked[0].layers[patch.id].edits else (plan, tree)
+            plan = stacked if stacked.layers[patch.id].edits else plan
         layer = plan.layers[patch.id]
+        if layer.doubt:
+            doubt: Outcome | None = layer.doubt
+            if before.result == "held" and not layer.problem:
+                doubt = still_in_doubt(bench.target, plan, layer, self.scope)
+            layer = layer._replace(problem=layer.problem or doubt, edits={})
         if not layer.edits:
-            return Trial(before, layer)
-        has_lookalike = _has_lookalike(bench, layer, tree)
-        return Trial(before, layer, bench.run_patched(plan, layer), has_lookalike=has_lookalike)
+            return Trial(before, layer, changes=list(map(_hunks, layer.evidence.undone)))
+        return Trial(before, layer, bench.run_patched(plan, layer), changes=[_hunks(layer.edits)])
 
     def is_proved(self, patch: Patch) -> bool:
         return any(id == patch.id and trial.proves for (id, _), trial in self.results.items())
@@ -139,13 +145,9 @@ class Trials:
             yield self.results[patch.id, version]
 
 
-def _has_lookalike(bench: Bench, layer: Layer, tree: Tree) -> bool:
-    """Made a second time, a step finds its result just as often as it made it, or else more."""
-    replacing = [part for part in layer.steps if part.kind in REPLACING]
-    try:
-        return any(part.action.apply(tree, bench.context) != "found" for part in replacing)
-    except Conflict:
-        return True
+def _hunks(edits: Edits) -> bytes:
+    """The change with its context, and without what depends on the rest of each file."""
+    return re.sub(rb"(?m)^(index|@@) .*\n", b"", render(edits))
 
 
 def _definitions(bench: Bench, layer: Layer) -> dict[str, str]:

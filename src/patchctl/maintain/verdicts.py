@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from patchctl.maintain.bench import Checked
-from patchctl.maintain.trials import REPLACING, Trial, Trials
+from patchctl.maintain.trials import Trial, Trials
 from patchctl.model import Finding
-from patchctl.planning.replay import Layer
+from patchctl.planning.layer import Layer
+from patchctl.planning.proof import judge
 from patchctl.registry.patch import Patch
 
 if TYPE_CHECKING:
@@ -52,7 +53,13 @@ class Surveyor(Trials):
             return ("needed", "") if is_same else ("changed", untouched.detail)
         is_present = fit is not None and not fit.edits and not _is_conflict(fit)
         if is_present and untouched.result in ("none", "held"):
-            return self._verdict_on_present(patch, untouched)
+            return "upstream", "the release has the change"
+        if fit and not fit.edits and untouched.result in ("none", "held"):
+            baselines = self.baselines(patch) if trial.changes else ()
+            made = (each.changes[0] for each in baselines if each.fit and each.fit.edits)
+            follows = any(change in trial.changes for change in made)
+            if judge(fit.evidence._replace(follows_release=follows)) == "release":
+                return "upstream", "it has the change that the patch makes to an earlier release"
         caveat = ""
         if untouched.result == "held":
             if self.is_proved(patch) or any(each.proves for each in self.baselines(patch)):
@@ -65,10 +72,15 @@ class Surveyor(Trials):
         if fit.problem and _is_conflict(fit):
             if untouched.result == "unrunnable":
                 caveat = f"its checks could not run, so this may be upstream\n{untouched.detail}"
-            return (
-                "partial" if fit.problem.partial else "conflict",
-                f"{fit.problem.detail}\n{caveat}".strip(),
-            )
+            detail = f"{fit.problem.detail}\n{caveat}".strip()
+            if trial.changes and untouched.result == "failed":
+                return (
+                    "partial",
+                    f"the release seems to have the change, but fails\n{untouched.detail}",
+                )
+            if trial.changes and untouched.result == "unrunnable":
+                return "unverified", detail
+            return "partial" if fit.problem.partial else "conflict", detail
         result = untouched if is_present else patched
         if result.result == "unrunnable":
             return "unverified", result.detail
@@ -76,17 +88,6 @@ class Surveyor(Trials):
             what = "the release has the change" if is_present else "it applies"
             return "partial" if is_present else "conflict", f"{what}, but fails\n{result.detail}"
         return "needed", caveat
-
-    def _verdict_on_present(self, patch: Patch, untouched: Checked) -> tuple[Verdict, str]:
-        """A diff is known by its context. A replacement may have been there all along."""
-        if any(part.kind in REPLACING for part in patch.steps):
-            baseline = next(
-                (each for each in self.baselines(patch) if each.fit and each.fit.edits), None
-            )
-            is_proved = untouched.result == "held" and self.is_proved(patch)
-            if baseline and baseline.has_lookalike and not is_proved:
-                return "conflict", "the old text is gone, and the new text was there before too"
-        return "upstream", "the release has the change"
 
 
 def _is_conflict(layer: Layer) -> bool:

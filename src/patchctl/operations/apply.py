@@ -33,16 +33,16 @@ def apply(
         # Only a run with something to find out pays for these imports.
         from patchctl.engine.converge import converge
         from patchctl.engine.receipts import leave_receipts
-        from patchctl.engine.session import Session
-        from patchctl.planning.environment import Wish
+        from patchctl.engine.session import Session, run
+        from patchctl.planning.request import Request
 
         registry = scope.registry()
-        session = Session(scope, Wish(registry, named, orphans))
+        request = Request("apply", registry, named, orphans, force, dry_run)
 
-        def work() -> Report:
-            report = converge(session, force=force, dry_run=dry_run)
+        def work(session: Session) -> Report:
+            report = converge(session)
             if report.ok and not dry_run and not named:
                 leave_receipts(session, registry)
             return report
 
-        return session.run(work, writes=not dry_run, force=force)
+        return run(scope, request, work)

@@ -30,17 +30,19 @@ def check(
                 return known
 
         from patchctl.engine.assess import assess
+        from patchctl.engine.session import Session, run
+        from patchctl.planning.request import Request
 
-        session, report = assess(scope, named, orphans, deep=deep)
-        if session.wish.registry and not session.wish.registry.patches and not report.patches:
-            # An empty folder may be a mount that failed. What the last `apply` did still counts.
-            scope.registry_folders = []
-            return assess(scope, named, orphans, deep=deep)[1]
-        for plan in session.plans:
-            if not plan.subjects and not scope.registry_folders:
-                raise UsageError(
-                    f"nothing to check: there is no registry, and no `apply` has run on "
-                    f"{plan.target.name}",
-                    "Name the registry with --registry, or the right target with --python.",
-                )
-        return report
+        def work(session: Session) -> Report:
+            for plan in session.targets:
+                if not plan.subjects and not scope.registry_folders:
+                    raise UsageError(
+                        f"nothing to check: there is no registry, and no `apply` has run on "
+                        f"{plan.target.name}",
+                        "Name the registry with --registry, or the right target with --python.",
+                    )
+            return assess(session)
+
+        return run(
+            scope, Request("check", scope.registry_if_any(), named, orphans, deep=deep), work
+        )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from patchctl.engine.scope import Scope, as_list
-from patchctl.engine.session import Session
+from patchctl.engine.session import Session, run
 from patchctl.errors import UsageError, machine_errors
 from patchctl.files.node import Node
 from patchctl.files.record import record_hash
@@ -13,8 +13,8 @@ from patchctl.files.tree import Tree
 from patchctl.maintain.capture import editable_in_place, is_shared
 from patchctl.model import Report
 from patchctl.planning.bookkeeping import change_of
-from patchctl.planning.condition import named
-from patchctl.planning.environment import Wish
+from patchctl.planning.outcome import named
+from patchctl.planning.request import Request
 from patchctl.sources import cache
 from patchctl.storage.transaction import Transaction, transact
 from patchctl.target.distribution import BOOKKEEPING
@@ -30,9 +30,8 @@ def edit(package: str, files: Iterable[str] = (), **options: Unpack[Options]) ->
     with machine_errors():
         scope = Scope(**options)
         target = scope.target()
-        session = Session(scope, Wish(None), [target])
 
-        def work() -> Report:
+        def work(session: Session) -> Report:
             distribution = editable_in_place(target, package)
             tree = Tree(distribution, distribution.record.hashes(), {})
             paths = [path for name in as_list(files) for path in _find(tree, name)]
@@ -53,7 +52,7 @@ def edit(package: str, files: Iterable[str] = (), **options: Unpack[Options]) ->
                 transaction.require_writable()
                 transact([transaction], lambda: True)
 
-            report = session.report([])
+            report = Report(targets=[target.label], notes=session.notes)
             report.files = list(map(distribution.locate, paths))
             report.changed = bool(transaction.changes)
             if edited:
@@ -69,7 +68,7 @@ def edit(package: str, files: Iterable[str] = (), **options: Unpack[Options]) ->
             ]
             return report
 
-        return session.run(work, writes=True)
+        return run(scope, Request("look"), work, [target], exclusive=True)
 
 
 def _candidates(tree: Tree) -> list[str]:

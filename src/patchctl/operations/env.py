@@ -3,11 +3,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from patchctl.engine.scope import Scope
-from patchctl.engine.session import Session
+from patchctl.engine.session import Session, run
 from patchctl.errors import Invalid, StateError, machine_errors
 from patchctl.model import IN_PLACE, Report
-from patchctl.planning.environment import Wish
-from patchctl.planning.statuses import Statuses
+from patchctl.planning.request import Request
 from patchctl.registry.manifest import VARIABLES
 
 if TYPE_CHECKING:
@@ -19,12 +18,13 @@ if TYPE_CHECKING:
 def env(**options: Unpack[Options]) -> Report:
     """The variables of the patches that are in place, in the report's `env`."""
     with machine_errors():
-        session = Session(Scope(**options), Wish(None))
-        report = session.run(
-            lambda: session.report(row for plan in session.plans for row in Statuses(plan).now())
-        )
+        return run(Scope(**options), Request("look"), _variables)
+
+
+def _variables(session: Session) -> Report:
+    report = session.report()
     setters: dict[str, str] = {}
-    for _, plan in session.distributions():
+    for _, plan in session.plans():
         for id, entry in plan.ledger.entries.items():
             if plan.found[id].state not in IN_PLACE:
                 continue

@@ -8,7 +8,7 @@ from patchctl.checks.unchanged import definition_digest, find_definition
 from patchctl.diffs.render import render
 from patchctl.engine.converge import converge
 from patchctl.engine.scope import Scope
-from patchctl.engine.session import Session
+from patchctl.engine.session import run
 from patchctl.errors import CheckFailed, Invalid, StateError, UsageError, machine_errors
 from patchctl.files.paths import is_url
 from patchctl.files.payloads import FolderPayloads
@@ -16,7 +16,7 @@ from patchctl.files.tree import Tree
 from patchctl.maintain.adopt import Capture
 from patchctl.maintain.capture import installed
 from patchctl.model import Report
-from patchctl.planning.environment import Wish
+from patchctl.planning.request import Request
 from patchctl.pysource.lookup import namesakes
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.location import MANIFEST
@@ -56,8 +56,8 @@ def new(
                 raise UsageError("--package is required, unless --update is given")
             elif diff or watch:
                 _write_from_outside(target, edit, id, package, diff, watch, summary)
-                session = Session(scope, Wish(edit.read(), {id}, "keep"), [target])
-                report = session.run(lambda: converge(session, dry_run=True))
+                request = Request("apply", edit.read(), {id}, "keep", dry_run=True)
+                report = run(scope, request, converge, [target])
                 report.notes += ["Next: patchctl apply"] * (report.ok and not watch)
             else:
                 report = _from_edits(scope, target, edit, id, package, summary)

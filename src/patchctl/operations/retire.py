@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 from patchctl.engine.converge import converge
 from patchctl.engine.scope import Scope
-from patchctl.engine.session import Session
+from patchctl.engine.session import run
 from patchctl.errors import StateError, machine_errors
 from patchctl.maintain.releases import Releases, is_newer
 from patchctl.maintain.verdicts import Surveyor
 from patchctl.model import Finding, Report
-from patchctl.planning.environment import TargetPlan, Wish
+from patchctl.planning.request import Request
+from patchctl.planning.selection import applied_ids
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.manifest_text import ManifestText, specifiers_of
 from patchctl.registry.patch import Patch, active
@@ -151,9 +152,8 @@ def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
     edit.read()
 
     report = Report(targets=[target.label])
-    if any(subject.id == patch.id for subject in TargetPlan(target, Wish(None)).subjects):
-        session = Session(surveyor.scope, Wish(None, {patch.id}, reverts=True), [target])
-        report = session.run(lambda: converge(session), writes=True)
+    if patch.id in applied_ids(target):
+        report = run(surveyor.scope, Request("revert", ids={patch.id}), converge, [target])
     if report.ok:
         report.notes.append(f"removed {edit.files[-1]}")
     else:

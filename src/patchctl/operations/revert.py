@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from patchctl.engine.converge import converge
 from patchctl.engine.scope import Scope, as_list
-from patchctl.engine.session import Session
+from patchctl.engine.session import run
 from patchctl.errors import UsageError, machine_errors
 from patchctl.model import Report
-from patchctl.planning.environment import Wish
+from patchctl.planning.request import Request
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -29,7 +29,5 @@ def revert(
     if bool(named) == all:
         raise UsageError("either name the patches to revert, or give --all")
     with machine_errors():
-        session = Session(Scope(**options), Wish(None, named, reverts=True))
-        return session.run(
-            lambda: converge(session, force=force, dry_run=dry_run), writes=not dry_run, force=force
-        )
+        request = Request("revert", ids=named, force=force, dry_run=dry_run)
+        return run(Scope(**options), request, converge)

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 from patchctl.engine.assess import assess
 from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.session import run
 from patchctl.errors import machine_errors
 from patchctl.model import Report
+from patchctl.planning.request import Request
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -17,8 +19,10 @@ if TYPE_CHECKING:
 def status(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:
     """Every patch's state. The report is `ok` whatever they are."""
     with machine_errors():
-        session, report = assess(Scope(**options), frozenset(as_list(ids)), "fail")
-    patches = session.wish.registry.patches if session.wish.registry else {}
+        scope = Scope(**options)
+        registry = scope.registry_if_any()
+        report = run(scope, Request("check", registry, frozenset(as_list(ids))), assess)
+    patches = registry.patches if registry else {}
     for row in report.patches:
         row.problem = False
         if row.id in patches and patches[row.id].is_expired:

@@ -13,19 +13,16 @@ from packaging.version import InvalidVersion
 
 from patchctl.engine.converge import converge
 from patchctl.engine.scope import Scope, as_list
-from patchctl.engine.session import Session
-from patchctl.errors import Conflict, StateError, UsageError, machine_errors
+from patchctl.engine.session import run
+from patchctl.errors import Conflict, UsageError, machine_errors
 from patchctl.files.node import Node
 from patchctl.maintain.releases import scratch_install
 from patchctl.maintain.repack import repack
 from patchctl.model import Report
-from patchctl.planning.condition import Outcome
-from patchctl.planning.environment import Wish
-from patchctl.planning.replay import Layer
+from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
-from patchctl.registry.patch import Patch, active
+from patchctl.registry.patch import Patch
 from patchctl.sources.wheels import Wheel
-from patchctl.storage.ledger import Entry
 from patchctl.target.environment import Target
 from patchctl.versions import LOCAL_LABEL, without_label
 
@@ -88,7 +85,8 @@ def _patch_wheel(
         name, _, tags = file_name.split("-", 2)
         _set_version(source, version)
         with scratch_install(source, target, f"{name}-{version}.dist-info") as scratch:
-            report = _apply(Session(scope, Wish(registry, {p.id for p in patches}), [scratch]))
+            request = Request("apply", registry, {each.id for each in patches}, for_wheel=True)
+            report = run(scope, request, converge, [scratch])
             scratch.refresh()
             if report.ok and needed and (patched := scratch.find(package)):
                 repack(source, patched, os.path.join(drafts, f"{name}-{version}-{tags}"))
@@ -122,34 +120,4 @@ def _set_version(source: Wheel, version: str) -> None:
     line = f"Version: {version}".encode()
     source.files[path] = Node.file(
         re.sub(rb"(?mi)^Version:[^\r\n]*", line, source.files[path].read(), count=1)
-    )
-
-
-def _apply(session: Session) -> Report:
-    def work() -> Report:
-        for target, plan in session.distributions():
-            plan.purges = False
-            for patch in plan.stack:
-                _refuse_outside(patch, plan.distribution.version)
-            plan.replay(session.contexts[target])
-            for layer in plan.layers.values():
-                layer.problem = _link_problem(layer) or layer.problem
-        return converge(session)
-
-    return session.run(work, writes=True)
-
-
-def _refuse_outside(patch: Patch | Entry, version: str) -> None:
-    for part in active(patch.steps, version) if isinstance(patch, Patch) else ():
-        if part.action.outside or part.kind == "link":
-            cause = "makes a link" if part.kind == "link" else f"writes to {part.action.outside}"
-            raise StateError(f"{patch.id}: {part} {cause}, so it cannot live in a wheel")
-
-
-def _link_problem(layer: Layer) -> Outcome | None:
-    links = [path for path, (_, new) in layer.edits.items() if new and new.link_target]
-    return (
-        Outcome("conflict", f"{links[0]} is a link, which cannot live in a wheel")
-        if links
-        else None
     )

@@ -9,7 +9,7 @@ from patchctl.files.node import Node, same, signature_of
 from patchctl.files.record import Record
 from patchctl.files.signature import holds
 from patchctl.files.tree import Edits, Tree
-from patchctl.planning.replay import Layer
+from patchctl.planning.layer import Layer
 from patchctl.storage.ledger import Entry, Ledger, Patched
 from patchctl.storage.transaction import Change
 from patchctl.target.distribution import BOOKKEEPING, Distribution
@@ -61,11 +61,12 @@ def new_ledger(
                 path: (signature_of(before), signature_of(after))
                 for path, (before, after) in sorted(layer.edits.items())
             },
-            layer.inputs,
+            dict(layer.inputs),
             {
                 path: signature_of(tree.resolve(path) or tree.get(path))
                 for path in sorted(layer.looked_at - edits.keys())
             },
+            layer.proof,
         )
     return ledger, edits
 

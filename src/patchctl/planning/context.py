@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from patchctl.sources.download import Download
@@ -26,7 +26,6 @@ class PlanContext:
     def __init__(self, interpreter: Interpreter, protected: Sequence[str]) -> None:
         self.interpreter = interpreter
         self.protected = protected
-        self.notes: list[str] = []
         self._trees: dict[str, ast.Module] = {}
         self._cached: dict[str, str] = {}
 
@@ -37,9 +36,6 @@ class PlanContext:
                 del self._trees[next(iter(self._trees))]
             self._trees[text] = self.interpreter.parse(text)
         return self._trees[text]
-
-    def note(self, message: str) -> None:
-        self.notes.append(message)
 
     def downloaded(self, download: Download) -> str:
         self.require([download])
@@ -56,3 +52,17 @@ class PlanContext:
                 missing.append(download)
         if missing:
             raise NotFetched(missing)
+
+
+class StepContext:
+    """What one patch's steps may ask."""
+
+    def __init__(self, context: PlanContext, trusts_line_numbers: Callable[[str], bool]) -> None:
+        self.protected = context.protected
+        self.parse = context.parse
+        self.downloaded = context.downloaded
+        self.trusts_line_numbers = trusts_line_numbers
+        self.notes: list[str] = []
+
+    def note(self, message: str) -> None:
+        self.notes.append(message)

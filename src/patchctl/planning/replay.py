@@ -2,126 +2,270 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
-from patchctl.errors import CheckFailed, Conflict, NoTrace, PartlyPresent, Unproved
-from patchctl.files.node import signature_of
-from patchctl.files.tree import Edits, Tree
-from patchctl.planning.condition import Outcome
-from patchctl.planning.context import PlanContext
-from patchctl.registry.patch import Part, Patch, active
-from patchctl.sources.download import Download
-from patchctl.storage.ledger import Entry
+from patchctl.errors import Conflict, PartlyPresent
+from patchctl.files.node import same, signature_of
+from patchctl.files.tree import Tree
+from patchctl.planning import hints
+from patchctl.planning.context import PlanContext, StepContext
+from patchctl.planning.layer import TOO_DEEP, Layer, inspected
+from patchctl.planning.outcome import Outcome, named
+from patchctl.planning.proof import Evidence, judge
+from patchctl.planning.undo import Move, made_by_script, ways_to_undo, with_result_hashes
+from patchctl.registry.patch import Part
+from patchctl.steps.base import Files, Step
+from patchctl.storage.ledger import Ledger
 
-if TYPE_CHECKING:
-    from patchctl.checks.base import Check, Script
-    from patchctl.model import State
-    from patchctl.steps.base import Step
-    from patchctl.target.scripts import Failure
-
-_TOO_DEEP = "the source is nested too deeply to be read"
+WAYS_TO_TRY = 4
 
 
-class Layer:
-    """One patch's part in a plan."""
+def replay(
+    layers: Sequence[Layer], tree: Tree, ledger: Ledger, context: PlanContext
+) -> tuple[list[Layer], Tree]:
+    """The layers with their edits or their conflicts, and the files that result."""
+    first = _Replay(tree, ledger, context, {})
+    made = list(map(first.make, layers))
+    # Only files that differ from RECORD can hold a script's work.
+    if any(tree.was_edited(path) for layer in made for path in layer.looked_at):
+        moves = [
+            Move(part.action, first.context_of(layer, on_paper=True))
+            for layer in layers
+            for part in layer.steps
+        ]
+        if by_script := made_by_script(tree.fresh(), moves):
+            tree = tree.fresh()
+            made = list(map(_Replay(tree, ledger, context, by_script).make, layers))
+    return made, tree
 
-    def __init__(self, patch: Patch, version: str) -> None:
-        self.patch = patch
-        self.steps = active(patch.steps, version)
-        self.checks = active(patch.checks, version)
-        self.edits: Edits = {}
-        self.replaced: set[str] = set()
-        self.inputs: dict[str, str | None] = {}
-        self.looked_at: set[str] = set()
-        self.scripts: list[tuple[Part[Any], Script]] = []
-        self.script_failures: list[Failure] = []
-        self.problem: Outcome | None = None
 
-    @property
-    def downloads(self) -> list[Download]:
-        return [part.action.download for part in self.steps if part.action.download]
+def checked_on_paper(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
+    """Runs the checks that read files. For a patch in doubt, also with its change undone."""
+    layer = inspected(layer, tree, context)
+    if layer.problem or not layer.doubt:
+        return layer
+    steps = StepContext(context, lambda path: False)
+    moves = [Move(part.action, steps) for part in layer.steps if part.action.needs_proof]
+    # Any check fails on code that does not compile.
+    undone = [
+        way
+        for way in ways_to_undo(tree, moves, WAYS_TO_TRY)
+        if not context.interpreter.compile_errors(
+            {path: old.read() for path, (old, _) in way.items() if old and path.endswith(".py")}
+        )
+    ]
+    fails = False
+    for way in undone:
+        with tree.on_paper({path: old for path, (old, _) in way.items()}):
+            fails = fails or inspected(layer, tree, context).problem is not None
+    evidence = Evidence(undone=undone, checks_hold=True, checks_fail_undone=fails)
+    if proof := judge(evidence):
+        return layer._replace(evidence=evidence, proof=proof, doubt=None)
+    if undone and layer.scripts:
+        # The scripts decide. If they do not prove it, nothing is stored.
+        return layer._replace(evidence=evidence, proof="checks")
+    return layer._replace(evidence=evidence, problem=unproved_by_checks(layer.doubt))
 
-    @property
-    def state(self) -> State:
-        return "present" if self.steps and not self.edits else "applied"
 
-    def make(self, tree: Tree, context: PlanContext, earlier: Entry | None) -> None:
+def unproved_by_checks(doubt: Outcome) -> Outcome:
+    return doubt._replace(detail=f"{doubt.detail}\nits checks do not show it to be the patch's")
+
+
+class _Replay:
+    def __init__(
+        self, tree: Tree, ledger: Ledger, context: PlanContext, by_script: Mapping[Step, Files]
+    ) -> None:
+        self.tree = tree
+        self.ledger = ledger
+        self.context = context
+        self.by_script = by_script
+        self.explained = {path for files in by_script.values() for path in files}
+        self.ahead = dict(by_script)
+        """A script's changes that belong further up the stack. They have moved lines already."""
+
+    def make(self, layer: Layer) -> Layer:
+        tree, steps = self.tree, self.context_of(layer)
         mark = tree.mark()
         tree.reads = {}
-        if not (earlier and self._reuse(tree, earlier)):
-            self.problem = self._run_steps(tree, context)
-        if self.problem:
-            tree.undo(mark)
-            return
-        self.edits = tree.edits_since(mark)
-        self.looked_at = set(tree.reads)
-        if self.downloads:
-            unedited = sorted(self.looked_at - self.edits.keys())
-            self.inputs = {path: signature_of(tree.reads[path]) for path in unedited}
+        layer = self._reused(layer) or self._made_or_found(layer, steps)
+        for part in layer.steps:
+            self.ahead.pop(part.action, None)
+        edits = tree.edits_since(mark)
+        unedited = sorted(tree.reads.keys() - edits.keys()) if layer.downloads else []
+        return layer._replace(
+            edits=edits,
+            looked_at=set(tree.reads),
+            inputs={path: signature_of(tree.reads[path]) for path in unedited},
+            notes=steps.notes,
+        )
 
-    def _run_steps(self, tree: Tree, context: PlanContext) -> Outcome | None:
-        """All steps make their change, or all find it made. Anything between is a conflict."""
-        results: dict[str, list[Part[Step]]] = {"made": [], "found": [], "ensured": []}
-        untraced: Outcome | None = None
-        for part in self.steps:
-            mark = tree.mark()
+    def context_of(self, layer: Layer, *, on_paper: bool = False) -> StepContext:
+        """`on_paper` is for files that were undone, and whose hashes are then RECORD's."""
+        tree, version = self.tree, self.ledger.distribution.version
+        if not layer.patch.file:
+            # A stored patch has no range. Its numbers hold in the files that it changed then.
+            entry = self.ledger.entries[layer.patch.id]
+            now = {path: signature_of(tree.get(path)) for path in entry.touched}
+            is_unmoved = all(now[path] == before for path, (before, _) in entry.touched.items())
+            return StepContext(self.context, lambda path: is_unmoved)
+        is_named = _is_for_one_release(layer) and layer.patch.coverage.needs(version)
+
+        def trusts(path: str) -> bool:
+            is_moved = any(path in files for files in self.ahead.values())
+            is_known = on_paper or not (is_moved or self._has_unknown_edit(path))
+            return is_named and is_known and tree.listed.get(path) != ""
+
+        return StepContext(self.context, trusts)
+
+    def _has_unknown_edit(self, path: str) -> bool:
+        return path not in self.explained and self.tree.was_edited(path)
+
+    def _made_or_found(self, layer: Layer, steps: StepContext) -> Layer:
+        tree, mark = self.tree, self.tree.mark()
+        editing = [part for part in layer.steps if part.action.needs_proof]
+        scripted = [part for part in editing if self._is_scripted(part, steps)]
+        if scripted and scripted == editing:
+            return self._found(layer, Evidence(undoes_to_record=True), steps)
+        made = self._run(layer, [part for part in layer.steps if part not in scripted], steps)
+        if not made.problem and not scripted:
+            evidence = Evidence(gives_same_files=not tree.edits_since(mark))
+            return made._replace(proof=judge(evidence))
+        tree.undo(mark)
+
+        moves = [Move(part.action, steps) for part in editing]
+        hashed = with_result_hashes(tree, moves)
+        evidence = Evidence(
+            has_git_hashes=bool(editing)
+            and all(part in scripted or part.action in hashed for part in editing)
+            and not self._may_point_backwards(layer),
+            undone=ways_to_undo(tree, moves, WAYS_TO_TRY) if editing else (),
+        )
+        if judge(evidence):
+            return self._found(layer, evidence, steps)
+        there = [
+            part
+            for part, move in zip(editing, moves, strict=True)
+            if part in scripted or part.action in hashed or next(move.undone(tree), None)
+        ]
+        conflict = self._explained(layer, made.problem, there, bool(evidence.undone))
+        if evidence.undone and layer.checks:
+            found = self._found(layer, evidence, steps)
+            return (
+                found._replace(problem=conflict)
+                if found.problem
+                else found._replace(doubt=conflict)
+            )
+        return layer._replace(evidence=evidence, problem=conflict)
+
+    def _found(self, layer: Layer, evidence: Evidence, steps: StepContext) -> Layer:
+        """The edits are there. Steps that need no proof still make sure of their own result."""
+        mark = self.tree.mark()
+        edited = {path for part in layer.steps for path in self.by_script.get(part.action, ())}
+        edited.update(*evidence.undone)
+        made = self._run(
+            layer, [each for each in layer.steps if not each.action.needs_proof], steps
+        )
+        if lost := sorted(made.replaced & edited):
+            detail = f"it replaces {named(lost)} and also edits it, and the edit does not fit"
+            made = layer._replace(problem=Outcome("conflict", detail))
+        if made.problem:
+            self.tree.undo(mark)
+        return made._replace(evidence=evidence, proof=judge(evidence))
+
+    def _run(self, layer: Layer, parts: list[Part[Step]], steps: StepContext) -> Layer:
+        replaced: set[str] = set()
+        for part in parts:
+            mark = self.tree.mark()
             try:
-                results[part.action.apply(tree, context)].append(part)
+                part.action.apply(self.tree, steps)
+                changed = self.tree.edits_since(mark).keys()
+                if part.action.replaces_files:
+                    replaced.update(changed)
+                elif part.action.needs_proof:
+                    self._require_not_twice(part.action, sorted(changed - replaced), steps)
             except RecursionError:
-                return Outcome("conflict", f"{part}: {_TOO_DEEP}", part.key)
-            except Conflict as conflict:
-                if isinstance(conflict, Unproved) and self.checks:
-                    results["found"].append(part)
-                    continue
-                is_partial = bool(results["found"]) or isinstance(conflict, PartlyPresent)
-                detail = str(conflict) if part.kind == "diff" else f"{part}: {conflict}"
-                outcome = Outcome("conflict", detail, part.key, is_partial)
-                if not isinstance(conflict, NoTrace):
-                    return untraced or outcome
-                untraced = untraced or outcome
-            if part.action.replaces_files:
-                self.replaced.update(tree.edits_since(mark))
-        made, found = results["made"], results["found"]
-        if made and found:
-            detail = f"{found[0]} is in the files already, but {made[0]} is not"
-            return Outcome("conflict", detail, found[0].key, partial=True)
-        # A removal leaves no trace of itself. It counts as made only if the rest of the patch was.
-        return None if found else untraced
+                return layer._replace(problem=Outcome("conflict", f"{part}: {TOO_DEEP}", part.key))
+            except Conflict as error:
+                detail = str(error) if part.kind == "diff" else f"{part}: {error}"
+                is_partial = isinstance(error, PartlyPresent)
+                return layer._replace(problem=Outcome("conflict", detail, part.key, is_partial))
+        return layer._replace(replaced=replaced)
 
-    def _reuse(self, tree: Tree, entry: Entry) -> bool:
+    def _require_not_twice(self, step: Step, changed: list[str], steps: StepContext) -> None:
+        """A step that also fits its own result may be the unknown edit that a file has."""
+        edited = list(filter(self._has_unknown_edit, changed))
+        fits_again = False
+        if edited:
+            with suppress(Conflict), self.tree.on_paper() as mark:
+                step.apply(self.tree, steps)
+                fits_again = bool(self.tree.edits_since(mark))
+        if fits_again:
+            raise Conflict(f"it fits its own result too, so {named(edited)} may have it already")
+
+    def _is_scripted(self, part: Part[Step], steps: StepContext) -> bool:
+        """Whether a script made the step, and no earlier patch has taken that away."""
+        if part.action not in self.by_script:
+            return False
+        tree = self.tree
+        now = {path: tree.resolve(path) for path in self.by_script[part.action]}
+        is_untouched = all(same(node, tree.original(path)) for path, node in now.items())
+        return is_untouched or any(Move(part.action, steps).undone(tree, blindly=True))
+
+    def _may_point_backwards(self, layer: Layer) -> bool:
+        """A patch for just this release says that the release lacks the change."""
+        version = self.ledger.distribution.version
+        return (
+            _is_for_one_release(layer)
+            and layer.patch.coverage.needs(version)
+            and "+" not in version
+            and all(self.tree.is_as_installed(path, node) for path, node in self.tree.reads.items())
+        )
+
+    def _explained(
+        self, layer: Layer, problem: Outcome | None, there: list[Part[Step]], seems_whole: bool
+    ) -> Outcome:
+        lines = [problem.detail] if problem else []
+        if seems_whole:
+            lines.append("its new text seems to be there, but that is no proof that it was made")
+        elif there:
+            lines.append(f"{there[0]} seems to be in the files already, but not all of the patch")
+        elif problem and problem.partial:
+            lines.append("only part of the patch seems to be in the files already")
+        reads = self.tree.reads
+        if edited := sorted(path for path in reads if self._has_unknown_edit(path)):
+            lines.append(f"changed since it was installed: {named(edited)}")
+        hint = hints.for_conflict(
+            layer,
+            self.ledger.distribution,
+            was_edited=bool(edited or self.explained.intersection(reads)),
+            seems_made=seems_whole,
+            is_for_one_release=_is_for_one_release(layer),
+        )
+        is_partial = not seems_whole and bool(there or (problem and problem.partial))
+        key = problem.key if problem else there[0].key
+        return Outcome("conflict", "\n".join(lines), key, is_partial, hint)
+
+    def _reused(self, layer: Layer) -> Layer | None:
         """Takes the patch's result from the disk, so that it needs no download again."""
+        tree, entry = self.tree, self.ledger.entries.get(layer.patch.id)
+        if not (layer.downloads and entry and entry.revision == layer.patch.revision):
+            return None
         touched = entry.touched.items()
-        if not (
-            self.downloads
-            and entry.revision == self.patch.revision
-            and all(signature_of(tree.get(path)) == before for path, (before, _) in touched)
+        if entry.lacks_proof or not (
+            all(signature_of(tree.get(path)) == before for path, (before, _) in touched)
             and all(signature_of(tree.on_disk(path)) == after for path, (_, after) in touched)
             and all(signature_of(tree.resolve(path)) == was for path, was in entry.inputs.items())
         ):
-            return False
+            return None
         for path in entry.touched:
             tree.put(path, tree.on_disk(path))
-        return True
-
-    def inspect(self, tree: Tree, context: PlanContext) -> None:
-        """Runs the checks that reading settles, and gathers the scripts of the rest."""
-        tree.reads = {}
-        failures = []
-        for part in self.checks:
-            try:
-                if script := part.action.inspect(tree, context.parse):
-                    self.scripts.append((part, script))
-            except (CheckFailed, Conflict) as failure:
-                failures.append((part, str(failure)))
-            except RecursionError:
-                failures.append((part, _TOO_DEEP))
-        for step in self.steps:
-            self.scripts += ((step, each) for each in step.action.post_conditions(tree, self.edits))
-        self.looked_at.update(tree.reads)
-        self.problem = self.problem or failed(failures)
+        return layer._replace(proof=entry.proof)
 
 
-def failed(failures: Sequence[tuple[Part[Check], str]]) -> Outcome | None:
-    detail = "\n".join(f"{part}: {message}" for part, message in failures)
-    return Outcome("failed", detail, failures[0][0].key) if failures else None
+def _is_for_one_release(layer: Layer) -> bool:
+    """By its own range, or by those of its diffs."""
+    ranges = [part.versions for part in layer.steps if part.kind == "diff"]
+    return layer.patch.coverage.versions.is_one_release or (
+        bool(ranges) and all(each and each.is_one_release for each in ranges)
+    )

@@ -75,6 +75,10 @@ class Registry:
                 raise UsageError(f"the registry has no patch {id!r}; {suggest(id, self.patches)}")
         return [patch for patch in self.patches.values() if not ids or patch.id in ids]
 
+    def folder_of(self, patch: Patch) -> str:
+        folder = os.path.dirname(patch.file)
+        return folder if patch.is_bare else os.path.dirname(folder)
+
     def judge(
         self, patch: Patch, version: str | None, marker_holds: Callable[[str], bool]
     ) -> tuple[State, str] | None:

@@ -7,7 +7,7 @@ from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.pysource.imports import Import, has_import, import_insertion
 from patchctl.pysource.module import Module, parse_here
-from patchctl.steps.base import Context, Result, Step
+from patchctl.steps.base import Context, Step
 
 
 class AddImport(Step):
@@ -26,10 +26,9 @@ class AddImport(Step):
             raise Invalid("must be one import statement", key="statement")
         self.statement = body[0]
 
-    def apply(self, tree: Tree, context: Context) -> Result:
+    def apply(self, tree: Tree, context: Context) -> None:
         for path in tree.select(self.file):
             module = Module(path, tree.read(path), context.parse)
             if not has_import(module, self.statement):
                 splice = import_insertion(module, self.statement, self.text)
                 tree.write(path, module.document.edited([splice]))
-        return "ensured"

@@ -11,7 +11,7 @@ from patchctl.files.paths import is_contained, link_stays_inside, parents, tidy
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.sources.download import Download, parse_url
-from patchctl.steps.base import Context, Result, Step
+from patchctl.steps.base import Context, Step
 
 
 def _destination(value: str) -> str:
@@ -45,7 +45,7 @@ class Archive(Step):
             folder, name = os.path.split(self.to)
             self.to = self.outside = os.path.join(os.path.realpath(folder), name)
 
-    def apply(self, tree: Tree, context: Context) -> Result:
+    def apply(self, tree: Tree, context: Context) -> None:
         to = tree.expand(self.to).removeprefix(tree.disk.locate(""))
         if refusal := refusal_to_replace(tree.disk.locate(to), context.protected):
             raise Conflict(f"the archive's destination cannot be replaced: {refusal}")
@@ -63,7 +63,6 @@ class Archive(Step):
         for path, node in members.items():
             if not node.is_folder:
                 tree.place(path, node, node.executable)
-        return "ensured"
 
     def _members(self, context: Context) -> dict[str, Node]:
         from patchctl.sources.archives import read_archive

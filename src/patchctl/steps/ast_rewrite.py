@@ -1,18 +1,21 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from patchctl import fields
 from patchctl.errors import Conflict, Invalid
 from patchctl.fields import Key, Table
+from patchctl.files.node import Node, same
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.pysource.module import DEFINITIONS, Module, definitions
 from patchctl.pysource.pattern import Pattern, as_written, hole_name
 from patchctl.pysource.rewrite import rewritten
 from patchctl.pysource.search import Hit, search, spelled_out
-from patchctl.steps.base import Context, Result, Step, judge_matches
+from patchctl.pysource.shape import shapes
+from patchctl.steps.base import Context, Files, Step, require_count, selections
 
 _PATTERN = fields.STRING.then(Pattern)
 
@@ -20,6 +23,7 @@ _PATTERN = fields.STRING.then(Pattern)
 class AstRewrite(Step):
     """Rewrites Python by its structure."""
 
+    needs_proof = True
     keys = (
         fields.FILE,
         Key("match", _PATTERN, "Python, where $X is one node and $$$XS any run.", required=True),
@@ -40,47 +44,68 @@ class AstRewrite(Step):
             raise Invalid(f"uses {', '.join(unbound)}, which `match` does not bind", key="rewrite")
         self.as_expression = bool(self.match.expression and self.rewrite.expression)
 
-    def apply(self, tree: Tree, context: Context) -> Result:
-        paths = tree.select(self.file)
+    def apply(self, tree: Tree, context: Context) -> None:
+        # `f($X)` to `log(f($X))` would match its own result again. A swap does too, but its
+        # results cannot be told from its matches.
+        is_remnant = self._is_inside(self.rewrite, self.match)
+        repeats = self._is_inside(self.match, self.rewrite) and not is_remnant
         found: dict[Module, list[Hit]] = {}
-        done = 0
-        has_scope = False
-        # `f($X)` to `log(f($X))` would match its own result again.
-        repeats = self._is_inside(self.match, self.rewrite)
-        for path in paths:
-            module = Module(path, tree.read(path), context.parse)
-            scopes = definitions(module.tree, self.within) if self.within else [module.tree]
-            has_scope = has_scope or bool(scopes)
+        replaced = 0
+        for module, scopes in self._scopes(tree, context).items():
             hits = self._search(self.match, scopes)
-            if repeats or len(hits) != self.count:
+            if repeats or (len(hits) != self.count and not is_remnant):
                 results = self._search(self.rewrite, scopes)
-                done += len(results)
+                replaced += len(results)
                 hits = _not_part_of(results, hits) if repeats else hits
             if hits:
                 found[module] = hits
-        if not has_scope:
-            raise Conflict(f"{self.file} has no def or class {self.within}")
-
         places = sorted(
             (module.path, hit.nodes[0].lineno) for module, hits in found.items() for hit in hits
         )
         scope = f"{self.within} in {self.file}" if self.within else self.file
-        is_remnant = not repeats and self._is_inside(self.rewrite, self.match)
-        is_definition = isinstance(self.match.statements[0], DEFINITIONS)
-        result = judge_matches(
-            f"`{as_written(self.match.text)}` in {scope}"
-            + " (decorators and a return annotation must match too)" * is_definition,
-            self.count,
-            [f"{path}:{line}" for path, line in places],
-            done,
-            is_remnant=is_remnant or _says_nothing(self.rewrite),
-            was_edited=lambda: any(map(tree.was_edited, paths)),
-        )
+        what = f"`{as_written(self.match.text)}` in {scope}"
+        if isinstance(self.match.statements[0], DEFINITIONS):
+            what += " (decorators and a return annotation must match too)"
+        require_count(what, self.count, [f"{path}:{line}" for path, line in places], replaced)
         for module, hits in found.items():
             tree.write(
                 module.path, rewritten(module, hits, (self.match, self.rewrite), context.parse)
             )
-        return result
+
+    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
+        # What a rewrite drops is lost.
+        if self.match.holes != self.rewrite.holes:
+            return
+        results = [
+            (module, hit)
+            for module, scopes in self._scopes(tree, context).items()
+            for hit in self._search(self.rewrite, scopes)
+        ]
+        backwards = (self.rewrite, self.match)
+        for chosen in selections(results, self.count):
+            yield {
+                module.path: tree.file(module.path).with_data(
+                    rewritten(module, [hit for _, hit in group], backwards, context.parse)
+                )
+                for module, group in groupby(chosen, lambda result: result[0])
+            }
+
+    def is_same_result(self, made: Node | None, found: Node | None, context: Context) -> bool:
+        """A script lays its code out in its own way."""
+        if same(made, found) or not (made and found):
+            return same(made, found)
+        ours, theirs = (Module(self.file, node.read(), context.parse) for node in (made, found))
+        return shapes(ours.tree) == shapes(theirs.tree)
+
+    def _scopes(self, tree: Tree, context: Context) -> dict[Module, Sequence[ast.AST]]:
+        modules = (Module(path, tree.read(path), context.parse) for path in tree.select(self.file))
+        scopes: dict[Module, Sequence[ast.AST]] = {
+            module: definitions(module.tree, self.within) if self.within else [module.tree]
+            for module in modules
+        }
+        if not any(scopes.values()):
+            raise Conflict(f"{self.file} has no def or class {self.within}")
+        return scopes
 
     def _search(self, pattern: Pattern, scopes: Sequence[ast.AST]) -> list[Hit]:
         if _says_nothing(pattern):

@@ -7,7 +7,7 @@ from patchctl.files.paths import glob_regex
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.sources.download import Download
-from patchctl.steps.base import Context, Result, Step
+from patchctl.steps.base import Context, Step
 from patchctl.versions import VERSION
 
 
@@ -26,7 +26,7 @@ class Backport(Step):
         self.requirement = f"{values['package']}=={values['release']}"
         self.download: Download = Download(values["sha256"], self.requirement, limits.ARCHIVE_BYTES)
 
-    def apply(self, tree: Tree, context: Context) -> Result:
+    def apply(self, tree: Tree, context: Context) -> None:
         from patchctl.sources.wheels import Wheel
 
         wheel = Wheel(context.downloaded(self.download), self.requirement)
@@ -41,4 +41,3 @@ class Backport(Step):
                 raise Conflict(f"the wheel of {self.requirement} has no file {pattern}")
             for path in paths:
                 tree.place(path, wheel.files[path], wheel.files[path].executable)
-        return "ensured"

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
 
-from patchctl.errors import Conflict, NoTrace, PartlyPresent, Unproved
+from patchctl.errors import Conflict, PartlyPresent
 from patchctl.fields import Key, Table
+from patchctl.files.node import Node, same
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Edits, Tree
 from patchctl.sources.download import Download
@@ -17,9 +19,9 @@ if TYPE_CHECKING:
 
     from patchctl.checks.base import Script
 
-Result = Literal["made", "found", "ensured"]
-"""`found` means that the change was there already. A step that only ensures a state, as a copy
-does, says nothing about whether the patch has been made before."""
+PLACES_TO_NAME = 8
+Files = Mapping[str, Node | None]
+Item = TypeVar("Item")
 
 
 class Context(Protocol):
@@ -33,6 +35,9 @@ class Context(Protocol):
 
     def note(self, message: str) -> None: ...
 
+    def trusts_line_numbers(self, path: str) -> bool:
+        """Whether the file is known to be the one that the patch was written for."""
+
 
 class Step(ABC):
     keys: ClassVar[Sequence[Key]]
@@ -41,14 +46,16 @@ class Step(ABC):
     """An absolute folder that the step fills."""
     replaces_files: ClassVar[bool] = False
     """Whether it writes files whatever they held."""
+    needs_proof: ClassVar[bool] = False
+    """True if it turns old text into new. The new text alone does not show that it was made."""
 
     @abstractmethod
     def __init__(self, values: Table, payloads: Payloads) -> None:
         """Raises `Invalid` for whatever can be seen to be wrong without the package."""
 
     @abstractmethod
-    def apply(self, tree: Tree, context: Context) -> Result:
-        """Raises `Conflict`. The caller undoes what was done to the tree."""
+    def apply(self, tree: Tree, context: Context) -> None:
+        """Makes the change, or raises `Conflict`. The caller undoes what was done to the tree."""
 
     def post_conditions(self, tree: Tree, edits: Edits) -> list[Script]:
         """Scripts that prove the step, with no check written.
@@ -57,34 +64,43 @@ class Step(ABC):
         """
         return []
 
+    # The rest gives evidence that the step was made already. `planning.proof` judges it.
 
-def judge_matches(
-    what: str,
-    wanted: int | None,
-    places: Sequence[str],
-    done: int,
-    *,
-    is_remnant: bool,
-    was_edited: Callable[[], bool],
-) -> Result:
-    """Decides a step that replaces matches, from those left and those that look replaced.
+    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
+        """Guesses at the files before the step, the likeliest first. It may raise `Conflict`.
 
-    The new text may be there by chance: if it `is_remnant`, only a part of the old text, or if any
-    number of it will do. Then it counts only in files that another tool has edited.
-    """
+        `blindly` allows guesses that nothing in the files suggests, for a hash to confirm.
+        """
+        return iter(())
+
+    def is_same_result(self, made: Node | None, found: Node | None, context: Context) -> bool:
+        """Whether a file that someone else changed is as good as the one that the step makes."""
+        return same(made, found)
+
+    def has_result_hashes(self, tree: Tree, context: Context) -> bool:
+        """Whether the step knows the hashes of its results, and the files have them."""
+        return False
+
+
+def require_count(what: str, wanted: int | None, places: Sequence[str], replaced: int) -> None:
+    """`places` are the matches. `replaced` counts the places that look like the result."""
     if places and wanted in (None, len(places)):
-        return "made"
-    expected = "1 or more matches" if wanted is None else f"{wanted} match{'es' * (wanted != 1)}"
+        return
+    expected = {None: "1 or more matches", 1: "1 match"}.get(wanted, f"{wanted} matches")
     message = f"expected {expected} of {what}, found {len(places)}"
-    if places:
-        message += f": {', '.join(places[:8])}{', ...' * (len(places) > 8)}"
-        message += "\nnarrow it down, or set `count`" * (len(places) > (wanted or 0))
-        if not is_remnant and len(places) + done == wanted:
-            raise PartlyPresent(f"{message}\nthe rest has been replaced already")
-    elif done and wanted in (None, done):
-        if (wanted and not is_remnant) or was_edited():
-            return "found"
-        raise Unproved(
-            f"{message}\nthe new text is there; if upstream made this change, add a check"
-        )
-    raise (NoTrace if is_remnant and not places else Conflict)(message)
+    if not places:
+        raise Conflict(message)
+    message += ": " + ", ".join(places[:PLACES_TO_NAME])
+    if len(places) > PLACES_TO_NAME:
+        message += ", ..."
+    if len(places) + replaced == wanted:
+        raise PartlyPresent(f"{message}\nthe rest seems to be replaced already")
+    if len(places) > (wanted or 0):
+        message += "\nnarrow it down, or set `count`"
+    raise Conflict(message)
+
+
+def selections(items: Sequence[Item], count: int | None) -> Iterator[Sequence[Item]]:
+    """Each way to pick `count` items. None stands for any number, the most first."""
+    for size in [count] if count else range(len(items), 0, -1):
+        yield from combinations(items, size)

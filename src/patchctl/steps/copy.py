@@ -6,7 +6,7 @@ from patchctl.fields import Key, Table
 from patchctl.files.node import Node
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.steps.base import Context, Result, Step
+from patchctl.steps.base import Context, Step
 
 
 class Copy(Step):
@@ -25,11 +25,10 @@ class Copy(Step):
         self.origin: str = values["from"]
         self.to: str = values["to"]
 
-    def apply(self, tree: Tree, context: Context) -> Result:
+    def apply(self, tree: Tree, context: Context) -> None:
         for suffix, node in (self.files or self._installed(tree)).items():
             # A replaced file stays executable, which a checkout on Windows would not record.
             tree.place(tree.expand(self.to) + suffix, node, node.executable or None)
-        return "ensured"
 
     def _installed(self, tree: Tree) -> dict[str, Node]:
         origin = tree.expand(self.origin)

@@ -1,12 +1,12 @@
 from __future__ import annotations
 
 from patchctl import fields
-from patchctl.errors import NoTrace
+from patchctl.errors import Conflict
 from patchctl.fields import Table
 from patchctl.files.paths import glob_regex, is_within
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.steps.base import Context, Result, Step
+from patchctl.steps.base import Context, Step
 
 
 class Delete(Step):
@@ -17,15 +17,15 @@ class Delete(Step):
     def __init__(self, values: Table, payloads: Payloads) -> None:
         self.file: str = values["file"]
 
-    def apply(self, tree: Tree, context: Context) -> Result:
+    def apply(self, tree: Tree, context: Context) -> None:
         pattern = tree.expand(self.file)
         if paths := tree.glob(pattern) or tree.glob(f"{pattern}/**"):
             tree.remove(*paths)
-            return "made"
+            return
         matches = glob_regex(pattern).fullmatch
         listed = [path for path in tree.listed if matches(path) or is_within(path, pattern)]
         for path in listed:
             tree.require_real_folders(path)
-        if listed and not any(map(tree.resolve, listed)):
-            return "found"
-        raise NoTrace(f"{tree.disk.name} has no file {pattern}")
+        # Files that RECORD lists and that are gone were deleted. Any other name may be a typo.
+        if not listed or any(map(tree.resolve, listed)):
+            raise Conflict(f"{tree.disk.name} has no file {pattern}")

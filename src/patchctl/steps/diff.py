@@ -1,13 +1,14 @@
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from patchctl import fields, limits
 from patchctl.diffs import prefixes
-from patchctl.diffs.apply import Placed, apply_sections
+from patchctl.diffs.apply import Placed, apply_sections, has_results, undo_sections
 from patchctl.diffs.parse import parse_diff
 from patchctl.diffs.placement import Placer
 from patchctl.diffs.prefixes import Sides
+from patchctl.diffs.reverse import is_reversible, reversed_section
 from patchctl.diffs.section import Section
 from patchctl.diffs.unshipped import passes_unshipped
 from patchctl.errors import Conflict, Invalid
@@ -16,7 +17,7 @@ from patchctl.files.paths import glob_regex, is_contained, is_url, is_within, pa
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.sources.download import Download, parse_url
-from patchctl.steps.base import Context, Result, Step
+from patchctl.steps.base import Context, Files, Step
 
 _PREFIX = fields.STRING.then(lambda value: tidy(value) and fields.PATH.parse(value))
 _SOURCE = fields.NAME.then(lambda value: parse_url(value) if is_url(value) else value)
@@ -26,6 +27,7 @@ ERRORS_TO_SHOW = 12
 class Diff(Step):
     """Applies a unified diff."""
 
+    needs_proof = True
     keys = (
         Key("source", _SOURCE, "A file beside the manifest, or a URL.", required=True),
         Key("sha256", fields.SHA256, "The digest of a diff that is downloaded."),
@@ -38,6 +40,7 @@ class Diff(Step):
             default={},
         ),
         Key("file", fields.PATH, "The one file to patch, whatever the headers say."),
+        Key("reverse", fields.BOOLEAN, "Apply it backwards, as with patch -R.", default=False),
     )
 
     def __init__(self, values: Table, payloads: Payloads) -> None:
@@ -45,6 +48,7 @@ class Diff(Step):
         self.exclude = [glob_regex(tidy(pattern)) for pattern in values["exclude"]]
         self.prefixes: dict[str, str] = values["paths"]
         self.file: str | None = values["file"]
+        self.reverse: bool = values["reverse"]
         source = values["source"]
         self.sections: list[Section] = []
         if is_url(source):
@@ -63,9 +67,11 @@ class Diff(Step):
             sections = parse_diff(data)
             for section in sections:
                 self._refuse_if_unusable(section)
+                if self.reverse and not is_reversible(section):
+                    raise Invalid("this change cannot be reversed", line=section.line)
         except Invalid as fault:
             raise Invalid(str(fault), file=self.origin, line=fault.line) from None
-        return sections
+        return list(map(reversed_section, sections[::-1])) if self.reverse else sections
 
     def _refuse_if_unusable(self, section: Section) -> None:
         paths = [path for path in (section.old_path, section.new_path) if path]
@@ -78,7 +84,20 @@ class Diff(Step):
         if section.lacks and not may_be_left_out and not self._is_excluded(section, paths):
             raise Invalid(section.lacks, line=section.line)
 
-    def apply(self, tree: Tree, context: Context) -> Result:
+    def apply(self, tree: Tree, context: Context) -> None:
+        placed = self._sections_in(tree, context)
+        apply_sections(tree, placed, self.origin, context.trusts_line_numbers)
+
+    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
+        with tree.on_paper() as mark:
+            undo_sections(tree, self._sections_in(tree, context))
+            before = {path: node for path, (_, node) in tree.edits_since(mark).items()}
+        yield before
+
+    def has_result_hashes(self, tree: Tree, context: Context) -> bool:
+        return has_results(tree, self._sections_in(tree, context))
+
+    def _sections_in(self, tree: Tree, context: Context) -> list[Placed]:
         if self.download and not self.sections:
             with open(context.downloaded(self.download), "rb") as file:
                 try:
@@ -93,7 +112,7 @@ class Diff(Step):
             )
         if left_out:
             context.note(f"left out of {self.origin}, as excluded or not shipped: {names}")
-        return apply_sections(tree, placed, self.origin)
+        return placed
 
     def _placed(self, tree: Tree) -> tuple[list[Placed], list[str]]:
         """The sections to apply, and the paths of those that are left out."""

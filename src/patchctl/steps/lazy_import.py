@@ -7,7 +7,7 @@ from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.pysource.lazy import deferred, is_deferred
 from patchctl.pysource.module import Module
-from patchctl.steps.base import Context, Result, Step
+from patchctl.steps.base import Context, Step
 
 _SPELLING = fields.matching(r"\.*\w+(\.\w+)*", "a module as an import spells it")
 
@@ -24,14 +24,11 @@ class LazyImport(Step):
         self.file: str = values["file"]
         self.module: str = values["module"]
 
-    def apply(self, tree: Tree, context: Context) -> Result:
+    def apply(self, tree: Tree, context: Context) -> None:
         modules = [Module(path, tree.read(path), context.parse) for path in tree.select(self.file)]
         changed = {module.path: deferred(module, self.module) for module in modules}
         for path, data in changed.items():
             if data is not None:
                 tree.write(path, data)
-        if any(changed.values()):
-            return "made"
-        if any(is_deferred(module, self.module) for module in modules):
-            return "found"
-        raise Conflict(f"{self.file} does not import {self.module}")
+        if not any(changed.values()) and not any(is_deferred(m, self.module) for m in modules):
+            raise Conflict(f"{self.file} does not import {self.module}")

@@ -8,7 +8,7 @@ from patchctl.fields import Key, Table
 from patchctl.files.node import Node
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.steps.base import Context, Result, Step
+from patchctl.steps.base import Context, Step
 
 
 class Link(Step):
@@ -24,7 +24,7 @@ class Link(Step):
         self.target: str = values["target"]
         self.to: str = values["to"]
 
-    def apply(self, tree: Tree, context: Context) -> Result:
+    def apply(self, tree: Tree, context: Context) -> None:
         to, target = tree.expand(self.to), tree.expand(self.target)
         folder = os.path.dirname(to)
         if not os.path.isabs(target) and not self._exists(tree, os.path.join(folder, target)):
@@ -33,7 +33,6 @@ class Link(Step):
                 raise Conflict(f"{to} would point to {target}, which does not exist")
             target = os.path.relpath(target, folder or ".")
         tree.place(to, Node.link(target))
-        return "ensured"
 
     @staticmethod
     def _exists(tree: Tree, path: str) -> bool:

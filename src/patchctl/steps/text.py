@@ -1,6 +1,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from itertools import chain, groupby
 
 from patchctl import fields
 from patchctl.errors import Conflict, Invalid
@@ -8,7 +10,7 @@ from patchctl.fields import Key, Table
 from patchctl.files.document import Document, Splice
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.steps.base import Context, Result, Step, judge_matches
+from patchctl.steps.base import Context, Files, Step, require_count, selections
 
 
 def _regex(value: str) -> re.Pattern[str]:
@@ -29,6 +31,7 @@ _SOME_LINES = _LINES.then(fields.TEXT.parse, minLength=1)
 class Text(Step):
     """Replaces text in any file, or adds text at its end."""
 
+    needs_proof = True
     keys = (
         fields.FILE,
         Key("find", _SOME_LINES, "The text to replace."),
@@ -58,38 +61,66 @@ class Text(Step):
         has_groups = how == "regex" and re.search(r"\\(\d|g<)", replace)
         self.result = "" if has_groups else re.sub("", self.template, "")
 
-    def apply(self, tree: Tree, context: Context) -> Result:
+    def apply(self, tree: Tree, context: Context) -> None:
         documents = [Document(path, tree.read(path)) for path in tree.select(self.file)]
-        edits = {}
-        done = 0
-        for document in documents:
-            edits[document], made = (
-                self._appended(document) if self.append else self._replaced(document)
-            )
-            done += made
+        edits = {
+            document: self._appended(document, tree) if self.append else self._replaced(document)
+            for document in documents
+        }
         places = [
             f"{document.path}:{document.line_number(splice.start)}"
             for document, splices in edits.items()
             for splice in splices
         ]
         what = "the end of a file" if self.append else repr(self.find or self.regex.pattern)
-        old = self.find or self.regex.pattern.replace("\\", "")
         if not places and self.find and (respaced := self._respaced(documents)):
             raise Conflict(
                 f"{what} is not in {self.file}, but {respaced} has it with other spacing"
             )
-        result = judge_matches(
-            f"{what} in {self.file}",
-            self.count,
-            places,
-            done,
-            is_remnant=not self.append and self.result in old,
-            was_edited=lambda: any(tree.was_edited(document.path) for document in documents),
-        )
+        old = self.find or self.regex.pattern
+        replaced = 0 if self.result in old else sum(d.text.count(self.result) for d in documents)
+        require_count(f"{what} in {self.file}", self.count, places, replaced)
         for document, splices in edits.items():
             if splices:
                 tree.write(document.path, document.edited(splices))
-        return result
+
+    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
+        documents = [Document(path, tree.read(path)) for path in tree.select(self.file)]
+        for places in self._places_to_undo(documents, blindly):
+            for chosen in selections(places, self.count):
+                yield {
+                    document.path: tree.file(document.path).with_data(
+                        document.edited(splice for _, splice in group)
+                    )
+                    for document, group in groupby(chosen, lambda place: place[0])
+                }
+
+    def _places_to_undo(
+        self, documents: list[Document], blindly: bool
+    ) -> Iterator[list[tuple[Document, Splice]]]:
+        """For each spelling of the old text, the splices that would bring it back."""
+        from patchctl.steps.inverse_regex import inverse
+
+        if self.append:
+            lines = re.escape(self.append.removesuffix("\n"))
+            # The file may have lacked its last newline, and a script may add blank lines.
+            ends = (rf"^{lines}\n?\Z", rf"\n{lines}\n?\Z", rf"^{lines}\s*\Z")
+            inverses = [(re.compile(end, re.MULTILINE), "") for end in ends]
+        else:
+            inverses = inverse(self.regex.pattern, self.template)
+        for new, old in inverses:
+            if new.pattern:
+                yield [
+                    (document, Splice(*found.span(), found.expand(old)))
+                    for document in documents
+                    for found in new.finditer(document.text)
+                ]
+            elif blindly and not any(self.regex.search(each.text) for each in documents):
+                # Removed text leaves no mark. Whole lines are what scripts remove most.
+                text = new.sub(old, "")
+                for document in documents:
+                    for at in chain(document.line_starts, range(len(document.text))):
+                        yield [(document, Splice(at, at, text))]
 
     def _respaced(self, documents: list[Document]) -> str:
         """The file in which the old text is still there, but for white space."""
@@ -100,25 +131,25 @@ class Text(Step):
                     return document.path
         return ""
 
-    def _appended(self, document: Document) -> tuple[list[Splice], int]:
+    def _appended(self, document: Document, tree: Tree) -> list[Splice]:
         text = document.text
         lines = (self.append or "").removesuffix("\n") + "\n"
-        if lines.strip() and f"\n{text}".rstrip().endswith(f"\n{lines}".rstrip()):
-            return [], 1
+        is_at_end = f"\n{text}".rstrip().endswith(f"\n{lines}".rstrip())
+        # A script may have appended these lines, and others after them.
+        may_be_appended = f"\n{lines}" in f"\n{text}" and tree.was_edited(document.path)
+        if lines.strip() and (is_at_end or may_be_appended):
+            raise Conflict(f"{document.path} has the lines to append already")
         lead = "\n" if text and not text.endswith("\n") else ""
-        return [Splice(len(text), len(text), lead + lines)], 0
+        return [Splice(len(text), len(text), lead + lines)]
 
-    def _replaced(self, document: Document) -> tuple[list[Splice], int]:
-        """The matches still to replace, and how many look replaced."""
+    def _replaced(self, document: Document) -> list[Splice]:
         text = document.text
         splices = []
-        done = 0
         for found in self.regex.finditer(text):
             new = found.expand(self.template)
             # `a` to `a, b` would match its own result again.
             start = found.start() - new.find(found[0])
-            if found[0] and found[0] in new and start >= 0 and text.startswith(new, start):
-                done += 1
-            else:
+            is_inside = found[0] and found[0] != new and found[0] in new and start >= 0
+            if not (is_inside and text.startswith(new, start)):
                 splices.append(Splice(found.start(), found.end(), new))
-        return splices, done or (text.count(self.result) if self.result else 0)
+        return splices

@@ -12,6 +12,9 @@ from patchctl.storage.sealed import seal, unseal
 if TYPE_CHECKING:
     from patchctl.model import State
 
+# Format 2 added `registry`.
+FORMAT = 2
+
 
 class Expectation(NamedTuple):
     id: str
@@ -22,6 +25,8 @@ class Expectation(NamedTuple):
     revision: str
     coverage: dict[str, Any]
     """The manifest's keys that say where the patch is needed."""
+    registry: str = ""
+    """The folder that the patch came from, relative to the site folder."""
 
 
 def read_expected(site: str) -> dict[str, Expectation]:
@@ -29,8 +34,8 @@ def read_expected(site: str) -> dict[str, Expectation]:
         return {item["id"]: Expectation(**item) for item in content}
 
     way_out = "Run `patchctl apply` with the registry, which writes it anew."
-    return unseal(os.path.join(site, names.EXPECTED), load, way_out) or {}
+    return unseal(os.path.join(site, names.EXPECTED), load, way_out, FORMAT) or {}
 
 
 def encode_expected(expected: dict[str, Expectation]) -> bytes:
-    return seal([expected[id]._asdict() for id in sorted(expected)])
+    return seal([expected[id]._asdict() for id in sorted(expected)], FORMAT)

@@ -18,6 +18,9 @@ from patchctl.target.distribution import LEDGER, UNDO, Distribution
 if TYPE_CHECKING:
     from patchctl.model import State
 
+# Format 2 added `proof` to each entry.
+FORMAT = 2
+
 
 class Entry(NamedTuple):
     """One patch in the stack. Its checks held when it was written."""
@@ -33,6 +36,14 @@ class Entry(NamedTuple):
     """For a patch with downloads, what else it read. While all is the same, it needs none again."""
     witnesses: dict[str, str | None]
     """Unpatched files that its steps or checks relied on."""
+    proof: str = ""
+    """How it is known to be `present`."""
+
+    @property
+    def lacks_proof(self) -> bool:
+        """Format 1 took a likeness of the new text for proof, so those are judged again."""
+        edits = any(step["kind"] in ("diff", "text", "ast") for step in self.behaviour["steps"])
+        return self.state == "present" and edits and not self.proof
 
 
 class Patched(NamedTuple):
@@ -68,7 +79,7 @@ class Ledger:
     @classmethod
     def read(cls, distribution: Distribution) -> "Ledger":
         ledger = cls(distribution)
-        unseal(f"{distribution.folder}/{LEDGER}", ledger._load, ledger._way_out)
+        unseal(f"{distribution.folder}/{LEDGER}", ledger._load, ledger._way_out, FORMAT)
         return ledger
 
     @property
@@ -102,7 +113,8 @@ class Ledger:
                 "rows": self.rows,
                 "outside": self.outside,
                 "blobs": self.blobs,
-            }
+            },
+            FORMAT,
         )
 
     def node(self, signature: str | None, mode: int) -> Node | None:

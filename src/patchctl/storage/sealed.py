@@ -10,8 +10,6 @@ from patchctl.errors import MachineError
 from patchctl.files.paths import is_contained, is_within
 from patchctl.files.signature import digest_of
 
-FORMAT = 1
-
 Loaded = TypeVar("Loaded")
 
 
@@ -19,21 +17,23 @@ class Damaged(MachineError):
     """Stored state that cannot be trusted."""
 
 
-def seal(content: object) -> bytes:
+def seal(content: object, format: int = 1) -> bytes:
     body = _canonical(content)
     return b'{"format":%d,"sha256":"%s","content":%s}\n' % (
-        FORMAT,
+        format,
         digest_of([body]).encode(),
         body,
     )
 
 
-def unseal(path: str, load: Callable[[Any], Loaded], way_out: str) -> Loaded | None:
+def unseal(
+    path: str, load: Callable[[Any], Loaded], way_out: str, newest: int = 1
+) -> Loaded | None:
     """None if there is no such file. `load` raises `ValueError` for what it must not accept."""
     try:
         with open(path, "rb") as file:
             document = json.load(file)
-        if document["format"] > FORMAT:
+        if document["format"] > newest:
             raise MachineError(f"{path} was written by a newer patchctl", "Upgrade patchctl.")
         if digest_of([_canonical(document["content"])]) != document["sha256"]:
             raise ValueError("its checksum is wrong")

@@ -1,0 +1,65 @@
+"""Runs the scripts of a plan's checks, on the real files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from patchctl.engine.scope import Scope
+from patchctl.planning.layer import Layer, failed
+from patchctl.planning.outcome import Outcome
+from patchctl.planning.plan import Plan
+from patchctl.planning.proof import judge
+from patchctl.planning.replay import unproved_by_checks
+from patchctl.planning.states import Results
+from patchctl.target.environment import Target
+
+if TYPE_CHECKING:
+    from patchctl.target.scripts import Failure
+
+
+class Ran(NamedTuple):
+    problem: Outcome | None
+    failures: list[Failure]
+
+
+def verify(layers: Iterable[tuple[Target, Plan, Layer]], scope: Scope) -> Results:
+    layers = list(layers)
+    results = run_checks([(target, layer) for target, _, layer in layers], scope)
+    failures = {}
+    for (target, plan, layer), ran in zip(layers, results, strict=True):
+        if problem := ran.problem or still_in_doubt(target, plan, layer, scope):
+            failures[plan.distribution, layer.patch.id] = problem
+    return Results(failures)
+
+
+def run_checks(layers: list[tuple[Target, Layer]], scope: Scope) -> list[Ran]:
+    jobs = [
+        (target.interpreter.executable, script, target.script_variables() | layer.patch.env)
+        for target, layer in layers
+        for _, script in ([] if layer.problem else layer.scripts)
+    ]
+    if not jobs:
+        return [Ran(layer.problem, []) for _, layer in layers]
+    from patchctl.target.scripts import Job, run_scripts
+
+    scope.progress("Running 1 check" if len(jobs) == 1 else f"Running {len(jobs)} checks", 0, 0)
+    results = iter(run_scripts([Job(*job) for job in jobs]))
+    checked = []
+    for _, layer in layers:
+        outcomes = [] if layer.problem else [(part, next(results)) for part, _ in layer.scripts]
+        failures = [(part, failure) for part, failure in outcomes if failure]
+        problem = failed(layer, [(part, str(failure)) for part, failure in failures])
+        checked.append(Ran(layer.problem or problem, [failure for _, failure in failures]))
+    return checked
+
+
+def still_in_doubt(target: Target, plan: Plan, layer: Layer, scope: Scope) -> Outcome | None:
+    """For a patch whose checks have just held."""
+    if layer.doubt is None:
+        return None
+    from patchctl.engine.mirror import checks_fail_undone
+
+    scope.progress(f"Running the checks of {layer.patch.id} with its change undone", 0, 0)
+    evidence = layer.evidence._replace(checks_fail_undone=checks_fail_undone(target, plan, layer))
+    return None if judge(evidence) else unproved_by_checks(layer.doubt)

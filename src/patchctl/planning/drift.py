@@ -1,0 +1,62 @@
+"""Compares a ledger with the files. States come from hashes, never from a stored flag alone."""
+
+import os
+from collections.abc import Set
+from typing import NamedTuple
+
+from patchctl.files.node import Node
+from patchctl.files.signature import holds
+from patchctl.planning.outcome import Outcome, named
+from patchctl.storage.ledger import Ledger
+
+UNPROVED = Outcome("pending", "an earlier patchctl took it for present, with no proof")
+
+
+class Installed(NamedTuple):
+    """A distribution as it is on disk."""
+
+    ledger: Ledger
+    drifted: Set[str]
+    """Patched files that someone has changed."""
+    reset: Set[str]
+    """Patched files that are as they were before, as after `pip install --ignore-installed`."""
+
+    def outcome(self, id: str, revision: str) -> Outcome:
+        entry = self.ledger.entries.get(id)
+        if entry is None:
+            return Outcome("pending", "not applied")
+        if drifted := sorted(self.drifted & entry.touched.keys()):
+            return Outcome("drifted", f"changed since it was patched: {named(drifted)}")
+        if entry.revision != revision:
+            return Outcome("outdated", "an earlier revision is applied")
+        if reset := sorted(self.reset & entry.touched.keys()):
+            return Outcome("pending", f"no longer patched: {named(reset)}")
+        locate = self.ledger.distribution.locate
+        if stale := [path for path, was in entry.witnesses.items() if not holds(locate(path), was)]:
+            return Outcome("pending", f"changed since its checks ran: {named(stale)}")
+        return UNPROVED if entry.lacks_proof else Outcome(entry.state)
+
+    def originals(self) -> dict[str, Node | None]:
+        """The patched paths as they were before any patch."""
+        found = {}
+        for path, file in self.ledger.files.items():
+            mode = file.before_mode
+            full = self.ledger.distribution.locate(path)
+            if mode == file.after_mode and os.path.isfile(full) and not os.path.islink(full):
+                mode = os.stat(full).st_mode & 0o7777
+            found[path] = self.ledger.node(file.before, mode)
+        return found
+
+
+def compare(ledger: Ledger) -> Installed:
+    drifted: set[str] = set()
+    reset: set[str] = set()
+    for path, file in ledger.files.items():
+        full = ledger.distribution.locate(path)
+        if file.is_folder:
+            continue
+        if not holds(full, file.after):
+            (reset if holds(full, file.before) else drifted).add(path)
+        elif file.changes_execute_bit and (os.stat(full).st_mode ^ file.after_mode) & 0o100:
+            reset.add(path)
+    return Installed(ledger, drifted, reset)

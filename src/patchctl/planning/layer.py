@@ -1,0 +1,84 @@
+"""One patch's part in a plan."""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from patchctl.errors import CheckFailed, Conflict
+from patchctl.files.tree import Edits, Tree
+from patchctl.planning.context import PlanContext
+from patchctl.planning.outcome import Outcome
+from patchctl.planning.proof import Evidence
+from patchctl.registry.patch import Part, Patch, active
+from patchctl.sources.download import Download
+from patchctl.steps.base import Step
+
+if TYPE_CHECKING:
+    from patchctl.checks.base import Check, Script
+    from patchctl.model import State
+
+TOO_DEEP = "the source is nested too deeply to be read"
+
+
+class Layer(NamedTuple):
+    patch: Patch
+    steps: list[Part[Step]]
+    checks: "list[Part[Check]]"
+    """With `steps`, those that are for this release."""
+    edits: Edits = {}
+    replaced: Set[str] = frozenset()
+    """The files that it wrote whatever they held."""
+    looked_at: Set[str] = frozenset()
+    inputs: Mapping[str, str | None] = {}
+    """For a patch with downloads, the signatures of the other files that its steps read."""
+    scripts: "Sequence[tuple[Part[Any], Script]]" = ()
+    """What has to run once the files are in place."""
+    notes: Sequence[str] = ()
+    evidence: Evidence = Evidence()
+    proof: str = ""
+    """How it is known to be present."""
+    doubt: Outcome | None = None
+    """A conflict that stands unless the patch's checks prove it present."""
+    problem: Outcome | None = None
+
+    @property
+    def downloads(self) -> list[Download]:
+        return [part.action.download for part in self.steps if part.action.download]
+
+    @property
+    def state(self) -> "State":
+        return "present" if self.steps and not self.edits else "applied"
+
+
+def new_layer(patch: Patch, version: str) -> Layer:
+    return Layer(patch, active(patch.steps, version), active(patch.checks, version))
+
+
+def inspected(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
+    """Runs the checks that reading settles, and gathers the scripts of the rest."""
+    tree.reads = {}
+    failures = []
+    scripts: list[tuple[Part[Any], Script]] = []
+    for part in layer.checks:
+        try:
+            if script := part.action.inspect(tree, context.parse):
+                scripts.append((part, script))
+        except (CheckFailed, Conflict) as failure:
+            failures.append((part, str(failure)))
+        except RecursionError:
+            failures.append((part, TOO_DEEP))
+    for step in layer.steps:
+        scripts += ((step, script) for script in step.action.post_conditions(tree, layer.edits))
+    return layer._replace(
+        scripts=scripts,
+        looked_at={*layer.looked_at, *tree.reads},
+        problem=layer.problem or failed(layer, failures),
+    )
+
+
+def failed(layer: Layer, failures: Sequence[tuple[Part[Any], str]]) -> Outcome | None:
+    """What it means for the patch that these checks failed."""
+    detail = "\n".join(f"{part}: {message}" for part, message in failures)
+    if failures and layer.doubt:
+        detail = f"{layer.doubt.detail}\nbut its checks fail:\n{detail}"
+        return layer.doubt._replace(detail=detail, partial=True)
+    return Outcome("failed", detail, failures[0][0].key) if failures else None

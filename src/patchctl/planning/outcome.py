@@ -1,0 +1,29 @@
+"""A patch's state, with the reason for it."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from patchctl.model import State
+
+FILES_TO_NAME = 5
+
+
+class Outcome(NamedTuple):
+    state: "State"
+    detail: str = ""
+    key: str = ""
+    """The manifest's key that it is about."""
+    partial: bool = False
+    """For a conflict, whether some of the change seems to be there."""
+    hint: str = ""
+    """What to do next, where the state alone does not say."""
+
+    @property
+    def blocks(self) -> bool:
+        """Whether `apply` cannot mend it."""
+        return self.state in ("drifted", "conflict", "failed", "uncovered", "missing")
+
+
+def named(paths: list[str]) -> str:
+    shown = ", ".join(paths[:FILES_TO_NAME])
+    return f"{shown} and {len(paths) - FILES_TO_NAME} more" if paths[FILES_TO_NAME:] else shown

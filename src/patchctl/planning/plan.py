@@ -1,0 +1,204 @@
+"""Plans one distribution: from the stack that it has to the stack that is wanted."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from patchctl.errors import Conflict, RegistryError, StateError
+from patchctl.files.node import signature_of
+from patchctl.files.payloads import Payloads
+from patchctl.files.signature import holds
+from patchctl.files.tree import Tree
+from patchctl.model import IN_PLACE
+from patchctl.planning import bookkeeping, validation
+from patchctl.planning.context import NotFetched, PlanContext
+from patchctl.planning.drift import Installed
+from patchctl.planning.layer import Layer, inspected, new_layer
+from patchctl.planning.outcome import Outcome, named
+from patchctl.planning.replay import checked_on_paper, replay
+from patchctl.planning.request import Request
+from patchctl.registry.manifest import build_patch
+from patchctl.registry.patch import Patch
+from patchctl.storage.bytecode import has_unchecked_bytecode
+from patchctl.storage.ledger import Entry, Ledger
+from patchctl.storage.sealed import Damaged
+from patchctl.storage.transaction import Change
+from patchctl.target.distribution import Distribution
+
+Stack = Sequence[Patch | Entry]
+"""An `Entry` stands for a patch that stays as the ledger has it."""
+
+
+class Plan(NamedTuple):
+    installed: Installed
+    stack: Stack
+    dropped: list[str]
+    """The applied patches that are to go."""
+    found: Mapping[str, Outcome]
+    """Each patch's state by the ledger, the dropped ones included."""
+    new_ledger: Ledger
+    layers: Mapping[str, Layer] = {}
+    """Empty if there was no need to replay the stack."""
+    tree: Tree | None = None
+    """The files once the plan is carried out."""
+    changes: Mapping[str, Change] = {}
+    """To the package's own files, by their paths in the tree."""
+    bookkeeping: Sequence[Change] = ()
+    purge: Sequence[str] = ()
+    """The `purge` patterns of each patch whose files change, whether it comes or goes."""
+    displaced: Sequence[str] = ()
+    """Files that it is the first to replace, and that no reinstall would bring back."""
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.installed.ledger
+
+    @property
+    def distribution(self) -> Distribution:
+        return self.ledger.distribution
+
+    def is_on_disk(self, layer: Layer) -> bool:
+        """Whether the files that this patch makes or relies on need no change."""
+        earlier = self.ledger.entries.get(layer.patch.id)
+        paths = {*layer.edits, *layer.looked_at, *(earlier.touched if earlier else ())}
+        is_recorded = earlier.revision == layer.patch.revision if earlier else not layer.edits
+        return is_recorded and paths.isdisjoint(self.changes)
+
+
+def plan(installed: Installed, stack: Stack, request: Request, context: PlanContext) -> Plan:
+    """Raises `NotFetched` if it needs a download first."""
+    ledger = installed.ledger
+    wanted = {item.id: item.revision for item in stack}
+    dropped = {id: entry.revision for id, entry in ledger.entries.items() if id not in wanted}
+    found = {id: installed.outcome(id, revision) for id, revision in (wanted | dropped).items()}
+    kept = [id for id in ledger.entries if id in wanted]
+    for now, then in zip(kept, (id for id in wanted if id in ledger.entries), strict=True):
+        if now != then and found[then].state in IN_PLACE:
+            found[then] = Outcome("outdated", "applied in another order")
+    as_found = Plan(installed, stack, list(dropped), found, ledger)
+
+    is_settled = not dropped and all(each.state in IN_PLACE for each in found.values())
+    if request.replays_all or (not is_settled and request.action in ("apply", "revert")):
+        return _replayed(as_found, request, context)
+    if not is_settled and request.action == "check":
+        # With a download missing, a patch that is not applied is simply pending.
+        with suppress(NotFetched, PermissionError):
+            return _replayed(as_found, request, context)
+    if is_settled and request.deep:
+        # The checks need neither the originals nor any download.
+        distribution = ledger.distribution
+        tree = Tree(distribution, distribution.files(distribution.record), {})
+        layers = (inspected(layer, tree, context) for layer in _layers(as_found, request))
+        return as_found._replace(layers={layer.patch.id: layer for layer in layers}, tree=tree)
+    return as_found
+
+
+def _replayed(base: Plan, request: Request, context: PlanContext) -> Plan:
+    """Makes the stack anew over the original files, and works out the changes."""
+    distribution, ledger = base.distribution, base.ledger
+    record = distribution.record.restored(ledger.rows)
+    originals = {**base.installed.originals(), **request.originals}
+    new = {id for id, outcome in base.found.items() if outcome.state not in IN_PLACE}
+    layers = _layers(base, request)
+    if request.for_wheel:
+        _refuse_outside(layers)
+    context.require(each for layer in layers if layer.patch.id in new for each in layer.downloads)
+
+    tree = Tree(distribution, distribution.files(record), originals)
+    layers, tree = replay(layers, tree, ledger, context)
+    made = [layer for layer in layers if not layer.problem]
+    invalid = dict(validation.problems(made, tree, context.interpreter, new))
+    if request.for_wheel:
+        invalid.update(validation.links(made))
+    made = [
+        checked_on_paper(layer._replace(problem=invalid.get(layer.patch.id)), tree, context)
+        for layer in made
+    ]
+    try:
+        changes = bookkeeping.file_changes(distribution, tree)
+    except Conflict as conflict:
+        raise StateError(f"{distribution.name} cannot be put back: {conflict}") from None
+    displaced = _displaced(changes, ledger, record.hashes())
+
+    # Writing a file again removes its bytecode, and breaks its hard link to an installer's cache.
+    present = (layer for layer in made if layer.state == "present" and layer.patch.id in new)
+    paths = (path for layer in present for path in layer.looked_at)
+    rewritten = [path for path in paths if has_unchecked_bytecode(distribution.locate(path))]
+    if request.adopts and not any(layer.problem for layer in [*layers, *made]):
+        _require_on_disk(changes)
+        rewritten += request.adopts
+        base = base._replace(
+            installed=base.installed._replace(drifted=set()),
+            found=dict.fromkeys(base.found, Outcome("pending", "not adopted")),
+        )
+    for path in rewritten:
+        if (node := tree.get(path)) and path not in changes:
+            changes[path] = bookkeeping.change_of(distribution, path, tree.on_disk(path), node)
+
+    new_ledger, edits = bookkeeping.new_ledger(distribution, tree, made)
+    entries = [] if request.for_wheel else [*ledger.entries.values(), *new_ledger.entries.values()]
+    changing = [entry for entry in entries if not changes.keys().isdisjoint(entry.touched)]
+    return base._replace(
+        layers={layer.patch.id: layer for layer in [*layers, *made]},
+        tree=tree,
+        changes=changes,
+        new_ledger=new_ledger,
+        bookkeeping=bookkeeping.bookkeeping_changes(new_ledger, edits, made, record),
+        purge=[pattern for entry in changing for pattern in entry.behaviour.get("purge", ())],
+        displaced=displaced,
+    )
+
+
+def _layers(base: Plan, request: Request) -> list[Layer]:
+    return [
+        new_layer(
+            item if isinstance(item, Patch) else _stored_patch(item, base.ledger),
+            request.as_version.get(item.id, base.distribution.version),
+        )
+        for item in base.stack
+    ]
+
+
+def _stored_patch(entry: Entry, ledger: Ledger) -> Patch:
+    stored = {name: ledger.node(*blob) for name, blob in entry.payloads.items()}
+    payloads = Payloads({name: node for name, node in stored.items() if node})
+    table = {"package": ledger.distribution.name, "versions": "*", **entry.behaviour}
+    try:
+        return build_patch(entry.id, "", table, payloads)
+    except RegistryError as error:
+        raise Damaged(
+            f"the stored copy of {entry.id} cannot be used: {error.problems[0]}",
+            "`patchctl revert --all` does not need it.",
+        ) from error
+
+
+def _displaced(
+    changes: Mapping[str, Change], ledger: Ledger, owned: Mapping[str, str]
+) -> list[str]:
+    return [
+        change.path
+        for path, change in changes.items()
+        if change.old
+        and change.old.is_file
+        and change.old.signature != signature_of(change.new)
+        and path not in ledger.files
+        and not (path in owned and ledger.distribution.is_in_site(path))
+    ]
+
+
+def _refuse_outside(layers: list[Layer]) -> None:
+    for layer in layers:
+        for part in layer.steps:
+            if part.action.outside:
+                raise StateError(
+                    f"{layer.patch.id}: {part} writes to {part.action.outside}, "
+                    "so it cannot live in a wheel"
+                )
+
+
+def _require_on_disk(changes: Mapping[str, Change]) -> None:
+    different = [
+        p for p, change in changes.items() if not holds(change.path, signature_of(change.new))
+    ]
+    if different:
+        raise StateError(f"the new patch would not give your edits of {named(different)}")

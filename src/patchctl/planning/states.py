@@ -1,0 +1,170 @@
+"""Turns a plan, and the results of its checks, into the state of each patch."""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from patchctl.files.signature import digest_of
+from patchctl.model import IN_PLACE, PASSING, PatchStatus
+from patchctl.planning import hints
+from patchctl.planning.drift import UNPROVED
+from patchctl.planning.outcome import Outcome
+from patchctl.planning.plan import Plan
+from patchctl.planning.selection import Subject, TargetPlan
+from patchctl.storage.expected import Expectation
+from patchctl.target.distribution import Distribution
+
+
+class Results(NamedTuple):
+    """What came of carrying a plan out."""
+
+    failures: Mapping[tuple[Distribution, str], Outcome] = {}
+    """The patches whose scripts ran and failed."""
+    is_written: bool = False
+
+
+def statuses(target: TargetPlan, results: Results) -> list[PatchStatus]:
+    rows = []
+    for subject in [*target.subjects, *_bystanders(target, results)]:
+        is_forgotten = target.request.action == "revert" and target.plan_of(subject) is None
+        if not (results.is_written and is_forgotten):
+            outcome = _outcome(target, subject, results)
+            is_problem = not results.is_written and _is_problem(target, subject, outcome)
+            rows.append(_row(target, subject, outcome, is_problem))
+    return rows
+
+
+def expectations(target: TargetPlan) -> dict[str, dict[str, Expectation]]:
+    """What each site folder is to remember once the plan is carried out."""
+    expected = {
+        folder: {id: known for id, known in before.items() if not target.request.covers(id)}
+        for folder, before in target.expected.items()
+    }
+    sites = [each.distribution.site.path for each in target.subjects if each.distribution]
+    home = sites[0] if sites else target.target.home
+    for subject in target.subjects if home and target.request.action != "revert" else ():
+        row = _row(target, subject, _outcome(target, subject, Results(is_written=True)), False)
+        if subject.patch or row.state == "orphaned":
+            folder = subject.distribution.site.path if subject.distribution else home
+            expected[folder][row.id] = Expectation(
+                *(row.id, row.package, row.version, row.state, row.detail, row.revision),
+                coverage=subject.patch.coverage.table if subject.patch else {},
+                registry=subject.registry and os.path.relpath(subject.registry, folder),
+            )
+    return expected
+
+
+def _outcome(target: TargetPlan, subject: Subject, results: Results) -> Outcome:
+    """The table of states. The first row whose condition holds gives the state."""
+    request, verdict, written = target.request, subject.verdict, results.is_written
+    plan = target.plan_of(subject)
+    if plan is None:
+        assert verdict
+        return _ORPHAN_REVERTED if written and subject.is_orphan else verdict
+
+    id = subject.id
+    found, layer = plan.found[id], plan.layers.get(id)
+    old, new = plan.ledger.entries.get(id), plan.new_ledger.entries.get(id)
+    problem = results.failures.get((plan.distribution, id)) or (layer and layer.problem)
+    shadow = "" if written else _shadow(target, plan, id)
+    is_unneeded = verdict and verdict.state == "not-needed"
+    is_on_disk = found.state == "pending" and layer and plan.is_on_disk(layer)
+    has_run = request.deep or (found is UNPROVED and layer and not layer.doubt)
+    table: list[tuple[object, Outcome | None]] = [
+        (written and request.action == "revert" and old and old.state == "present", _FORGOTTEN),
+        (written and request.action == "revert", Outcome("pending", "reverted")),
+        (written and subject.is_orphan, _ORPHANED if new else _ORPHAN_REVERTED),
+        (written, verdict or Outcome(new.state if new else "pending")),
+        (verdict and verdict.blocks, verdict),
+        (problem, problem and _with_dependency(problem, plan)),
+        (found.state == "drifted", found),
+        (subject.is_orphan, _ORPHANED),
+        (is_unneeded, verdict and Outcome("outdated", _UNNEEDED + verdict.detail)),
+        (shadow, Outcome("failed", f"Python would import {shadow} instead of the patched install")),
+        (is_on_disk and layer and layer.scripts and not has_run, _UNCHECKED),
+        (is_on_disk, layer and Outcome(layer.state)),
+        (not old, subject.loss),
+        (verdict, verdict),
+    ]
+    return next((outcome for condition, outcome in table if condition and outcome), found)
+
+
+def _is_problem(target: TargetPlan, subject: Subject, outcome: Outcome) -> bool:
+    """For `check`, whatever is not as wanted. For `apply` and `revert`, whatever stops them."""
+    request = target.request
+    is_applied = target.plan_of(subject) is not None
+    if subject.is_orphan and (request.orphans == "fail" or not is_applied):
+        # A patch that has been lost cannot be kept.
+        return request.orphans != "revert" or request.action == "check"
+    if request.action in ("look", "check"):
+        is_kept = outcome.state == "orphaned" and request.orphans == "keep"
+        return outcome.state not in PASSING and not is_kept
+    if request.action == "revert" and not is_applied:
+        return False
+    return outcome.blocks and not (outcome.state == "drifted" and request.force)
+
+
+def _with_dependency(problem: Outcome, plan: Plan) -> Outcome:
+    if not plan.dropped:
+        return problem
+    detail = f"it depends on {', '.join(plan.dropped)}, which is to go\n{problem.detail}"
+    return problem._replace(detail=detail, hint="")
+
+
+def _shadow(target: TargetPlan, plan: Plan, id: str) -> str:
+    entry = None if target.request.action == "revert" else plan.new_ledger.entries.get(id)
+    paths = [*entry.touched, *entry.witnesses] if entry else []
+    return target.target.shadow_of(plan.distribution, paths)
+
+
+def _bystanders(target: TargetPlan, results: Results) -> list[Subject]:
+    """Patches that the command did not name, but that stop it from writing."""
+    if results.is_written or target.request.action not in ("apply", "revert"):
+        return []
+    named = {subject.id for subject in target.subjects}
+    others = (
+        Subject(item.id, plan.distribution.name, plan.distribution, item.revision)
+        for plan in target.plans.values()
+        for item in plan.stack
+        if item.id not in named
+    )
+    return [subject for subject in others if _outcome(target, subject, results).blocks]
+
+
+def _row(target: TargetPlan, subject: Subject, outcome: Outcome, is_problem: bool) -> PatchStatus:
+    patch = subject.patch if is_problem else None
+    plan = target.plan_of(subject)
+    is_in_place = outcome.state in IN_PLACE
+    return PatchStatus(
+        subject.id,
+        subject.package,
+        subject.distribution.version if subject.distribution else None,
+        outcome.state,
+        subject.summary if is_in_place else outcome.detail,
+        target=target.target.name,
+        revision=subject.revision,
+        problem=is_problem,
+        file=patch.file if patch else "",
+        line=patch.line_of(outcome.key or "package") if patch else 0,
+        hint=outcome.hint or hints.for_state(outcome.state, subject, target.request),
+        contents=_contents(plan, subject.id) if plan and is_in_place else "",
+    )
+
+
+def _contents(plan: Plan, id: str) -> str:
+    """A digest of the patch's files. An archive's folder may have another path on another node."""
+    ledger = plan.ledger if id in plan.dropped else plan.new_ledger
+    entry = ledger.entries[id]
+    patched = {path: ledger.files[path] for path in entry.touched}
+    files = entry.witnesses | {p: file.after for p, file in patched.items() if not file.is_folder}
+    lines = sorted(f"{'' if os.path.isabs(p) else p} {now}\n" for p, now in files.items())
+    return digest_of(map(os.fsencode, lines))
+
+
+_ORPHANED = Outcome("orphaned", "applied, but in no registry")
+_ORPHAN_REVERTED = Outcome("not-needed", "in no registry; reverted")
+_FORGOTTEN = Outcome(
+    "pending", "forgotten; patchctl did not make this change, so the files stay as they are"
+)
+_UNCHECKED = Outcome("pending", "the files are as wanted, but its checks have not run")
+_UNNEEDED = "applied, but not needed any more: "

@@ -1,0 +1,141 @@
+"""Undoes steps on paper, to gather evidence that they were made. The tree is left as it was."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from itertools import islice
+from typing import NamedTuple
+
+from patchctl import limits
+from patchctl.errors import Conflict
+from patchctl.files.tree import Edits, Tree
+from patchctl.steps.base import Context, Files, Step
+
+# Guesses can multiply without end. Past these limits a change stays unproved.
+SEARCH_BYTES = 128 * limits.MIB
+BYTES_PER_GUESS = 10_000
+GUESSES_PER_STEP = 16
+
+
+class Move(NamedTuple):
+    """A step, with the context of its patch."""
+
+    step: Step
+    context: Context
+
+    def guesses(self, tree: Tree, *, blindly: bool) -> Iterator[Files]:
+        with suppress(Conflict, RecursionError):
+            yield from filter(None, self.step.undo(tree, self.context, blindly=blindly))
+
+    def is_undone_by(self, tree: Tree, guess: Files) -> bool:
+        """Whether making the step on the guess gives the files as they are."""
+        now = {path: tree.resolve(path) for path in guess}
+        with suppress(Conflict, RecursionError), tree.on_paper(guess):
+            mark = tree.mark()
+            self.step.apply(tree, self.context)
+            return tree.edits_since(mark).keys() <= now.keys() and all(
+                self.step.is_same_result(tree.resolve(path), node, self.context)
+                for path, node in now.items()
+            )
+        return False
+
+    def undone(self, tree: Tree, *, blindly: bool = False) -> Iterator[Files]:
+        guesses = islice(self.guesses(tree, blindly=blindly), GUESSES_PER_STEP)
+        return (guess for guess in guesses if self.is_undone_by(tree, guess))
+
+
+def ways_to_undo(tree: Tree, moves: Sequence[Move], most: int) -> list[Edits]:
+    """Each way gives the files before the steps, and as they are."""
+    ways: list[Files] = [{}]
+    for move in reversed(moves):
+        longer: list[Files] = []
+        for way in ways:
+            with tree.on_paper(way):
+                longer += [{**way, **guess} for guess in islice(move.undone(tree), most)]
+        ways = longer[:most]
+    return [
+        {path: (node, tree.resolve(path) or tree.get(path)) for path, node in way.items()}
+        for way in ways
+    ]
+
+
+def with_result_hashes(tree: Tree, moves: Sequence[Move]) -> set[Step]:
+    """The steps whose results the files have, once the later steps are undone."""
+    found = set()
+    with ExitStack() as undone:
+        for move in reversed(moves):
+            with suppress(Conflict):
+                if move.step.has_result_hashes(tree, move.context):
+                    found.add(move.step)
+            if move is not moves[0]:
+                undone.enter_context(tree.on_paper(next(move.undone(tree), {})))
+    return found
+
+
+def made_by_script(tree: Tree, moves: Sequence[Move]) -> dict[Step, Files]:
+    """The steps that, undone together, give back the bytes that RECORD hashes."""
+    made: dict[Step, Files] = {}
+    for group, paths in _sharing_files(tree, moves):
+        if any(map(tree.was_edited, paths)):
+            made |= _search(tree, group[::-1])
+    return made
+
+
+def _sharing_files(tree: Tree, moves: Sequence[Move]) -> list[tuple[list[Move], set[str]]]:
+    """Groups the steps by their files, so that one edited file does not spoil the search in all."""
+    groups: dict[str, tuple[list[int], set[str]]] = {}
+    for index, move in enumerate(moves):
+        tree.reads = {}
+        paths = {*next(move.guesses(tree, blindly=False), ()), *tree.reads}
+        joined = {id(groups[path]): groups[path] for path in paths if path in groups}.values()
+        paths.update(*(others for _, others in joined))
+        indexes = [index, *(each for others, _ in joined for each in others)]
+        groups.update(dict.fromkeys(paths, (indexes, paths)))
+    unique = {id(group): group for group in groups.values()}.values()
+    return [([moves[index] for index in sorted(indexes)], paths) for indexes, paths in unique]
+
+
+def _search(tree: Tree, moves: list[Move]) -> dict[Step, Files]:
+    """Depth first. Each step is undone in each way that it can be, and last of all left alone."""
+
+    def options(move: Move) -> Iterator[Files]:
+        yield from move.guesses(tree, blindly=True)
+        yield {}
+
+    free_guesses, budget = 2 * len(moves), SEARCH_BYTES
+    chosen: list[Files] = []
+    with tree.on_paper() as start:
+        levels = [(options(moves[0]), start)]
+        while levels and budget > 0:
+            remaining, mark = levels[-1]
+            tree.undo(mark)
+            del chosen[len(levels) - 1 :]
+            if (guess := next(remaining, None)) is None:
+                levels.pop()
+                continue
+            if (free_guesses := free_guesses - 1) < 0:
+                budget -= BYTES_PER_GUESS + sum(node.size for node in guess.values() if node)
+            try:
+                for path, node in guess.items():
+                    tree.put(path, node)
+            except Conflict:
+                continue
+            chosen.append(guess)
+            if len(chosen) < len(moves):
+                levels.append((options(moves[len(chosen)]), tree.mark()))
+            elif (edits := tree.edits_since(start)) and all(
+                tree.is_as_installed(path, node) for path, (_, node) in edits.items()
+            ):
+                tree.undo(start)
+                return _confirmed(tree, moves, chosen)
+    return {}
+
+
+def _confirmed(tree: Tree, moves: list[Move], chosen: list[Files]) -> dict[Step, Files]:
+    """A script may have made only a part of a step, or more than it."""
+    undone = [(move, guess) for move, guess in zip(moves, chosen, strict=True) if guess]
+    for move, guess in undone:
+        if not move.is_undone_by(tree, guess):
+            return {}
+        for path, node in guess.items():
+            tree.put(path, node)
+    return {move.step: guess for move, guess in undone}

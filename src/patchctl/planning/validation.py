@@ -1,0 +1,85 @@
+"""What must hold of every plan, with no check written."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence, Set
+
+from patchctl.files.node import same
+from patchctl.files.tree import Tree
+from patchctl.planning.layer import Layer
+from patchctl.planning.outcome import Outcome
+from patchctl.target.interpreter import Interpreter
+
+Problems = Iterator[tuple[str, Outcome]]
+"""Each with the id of the patch that has it."""
+
+
+def problems(
+    layers: Sequence[Layer], tree: Tree, interpreter: Interpreter, new: Set[str]
+) -> Problems:
+    """`new` names the patches that are not in place yet."""
+    authors = _python_files(layers, tree, new)
+    errors = interpreter.compile_errors({path: tree.read(path) for path in authors})
+    for path, error in errors.items():
+        detail = f"{error}\nthe patched file does not compile under {interpreter.name}"
+        yield authors[path], Outcome("failed", detail)
+    yield from _compiled_twins(authors, layers, tree)
+    yield from _overwritten(layers, new)
+    metadata = f"{tree.disk.dist_info}/METADATA"
+    for layer in layers:
+        if metadata in layer.edits and not tree.resolve(metadata):
+            detail = f"without {metadata}, the package is not installed"
+            yield layer.patch.id, Outcome("conflict", detail)
+
+
+def links(layers: Sequence[Layer]) -> Problems:
+    for layer in layers:
+        for path, (_, new) in layer.edits.items():
+            if new and new.link_target:
+                detail = f"{path} is a link, which cannot live in a wheel"
+                yield layer.patch.id, Outcome("conflict", detail)
+
+
+def _python_files(layers: Sequence[Layer], tree: Tree, new: Set[str]) -> dict[str, str]:
+    """Those of the new patches, and any others that change, each with its last author."""
+    authors: dict[str, str] = {}
+    for layer in layers:
+        id = layer.patch.id
+        for path in layer.edits or layer.looked_at:
+            node = tree.get(path) if path.endswith(".py") else None
+            if node and node.is_file and (id in new or not same(node, tree.on_disk(path))):
+                authors[path] = id if layer.edits else authors.get(path, id)
+    return authors
+
+
+def _compiled_twins(authors: dict[str, str], layers: Sequence[Layer], tree: Tree) -> Problems:
+    """mypyc and Cython builds ship the source too, and Python prefers the extension module."""
+    for compiled in (path for path in tree.listed if path.endswith(".so")):
+        source = re.sub(r"(\.(cpython-|pypy|abi3)[^./]*)?\.so$", ".py", compiled)
+        is_patched = any(compiled in each.edits for each in layers)
+        if source in authors and tree.get(compiled) and not is_patched:
+            detail = (
+                f"Python would run {compiled}, and not the patched {source}\n"
+                "remove the compiled modules with a `delete` step, or install a pure build"
+            )
+            yield authors[source], Outcome("failed", detail)
+
+
+def _overwritten(layers: Sequence[Layer], new: Set[str]) -> Problems:
+    editors: dict[str, str] = {}
+    for layer in layers:
+        id = layer.patch.id
+        for path in sorted(layer.replaced & editors.keys()):
+            earlier = editors[path]
+            if earlier not in layer.patch.after and (id in new or earlier in new):
+                detail = (
+                    f"it replaces {path}, and with it the change that {earlier} made\n"
+                    f"put this patch in the `after` of {earlier}; or, if that change is meant to "
+                    f"go, put {earlier} in this one's"
+                )
+                yield id, Outcome("conflict", detail)
+        written = (path for path, (_, now) in layer.edits.items() if now and now.is_file)
+        # A change that is present can be wiped out as well as one that patchctl made.
+        found = layer.looked_at if layer.state == "present" else ()
+        editors.update(dict.fromkeys([*written, *found], id))
