@@ -1,14 +1,14 @@
 from __future__ import annotations
 
-import glob
 import os
+from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from patchctl import fields
 from patchctl.checks.base import Check, Script
 from patchctl.fields import Key, Table
-from patchctl.files.guards import expand_home
-from patchctl.files.paths import DIST_INFO
+from patchctl.files.guards import glob_start
+from patchctl.files.paths import DIST_INFO, glob_parts
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from patchctl.pysource.module import Parser
 
 _COUNT = """\
-import glob, os, sys
+import sys
 pattern, wanted = {pattern!r}, {count!r}
-found = sum(map(os.path.isfile, glob.iglob(pattern, recursive=True)))
+found = sum(map(os.path.isfile, walk({start!r}, {parts!r})))
 if not (found if wanted is None else found == wanted):
     expected = "1 or more" if wanted is None else wanted
     sys.exit("expected %s files at %s, found %d" % (expected, pattern, found))
@@ -40,5 +40,7 @@ class Files(Check):
     def inspect(self, tree: Tree, parse: Parser) -> Script:
         in_metadata = self.glob.startswith(DIST_INFO)
         start = os.path.dirname(tree.disk.locate(tree.disk.dist_info if in_metadata else ""))
-        pattern = os.path.join(glob.escape(start), expand_home(tree.expand(self.glob)))
-        return Script(_COUNT.format(pattern=pattern, count=self.count).encode())
+        start, rest = glob_start(tree.expand(self.glob), start)
+        shown = os.path.join(start, rest.lstrip("/"))
+        count = _COUNT.format(pattern=shown, count=self.count, start=start, parts=glob_parts(rest))
+        return Script(files("patchctl.files").joinpath("walk.py").read_bytes() + count.encode())

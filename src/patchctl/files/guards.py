@@ -50,11 +50,25 @@ def refusal_to_purge(path: str, protected: Iterable[str] = ()) -> str:
     return ""
 
 
+def refusal_to_descend(pattern: str) -> str:
+    """A `**` may only search inside one program's cache."""
+    start, stars, _ = expand_home(pattern).partition("**")
+    refusal = refusal_to_purge(os.path.normpath(start)) if stars else ""
+    return f"`**` must come after the name of one cache, and {refusal}" if refusal else ""
+
+
 def _holds_every_cache(path: str) -> bool:
     cache_home = os.environ.get("XDG_CACHE_HOME")
     return bool(re.fullmatch(_CACHE_OF_EVERYTHING, path)) or (
         bool(cache_home) and path == os.path.normpath(cache_home or "")
     )
+
+
+def glob_start(pattern: str, folder: str = "/") -> tuple[str, str]:
+    """The folder that a glob starts in, whose own name is no glob, and the rest of the glob."""
+    if pattern == "~" or pattern.startswith("~/"):
+        return expand_home("~/"), pattern[1:]
+    return "/" if pattern.startswith("/") else folder, pattern
 
 
 def expand_home(path: str) -> str:

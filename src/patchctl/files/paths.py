@@ -80,6 +80,17 @@ def glob_regex(pattern: str) -> re.Pattern[str]:
     return re.compile(re.sub(r"(?s)\*{2,}/?|\[[^]]+]|.", translate, pattern), re.DOTALL)
 
 
+def glob_parts(pattern: str) -> list[tuple[str, str]]:
+    """The glob as `walk` takes it: a name or a regex for each level, and one for all from `**`."""
+    names = tidy(pattern).lstrip("/").split("/")
+    parts: list[tuple[str, str]] = []
+    for index, name in enumerate(names):
+        if "**" in name:
+            return [*parts, ("any depth", glob_regex("/".join(names[index:])).pattern)]
+        parts.append(("one level", glob_regex(name).pattern) if is_glob(name) else ("name", name))
+    return parts
+
+
 def user_folder(variable: str, default: str) -> str:
     """patchctl's folder under one of the XDG base directories."""
     return os.path.join(os.environ.get(variable) or os.path.expanduser(default), "patchctl")

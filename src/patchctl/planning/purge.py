@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import glob
 import os
+import re
 from collections.abc import Iterable, Sequence
 
 from patchctl.errors import StateError
-from patchctl.files.guards import expand_home, refusal_to_purge
-from patchctl.files.paths import is_within, parents, tidy
+from patchctl.files.guards import glob_start, refusal_to_descend, refusal_to_purge
+from patchctl.files.paths import glob_parts, is_within, parents
+from patchctl.files.walk import walk
 
 
 def caches(patterns: Iterable[str], protected: Sequence[str]) -> list[str]:
     found: set[str] = set()
     for pattern in patterns:
-        escaped = glob.escape(expand_home("~")) + pattern[1:] if pattern[:1] == "~" else pattern
-        found.update(map(tidy, glob.glob(escaped)))
+        # Only a ledger can hold such a pattern, from a release in which `**` was one level.
+        is_too_wide = refusal_to_descend(pattern)
+        start, rest = glob_start(re.sub(r"\*+", "*", pattern) if is_too_wide else pattern)
+        found.update(walk(start, glob_parts(rest)))
     for path in sorted(found):
         folder = os.path.dirname(path)
         refusal = refusal_to_purge(path, protected)

@@ -16,6 +16,7 @@ from patchctl.files.paths import tidy
 from patchctl.files.payloads import Payloads
 from patchctl.registry import coverage
 from patchctl.registry.patch import Part, Patch, line_of
+from patchctl.registry.path_keys import unescaped
 
 SCHEMA = 1
 KINDS: Mapping[str, Mapping[str, str]] = {"steps": steps.KINDS, "checks": checks.KINDS}
@@ -115,7 +116,15 @@ def parse_manifest(id: str, file: str, data: bytes, payloads: Payloads) -> Patch
 
 def build_patch(id: str, file: str, table: Table, payloads: Payloads, text: str = "") -> Patch:
     """Raises one `RegistryError` with everything that is wrong."""
-    values, faults = fields.read_table(table, KEYS)
+    # Only a manifest's text has escapes. A stored table, or a bare diff's, has the real paths.
+    table, faults = _with_real_paths(table) if text else (table, [])
+    values, unread = fields.read_table(table, KEYS)
+    faults += [fault for fault in unread if all(fault.key != each.key for each in faults)]
+    if text and values["purge"]:
+        from patchctl.files.guards import refusal_to_descend
+
+        refusals = map(refusal_to_descend, values["purge"])
+        faults += [Invalid(refusal, key="purge") for refusal in refusals if refusal]
     if not table.get("steps") and not table.get("checks"):
         faults.append(Invalid("needs at least one [[steps]] or [[checks]] table"))
     for family in KINDS:
@@ -128,7 +137,8 @@ def build_patch(id: str, file: str, table: Table, payloads: Payloads, text: str 
                 continue
             for fault in built:
                 fault.key = "" if fault.file else f"{key}.{fault.key}".rstrip(".")
-            faults += built
+            named = {fault.key for fault in faults if fault.key}
+            faults += [fault for fault in built if fault.key not in named]
         values[family] = parts
     if faults:
         raise RegistryError(
@@ -143,6 +153,18 @@ def build_patch(id: str, file: str, table: Table, payloads: Payloads, text: str 
             ]
         )
     return Patch(id, file, text, table, values, payloads.used)
+
+
+def _with_real_paths(table: Table) -> tuple[Table, list[Invalid]]:
+    result, faults = unescaped(table)
+    for family in KINDS:
+        parts = result.get(family)
+        for index, part in enumerate(parts if isinstance(parts, list) else ()):
+            if isinstance(part, dict):
+                result[family][index], found = unescaped(part)
+                key = f"{family}[{index + 1}]"
+                faults += [Invalid(str(fault), key=f"{key}.{fault.key}") for fault in found]
+    return result, faults
 
 
 def _build_part(

@@ -1,0 +1,31 @@
+"""Finds a glob's matches on disk.
+
+The `files` check runs this source in the target, so it imports only the standard library.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+
+def walk(path: str, parts: list[tuple[str, str]]) -> Iterator[str]:
+    """The paths below `path` that match `parts`, which come from `paths.glob_parts`."""
+    if not parts:
+        if os.path.lexists(path):
+            yield path
+        return
+    kind, text = parts[0]
+    if kind == "name":
+        yield from walk(os.path.join(path, text), parts[1:])
+        return
+    matches = re.compile(text, re.DOTALL).fullmatch
+    # os.walk enters no link, so `**` cannot loop.
+    for folder, folders, files in os.walk(path):
+        for name in folders + files:
+            found = os.path.join(folder, name)
+            if matches(found[len(path) :].lstrip("/")):
+                yield from walk(found, parts[1:])
+        if kind == "one level":
+            break
