@@ -94,3 +94,5 @@ class machine_errors:
             name = error.filename2 or error.filename
             cause = error.strerror or str(error)
             raise MachineError(f"{name}: {cause}" if name else cause) from error
+        if isinstance(error, MemoryError):
+            raise MachineError("out of memory", "Give patchctl more, and run it again.") from None

@@ -14,6 +14,9 @@ from patchctl.files.paths import BYTECODE_FOLDER, is_url, is_within, tidy
 class Payloads:
     """Payloads held in memory or in the undo store."""
 
+    is_stored = True
+    """A stored patch has to load even if a manifest like it would be refused today."""
+
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self.used = dict(nodes)
 
@@ -47,6 +50,8 @@ class Payloads:
 class FolderPayloads(Payloads):
     """Payloads beside a manifest. `used` grows as steps and checks ask for them."""
 
+    is_stored = False
+
     def __init__(self, folder: str) -> None:
         super().__init__({})
         self.folder = folder
@@ -63,6 +68,8 @@ class FolderPayloads(Payloads):
             names = os.listdir(self.shown(name)) if node and node.is_folder else None
         except (OSError, Conflict) as error:
             raise Invalid(f"cannot be read: {error}", key="source") from error
+        if node is None and os.path.islink(self.shown(name)):
+            raise Invalid(f"{self.shown(name)} is a link that leads nowhere", key="source")
         if names is None:
             return {name: self.used.setdefault(name, node)} if node else {}
         self.listed[self.shown(name)] = names
