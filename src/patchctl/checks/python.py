@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 from patchctl import fields
 from patchctl.checks.base import TIMEOUT, Check, Script
+from patchctl.errors import Invalid
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
+from patchctl.pysource.uncalled import uncalled_tests
 
 if TYPE_CHECKING:
     from patchctl.pysource.module import Parser
@@ -23,10 +25,17 @@ class Python(Check):
     )
 
     def __init__(self, values: Table, payloads: Payloads) -> None:
-        if fields.one_of(values, "code", "source") == "code":
+        key = fields.one_of(values, "code", "source")
+        if key == "code":
             code = textwrap.dedent(values["code"]).encode()
         else:
             code = payloads.read(values["source"])
+        if not payloads.is_stored and (tests := uncalled_tests(code)):
+            raise Invalid(
+                f"defines {', '.join(tests)}, which it never runs; a check is run as a script, so "
+                "call each test at its end, or call unittest.main() for TestCase classes",
+                key=key,
+            )
         self.script = Script(code, values["timeout"])
 
     def inspect(self, tree: Tree, parse: Parser) -> Script:

@@ -1,0 +1,70 @@
+"""Finds the tests that a script defines and never runs."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections.abc import Iterator
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+# With one of these, a script can reach a test without naming it.
+_FINDS_ANY_TEST = {"pytest.main", "globals", "locals", "vars", "inspect.getmembers", "sys.modules"}
+_FINDS_TEST_CASES = ("unittest.main", "absltest.main", "run_tests", "TestProgram", "TextTestRunner")
+
+
+def uncalled_tests(code: bytes) -> list[str]:
+    """Empty too if this interpreter cannot parse the script: the target's may be newer."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            module = ast.parse(code)
+        used = set(_used_names(module))
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    if used & _FINDS_ANY_TEST:
+        return []
+    runs_cases = any(name.endswith(_FINDS_TEST_CASES) for name in used)
+    definitions = list(_definitions(module))
+    own = {each.name for each in definitions}
+    # A base class is named by its subclass, and a decorator of the script's own may call a test.
+    return [
+        each.name
+        for each in definitions
+        if _is_test(each)
+        and each.name not in used
+        and not (runs_cases and isinstance(each, ast.ClassDef) and each.bases)
+        and own.isdisjoint(name for node in each.decorator_list for name in _used_names(node))
+    ]
+
+
+def _definitions(node: ast.AST) -> Iterator[_Definition]:
+    """Those in the node's own scope, under `if` and `try` too."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, _Definition):
+            yield child
+        elif not isinstance(child, ast.expr):
+            yield from _definitions(child)
+
+
+def _is_test(definition: _Definition) -> bool:
+    if not isinstance(definition, ast.ClassDef):
+        return definition.name.startswith("test")
+    names = [definition.name, *map(ast.unparse, definition.bases)]
+    return any("Test" in name for name in names) and any(map(_is_test, _definitions(definition)))
+
+
+def _used_names(tree: ast.AST) -> Iterator[str]:
+    """Each dotted name that is read, both as written and as it was imported."""
+    imported = {
+        alias.asname or alias.name: f"{node.module}.{alias.name}"
+        if isinstance(node, ast.ImportFrom)
+        else alias.name
+        for node in ast.walk(tree)
+        if isinstance(node, (ast.Import, ast.ImportFrom))
+        for alias in node.names
+    }
+    for node in ast.walk(tree):
+        if isinstance(node, (ast.Name, ast.Attribute)):
+            written = ast.unparse(node)
+            first, dot, rest = written.partition(".")
+            yield from (written, imported.get(first, first) + dot + rest)
