@@ -14,6 +14,7 @@ from patchctl.maintain.releases import Releases, is_newer
 from patchctl.maintain.verdicts import Surveyor
 from patchctl.model import Finding, Report
 from patchctl.registry.authoring import RegistryEdit, editing
+from patchctl.registry.bare import SERIES, write_series
 from patchctl.registry.manifest_text import ManifestText
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.download import redacted
@@ -82,12 +83,7 @@ def _record(
     if not carried and variant == to and to in patch.coverage.versions:
         return patch.id
     if patch.is_bare:
-        id = f"{patch.package}+{to}"
-        (payload,) = patch.payloads.values()
-        data = b"".join(render(each.edits) for each in carried.values()) or payload.read()
-        edit.new_folder(id)
-        edit.write(os.path.join(os.path.dirname(patch.file), f"{id}.patch"), data)
-        return id
+        return _write_sibling(patch, to, carried, edit)
 
     manifest = ManifestText(patch, edit)
     kept = [part for part in active(patch.steps, variant) if part not in carried]
@@ -104,6 +100,31 @@ def _record(
             manifest.add_step({"kind": "diff", "versions": versions, "source": name}, after=part)
     manifest.save()
     return patch.id
+
+
+def _write_sibling(
+    patch: Patch, to: str, carried: dict[Part[Step], Carried], edit: RegistryEdit
+) -> str:
+    """Writes bare diffs for the release, laid out as the patch's own are. Returns their id."""
+    id = f"{patch.package}+{to}"
+    edit.new_folder(id)
+    registry = os.path.dirname(patch.paths[0])
+    steps = []
+    for part, step in zip(patch.steps, patch.behaviour["steps"], strict=True):
+        name = step["source"]
+        data = render(carried[part].edits) if part in carried else patch.payloads[name].read()
+        if not data:
+            # The release has this part of the series already.
+            continue
+        steps.append({"source": name} if part in carried else step)
+        if patch.has_folder:
+            edit.write(os.path.join(registry, id, name), data)
+        else:
+            number_and_title = os.path.splitext(name)[0].removeprefix(patch.id)
+            edit.write(os.path.join(registry, f"{id}{number_and_title}.patch"), data)
+    if os.path.basename(patch.file) == SERIES:
+        edit.write(os.path.join(registry, id, SERIES), write_series(steps))
+    return id
 
 
 def _divided(specifiers: list[str], origin: str, to: str) -> tuple[list[str], list[str]]:

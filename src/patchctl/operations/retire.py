@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 import shlex
 from typing import TYPE_CHECKING
 
@@ -147,7 +146,8 @@ def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
             if not manifest.document["after"]:
                 del manifest.document["after"]
             manifest.save()
-    edit.remove(patch.file if patch.is_bare else os.path.dirname(patch.file))
+    for path in patch.paths:
+        edit.remove(path)
     edit.read()
 
     report = Report(targets=[target.label])
@@ -155,7 +155,7 @@ def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
         session = Session(surveyor.scope, Wish(None, {patch.id}, reverts=True), [target])
         report = session.run(lambda: converge(session), writes=True)
     if report.ok:
-        report.notes.append(f"removed {edit.files[-1]}")
+        report.notes += [f"removed {path}" for path in patch.paths]
     else:
         edit.undo()
     return report

@@ -7,7 +7,8 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from patchctl import limits
 from patchctl.errors import Problem, RegistryError, UsageError
@@ -15,10 +16,11 @@ from patchctl.fields import suggest
 from patchctl.files.paths import BYTECODE_FOLDER, parents
 from patchctl.files.payloads import FolderPayloads
 from patchctl.files.signature import digest_of
+from patchctl.registry.bare import SERIES, BareName, bare_name, bare_release, doubt, read_series
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import build_patch, parse_manifest
 from patchctl.registry.patch import Patch
-from patchctl.versions import is_version
+from patchctl.versions import without_label
 
 if TYPE_CHECKING:
     from patchctl.model import State
@@ -29,12 +31,6 @@ def id_fault(id: str) -> str:
     return (
         "" if is_valid else f"the id {id!r} may hold only letters, digits, spaces and . _ + = ! @ -"
     )
-
-
-def bare_release(id: str) -> tuple[str, str] | None:
-    """The package and version in an id such as `requests+2.32.3`."""
-    found = re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9._-]*)(?:\+|==)(\S+)", id)
-    return (found[1], found[2]) if found and is_version(found[2]) else None
 
 
 def _is_ignored(name: str) -> bool:
@@ -57,9 +53,12 @@ class Registry:
         self._diffs: list[str] = []
         self._ids: dict[str, str] = {}
         self._strays: dict[str, Problem] = {}
+        self._bare_files: dict[str, BareName] = {}
+        self._bare_folders: dict[str, BareName] = {}
         patches = [patch for folder in folders for patch in self._read_folder(folder)]
+        patches += self._read_bare_entries()
         # A file or folder that manifests share is not a stray.
-        used = {above for path in self.signatures for above in (path, *parents(path))}
+        used = self._used()
         self._problems += [problem for path, problem in self._strays.items() if path not in used]
         unused = (path for path in self._diffs if os.path.abspath(path) not in used)
         self.notes = [f"warning: {path} is in no step, so it is never applied" for path in unused]
@@ -80,13 +79,23 @@ class Registry:
     ) -> tuple[State, str] | None:
         """The state and why, or None if that version needs the patch."""
         judged = patch.coverage.judge(patch.package, version, marker_holds)
-        if judged and judged[0] == "uncovered" and version and bare_release(patch.id):
-            # One bare diff for each release is how a fleet on several releases is served.
-            for other in self.patches.values():
-                is_sibling = other.package == patch.package and bare_release(other.id)
-                if is_sibling and version in other.coverage.versions:
-                    return "not-needed", f"{other.id} is for this release"
-        return judged
+        name = bare_release(patch.id)
+        if not (judged and judged[0] == "uncovered" and version and name):
+            return judged
+        # A fleet on several releases has one bare diff for each.
+        covering = [
+            sibling
+            for other in self.patches.values()
+            if other.package == patch.package
+            and (sibling := bare_release(other.id))
+            and version in other.coverage.versions
+        ]
+        if patch.is_bare and (why := doubt(name, without_label(version), covering)):
+            return "uncovered", why
+        return ("not-needed", f"{covering[0].id} is for this release") if covering else judged
+
+    def _used(self) -> set[str]:
+        return {above for path in self.signatures for above in (path, *parents(path))}
 
     def _read_folder(self, folder: str) -> list[Patch]:
         try:
@@ -100,17 +109,22 @@ class Registry:
             self._problems.append(Problem(folder, "is one patch; the registry is the folder above"))
             return []
         patches = []
-        for name in names:
-            path = os.path.join(folder, name)
-            try:
-                read = self._read_manifest if os.path.isdir(path) else self._read_bare_diff
-                if patch := read(path):
-                    patches.append(patch)
-            except RegistryError as error:
-                self._problems += error.problems
-            except OSError as error:
-                self._problems.append(Problem(error.filename or path, error.strerror or str(error)))
+        for path in (os.path.join(folder, name) for name in names):
+            if os.path.isdir(path):
+                patches += self._attempt(path, partial(self._read_manifest, path))
+            else:
+                self._sort_file(path)
         return patches
+
+    def _attempt(self, path: str, read: Callable[[], Patch | None]) -> list[Patch]:
+        """The patch, or none with its problems noted."""
+        try:
+            return [patch] if (patch := read()) else []
+        except RegistryError as error:
+            self._problems += error.problems
+        except OSError as error:
+            self._problems.append(Problem(error.filename or path, error.strerror or str(error)))
+        return []
 
     def _read_manifest(self, folder: str) -> Patch | None:
         id, file = os.path.basename(folder), os.path.join(folder, MANIFEST)
@@ -119,33 +133,84 @@ class Registry:
         names = self.listings[os.path.abspath(folder)] = sorted(os.listdir(folder))
         if MANIFEST not in names:
             near = [name for name in names if ".toml" in name.lower()]
-            self._stray(folder, f"has no {MANIFEST}" + f"; rename {''.join(near[:1])}" * bool(near))
+            if not near and (release := bare_release(id)):
+                self._bare_folders[folder] = release
+            else:
+                self._stray(folder, f"has no {MANIFEST}" + (f"; rename {near[0]}" if near else ""))
             return None
         self._claim(id, file)
-        with open(file, "rb") as stream:
-            data = stream.read(limits.MANIFEST_BYTES + 1)
-        self.signatures[os.path.abspath(file)] = digest_of([data])
+        data = self._read_text(file)
         with self._payloads(folder) as payloads:
             patch = parse_manifest(id, file, data, payloads)
         self._diffs += (os.path.join(folder, name) for name in names if _is_diff(name))
         return patch
 
-    def _read_bare_diff(self, file: str) -> Patch | None:
-        folder, name = os.path.split(file)
-        id, extension = os.path.splitext(name)
-        release = bare_release(id) if extension[1:].isalpha() else None
-        if release is None:
-            if not _is_ignored(name):
-                self._stray(file, f"is not named NAME+VERSION.patch, and no {MANIFEST} uses it")
-            return None
-        self._claim(id, file)
-        table = {
-            "package": release[0],
-            "versions": f"=={release[1]}",
-            "steps": [{"kind": "diff", "source": name}],
-        }
-        with self._payloads(folder) as payloads:
-            return build_patch(id, file, table, payloads)
+    def _read_text(self, file: str) -> bytes:
+        with open(file, "rb") as stream:
+            data = stream.read(limits.MANIFEST_BYTES + 1)
+        self.signatures[os.path.abspath(file)] = digest_of([data])
+        return data
+
+    def _sort_file(self, file: str) -> None:
+        name = os.path.basename(file)
+        stem, extension = os.path.splitext(name)
+        if extension[1:].isalpha() and (parsed := bare_name(stem)):
+            self._bare_files[file] = parsed
+        elif not _is_ignored(name):
+            misnamed = f"is not named NAME+VERSION.patch, and no {MANIFEST} uses it"
+            self._stray(file, misnamed if os.path.exists(file) else "is a link that leads nowhere")
+
+    def _read_bare_entries(self) -> list[Patch]:
+        """After the manifests, since a folder or a numbered diff that one uses is its payload."""
+        used = self._used()
+        series: dict[tuple[str, str], list[str]] = {}
+        for file, name in self._bare_files.items():
+            if name.number is None or os.path.abspath(file) not in used:
+                series.setdefault((os.path.dirname(file), name.id), []).append(file)
+        patches = []
+        for files in series.values():
+            patches += self._attempt(files[0], partial(self._read_bare_files, files))
+        for folder in self._bare_folders:
+            if os.path.abspath(folder) not in used:
+                patches += self._attempt(folder, partial(self._read_bare_folder, folder))
+        return patches
+
+    def _read_bare_files(self, files: list[str]) -> Patch:
+        by_number: dict[int, str] = {}
+        for file in files:
+            number = self._bare_files[file].number
+            first = by_number.setdefault(-1 if number is None else number, file)
+            if first != file:
+                message = f"has the same place in its series as {first}; give each its own number"
+                raise RegistryError([Problem(file, message)])
+        files = [by_number[number] for number in sorted(by_number)]
+        steps = [{"kind": "diff", "source": os.path.basename(file)} for file in files]
+        patch = self._bare_patch(self._bare_files[files[0]], files[0], steps)
+        patch.paths = files
+        return patch
+
+    def _read_bare_folder(self, folder: str) -> Patch:
+        listed = self.listings[os.path.abspath(folder)]
+        names = [name for name in listed if not _is_ignored(name) and name != SERIES]
+        paths = [os.path.join(folder, name) for name in names]
+        if SERIES in listed:
+            file = os.path.join(folder, SERIES)
+            steps = read_series(file, self._read_text(file))
+            self._diffs += paths
+        else:
+            steps = [{"kind": "diff", "source": name} for name in names if _is_diff(name)]
+            file = os.path.join(folder, steps[0]["source"]) if steps else folder
+            for path in paths:
+                self._stray(path, f"is not named *.patch or *.diff, and there is no {SERIES} file")
+        if not steps:
+            raise RegistryError([Problem(file, f"has no diff, and there is no {MANIFEST}")])
+        return self._bare_patch(self._bare_folders[folder], file, steps)
+
+    def _bare_patch(self, name: BareName, file: str, steps: list[dict[str, Any]]) -> Patch:
+        self._claim(name.id, file)
+        table = {"package": name.package, "versions": f"=={name.version}", "steps": steps}
+        with self._payloads(os.path.dirname(file)) as payloads:
+            return build_patch(name.id, file, table, payloads)
 
     @contextmanager
     def _payloads(self, folder: str) -> Iterator[FolderPayloads]:

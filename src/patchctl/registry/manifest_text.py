@@ -11,23 +11,26 @@ from typing import Any
 import tomlkit
 
 from patchctl.registry.authoring import RegistryEdit
+from patchctl.registry.bare import SERIES
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import SCHEMA
 from patchctl.registry.patch import Part, Patch
+from patchctl.registry.path_keys import escaped
 from patchctl.versions import Ranges, exactly
 
 
 def new_manifest(
-    package: str, versions: str, family: str, part: dict[str, Any], **keys: Any
+    package: str, versions: str, family: str, *parts: dict[str, Any], **keys: Any
 ) -> bytes:
     head = {"schema": SCHEMA, "package": package, "versions": versions}
     head |= {name: value for name, value in keys.items() if value}
-    return f"{tomlkit.dumps(head)}\n[[{family}]]\n{_table(part).as_string()}".encode()
+    tables = "".join(f"\n[[{family}]]\n{_table(part).as_string()}" for part in parts)
+    return (tomlkit.dumps(head) + tables).encode()
 
 
 def _table(values: dict[str, Any]) -> Any:
     table = tomlkit.table()
-    for name, value in values.items():
+    for name, value in escaped(values).items():
         if isinstance(value, dict):
             table[name] = tomlkit.inline_table()
             table[name].update(value)
@@ -37,19 +40,16 @@ def _table(values: dict[str, Any]) -> Any:
 
 
 class ManifestText:
-    """One patch's manifest. A bare diff gets one, in a folder that is named after its id."""
+    """One patch's manifest. Bare diffs get one, in a folder that is named after its id."""
 
     def __init__(self, patch: Patch, edit: RegistryEdit) -> None:
         self.patch = patch
         self.edit = edit
         self.file = patch.file
         if patch.is_bare:
-            self.file = os.path.join(os.path.dirname(patch.file), patch.id, MANIFEST)
-            ((name, node),) = patch.payloads.items()
-            edit.write(self.beside(name), node.read())
-            edit.remove(patch.file)
+            self._make_room()
             versions = str(patch.coverage.versions)
-            data = new_manifest(patch.package, versions, "steps", patch.behaviour["steps"][0])
+            data = new_manifest(patch.package, versions, "steps", *patch.behaviour["steps"])
         else:
             with open(patch.file, "rb") as file:
                 data = file.read()
@@ -57,6 +57,19 @@ class ManifestText:
         self._ending = "\r\n" if b"\r\n" in data else "\n"
         text = data.decode("utf-8-sig").replace("\r\n", "\n")
         self.document: Any = tomlkit.parse(text.removesuffix("\n") + "\n")
+
+    def _make_room(self) -> None:
+        """Puts bare diffs in a folder, and drops the `series` file that the manifest replaces."""
+        patch, folder = self.patch, os.path.dirname(self.patch.file)
+        if patch.has_folder:
+            self.file = os.path.join(folder, MANIFEST)
+            if os.path.basename(patch.file) == SERIES:
+                self.edit.remove(patch.file)
+            return
+        self.file = os.path.join(folder, patch.id, MANIFEST)
+        for name, node in patch.payloads.items():
+            self.edit.write(self.beside(name), node.read())
+            self.edit.remove(os.path.join(folder, name))
 
     def beside(self, name: str) -> str:
         return os.path.join(os.path.dirname(self.file), name)
@@ -100,7 +113,7 @@ class ManifestText:
         steps = self.document.setdefault("steps", tomlkit.aot())
         index = self.patch.steps.index(after) + 1 if after else len(steps)
         if not isinstance(steps, tomlkit.items.AoT):
-            steps.insert(index, values)
+            steps.insert(index, escaped(values))
         elif index:
             _add_below(_last_item(steps[index - 1]), f"\n[[steps]]\n{_table(values).as_string()}")
         else:

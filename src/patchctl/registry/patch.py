@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -52,6 +53,8 @@ class Patch:
         self.file = file
         self.text = text
         """The manifest as written; empty for a bare diff."""
+        self.paths = [os.path.dirname(file)]
+        """What makes up its entry in the registry: one folder, or the files of bare diffs."""
         self.payloads = payloads
         self.package = canonical_name(values["package"])
         self.coverage = Coverage(table, values)
@@ -91,6 +94,10 @@ class Patch:
     @property
     def is_bare(self) -> bool:
         return not self.text
+
+    @property
+    def has_folder(self) -> bool:
+        return self.file not in self.paths
 
     @property
     def is_expired(self) -> bool:

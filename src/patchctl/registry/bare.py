@@ -1,0 +1,95 @@
+"""Diffs with no manifest: what their names say, and the order of a series."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from patchctl.errors import Problem, RegistryError
+from patchctl.files.paths import is_contained, tidy
+from patchctl.versions import Ranges, is_version
+
+SERIES = "series"
+# Local labels that are known to name a build, as in torch 2.9.0+cu130.
+_BUILD = r"\+(cpu|xpu|cu\d+|cuda[\d.]*|rocm[\d.]*)((torch|cxx11|pt)[\w.]*|\.cxx11\.abi)?"
+
+
+class BareName(NamedTuple):
+    id: str
+    package: str
+    version: str
+    number: int | None = None
+    """The diff's place in a series."""
+
+
+def bare_release(id: str) -> BareName | None:
+    """Reads an id such as `requests+2.32.3`."""
+    found = re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9._-]*)(?:\+|==)(\S+)", id)
+    return BareName(id, found[1], found[2]) if found and is_version(found[2]) else None
+
+
+def bare_name(stem: str) -> BareName | None:
+    """Reads a file's name less its extension, which may end in `+002` or `+002+title`."""
+    # Without a leading zero or a second plus, the number could be a local version.
+    for pattern in (r"\+(0\d+)(?=$|[-+_. ])", r"\+(\d+)\+", r"\+(\d+)$"):
+        for number in re.finditer(pattern, stem):
+            release = bare_release(stem[: number.start()])
+            if release and (number[1].startswith("0") or not bare_release(stem)):
+                return release._replace(number=int(number[1]))
+    return bare_release(stem)
+
+
+def doubt(name: BareName, installed: str, covering: list[BareName]) -> str:
+    """Why a diff that is named for another version may be meant for the installed one, or "".
+
+    `covering` has the package's bare diffs that are for the installed version.
+    """
+    for split in re.finditer(r"[-_+]|\.(?=0\d)|(?<=[a-z\d])\.(?!.*\+)", name.version):
+        start, rest = name.version[: split.start()], name.version[split.start() :]
+        is_next_release = re.match(r"\.(?!0\d)", rest) and "+" not in start
+        if is_next_release or re.fullmatch(_BUILD, rest) or not is_version(start):
+            continue
+        same_start = Ranges([f"=={start}"])
+        is_beside = any(
+            each.version in same_start and ("+" in each.version) == ("+" in start)
+            for each in covering
+        )
+        if is_beside or (not covering and installed in same_start):
+            return (
+                f"its name reads as version {name.version}, but may mean another diff for {start}\n"
+                f"if so, name it {name.package}+{start}+002+TITLE.patch\n"
+                f'if not, give it a manifest with `unaffected = "=={installed}"`'
+            )
+    return ""
+
+
+def read_series(file: str, data: bytes) -> list[dict[str, Any]]:
+    """The steps that a quilt `series` file lists."""
+    steps: list[dict[str, Any]] = []
+    for number, line in enumerate(data.decode("utf-8-sig", "replace").splitlines(), 1):
+        words = re.sub(r"(^|\s)#.*", "", line).split()
+        if not words:
+            continue
+        source, options = tidy(words[0]), " ".join(words[1:])
+        strip = re.fullmatch(r"-p ?([0-9]{1,3})", options)
+        fault = ""
+        if options and not strip:
+            fault = f"only -pN may follow a name, not {options!r}; write a patch.toml instead"
+        elif not is_contained(source):
+            fault = f"{source} is not in this folder"
+        elif any(step["source"] == source for step in steps):
+            fault = f"lists {source} twice"
+        if fault:
+            raise RegistryError([Problem(file, fault, line=number)])
+        # -p1 is quilt's default, so it says no more than a line without it.
+        keys = {"strip": int(strip[1])} if strip and strip[1] != "1" else {}
+        steps.append({"kind": "diff", "source": source, **keys})
+    return steps
+
+
+def write_series(steps: list[dict[str, Any]]) -> bytes:
+    lines = (
+        f"{step['source']} -p{step['strip']}\n" if "strip" in step else f"{step['source']}\n"
+        for step in steps
+    )
+    return "".join(lines).encode()
