@@ -114,11 +114,11 @@ COMMANDS = {
         ["edit requests", "edit requests requests/adapters.py"],
     ),
     "new": Command(
-        "make a patch from edits in place, a diff, or a watch",
+        "make a patch from edits in place, diffs, or a watch",
         [
             ID,
             option("--package", metavar="NAME", help="the distribution"),
-            option("--diff", metavar="FILE", help="import this diff"),
+            option("--diff", action="append", metavar="FILE", help="import this diff; repeatable"),
             option("--watch", metavar="TARGET", help="watch this module:qualname"),
             option("--summary", metavar="TEXT", help="what the patch is for"),
             switch("--update", help="fold further edits into an existing patch"),

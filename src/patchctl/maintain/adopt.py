@@ -10,7 +10,7 @@ from patchctl.engine.converge import converge
 from patchctl.engine.scope import Scope
 from patchctl.engine.session import Session
 from patchctl.errors import MachineError, StateError
-from patchctl.files.node import Node, same, signature_of
+from patchctl.files.node import Node, same
 from patchctl.files.tree import Edits
 from patchctl.maintain.capture import HandEdits, editable_in_place
 from patchctl.maintain.releases import Releases
@@ -25,6 +25,11 @@ from patchctl.target.environment import Target
 from patchctl.versions import without_label
 
 
+def _as_diffed(node: Node | None) -> tuple[str, bool] | None:
+    """What a diff can say of a file: its contents, and whether it is executable."""
+    return (node.signature, node.is_file and node.executable) if node else None
+
+
 class Capture:
     """What differs between a package as patchctl left it, and the package as it is."""
 
@@ -34,8 +39,9 @@ class Capture:
         session = Session(scope, Wish(None), [target])
         ledger, by_hand = session.run(lambda: self._look(package))
         self.distribution = ledger.distribution
-        self.shared = by_hand.shared()
         self.originals = by_hand.originals(self._wheel)
+        self.shared = by_hand.shared(self.originals)
+        self.left_out = by_hand.left_out()
         self.plan = DistributionPlan(ledger, list(ledger.entries.values()))
         tree = session.run(
             lambda: self.plan.replay(session.contexts[target], originals=self.originals)
@@ -47,15 +53,17 @@ class Capture:
             before, now = tree.get(path), tree.on_disk(path)
             # uv's links into its cache stand for the files behind them.
             if now and (now.link_target or "").startswith("/") and not same(before, now):
-                now = Node.at(self.distribution.locate(path), follow=True)
+                now = Node.at(self.distribution.locate(path), follow=True) or now
             if before and now and now.is_file:
                 before = tree.resolve(path) or before
             is_new_folder = not before and now and now.is_folder
-            if signature_of(before) != signature_of(now) and not is_new_folder and path[0] != "/":
+            if _as_diffed(before) != _as_diffed(now) and not is_new_folder and path[0] != "/":
                 self.edits[path] = (before, now)
         if not self.edits:
             raise StateError(
-                f"{package} has no edits in {self.distribution.site.path}",
+                "\n".join(
+                    [f"{package} has no edits in {self.distribution.site.path}", *self.left_out]
+                ),
                 f"Begin with `patchctl edit {shlex.quote(package)}`, then change its files.",
             )
 
@@ -102,6 +110,8 @@ class Capture:
             return converge(session)
 
         report = session.run(work, writes=True)
+        if report.ok:
+            report.notes += self.left_out
         if self.shared and report.ok:
             name = self.distribution.name
             report.notes.append(

@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING
 
 from patchctl.engine.scope import Scope, as_list
 from patchctl.engine.session import Session
-from patchctl.errors import UsageError, machine_errors
+from patchctl.errors import StateError, UsageError, machine_errors
 from patchctl.files.node import Node
 from patchctl.files.record import record_hash
 from patchctl.files.tree import Tree
+from patchctl.maintain.baseline import keep_baseline
 from patchctl.maintain.capture import editable_in_place, is_shared
 from patchctl.model import Report
 from patchctl.planning.bookkeeping import change_of
 from patchctl.planning.condition import named
 from patchctl.planning.environment import Wish
 from patchctl.sources import cache
+from patchctl.storage.ledger import Ledger
 from patchctl.storage.transaction import Transaction, transact
 from patchctl.target.distribution import BOOKKEEPING
 
@@ -37,10 +39,16 @@ def edit(package: str, files: Iterable[str] = (), **options: Unpack[Options]) ->
             tree = Tree(distribution, distribution.record.hashes(), {})
             paths = [path for name in as_list(files) for path in _find(tree, name)]
             paths = paths or [path for path in _candidates(tree) if _is_text(tree.resolve(path))]
+            keep_baseline(Ledger.read(distribution))
             transaction = Transaction(distribution.site.path)
             edited = []
             for path in dict.fromkeys(paths):
-                node = tree.file(path)
+                node = tree.resolve(path)
+                if node is None:
+                    raise StateError(
+                        f"{distribution.locate(path)} is missing, or is a link that leads nowhere",
+                        f"Reinstall {distribution.name}.",
+                    )
                 if record_hash(node.signature) == tree.listed[path]:
                     cache.store(node.chunks())
                 elif tree.listed[path]:

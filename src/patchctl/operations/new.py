@@ -7,7 +7,7 @@ from patchctl import fields
 from patchctl.checks.unchanged import definition_digest, find_definition
 from patchctl.diffs.render import render
 from patchctl.engine.converge import converge
-from patchctl.engine.scope import Scope
+from patchctl.engine.scope import Scope, as_list
 from patchctl.engine.session import Session
 from patchctl.errors import CheckFailed, Invalid, StateError, UsageError, machine_errors
 from patchctl.files.paths import is_url
@@ -28,7 +28,7 @@ from patchctl.versions import exactly
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options, Path
+    from patchctl.engine.scope import Options, Paths
 
 DIFF = "fix.diff"
 
@@ -37,14 +37,15 @@ def new(
     id: str,
     *,
     package: str | None = None,
-    diff: Path | None = None,
+    diff: Paths = None,
     watch: str | None = None,
     summary: str = "",
     update: bool = False,
     **options: Unpack[Options],
 ) -> Report:
-    """Makes a registry entry from edits made in place, from a diff, or as a watch."""
-    if sum(map(bool, (diff, watch, update))) > 1:
+    """Makes a registry entry from edits made in place, from diffs, or as a watch."""
+    diffs = as_list(diff)
+    if sum(map(bool, (diffs, watch, update))) > 1:
         raise UsageError("give only one of --diff, --watch and --update")
     with machine_errors():
         scope = Scope(**options)
@@ -54,8 +55,8 @@ def new(
                 report = _update(scope, target, edit, edit.read().select([id])[0], summary)
             elif not package:
                 raise UsageError("--package is required, unless --update is given")
-            elif diff or watch:
-                _write_from_outside(target, edit, id, package, diff, watch, summary)
+            elif diffs or watch:
+                _write_from_outside(target, edit, id, package, diffs, watch, summary)
                 session = Session(scope, Wish(edit.read(), {id}, "keep"), [target])
                 report = session.run(lambda: converge(session, dry_run=True))
                 report.notes += ["Next: patchctl apply"] * (report.ok and not watch)
@@ -142,7 +143,7 @@ def _write_from_outside(
     edit: RegistryEdit,
     id: str,
     package: str,
-    diff: Path | None,
+    diffs: list[str],
     watch: str | None,
     summary: str,
 ) -> None:
@@ -150,19 +151,25 @@ def _write_from_outside(
     found = installed(target, package)
     versions = exactly(found.version)
     try:
-        if diff:
-            source, name = ("", str(diff)) if is_url(str(diff)) else os.path.split(diff)
-            edit.write(os.path.join(folder, DIFF), FolderPayloads(source).read(name))
-            family, part = "steps", {"kind": "diff", "source": DIFF}
+        if diffs:
+            family, parts = "steps", []
+            for number, diff in enumerate(diffs, 1):
+                source, name = ("", diff) if is_url(diff) else os.path.split(diff)
+                stored = DIFF if number == 1 else f"fix-{number}.diff"
+                edit.write(os.path.join(folder, stored), FolderPayloads(source).read(name))
+                parts.append({"kind": "diff", "source": stored})
         else:
             tree = Tree(found, found.files(found.record), {})
             definition = find_definition(tree, target.interpreter.parse, fields.TARGET.parse(watch))
             digest = definition_digest(namesakes(definition))
-            family, part = "checks", {"kind": "unchanged", "target": str(watch), "digest": digest}
+            family = "checks"
+            parts = [{"kind": "unchanged", "target": str(watch), "digest": digest}]
             # A watch is there to be carried into later releases, and to trip in one of them.
             versions = versions if versions.startswith("===") else ">=" + versions[2:]
     except (Invalid, CheckFailed) as fault:
-        raise UsageError(f"{'--diff' if diff else '--watch'}: {fault}") from None
-    editable = bool(diff and found.checkout)
-    manifest = new_manifest(found.name, versions, family, part, editable=editable, summary=summary)
+        raise UsageError(f"{'--diff' if diffs else '--watch'}: {fault}") from None
+    editable = bool(diffs and found.checkout)
+    manifest = new_manifest(
+        found.name, versions, family, *parts, editable=editable, summary=summary
+    )
     edit.write(os.path.join(folder, MANIFEST), manifest)
