@@ -2,9 +2,11 @@
 
 import csv
 import os
+import subprocess
 import zipfile
 
 import pytest
+from packaging.utils import parse_wheel_filename
 from support.project import Project, check, replace, step
 from support.wheels import make_wheel, record_hash
 
@@ -102,9 +104,66 @@ def test_a_wheel_that_needs_no_patch_is_copied_and_no_cache_is_purged(demo, tmp_
     assert (tmp_path / "cache/jit").exists()
 
 
-def test_an_earlier_wheel_that_an_installer_could_prefer_is_named(demo):
+def version_of(wheel):
+    return parse_wheel_filename(wheel.name)[1]
+
+
+def set_limit(project, limit):
+    project.patch("a", replace(CORE, "LIMIT = 10", f"LIMIT = {limit}"))
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_installers_take_the_latest_wheel_over_any_label(demo, installer):
+    make_wheel(demo.folder / "out", "demo", "1.0+patchctl.hffffffffffff", demo.files)
+    for limit in (20, 30, 20):
+        set_limit(demo, limit)
+        build(demo, demo.wheel, env={"SOURCE_DATE_EPOCH": "0"})
+    getattr(demo, installer)("install", "--no-index", "-U", "-f", demo.folder / "out", "demo")
+    assert "LIMIT = 20" in demo.read(CORE)
+    demo.run("check")
+
+
+def test_a_label_of_the_older_form_is_understood(demo):
+    old = demo.install("demo", "1.0+patchctl.h0123456789ab", demo.files)
+    demo.patch("a", PARTS[0], versions="===1.0")
+    assert "patched already" in demo.run("wheel", old, "-o", "out", code=2).err
+    demo.run("apply")
+
+
+def test_labels_rise_in_empty_folders_and_stay_where_nothing_changed(demo):
+    built = []
+    for number, limit in enumerate((20, 30, 20)):
+        set_limit(demo, limit)
+        built.append(build(demo, demo.wheel, f"out{number}"))
+    assert version_of(built[0]) < version_of(built[1]) < version_of(built[2])
+    set_limit(demo, 20)
+    assert build(demo, demo.wheel, "out2") == built[2]
+    fixed = build(demo, demo.wheel, "fixed", env={"SOURCE_DATE_EPOCH": "1700000000"})
+    assert "+patchctl.1700000000000.h" in fixed.name
+    bad = demo.run("wheel", demo.wheel, "-o", "x", env={"SOURCE_DATE_EPOCH": "now"}, code=2)
+    assert "SOURCE_DATE_EPOCH" in bad.err
+
+
+def test_clones_of_one_commit_give_one_wheel(demo):
+    def git(*words):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        dated = os.environ | {"GIT_COMMITTER_DATE": "1700000000 +0000"}
+        subprocess.run(["git", *identity, *words], cwd=demo.registry, env=dated, check=True)
+
+    set_limit(demo, 20)
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "Add a patch")
+    git("clone", "-q", ".", "../clone")
+    first = build(demo, demo.wheel, "one")
+    second = build(demo, demo.wheel, "two", env={"PATCHCTL_REGISTRY": "clone"})
+    assert (first.name, first.read_bytes()) == (second.name, second.read_bytes())
+    set_limit(demo, 30)
+    assert version_of(build(demo, demo.wheel, "three")) > version_of(first)
+
+
+def test_a_patched_wheel_that_hides_a_plain_one_is_named(demo):
     demo.patch("a", PARTS[0])
     earlier = build(demo, demo.wheel)
-    assert "warning" not in demo.run("wheel", demo.wheel, "-o", "out").out
-    demo.patch("a", *PARTS)
+    demo.patch("a", PARTS[0], fixed_in="1.0")
     assert f"warning: out/{earlier.name}" in demo.run("wheel", demo.wheel, "-o", "out", "-q").out

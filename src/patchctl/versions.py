@@ -37,7 +37,7 @@ def is_version(text: str) -> bool:
 
 def without_label(version: str) -> str:
     """The version that a wheel had before `patchctl wheel` labelled it."""
-    return re.sub(rf"[+.]{LOCAL_LABEL}\.\w+$", "", version)
+    return re.sub(rf"[+.]{LOCAL_LABEL}(\.\d+)?\.\w+$", "", version)
 
 
 def exactly(version: str) -> str:

@@ -1,12 +1,11 @@
 from __future__ import annotations
 
-import glob
 import hashlib
 import os
 import re
 import shutil
 import tempfile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion
@@ -16,6 +15,7 @@ from patchctl.engine.scope import Scope, as_list
 from patchctl.engine.session import Session
 from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.files.node import Node
+from patchctl.maintain.labels import labelled, last_change, patched_wheels
 from patchctl.maintain.releases import scratch_install
 from patchctl.maintain.repack import repack
 from patchctl.model import Report
@@ -25,14 +25,25 @@ from patchctl.planning.replay import Layer
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch, active
 from patchctl.sources.wheels import Wheel
+from patchctl.storage.companions import COMPANIONS, Companion, encode_companions
 from patchctl.storage.ledger import Entry
 from patchctl.target.environment import Target
-from patchctl.versions import LOCAL_LABEL, without_label
+from patchctl.versions import without_label
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from patchctl.engine.scope import Options, Path, Paths
+
+
+class _Input(NamedTuple):
+    path: str
+    wheel: Wheel
+    package: str
+    version: str
+    patches: list[Patch]
+    """All that the registry has for the package."""
+    needed: list[Patch]
 
 
 def wheel(wheels: Paths, *, output: Path, **options: Unpack[Options]) -> Report:
@@ -44,8 +55,22 @@ def wheel(wheels: Paths, *, output: Path, **options: Unpack[Options]) -> Report:
         scope = Scope(**options)
         registry, target = scope.registry(), scope.target()
         report = Report(targets=[target.label])
-        for path in as_list(wheels):
-            made = _patch_wheel(scope, registry, target, path, drafts)
+        inputs = [_read_input(path, registry, target) for path in as_list(wheels)]
+        needed = {patch.id: patch for each in inputs for patch in each.needed}
+        changed_at = last_change(registry) if needed else 0
+        for each in inputs:
+            earlier = dict(patched_wheels(os.fspath(output), each.package, each.version))
+            version = each.version
+            if each.needed:
+                others = [p for _, p in sorted(needed.items()) if p.package != each.package]
+                digest = _add_companions(each, others)
+                version = labelled(version, digest, changed_at, list(earlier.values()))
+            else:
+                report.notes += [
+                    f"warning: {path} is patched, and an installer prefers it; remove it"
+                    for path in earlier
+                ]
+            made = _patch_wheel(scope, registry, target, each, version, drafts)
             for row in made.patches:
                 row.target = target.name
             report.patches += made.patches
@@ -63,16 +88,12 @@ def wheel(wheels: Paths, *, output: Path, **options: Unpack[Options]) -> Report:
                 report.files.append(final)
             report.changed = True
             report.notes += [f"wrote {path}" for path in report.files]
-            report.notes += _rivals(report.files)
         return report
 
 
-def _patch_wheel(
-    scope: Scope, registry: Registry, target: Target, path: str, drafts: str
-) -> Report:
-    file_name = os.path.basename(path)
+def _read_input(path: str, registry: Registry, target: Target) -> _Input:
     try:
-        package, parsed, _, _ = parse_wheel_filename(file_name)
+        package, parsed, _, _ = parse_wheel_filename(os.path.basename(path))
         source = Wheel(path, path)
     except (InvalidWheelFilename, InvalidVersion, Conflict, FileNotFoundError) as error:
         raise UsageError(f"{path} cannot be read as a wheel: {error}") from None
@@ -82,9 +103,26 @@ def _patch_wheel(
     holds = target.interpreter.marker_holds
     judged = {patch: registry.judge(patch, str(parsed), holds) for patch in patches}
     needed = [patch for patch, verdict in judged.items() if verdict is None]
+    return _Input(path, source, package, str(parsed), patches, needed)
+
+
+def _add_companions(given: _Input, others: list[Patch]) -> str:
+    """Tells the wheel of the other wheels' patches. Returns a digest of all that it gains."""
+    gained = "".join(f"{patch.id} {patch.revision}\n" for patch in given.needed).encode()
+    if others:
+        data = encode_companions(Companion(p.id, p.package, p.coverage.table) for p in others)
+        given.wheel.files[f"{given.wheel.dist_info}/{COMPANIONS}"] = Node.file(data)
+        gained += data
+    return hashlib.sha256(gained).hexdigest()
+
+
+def _patch_wheel(
+    scope: Scope, registry: Registry, target: Target, given: _Input, version: str, drafts: str
+) -> Report:
+    path, source, package, _, patches, needed = given
+    file_name = os.path.basename(path)
     report = Report()
     if patches:
-        version = _labelled(str(parsed), needed) if needed else str(parsed)
         name, _, tags = file_name.split("-", 2)
         _set_version(source, version)
         with scratch_install(source, target, f"{name}-{version}.dist-info") as scratch:
@@ -97,24 +135,6 @@ def _patch_wheel(
         report.notes.append(f"{file_name} needs no patch, and is copied as it is")
     report.notes += [f"{patch.id}: a wheel cannot `purge`" for patch in needed if patch.purge]
     return report
-
-
-def _rivals(paths: list[str]) -> list[str]:
-    """A label is a digest, so an installer cannot tell which of two is the newer."""
-    label = re.compile(rf"(?<={LOCAL_LABEL}\.)h\w+(?=-)")
-    return [
-        f"warning: {other} has other patches, and an installer may pick it\n"
-        "Remove it, or pin the full version."
-        for path in paths
-        for other in sorted(glob.glob(label.sub("h*", glob.escape(path))))
-        if other != path
-    ]
-
-
-def _labelled(version: str, patches: list[Patch]) -> str:
-    digest = hashlib.sha256("".join(f"{p.id} {p.revision}\n" for p in patches).encode()).hexdigest()
-    # The letter keeps a digest that is all digits from being read as a number.
-    return f"{version}{'.' if '+' in version else '+'}{LOCAL_LABEL}.h{digest[:12]}"
 
 
 def _set_version(source: Wheel, version: str) -> None:

@@ -1,0 +1,38 @@
+"""What a patched wheel knows of the wheels that were built with it.
+
+A plain wheel takes the ledger away with the patched one that it replaces. The others still tell.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from patchctl.storage.sealed import seal, unseal
+from patchctl.target.distribution import Distribution
+
+COMPANIONS = "patchctl.companions"
+
+
+class Companion(NamedTuple):
+    """A patch in another wheel."""
+
+    id: str
+    package: str
+    coverage: dict[str, Any]
+    """The manifest's keys that say where the patch is needed."""
+
+
+def encode_companions(companions: Iterable[Companion]) -> bytes:
+    return seal([each._asdict() for each in companions])
+
+
+def read_companions(distribution: Distribution) -> list[Companion]:
+    return (
+        unseal(
+            f"{distribution.folder}/{COMPANIONS}",
+            lambda content: [Companion(**item) for item in content],
+            f"Install the patched wheel of {distribution.name} again.",
+        )
+        or []
+    )
