@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from packaging.version import Version
 
 LOCAL_LABEL = "patchctl"
-# A range that holds this has no upper end.
+# Higher than any real version, so a range that holds it has no upper bound.
 LAST_VERSION = "9999!0"
 _PLAIN = r"[0-9]{1,9}(\.[0-9]{1,9})*"
 

@@ -26,7 +26,7 @@ if not (found if wanted is None else found == wanted):
 
 
 class Files(Check):
-    """Holds when so many files exist."""
+    """Holds when the expected number of files match a glob."""
 
     keys = (
         Key("glob", fields.ANY_GLOB, "The files to count; may be absolute.", required=True),

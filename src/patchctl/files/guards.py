@@ -39,7 +39,7 @@ def refusal_to_purge(path: str, protected: Iterable[str] = ()) -> str:
     folder, name = os.path.split(path)
     if not name.strip("*?.") and _holds_every_cache(folder):
         return f"{path} takes every program's cache"
-    # A home or a checkout may itself lie in a folder named "cache". Its files are no cache.
+    # Look only below the home folder, whose own path may have "cache" in it.
     below_home = path.removeprefix(os.path.realpath(os.path.expanduser("~")))
     cache_home = os.environ.get("XDG_CACHE_HOME")
     is_cache = any(re.fullmatch(_CACHE_NAME, part) for part in below_home.split("/"))

@@ -13,7 +13,7 @@ NAME_BYTES = 255
 
 def is_contained(path: str) -> bool:
     """Whether `path` is relative, in normal form, and stays below where it starts."""
-    # Substrings, since this runs on every line of a RECORD.
+    # Substring tests are quicker than splitting, and this runs on every line of a RECORD.
     padded = f"/{path}/"
     if "//" in padded or "/./" in padded or "/../" in padded or "\0" in path:
         return False
@@ -22,7 +22,7 @@ def is_contained(path: str) -> bool:
 
 
 def tidy(path: str) -> str:
-    """Drops `.` and doubled slashes. Unlike `normpath` it leaves `..` there, to be refused."""
+    """Drops `.` and doubled slashes. Unlike `normpath` it keeps `..`, so callers can refuse it."""
     parts = "/".join(part for part in path.split("/") if part not in ("", "."))
     return "/" + parts if path.startswith("/") else parts
 

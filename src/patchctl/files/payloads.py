@@ -24,9 +24,9 @@ class Payloads:
         return name
 
     def tree(self, name: str) -> dict[str, Node]:
-        """The files at or under `name`, by what their paths add to it: "" or "/inner/file"."""
+        """The files at or under `name`, keyed by the rest of the path: "" or "/inner/file"."""
         if is_url(name):
-            # Not quoted, since it may hold a password.
+            # Keep the URL out of the message, since it may hold a password.
             raise Invalid("must be a file here, and not a URL; download it first", key="source")
         name = tidy(name)
         found = {path.removeprefix(name): node for path, node in self._find(name).items()}

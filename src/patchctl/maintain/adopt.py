@@ -37,7 +37,7 @@ class Capture:
         self.scope = scope
         self.target = target
         session = Session(scope, Wish(None), [target])
-        ledger, by_hand = session.run(lambda: self._look(package))
+        ledger, by_hand = session.run(lambda: self._find_edits(package))
         self.distribution = ledger.distribution
         self.originals = by_hand.originals(self._wheel)
         self.shared = by_hand.shared(self.originals)
@@ -51,7 +51,7 @@ class Capture:
             {*self.originals, *self.plan.condition.drifted, *self.plan.condition.reset}
         ):
             before, now = tree.get(path), tree.on_disk(path)
-            # uv's links into its cache stand for the files behind them.
+            # uv may install a file as a link into its cache. Compare the file, not the link.
             if now and (now.link_target or "").startswith("/") and not same(before, now):
                 now = Node.at(self.distribution.locate(path), follow=True) or now
             if before and now and now.is_file:
@@ -67,7 +67,7 @@ class Capture:
                 f"Begin with `patchctl edit {shlex.quote(package)}`, then change its files.",
             )
 
-    def _look(self, package: str) -> tuple[Ledger, HandEdits]:
+    def _find_edits(self, package: str) -> tuple[Ledger, HandEdits]:
         ledger = Ledger.read(editable_in_place(self.target, package))
         return ledger, HandEdits(ledger)
 
@@ -87,7 +87,7 @@ class Capture:
         return [id for id, layer in layers if not self.edits.keys().isdisjoint(layer.edits)]
 
     def step(self, source: str) -> dict[str, Any]:
-        """A new file's place is stated, so that one under `tests/` is not taken for unshipped."""
+        """The diff step. It has `paths` for new files, or one under `tests/` would be skipped."""
         tops = {path.partition("/")[0] for path, (before, _) in self.edits.items() if not before}
         paths = {"paths": {top: top for top in sorted(tops)}} if tops else {}
         return {"kind": "diff", "source": source, **paths}
@@ -99,7 +99,7 @@ class Capture:
         return render({path: sides for path, sides in edits.items() if not same(*sides)})
 
     def adopt(self, registry: Registry, id: str) -> Report:
-        """Applies the patch over the originals, which has to give the files that are there."""
+        """Records the patch as applied, if it turns the originals into the edited files."""
         session = Session(self.scope, Wish(registry, {id}, "keep"), [self.target])
 
         def work() -> Report:

@@ -78,7 +78,7 @@ class HandEdits:
         return bool(node and record_hash(node.signature) == self.hashes[path])
 
     def originals(self, get_wheel: Callable[[], Wheel]) -> dict[str, Node | None]:
-        """From what `edit` kept, else from the release's wheel, and always true to RECORD."""
+        """The files before the edits: from `edit`, else from the wheel. Each matches RECORD."""
         found: dict[str, Node | None] = {}
         for path in self.changed:
             kept = cached(_digest(self.hashes[path]))
@@ -176,7 +176,7 @@ class HandEdits:
         return notes
 
     def shared(self, edited: Iterable[str]) -> list[str]:
-        """The edited files that an installer's cache has under another name."""
+        """The edited files that are links to an installer's cache."""
         locate = self.distribution.locate
         return [path for path in edited if path in self.hashes and is_shared(locate(path))]
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def edit(package: str, files: Iterable[str] = (), **options: Unpack[Options]) -> Report:
-    """Parts files from the installer's cache, and keeps their originals for `new`."""
+    """Breaks the files' links to the installer's cache, and keeps their originals for `new`."""
     with machine_errors():
         scope = Scope(**options)
         target = scope.target()
@@ -90,7 +90,7 @@ def _is_text(node: Node | None) -> bool:
 
 
 def _find(tree: Tree, name: str) -> list[str]:
-    """A path from the site folder, from the package's folder or from here; or a glob."""
+    """`name` is a path or glob, relative to the working, the site or the package's folder."""
     from_here = os.path.join(os.path.realpath(os.path.dirname(name)), os.path.basename(name))
     candidates = set(_candidates(tree))
     for pattern in (from_here.removeprefix(tree.disk.locate("")), name, f"*/{name}", f"{name}/**"):

@@ -56,10 +56,11 @@ def new(
             elif not package:
                 raise UsageError("--package is required, unless --update is given")
             elif diffs or watch:
-                _write_from_outside(target, edit, id, package, diffs, watch, summary)
+                _write_diffs_or_watch(target, edit, id, package, diffs, watch, summary)
                 session = Session(scope, Wish(edit.read(), {id}, "keep"), [target])
                 report = session.run(lambda: converge(session, dry_run=True))
-                report.notes += ["Next: patchctl apply"] * (report.ok and not watch)
+                if report.ok and not watch:
+                    report.notes.append("Next: patchctl apply")
             else:
                 report = _from_edits(scope, target, edit, id, package, summary)
             if not report.ok:
@@ -108,8 +109,8 @@ def _update(scope: Scope, target: Target, edit: RegistryEdit, patch: Patch, summ
             f"your edits undo all of {patch.id}",
             "To be rid of it, delete its entry and run `patchctl apply --orphans revert`.",
         )
-    # A diff that patchctl wrote is written again, below its comment. Anything else gets a new step.
-    if source and written and source.read().endswith(written) and _fits(capture, last):
+    # Rewrite a diff that patchctl wrote, and keep any comment above it. Otherwise add a step.
+    if source and written and source.read().endswith(written) and _places_new_files(capture, last):
         comment = source.read().removesuffix(written)
         path = os.path.join(os.path.dirname(patch.file), last["source"])
         edit.write(path, comment + folded)
@@ -133,12 +134,12 @@ def _update(scope: Scope, target: Target, edit: RegistryEdit, patch: Patch, summ
     return report
 
 
-def _fits(capture: Capture, step: fields.Table) -> bool:
-    """Whether the step's keys do for the new files too."""
+def _places_new_files(capture: Capture, step: fields.Table) -> bool:
+    """Whether the step's `paths` already places every file that the edits add."""
     return bool(capture.step("").get("paths", {}).items() <= step.get("paths", {}).items())
 
 
-def _write_from_outside(
+def _write_diffs_or_watch(
     target: Target,
     edit: RegistryEdit,
     id: str,
@@ -164,7 +165,7 @@ def _write_from_outside(
             digest = definition_digest(namesakes(definition))
             family = "checks"
             parts = [{"kind": "unchanged", "target": str(watch), "digest": digest}]
-            # A watch is there to be carried into later releases, and to trip in one of them.
+            # A watch has to cover later releases, since its job is to notice a change in one.
             versions = versions if versions.startswith("===") else ">=" + versions[2:]
     except (Invalid, CheckFailed) as fault:
         raise UsageError(f"{'--diff' if diffs else '--watch'}: {fault}") from None

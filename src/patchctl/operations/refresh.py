@@ -48,7 +48,7 @@ def refresh(id: str, *, to: str, **options: Unpack[Options]) -> Report:
         if finding.verdict != "needed" and not carried:
             raise _refusal(finding)
         with editing(scope.registry_folders) as edit:
-            new_id = _record(surveyor, patch, to, carried, edit)
+            new_id = _write_to_registry(surveyor, patch, to, carried, edit)
             if carried:
                 changed = edit.read()
                 (finding,) = Surveyor(releases, changed).findings([(changed.patches[new_id], to)])
@@ -63,15 +63,17 @@ def refresh(id: str, *, to: str, **options: Unpack[Options]) -> Report:
 
 
 def _refusal(finding: Finding) -> StateError:
-    retire = f" Try: patchctl retire {shlex.quote(finding.id)}" * (finding.verdict == "upstream")
+    hint = "The registry is as it was."
+    if finding.verdict == "upstream":
+        hint += f" Try: patchctl retire {shlex.quote(finding.id)}"
     return StateError(
         f"{finding.id} is not carried over to {finding.package} {finding.version}: "
         f"{finding.verdict}\n{finding.detail}",
-        f"The registry is as it was.{retire}",
+        hint,
     )
 
 
-def _record(
+def _write_to_registry(
     surveyor: Surveyor,
     patch: Patch,
     to: str,
@@ -90,7 +92,7 @@ def _record(
     manifest.widen(to, [*kept, *active(patch.checks, variant)])
     for part, (origin, edits) in reversed(carried.items()):
         table = manifest.table_of(part)
-        old, new = _divided((part.versions or patch.coverage.versions).specifiers, origin, to)
+        old, new = _split_range((part.versions or patch.coverage.versions).specifiers, origin, to)
         manifest.set_versions(table, old)
         if edits:
             stem = os.path.splitext(os.path.basename(redacted(table["source"])))[0]
@@ -127,15 +129,15 @@ def _write_sibling(
     return id
 
 
-def _divided(specifiers: list[str], origin: str, to: str) -> tuple[list[str], list[str]]:
-    """The ranges of the old diff and of the new one."""
+def _split_range(specifiers: list[str], origin: str, to: str) -> tuple[list[str], list[str]]:
+    """Splits a step's range into one for the old diff and one for the new diff."""
     old, new = [], []
     for specifier in specifiers:
         start = "" if specifier == "*" else f"{specifier},"
         if to not in Ranges([specifier]):
             old.append(specifier)
         elif specifier != exactly(to) and is_newer(to, origin):
-            # The releases after this one are likelier to be like it.
+            # Later releases go to the new diff, since they are more like this one.
             old.append(f"{start}<{to}")
             new.append(f"{start}>={to}")
         elif specifier != exactly(to):

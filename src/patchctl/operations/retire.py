@@ -33,12 +33,12 @@ def retire(
         (patch,) = registry.select([id])
         surveyor = Surveyor(Releases(scope, target, pre=pre), registry)
         with editing(scope.registry_folders) as edit:
-            report = (_remove if remove else _record)(surveyor, patch, edit)
+            report = (_remove if remove else _set_fixed_in)(surveyor, patch, edit)
         report.files, report.changed = edit.files, bool(edit.files)
         return report
 
 
-def _record(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
+def _set_fixed_in(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
     report = Report(targets=[surveyor.releases.target.label])
     removal = f"Once no environment needs it: patchctl retire {shlex.quote(patch.id)} --remove"
     if patch.coverage.fixed_in:
@@ -84,7 +84,7 @@ def _record(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
 
 
 def _search(surveyor: Surveyor, patch: Patch) -> list[Finding]:
-    """Goes forward from a release that needs the patch, until one has the fix for good."""
+    """Tries releases in order, from one that needs the patch to one that has the fix."""
     releases = surveyor.releases
     listed, needing = releases.listed(patch.package), releases.needing(patch)
     if not needing:
@@ -105,7 +105,7 @@ def _search(surveyor: Surveyor, patch: Patch) -> list[Finding]:
     while pending:
         findings += on(pending[:AT_ONCE])
         del pending[:AT_ONCE]
-        # A fix that upstream took back shows in the newest release.
+        # Try the newest release too, in case upstream reverted the fix.
         if (
             pending
             and _first_fixed(findings)

@@ -78,7 +78,7 @@ def wheel(wheels: Paths, *, output: Path, **options: Unpack[Options]) -> Report:
         if report.ok:
             os.makedirs(output, exist_ok=True)
             for name in sorted(os.listdir(drafts)):
-                # An index that serves the folder must never see half a wheel.
+                # Rename into place, so that an index serving the folder never sees half a wheel.
                 partial, final = (
                     os.path.join(output, f".{name}.partial"),
                     os.path.join(output, name),

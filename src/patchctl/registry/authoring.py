@@ -1,4 +1,4 @@
-"""Changes a registry: wholly, and only if it is valid afterwards."""
+"""Edits a registry. All the edits are undone if one fails or leaves the registry invalid."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class RegistryEdit:
         self.folders = folders or [DEFAULT_REGISTRY]
         self.files: list[str] = []
         self._undo: list[Callable[[], object]] = []
-        self._attics: dict[str, str] = {}
+        self._scratch_folders: dict[str, str] = {}
 
     def read(self) -> Registry:
         """The registry as it is now, made if it is not there yet."""
@@ -34,10 +34,10 @@ class RegistryEdit:
         return os.path.join(self.folders[-1], id)
 
     def write(self, path: str, data: bytes) -> None:
-        # A manifest that is a link stays one.
+        # Write to the link's target, so that a linked manifest stays a link.
         real = os.path.realpath(path)
         self._make_folder(os.path.dirname(real))
-        draft = os.path.join(self._attic(path), "draft")
+        draft = os.path.join(self._scratch_folder(path), "draft")
         with open(draft, "wb") as file:
             file.write(data)
         if os.path.exists(real):
@@ -53,7 +53,7 @@ class RegistryEdit:
         self.files.append(path)
 
     def _move_aside(self, real: str, path: str) -> None:
-        aside = os.path.join(self._attic(path), str(len(self._undo)))
+        aside = os.path.join(self._scratch_folder(path), str(len(self._undo)))
         shutil.move(real, aside)
         self._undo.append(lambda: shutil.move(aside, real))
 
@@ -63,24 +63,26 @@ class RegistryEdit:
             os.mkdir(folder)
             self._undo.append(lambda: os.rmdir(folder))
 
-    def _attic(self, path: str) -> str:
-        """A hidden folder in the registry that `path` is in, which the loader passes over."""
+    def _scratch_folder(self, path: str) -> str:
+        """A hidden folder in the registry that `path` is in, which the loader ignores."""
         folder = next((each for each in self.folders if path.startswith(each)), self.folders[-1])
-        if folder not in self._attics:
-            attic = self._attics[folder] = tempfile.mkdtemp(prefix=".patchctl-", dir=folder)
-            self._undo.append(lambda: shutil.rmtree(attic))
-        return self._attics[folder]
+        if folder not in self._scratch_folders:
+            scratch = self._scratch_folders[folder] = tempfile.mkdtemp(
+                prefix=".patchctl-", dir=folder
+            )
+            self._undo.append(lambda: shutil.rmtree(scratch))
+        return self._scratch_folders[folder]
 
     def undo(self) -> None:
         while self._undo:
             with suppress(FileNotFoundError):
                 self._undo.pop()()
-        self._attics.clear()
+        self._scratch_folders.clear()
         self.files.clear()
 
     def keep(self) -> None:
-        for attic in self._attics.values():
-            shutil.rmtree(attic)
+        for scratch in self._scratch_folders.values():
+            shutil.rmtree(scratch)
 
 
 @contextmanager

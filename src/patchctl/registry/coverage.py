@@ -53,15 +53,15 @@ class Coverage:
         if not self.fixed_in:
             return False
         fixed = Ranges([f">={self.fixed_in}".partition("+")[0]])
-        # A range that starts past the fix is for where the fault came back.
-        relapses = [
+        # A range that starts at or after the fix covers releases in which the bug came back.
+        regressions = [
             specifier
             for specifier in self.versions.specifiers
             if any(
                 start in fixed for start in re.findall(r"(?:>=?|==|~=)\s*([\w.!]*\w)", specifier)
             )
         ]
-        return version in fixed and not (relapses and version in Ranges(relapses))
+        return version in fixed and not (regressions and version in Ranges(regressions))
 
     def needs(self, version: str) -> bool:
         return version in self.versions and not self.is_fixed(version)

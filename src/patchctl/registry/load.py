@@ -48,18 +48,20 @@ class Registry:
         self.signatures: dict[str, str] = {}
         self.executable: dict[str, bool] = {}
         self.listings: dict[str, list[str]] = {}
-        """With those two, everything that was read, so that a change can be noticed."""
+        """These three record all that was read, so that the cached check can notice a change."""
         self._problems: list[Problem] = []
         self._diffs: list[str] = []
         self._ids: dict[str, str] = {}
-        self._strays: dict[str, Problem] = {}
+        self._unexpected: dict[str, Problem] = {}
         self._bare_files: dict[str, BareName] = {}
         self._bare_folders: dict[str, BareName] = {}
         patches = [patch for folder in folders for patch in self._read_folder(folder)]
         patches += self._read_bare_entries()
-        # A file or folder that manifests share is not a stray.
+        # An unexpected file or folder is no problem if a patch uses it.
         used = self._used()
-        self._problems += [problem for path, problem in self._strays.items() if path not in used]
+        self._problems += [
+            problem for path, problem in self._unexpected.items() if path not in used
+        ]
         unused = (path for path in self._diffs if os.path.abspath(path) not in used)
         self.notes = [f"warning: {path} is in no step, so it is never applied" for path in unused]
         self.patches = {patch.id: patch for patch in self._ordered(patches)}
@@ -136,9 +138,11 @@ class Registry:
             if not near and (release := bare_release(id)):
                 self._bare_folders[folder] = release
             else:
-                self._stray(folder, f"has no {MANIFEST}" + (f"; rename {near[0]}" if near else ""))
+                self._note_unexpected(
+                    folder, f"has no {MANIFEST}" + (f"; rename {near[0]}" if near else "")
+                )
             return None
-        self._claim(id, file)
+        self._reserve_id(id, file)
         data = self._read_text(file)
         with self._payloads(folder) as payloads:
             patch = parse_manifest(id, file, data, payloads)
@@ -158,7 +162,9 @@ class Registry:
             self._bare_files[file] = parsed
         elif not _is_ignored(name):
             misnamed = f"is not named NAME+VERSION.patch, and no {MANIFEST} uses it"
-            self._stray(file, misnamed if os.path.exists(file) else "is a link that leads nowhere")
+            self._note_unexpected(
+                file, misnamed if os.path.exists(file) else "is a link that leads nowhere"
+            )
 
     def _read_bare_entries(self) -> list[Patch]:
         """After the manifests, since a folder or a numbered diff that one uses is its payload."""
@@ -201,13 +207,15 @@ class Registry:
             steps = [{"kind": "diff", "source": name} for name in names if _is_diff(name)]
             file = os.path.join(folder, steps[0]["source"]) if steps else folder
             for path in paths:
-                self._stray(path, f"is not named *.patch or *.diff, and there is no {SERIES} file")
+                self._note_unexpected(
+                    path, f"is not named *.patch or *.diff, and there is no {SERIES} file"
+                )
         if not steps:
             raise RegistryError([Problem(file, f"has no diff, and there is no {MANIFEST}")])
         return self._bare_patch(self._bare_folders[folder], file, steps)
 
     def _bare_patch(self, name: BareName, file: str, steps: list[dict[str, Any]]) -> Patch:
-        self._claim(name.id, file)
+        self._reserve_id(name.id, file)
         table = {"package": name.package, "versions": f"=={name.version}", "steps": steps}
         with self._payloads(os.path.dirname(file)) as payloads:
             return build_patch(name.id, file, table, payloads)
@@ -221,17 +229,17 @@ class Registry:
             succeeded = True
         finally:
             for name, node in payloads.used.items():
-                # After an error it may be a file that is too large to read.
+                # Do not hash after an error, which may be that the file is too large.
                 signature = node.signature if succeeded else ""
                 self.signatures[os.path.abspath(payloads.shown(name))] = signature
                 self.executable[os.path.abspath(payloads.shown(name))] = node.executable
             for path, names in payloads.listed.items():
                 self.listings[os.path.abspath(path)] = names
 
-    def _stray(self, path: str, message: str) -> None:
-        self._strays[os.path.abspath(path)] = Problem(path, message)
+    def _note_unexpected(self, path: str, message: str) -> None:
+        self._unexpected[os.path.abspath(path)] = Problem(path, message)
 
-    def _claim(self, id: str, file: str) -> None:
+    def _reserve_id(self, id: str, file: str) -> None:
         if fault := id_fault(id):
             self._problems.append(Problem(file, fault))
         if id in self._ids:

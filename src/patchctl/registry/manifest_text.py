@@ -132,7 +132,7 @@ def _set(table: Any, key: str, value: Any, below: str) -> None:
 
 
 def _add_below(item: Any, text: str) -> None:
-    """tomlkit adds at a table's end, which is below the comments that lead into the next one."""
+    """Adds text right below an item. tomlkit would put it below the next table's comments."""
     item.trivia.trail += text
 
 

@@ -68,7 +68,7 @@ class Patch:
         self.checks: Sequence[Part[Check]] = values["checks"]
 
         self.behaviour: dict[str, Any] = {key: table[key] for key in _BEHAVIOUR if table.get(key)}
-        """What it takes, beside the payloads, to make the patch again without the registry."""
+        """The keys that the ledger stores, to apply the patch again without the registry."""
         steps = [
             # A stored `~` would mean another folder to another user.
             {**step, "to": part.action.outside}
@@ -78,7 +78,7 @@ class Patch:
         ]
         self.behaviour["steps"] = _with_urls(steps, redacted)
         self.behaviour |= {"purge": list(self.purge)} if self.purge else {}
-        # A download is its digest, so moving to a mirror changes nothing.
+        # Leave URLs out of the revision: the sha256 identifies a download, on any mirror.
         pinned = self.behaviour | {"steps": _with_urls(steps, lambda _: "")}
         copied = [tidy(step.get("source", "/")) for step in steps if step["kind"] == "copy"]
         digests = {
@@ -118,7 +118,7 @@ def _with_urls(steps: list[Table], change: Callable[[str], str]) -> list[Table]:
 
 
 def line_of(text: str, key: str) -> int:
-    """The line of `versions`, `steps[2]` or `steps[2].file`; failing that, of what holds it."""
+    """The line of `versions`, `steps[2]` or `steps[2].file`, or else of the enclosing table."""
     start, end = 0, len(text)
     if part := re.match(r"(steps|checks)\[(\d+)]\.?", key):
         headers = list(re.finditer(rf"(?m)^[ \t]*\[\[\s*{part[1]}\s*]]", text))

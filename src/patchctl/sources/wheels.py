@@ -59,7 +59,7 @@ def _is_metadata(name: str) -> bool:
 
 
 def _make_folders(path: str) -> None:
-    """With modes that do not depend on the umask, since they end up in a patched wheel's state."""
+    """Sets fixed modes. They end up in a patched wheel's ledger, so the umask must not count."""
     if not os.path.isdir(path):
         _make_folders(os.path.dirname(path))
         os.mkdir(path)
