@@ -165,5 +165,5 @@ def test_clones_of_one_commit_give_one_wheel(demo):
 def test_a_patched_wheel_that_hides_a_plain_one_is_named(demo):
     demo.patch("a", PARTS[0])
     earlier = build(demo, demo.wheel)
-    demo.patch("a", PARTS[0], fixed_in="1.0")
+    demo.patch("a", PARTS[0], versions="<1", fixed_in="1.0")
     assert f"warning: out/{earlier.name}" in demo.run("wheel", demo.wheel, "-o", "out", "-q").out

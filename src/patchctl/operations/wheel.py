@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -38,7 +40,6 @@ if TYPE_CHECKING:
 
 class _Input(NamedTuple):
     path: str
-    wheel: Wheel
     package: str
     version: str
     patches: list[Patch]
@@ -59,18 +60,19 @@ def wheel(wheels: Paths, *, output: Path, **options: Unpack[Options]) -> Report:
         needed = {patch.id: patch for each in inputs for patch in each.needed}
         changed_at = last_change(registry) if needed else 0
         for each in inputs:
+            others = [p for _, p in sorted(needed.items()) if p.package != each.package]
+            companions = [Companion(p.id, p.package, p.coverage.table) for p in others]
             earlier = dict(patched_wheels(os.fspath(output), each.package, each.version))
             version = each.version
             if each.needed:
-                others = [p for _, p in sorted(needed.items()) if p.package != each.package]
-                digest = _add_companions(each, others)
+                digest = _digest(each.needed, companions)
                 version = labelled(version, digest, changed_at, list(earlier.values()))
             else:
                 report.notes += [
                     f"warning: {path} is patched, and an installer prefers it; remove it"
                     for path in earlier
                 ]
-            made = _patch_wheel(scope, registry, target, each, version, drafts)
+            made = _patch_wheel(scope, registry, target, each, version, companions, drafts)
             for row in made.patches:
                 row.target = target.name
             report.patches += made.patches
@@ -92,34 +94,45 @@ def wheel(wheels: Paths, *, output: Path, **options: Unpack[Options]) -> Report:
 
 
 def _read_input(path: str, registry: Registry, target: Target) -> _Input:
-    try:
+    with _reading(path):
         package, parsed, _, _ = parse_wheel_filename(os.path.basename(path))
-        source = Wheel(path, path)
-    except (InvalidWheelFilename, InvalidVersion, Conflict, FileNotFoundError) as error:
-        raise UsageError(f"{path} cannot be read as a wheel: {error}") from None
     if without_label(str(parsed)) != str(parsed):
         raise UsageError(f"{path} is patched already; start from the original wheel")
     patches = [patch for patch in registry.select([]) if patch.package == package]
     holds = target.interpreter.marker_holds
     judged = {patch: registry.judge(patch, str(parsed), holds) for patch in patches}
     needed = [patch for patch, verdict in judged.items() if verdict is None]
-    return _Input(path, source, package, str(parsed), patches, needed)
+    return _Input(path, package, str(parsed), patches, needed)
 
 
-def _add_companions(given: _Input, others: list[Patch]) -> str:
-    """Tells the wheel of the other wheels' patches. Returns a digest of all that it gains."""
-    gained = "".join(f"{patch.id} {patch.revision}\n" for patch in given.needed).encode()
-    if others:
-        data = encode_companions(Companion(p.id, p.package, p.coverage.table) for p in others)
-        given.wheel.files[f"{given.wheel.dist_info}/{COMPANIONS}"] = Node.file(data)
-        gained += data
-    return hashlib.sha256(gained).hexdigest()
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (InvalidWheelFilename, InvalidVersion, Conflict, FileNotFoundError) as error:
+        raise UsageError(f"{path} cannot be read as a wheel: {error}") from None
+
+
+def _digest(patches: list[Patch], companions: list[Companion]) -> str:
+    """Covers all that the patched wheel has and the plain one lacks."""
+    revisions = "".join(f"{patch.id} {patch.revision}\n" for patch in patches)
+    return hashlib.sha256(revisions.encode() + encode_companions(companions)).hexdigest()
 
 
 def _patch_wheel(
-    scope: Scope, registry: Registry, target: Target, given: _Input, version: str, drafts: str
+    scope: Scope,
+    registry: Registry,
+    target: Target,
+    given: _Input,
+    version: str,
+    companions: list[Companion],
+    drafts: str,
 ) -> Report:
-    path, source, package, _, patches, needed = given
+    path, package, _, patches, needed = given
+    with _reading(path):
+        source = Wheel(path, path)
+    if companions:
+        source.files[f"{source.dist_info}/{COMPANIONS}"] = Node.file(encode_companions(companions))
     file_name = os.path.basename(path)
     report = Report()
     if patches:
