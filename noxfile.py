@@ -57,7 +57,7 @@ def lowest(session):
 @nox.session
 def durability(session):
     """Every crash point, power cut and disk fault, and a long run of the state machine."""
-    heavy(session, "tests/durability")
+    heavy(session, "tests/durability", "tests/test_clean_failures.py")
 
 
 @nox.session

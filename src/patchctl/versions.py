@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from packaging.version import Version
 
 LOCAL_LABEL = "patchctl"
-# A range that holds this has no upper end.
+# Higher than any real version, so a range that holds it has no upper bound.
 LAST_VERSION = "9999!0"
 _PLAIN = r"[0-9]{1,9}(\.[0-9]{1,9})*"
 
@@ -37,7 +37,7 @@ def is_version(text: str) -> bool:
 
 def without_label(version: str) -> str:
     """The version that a wheel had before `patchctl wheel` labelled it."""
-    return re.sub(rf"[+.]{LOCAL_LABEL}\.\w+$", "", version)
+    return re.sub(rf"[+.]{LOCAL_LABEL}(\.\d+)?\.\w+$", "", version)
 
 
 def exactly(version: str) -> str:

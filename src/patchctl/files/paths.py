@@ -13,7 +13,7 @@ NAME_BYTES = 255
 
 def is_contained(path: str) -> bool:
     """Whether `path` is relative, in normal form, and stays below where it starts."""
-    # Substrings, since this runs on every line of a RECORD.
+    # Substring tests are quicker than splitting, and this runs on every line of a RECORD.
     padded = f"/{path}/"
     if "//" in padded or "/./" in padded or "/../" in padded or "\0" in path:
         return False
@@ -22,7 +22,7 @@ def is_contained(path: str) -> bool:
 
 
 def tidy(path: str) -> str:
-    """Drops `.` and doubled slashes. Unlike `normpath` it leaves `..` there, to be refused."""
+    """Drops `.` and doubled slashes. Unlike `normpath` it keeps `..`, so callers can refuse it."""
     parts = "/".join(part for part in path.split("/") if part not in ("", "."))
     return "/" + parts if path.startswith("/") else parts
 
@@ -78,6 +78,17 @@ def glob_regex(pattern: str) -> re.Pattern[str]:
         return {"*": "[^/]*", "?": "[^/]"}.get(text) or re.escape(text)
 
     return re.compile(re.sub(r"(?s)\*{2,}/?|\[[^]]+]|.", translate, pattern), re.DOTALL)
+
+
+def glob_parts(pattern: str) -> list[tuple[str, str]]:
+    """The glob as `walk` takes it: a name or a regex for each level, and one for all from `**`."""
+    names = tidy(pattern).lstrip("/").split("/")
+    parts: list[tuple[str, str]] = []
+    for index, name in enumerate(names):
+        if "**" in name:
+            return [*parts, ("any depth", glob_regex("/".join(names[index:])).pattern)]
+        parts.append(("one level", glob_regex(name).pattern) if is_glob(name) else ("name", name))
+    return parts
 
 
 def user_folder(variable: str, default: str) -> str:

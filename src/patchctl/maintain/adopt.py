@@ -10,7 +10,7 @@ from patchctl.engine.converge import converge
 from patchctl.engine.scope import Scope
 from patchctl.engine.session import fetching, run
 from patchctl.errors import MachineError, StateError
-from patchctl.files.node import Node, same, signature_of
+from patchctl.files.node import Node, same
 from patchctl.files.tree import Edits
 from patchctl.maintain.capture import HandEdits, editable_in_place
 from patchctl.maintain.releases import Releases
@@ -27,21 +27,25 @@ from patchctl.target.environment import Target
 from patchctl.versions import without_label
 
 
+def _as_diffed(node: Node | None) -> tuple[str, bool] | None:
+    """What a diff can say of a file: its contents, and whether it is executable."""
+    return (node.signature, node.is_file and node.executable) if node else None
+
+
 class Capture:
     """What differs between a package as patchctl left it, and the package as it is."""
 
     def __init__(self, scope: Scope, target: Target, package: str) -> None:
         self.scope = scope
         self.target = target
-        ledger, by_hand = run(scope, Request("look"), lambda _: self._look(package), [target])
+        ledger, by_hand = run(scope, Request("look"), lambda _: self._find_edits(package), [target])
         self.distribution = ledger.distribution
-        self.shared = by_hand.shared()
         self.originals = by_hand.originals(self._wheel)
+        self.shared = by_hand.shared(self.originals)
+        self.left_out = by_hand.left_out()
         request = Request("look", replays_all=True, originals=self.originals)
-        context, stack = (
-            PlanContext(target.interpreter, target.protected),
-            [*ledger.entries.values()],
-        )
+        context = PlanContext(target.interpreter, target.protected)
+        stack = list(ledger.entries.values())
         self.plan = fetching(scope, target, lambda: plan(compare(ledger), stack, request, context))
         tree = self.plan.tree
         assert tree
@@ -50,21 +54,23 @@ class Capture:
             {*self.originals, *self.plan.installed.drifted, *self.plan.installed.reset}
         ):
             before, now = tree.get(path), tree.on_disk(path)
-            # uv's links into its cache stand for the files behind them.
+            # uv may install a file as a link into its cache. Compare the file, not the link.
             if now and (now.link_target or "").startswith("/") and not same(before, now):
-                now = Node.at(self.distribution.locate(path), follow=True)
+                now = Node.at(self.distribution.locate(path), follow=True) or now
             if before and now and now.is_file:
                 before = tree.resolve(path) or before
             is_new_folder = not before and now and now.is_folder
-            if signature_of(before) != signature_of(now) and not is_new_folder and path[0] != "/":
+            if _as_diffed(before) != _as_diffed(now) and not is_new_folder and path[0] != "/":
                 self.edits[path] = (before, now)
         if not self.edits:
             raise StateError(
-                f"{package} has no edits in {self.distribution.site.path}",
+                "\n".join(
+                    [f"{package} has no edits in {self.distribution.site.path}", *self.left_out]
+                ),
                 f"Begin with `patchctl edit {shlex.quote(package)}`, then change its files.",
             )
 
-    def _look(self, package: str) -> tuple[Ledger, HandEdits]:
+    def _find_edits(self, package: str) -> tuple[Ledger, HandEdits]:
         ledger = Ledger.read(editable_in_place(self.target, package))
         return ledger, HandEdits(ledger)
 
@@ -84,7 +90,7 @@ class Capture:
         return [id for id, layer in layers if not self.edits.keys().isdisjoint(layer.edits)]
 
     def step(self, source: str) -> dict[str, Any]:
-        """A new file's place is stated, so that one under `tests/` is not taken for unshipped."""
+        """The diff step. It has `paths` for new files, or one under `tests/` would be skipped."""
         tops = {path.partition("/")[0] for path, (before, _) in self.edits.items() if not before}
         paths = {"paths": {top: top for top in sorted(tops)}} if tops else {}
         return {"kind": "diff", "source": source, **paths}
@@ -96,7 +102,7 @@ class Capture:
         return render({path: sides for path, sides in edits.items() if not same(*sides)})
 
     def adopt(self, registry: Registry, id: str) -> Report:
-        """Applies the patch over the originals, which has to give the files that are there."""
+        """Records the patch as applied, if it turns the originals into the edited files."""
         request = Request(
             *("apply", registry, {id}, "keep"),
             replays_all=True,
@@ -104,6 +110,8 @@ class Capture:
             adopts=set(self.edits),
         )
         report = run(self.scope, request, converge, [self.target])
+        if report.ok:
+            report.notes += self.left_out
         if self.shared and report.ok:
             name = self.distribution.name
             report.notes.append(

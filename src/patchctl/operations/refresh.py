@@ -14,6 +14,7 @@ from patchctl.maintain.releases import Releases, is_newer
 from patchctl.maintain.verdicts import Surveyor
 from patchctl.model import Finding, Report
 from patchctl.registry.authoring import RegistryEdit, editing
+from patchctl.registry.bare import SERIES, write_series
 from patchctl.registry.manifest_text import ManifestText
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.download import redacted
@@ -47,7 +48,7 @@ def refresh(id: str, *, to: str, **options: Unpack[Options]) -> Report:
         if finding.verdict != "needed" and not carried:
             raise _refusal(finding)
         with editing(scope.registry_folders) as edit:
-            new_id = _record(surveyor, patch, to, carried, edit)
+            new_id = _write_to_registry(surveyor, patch, to, carried, edit)
             if carried:
                 changed = edit.read()
                 (finding,) = Surveyor(releases, changed).findings([(changed.patches[new_id], to)])
@@ -62,15 +63,17 @@ def refresh(id: str, *, to: str, **options: Unpack[Options]) -> Report:
 
 
 def _refusal(finding: Finding) -> StateError:
-    retire = f" Try: patchctl retire {shlex.quote(finding.id)}" * (finding.verdict == "upstream")
+    hint = "The registry is as it was."
+    if finding.verdict == "upstream":
+        hint += f" Try: patchctl retire {shlex.quote(finding.id)}"
     return StateError(
         f"{finding.id} is not carried over to {finding.package} {finding.version}: "
         f"{finding.verdict}\n{finding.detail}",
-        f"The registry is as it was.{retire}",
+        hint,
     )
 
 
-def _record(
+def _write_to_registry(
     surveyor: Surveyor,
     patch: Patch,
     to: str,
@@ -82,19 +85,14 @@ def _record(
     if not carried and variant == to and to in patch.coverage.versions:
         return patch.id
     if patch.is_bare:
-        id = f"{patch.package}+{to}"
-        (payload,) = patch.payloads.values()
-        data = b"".join(render(each.edits) for each in carried.values()) or payload.read()
-        edit.new_folder(id)
-        edit.write(os.path.join(os.path.dirname(patch.file), f"{id}.patch"), data)
-        return id
+        return _write_sibling(patch, to, carried, edit)
 
     manifest = ManifestText(patch, edit)
     kept = [part for part in active(patch.steps, variant) if part not in carried]
     manifest.widen(to, [*kept, *active(patch.checks, variant)])
     for part, (origin, edits) in reversed(carried.items()):
         table = manifest.table_of(part)
-        old, new = _divided((part.versions or patch.coverage.versions).specifiers, origin, to)
+        old, new = _split_range((part.versions or patch.coverage.versions).specifiers, origin, to)
         manifest.set_versions(table, old)
         if edits:
             stem = os.path.splitext(os.path.basename(redacted(table["source"])))[0]
@@ -106,15 +104,40 @@ def _record(
     return patch.id
 
 
-def _divided(specifiers: list[str], origin: str, to: str) -> tuple[list[str], list[str]]:
-    """The ranges of the old diff and of the new one."""
+def _write_sibling(
+    patch: Patch, to: str, carried: dict[Part[Step], Carried], edit: RegistryEdit
+) -> str:
+    """Writes bare diffs for the release, laid out as the patch's own are. Returns their id."""
+    id = f"{patch.package}+{to}"
+    edit.new_folder(id)
+    registry = os.path.dirname(patch.paths[0])
+    steps = []
+    for part, step in zip(patch.steps, patch.behaviour["steps"], strict=True):
+        name = step["source"]
+        data = render(carried[part].edits) if part in carried else patch.payloads[name].read()
+        if not data:
+            # The release has this part of the series already.
+            continue
+        steps.append({"source": name} if part in carried else step)
+        if patch.has_folder:
+            edit.write(os.path.join(registry, id, name), data)
+        else:
+            number_and_title = os.path.splitext(name)[0].removeprefix(patch.id)
+            edit.write(os.path.join(registry, f"{id}{number_and_title}.patch"), data)
+    if os.path.basename(patch.file) == SERIES:
+        edit.write(os.path.join(registry, id, SERIES), write_series(steps))
+    return id
+
+
+def _split_range(specifiers: list[str], origin: str, to: str) -> tuple[list[str], list[str]]:
+    """Splits a step's range into one for the old diff and one for the new diff."""
     old, new = [], []
     for specifier in specifiers:
         start = "" if specifier == "*" else f"{specifier},"
         if to not in Ranges([specifier]):
             old.append(specifier)
         elif specifier != exactly(to) and is_newer(to, origin):
-            # The releases after this one are likelier to be like it.
+            # Later releases go to the new diff, since they are more like this one.
             old.append(f"{start}<{to}")
             new.append(f"{start}>={to}")
         elif specifier != exactly(to):

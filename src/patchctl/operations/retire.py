@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 import shlex
 from typing import TYPE_CHECKING
 
@@ -35,12 +34,12 @@ def retire(
         (patch,) = registry.select([id])
         surveyor = Surveyor(Releases(scope, target, pre=pre), registry)
         with editing(scope.registry_folders) as edit:
-            report = (_remove if remove else _record)(surveyor, patch, edit)
+            report = (_remove if remove else _set_fixed_in)(surveyor, patch, edit)
         report.files, report.changed = edit.files, bool(edit.files)
         return report
 
 
-def _record(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
+def _set_fixed_in(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
     report = Report(targets=[surveyor.releases.target.label])
     removal = f"Once no environment needs it: patchctl retire {shlex.quote(patch.id)} --remove"
     if patch.coverage.fixed_in:
@@ -86,7 +85,7 @@ def _record(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
 
 
 def _search(surveyor: Surveyor, patch: Patch) -> list[Finding]:
-    """Goes forward from a release that needs the patch, until one has the fix for good."""
+    """Tries releases in order, from one that needs the patch to one that has the fix."""
     releases = surveyor.releases
     listed, needing = releases.listed(patch.package), releases.needing(patch)
     if not needing:
@@ -107,7 +106,7 @@ def _search(surveyor: Surveyor, patch: Patch) -> list[Finding]:
     while pending:
         findings += on(pending[:AT_ONCE])
         del pending[:AT_ONCE]
-        # A fix that upstream took back shows in the newest release.
+        # Try the newest release too, in case upstream reverted the fix.
         if (
             pending
             and _first_fixed(findings)
@@ -148,14 +147,15 @@ def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
             if not manifest.document["after"]:
                 del manifest.document["after"]
             manifest.save()
-    edit.remove(patch.file if patch.is_bare else os.path.dirname(patch.file))
+    for path in patch.paths:
+        edit.remove(path)
     edit.read()
 
     report = Report(targets=[target.label])
     if patch.id in applied_ids(target):
         report = run(surveyor.scope, Request("revert", ids={patch.id}), converge, [target])
     if report.ok:
-        report.notes.append(f"removed {edit.files[-1]}")
+        report.notes += [f"removed {path}" for path in patch.paths]
     else:
         edit.undo()
     return report

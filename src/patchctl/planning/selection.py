@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from patchctl.fields import read_table
 from patchctl.model import IN_PLACE
+from patchctl.planning.companions import replaced_wheels
 from patchctl.planning.context import PlanContext
 from patchctl.planning.drift import compare
 from patchctl.planning.outcome import Outcome
@@ -197,6 +198,11 @@ class _Selection:
             yield Subject(
                 known.id, known.package, found, known.revision, verdict=self._recall(known, found)
             )
+        if self.request.action != "revert":
+            last_apply = [each for site in self.expected.values() for each in site.values()]
+            for id, plain, outcome in replaced_wheels(self.target, last_apply):
+                if self.request.covers(id):
+                    yield Subject(id, plain.name, plain, "", verdict=outcome)
 
     def _recall(self, known: Expectation, found: Distribution | None) -> Outcome:
         """The state of a patch that the last `apply` saw, and that no ledger has."""
