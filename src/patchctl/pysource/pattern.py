@@ -5,13 +5,12 @@ from __future__ import annotations
 import ast
 import re
 import textwrap
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from patchctl.errors import Invalid
 from patchctl.files.document import Document
 from patchctl.pysource.module import STRING_OR_COMMENT, Source, parse_here
-from patchctl.pysource.shape import Parameter, fields, shapes
+from patchctl.pysource.shape import Parameter
 
 # A letter, so that a pattern is valid Python with every offset unchanged.
 HOLE = "\u01c2"
@@ -105,58 +104,3 @@ def hole_name(value: Any) -> str | None:
 
 def is_run(value: Any) -> bool:
     return (hole_name(value) or "").startswith(HOLE * 3)
-
-
-def match(pattern: Any, value: Any, captures: Captures) -> Iterator[Captures]:
-    """Each way in which `value` fits `pattern`."""
-    if isinstance(pattern, list) or isinstance(value, list):
-        values = value or []
-        for end, found in match_run(pattern or [], values, 0, captures):
-            if end == len(values):
-                yield found
-    elif name := hole_name(pattern):
-        # `f($X)` means one plain argument: `*args` or `key=1` would not stand in its place.
-        if value is not None and not isinstance(value, (ast.keyword, ast.Starred)):
-            yield from _capture(name, [value] if is_run(pattern) else value, captures)
-    elif not isinstance(pattern, ast.AST):
-        if pattern == value:
-            yield captures
-    elif type(pattern) is type(value):
-        ours, theirs = fields(pattern), fields(value)
-        pairs = [(ours.get(name), theirs.get(name)) for name in ours | theirs]
-        yield from _match_all(pairs, captures)
-
-
-def _match_all(pairs: list[tuple[Any, Any]], captures: Captures) -> Iterator[Captures]:
-    if not pairs:
-        yield captures
-        return
-    for found in match(*pairs[0], captures):
-        yield from _match_all(pairs[1:], found)
-
-
-def match_run(
-    patterns: list[Any], values: list[Any], start: int, captures: Captures
-) -> Iterator[tuple[int, Captures]]:
-    """Each way in which `patterns` fit the values from `start` on, and where they end."""
-    if not patterns:
-        yield start, captures
-        return
-    first, rest = patterns[0], patterns[1:]
-    if is_run(first):
-        for end in range(start, len(values) + 1) if rest else [len(values)]:
-            for found in _capture(hole_name(first) or "", values[start:end], captures):
-                yield from match_run(rest, values, end, found)
-    elif start < len(values):
-        for found in match(first, values[start], captures):
-            yield from match_run(rest, values, start + 1, found)
-
-
-def _capture(name: str, value: Any, captures: Captures) -> Iterator[Captures]:
-    def meaning(captured: Any) -> Any:
-        return [captured.id] if isinstance(captured, ast.Name) else shapes(captured)
-
-    if name not in captures:
-        yield captures | {name: value}
-    elif meaning(captures[name]) == meaning(value):
-        yield captures

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from patchctl.pysource.pattern import Captures, Pattern, hole_name, match, match_run
+from patchctl.pysource.matcher import Matcher
+from patchctl.pysource.pattern import Captures, Pattern, hole_name
 from patchctl.pysource.shape import Parameter
 
 
@@ -22,37 +23,28 @@ class Hit(NamedTuple):
 def search(pattern: Pattern, scopes: Sequence[ast.AST], *, as_expression: bool) -> list[Hit]:
     """Every match. One may lie inside what another captured; otherwise they do not overlap."""
     hits: list[Hit] = []
+    matcher = Matcher(pattern)
     # A def or class that limits the search may itself be the match.
     roots = [ast.Module([scope], []) if isinstance(scope, ast.stmt) else scope for scope in scopes]
     for parent in chain.from_iterable(map(ast.walk, roots)):
         for _, value in ast.iter_fields(parent):
             values = value if isinstance(value, list) else [value]
             if as_expression:
-                hits += _expressions(pattern.expression, parent, values)
+                hits += _expressions(matcher, parent, values)
             elif values and isinstance(values[0], ast.stmt):
-                hits += _statements(pattern.statements, parent, values)
+                found = matcher.statements(values)
+                hits += (Hit(nodes, parent, values, captures) for nodes, captures in found)
     return _without_overlaps(hits) if len(hits) > 1 else hits
 
 
-def _expressions(pattern: Any, parent: ast.AST, values: list[Any]) -> Iterator[Hit]:
-    kind = ast.expr if hole_name(pattern) else type(pattern)
+def _expressions(matcher: Matcher, parent: ast.AST, values: list[Any]) -> Iterator[Hit]:
+    pattern = matcher.pattern.expression
+    kind: Any = ast.expr if hole_name(pattern) else type(pattern)
     # The plain parts of an f-string are not expressions that could be rewritten.
     if not isinstance(parent, ast.JoinedStr):
         for node in values:
-            if (
-                isinstance(node, kind)
-                and (found := next(match(pattern, node, {}), None)) is not None
-            ):
+            if isinstance(node, kind) and (found := matcher.expression(node)) is not None:
                 yield Hit([node], parent, [], found)
-
-
-def _statements(patterns: list[ast.stmt], parent: ast.AST, block: list[Any]) -> Iterator[Hit]:
-    start = 0
-    while start < len(block):
-        end, found = next(match_run(patterns, block, start, {}), (start, {}))
-        if end > start:
-            yield Hit(block[start:end], parent, block, found)
-        start = max(end, start + 1)
 
 
 def _without_overlaps(hits: list[Hit]) -> list[Hit]:
