@@ -7,8 +7,8 @@ import re
 from typing import TypeGuard
 
 from patchctl.files.document import Splice
+from patchctl.files.tree import Tree
 from patchctl.pysource.module import Module, is_docstring
-from patchctl.pysource.shape import shapes
 
 Import = ast.Import | ast.ImportFrom
 
@@ -41,13 +41,36 @@ def is_for_type_checkers(node: ast.AST) -> TypeGuard[ast.If]:
     return getattr(test, "id", getattr(test, "attr", None)) == "TYPE_CHECKING"
 
 
-def has_import(module: Module, wanted: Import) -> bool:
-    def parts(statement: Import) -> set[object]:
-        source = spelled(statement) if isinstance(statement, ast.ImportFrom) else ""
-        return {(source, shape) for shape in shapes(statement.names)}
+def postpones_annotations(module: Module) -> bool:
+    return any(
+        alias.name == "annotations"
+        for node in module.tree.body
+        if isinstance(node, ast.ImportFrom) and is_future(node)
+        for alias in node.names
+    )
 
-    there = [parts(node) for node in module.tree.body if isinstance(node, Import)]
-    return parts(wanted) <= set().union(*there)
+
+def bound_object(statement: Import, alias: ast.alias, importer_path: str) -> str:
+    """The dotted name of what the alias binds. For `import a.b`, that is `a`."""
+    if isinstance(statement, ast.ImportFrom):
+        return f"{absolute_name(spelled(statement), importer_path)}.{alias.name}"
+    return alias.name if alias.asname else bound_name(alias)
+
+
+def hides_submodule(tree: Tree, path: str, statement: Import, alias: ast.alias) -> bool:
+    """Whether, in a package's `__init__`, the alias gives a submodule's name to something else.
+
+    Python binds that name again when the submodule is first imported, so the order matters.
+    """
+    folder, _, file = path.rpartition("/")
+    stem = f"{folder}/{bound_name(alias)}"
+    if file != "__init__.py" or bound_object(statement, alias, path) == stem.replace("/", "."):
+        return False
+    forms = (f"{stem}.py", f"{stem}/__init__.py")
+    return any(map(tree.get, forms)) or any(
+        child.startswith(f"{stem}.") and child.endswith((".so", ".pyd"))
+        for child in tree.children(folder)
+    )
 
 
 def import_insertion(module: Module, statement: Import, text: str) -> Splice:

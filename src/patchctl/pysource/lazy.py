@@ -9,27 +9,34 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from patchctl.errors import Conflict
-from patchctl.files.document import Splice, spliced
+from patchctl.files.document import Document, Splice, spliced
+from patchctl.files.tree import Tree
 from patchctl.pysource.imports import (
     Import,
     absolute_name,
     bound_name,
+    hides_submodule,
     is_for_type_checkers,
     is_future,
     module_name,
+    postpones_annotations,
     spelled,
 )
 from patchctl.pysource.module import Module, statements_in_scope
+from patchctl.pysource.reflection import annotation_reader, lookups_by_text, self_describing_fields
 from patchctl.pysource.uses import Use, global_uses
 
 SELF = "_this_module"
+_MODULE_ATTRIBUTES = ("__all__", "__dir__", "__doc__", "__getattr__", "__path__")
 
 Origins = dict[str, tuple[list[str], str]]
 
+_MARKER = "# patchctl: {spelling} is imported on first use"
 _BLOCK = """\
-import typing as _lazy_typing  # patchctl: {spelling} is imported on first use
+import typing as _lazy_typing  {marker}
 
 if _lazy_typing.TYPE_CHECKING:
     import {own_name} as {self}
@@ -66,6 +73,9 @@ else:
         def __dir__():
             return sorted({{*(earlier_dir or globals)(), *lazy}})
 
+        # The module's own `__dir__` has chosen which names to show.
+        if earlier_dir and not getattr(earlier_dir, "__qualname__", "").startswith("_defer_"):
+            return __getattr__, earlier_dir
         return __getattr__, __dir__
 
     __getattr__, __dir__ = {hook}(globals().get("__getattr__"), globals().get("__dir__"))
@@ -82,7 +92,14 @@ def is_deferred(module: Module, spelling: str) -> bool:
     return anywhere and not _eager_imports(module, spelling)
 
 
-def deferred(module: Module, spelling: str) -> bytes | None:
+def deferred_names(document: Document, spelling: str) -> list[str]:
+    """The names that `deferred` has taken out of this file."""
+    marker = re.escape(_MARKER.format(spelling=spelling))
+    tables = re.findall(rf"(?s){marker}\n.*?\n +lazy = (\{{.*?\}})", document.text)
+    return [name for table in tables for name in re.findall(r"(\w+)['\"]: ", table)]
+
+
+def deferred(module: Module, spelling: str, tree: Tree) -> bytes | None:
     """The new source, or None if the module has no such import to defer."""
     imports = _eager_imports(module, spelling)
     if not imports:
@@ -90,42 +107,73 @@ def deferred(module: Module, spelling: str) -> bytes | None:
     aliases = {alias: node for node in imports for alias in _aliases(node, spelling)}
     table: Origins = {}
     for alias, node in aliases.items():
+        _require_deferrable(module, node, alias, tree)
         # `import a.b` and `import a.c` both bind `a`.
         earlier, _ = table.get(bound_name(alias), ([], ""))
         modules, attribute = _origin(module, node, alias)
         table[bound_name(alias)] = (earlier + modules, attribute)
-    for alias, node in aliases.items():
-        _require_deferrable(module, node, alias, table)
+    table |= _submodule_bindings(module, aliases, set(table))
 
-    uses = [use for use in global_uses(module.tree, set(table)) if use.node not in aliases]
+    generated = {inner for node in module.tree.body if _is_ours(node) for inner in ast.walk(node)}
+    for lookup, what in lookups_by_text(module, set(table)):
+        if lookup not in generated:
+            raise _refusal(module, lookup, f"{what} would no longer see {_listed(table)}")
+    uses = [
+        use
+        for use in global_uses(module.tree, {*table, SELF})
+        if use.node not in aliases and (use.binds or use.name != SELF) and use.node not in generated
+    ]
     splices = list(_qualified(module, uses))
-    for node in imports:
-        table |= _submodule_binding(module, node)
     hook = "_defer_" + re.sub(r"\W", "_", spelling).strip("_")
     block = _BLOCK.format(
-        spelling=spelling,
+        marker=_MARKER.format(spelling=spelling),
         own_name=module_name(module.path),
         self=SELF,
         imports="\n    ".join(_with_names(node, _aliases(node, spelling)) for node in imports),
         hook=hook,
         table=repr(table),
     )
-    for node in imports:
-        others = [alias for alias in node.names if alias not in aliases]
-        text = _with_names(node, others) + "\n" if others else ""
-        start, end = module.span(node)
-        if node is imports[0]:
-            # In front of the statement's line, so that a comment behind it has somewhere to stay.
-            splices.append(Splice(start, start, block))
-        splices.append(Splice(start, end, text.rstrip()) if text else module.removal(start, end))
+    # In front of the statement's line, so that a comment behind it has somewhere to stay.
+    first = module.span(imports[0])[0]
+    splices.append(Splice(first, first, block))
+    splices += (_replacement(module, node, _aliases(node, spelling)) for node in imports)
 
     own_hooks = [use for use in global_uses(module.tree, {"__getattr__"}) if use.binds]
-    if any(use.node.lineno > imports[0].lineno for use in own_hooks):
-        last = max(use.node.lineno for use in own_hooks)
+    last = max((use.node.lineno for use in own_hooks if use.node not in generated), default=0)
+    if last > imports[0].lineno:
         top = next(node for node in reversed(module.tree.body) if node.lineno <= last)
         at = module.document.line_end(module.span(top)[1] - 1)
         splices.append(Splice(at, at, "\n" + _REHOOK.format(hook=hook)))
     return module.document.edited(splices)
+
+
+def _refusal(module: Module, node: Any, cause: str) -> Conflict:
+    return Conflict(f"{module.path}:{node.lineno}: {cause}")
+
+
+def _listed(table: Origins) -> str:
+    return ", ".join(list(table)[:3]) + (", ..." if len(table) > 3 else "")
+
+
+def _is_ours(statement: ast.stmt) -> bool:
+    """Whether an earlier `lazy-import` wrote the statement."""
+    return isinstance(statement, ast.If) and "_lazy_typing." in ast.unparse(statement.test)
+
+
+def _replacement(module: Module, node: Import, taken: list[ast.alias]) -> Splice:
+    """What is left in the place of an import statement."""
+    others = [alias for alias in node.names if alias not in taken]
+    lines = [_with_names(node, others)] if others else []
+    if any(
+        isinstance(other, ast.ImportFrom) and other.names[0].name == "*"
+        for other in statements_in_scope(module.tree)
+        if other.lineno < node.lineno
+    ):
+        # A star import above may have bound the same names, and `__getattr__` would not be asked.
+        lines.append("if not _lazy_typing.TYPE_CHECKING:")
+        lines += (f"    globals().pop({bound_name(alias)!r}, None)" for alias in taken)
+    start, end = module.span(node)
+    return Splice(start, end, "\n".join(lines)) if lines else module.removal(start, end)
 
 
 def _aliases(node: ast.AST, spelling: str) -> list[ast.alias]:
@@ -166,15 +214,21 @@ def _origin(module: Module, node: Import, alias: ast.alias) -> tuple[list[str], 
     return [source], alias.name
 
 
-def _submodule_binding(module: Module, node: Import) -> Origins:
-    """In a package, `from .sub import name` also makes `sub` an attribute."""
+def _submodule_bindings(
+    module: Module, aliases: dict[ast.alias, Import], bound: set[str]
+) -> Origins:
+    """In a package, `from .sub import name` also makes `sub` a global."""
     own = module_name(module.path) + "."
-    source = absolute_name(spelled(node), module.path) if isinstance(node, ast.ImportFrom) else ""
-    name = source.removeprefix(own).partition(".")[0]
-    return {name: ([own + name], "")} if source.startswith(own) else {}
+    found: Origins = {}
+    for alias, node in aliases.items():
+        source = _origin(module, node, alias)[0][0]
+        name = source.removeprefix(own).partition(".")[0]
+        if source.startswith(own) and name not in bound:
+            found[name] = ([own + name], "")
+    return found
 
 
-def _require_deferrable(module: Module, node: Import, alias: ast.alias, table: Origins) -> None:
+def _require_deferrable(module: Module, node: Import, alias: ast.alias, tree: Tree) -> None:
     cause = ""
     if alias.name == "*":
         cause = "a star import does not say which names it binds"
@@ -182,42 +236,53 @@ def _require_deferrable(module: Module, node: Import, alias: ast.alias, table: O
         cause = "it stands under an `if` or a `try`, or shares its line"
     elif is_future(node):
         cause = "it is a __future__ import"
-    elif _submodule_binding(module, node).keys() & table.keys():
-        cause = "it binds a name that its own submodule would take"
+    elif hides_submodule(tree, module.path, node, alias):
+        cause = f"{bound_name(alias)} is also the name of a submodule, which would take its place"
+    elif bound_name(alias) in _MODULE_ATTRIBUTES:
+        cause = f"Python itself reads {bound_name(alias)}"
     if cause:
-        raise Conflict(f"{module.path}:{node.lineno}: this import cannot be deferred: {cause}")
+        raise _refusal(module, node, f"this import cannot be deferred: {cause}")
 
 
 def _qualified(module: Module, uses: list[Use]) -> Iterator[Splice]:
-    in_annotations: dict[ast.expr, dict[ast.AST, Splice]] = {}
+    """Puts `_this_module.` before each use, and quotes the annotations that would run on import."""
+    postponed = postpones_annotations(module)
+    printed = self_describing_fields(module)
+    edits: dict[ast.AST, Splice] = {}
+    to_quote: set[ast.expr] = set()
     for use in uses:
-        where = f"{module.path}:{use.node.lineno}"
         if use.binds:
-            raise Conflict(f"{where}: {use.name} is bound again here, so it cannot be deferred")
-        if use.when == "import":
-            raise Conflict(f"{where}: {use.name} is needed at import time, in {use.role}")
+            raise _refusal(
+                module, use.node, f"{use.name} is bound again here, so it cannot be deferred"
+            )
+        if use.when == "import" and not use.annotation:
+            raise _refusal(module, use.node, f"{use.name} is needed at import time, in {use.role}")
+        if use.node in printed:
+            raise _refusal(
+                module, use.node, f"an f-string with `=` prints how {use.name} is spelled"
+            )
         start, end = module.span(use.node)
-        if use.annotation is None:
-            yield Splice(start, end, f"{SELF}.{use.name}")
-            continue
-        edits = in_annotations.setdefault(use.annotation, {})
         text = edits[use.node].text if use.node in edits else module.text[start:end]
+        if isinstance(use.node, ast.Name) and text != use.name:
+            # Before 3.12, Python gives wrong positions inside some f-strings.
+            raise _refusal(module, use.node, f"{use.name} cannot be located in this f-string")
+        if use.annotation:
+            needs_quotes = use.when == "import" and not postponed
+            if reader := annotation_reader(module, use, needs_quotes):
+                raise _refusal(
+                    module, use.node, f"{use.name} is needed at import time, in {reader}"
+                )
+            if needs_quotes:
+                to_quote.add(use.annotation.expression)
         qualified = re.sub(rf"(?<![\w.]){use.name}\b", f"{SELF}.{use.name}", text)
-        if qualified != text:
-            edits[use.node] = Splice(start, end, qualified)
+        edits[use.node] = Splice(start, end, qualified)
 
-    postponed = any(
-        isinstance(node, ast.ImportFrom) and is_future(node) and alias.name == "annotations"
-        for node in module.tree.body
-        for alias in getattr(node, "names", ())
-    )
-    for annotation, edits in in_annotations.items():
-        if postponed or not any(isinstance(node, ast.Name) for node in edits):
-            yield from edits.values()
-        else:
-            start, end = module.span(annotation)
-            text = spliced(module.text, edits.values(), start, end)
-            yield Splice(start, end, repr(f"({text})" if "\n" in text else text))
+    for annotation in to_quote:
+        inside = [edits.pop(node) for node in ast.walk(annotation) if node in edits]
+        start, end = module.span(annotation)
+        text = spliced(module.text, inside, start, end)
+        yield Splice(start, end, repr(f"({text})" if "\n" in text else text))
+    yield from edits.values()
 
 
 def _with_names(node: Import, aliases: list[ast.alias]) -> str:

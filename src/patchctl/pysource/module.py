@@ -142,3 +142,12 @@ def is_docstring(node: ast.AST) -> bool:
         and isinstance(node.value, ast.Constant)
         and isinstance(node.value.value, str)
     )
+
+
+def last_name(node: ast.expr) -> str:
+    """`c` for `a.b.c`, `c(...)` and `c[...]`, and "" for other expressions."""
+    if isinstance(node, (ast.Call, ast.Subscript)):
+        return last_name(node.func if isinstance(node, ast.Call) else node.value)
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""

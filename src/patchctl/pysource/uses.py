@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 import ast
+import typing
 from collections.abc import Iterator, Set
 from typing import Any, Literal, NamedTuple
 
 from patchctl.pysource.imports import bound_name, is_for_type_checkers
-from patchctl.pysource.module import DEFINITIONS
+from patchctl.pysource.module import DEFINITIONS, last_name, parse_here
 from patchctl.pysource.shape import parameters
 
-When = Literal["import", "later", "annotation"]
+When = Literal["import", "later"]
 
-_CLASS_BODY = "a class's body"
+CLASS_BODY = "a class's body"
+_GENERICS = {*typing.__all__, "list", "dict", "tuple", "set", "frozenset", "type"}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+class Annotation(NamedTuple):
+    expression: ast.expr
+    owner: ast.AST
+    """The function, class or module whose `__annotations__` it goes into."""
+    local_names: frozenset[str]
+    """The class attributes and type parameters that it can see."""
 
 
 class Use(NamedTuple):
@@ -23,7 +33,7 @@ class Use(NamedTuple):
     when: When
     role: str
     binds: bool = False
-    annotation: ast.expr | None = None
+    annotation: Annotation | None = None
     """The whole annotation that the use is part of."""
 
 
@@ -31,14 +41,20 @@ class _Place(NamedTuple):
     visible: Set[str]
     inherited: Set[str]
     """What a function defined here would see: it looks past a class's own names."""
+    scope: ast.AST
     when: When = "import"
     role: str = "code that runs on import"
-    annotation: ast.expr | None = None
+    annotation: Annotation | None = None
+    strings_are_types: bool = False
+    local_names: frozenset[str] = frozenset()
+
+    def without(self, names: Set[str]) -> _Place:
+        return self._replace(visible=self.visible - names, inherited=self.inherited - names)
 
 
 def global_uses(module: ast.Module, names: Set[str]) -> list[Use]:
-    """Uses of `names`. In an annotation, every string counts as one: it may mention them."""
-    return list(_uses(module.body, _Place(names, names)))
+    """Uses of `names`. For one in a quoted annotation, the node is the string."""
+    return list(_uses(module.body, _Place(names, names, module)))
 
 
 def _uses(node: Any, place: _Place) -> Iterator[Use]:
@@ -49,65 +65,102 @@ def _uses(node: Any, place: _Place) -> Iterator[Use]:
     if not isinstance(node, ast.AST):
         return
     for name in _bound_by(node):
-        if name in place.visible and place.role != _CLASS_BODY:
+        if name in place.visible and not isinstance(place.scope, ast.ClassDef):
             yield Use(node, name, place.when, place.role, binds=True)
     if isinstance(node, ast.Name):
         if node.id in place.visible and isinstance(node.ctx, ast.Load):
             yield Use(node, node.id, place.when, place.role, annotation=place.annotation)
     elif isinstance(node, ast.Constant):
-        if place.annotation and isinstance(node.value, str):
-            for name in place.visible:
-                yield Use(node, name, "annotation", place.role, annotation=place.annotation)
+        if place.strings_are_types and isinstance(node.value, str):
+            for name in sorted({use.name for use in _uses(_quoted_type(node.value), place)}):
+                yield Use(node, name, "later", place.role, annotation=place.annotation)
     else:
         for child, its_place in _children(node, place):
             yield from _uses(child, its_place)
 
 
+def _quoted_type(text: str) -> list[ast.stmt]:
+    try:
+        return parse_here(f"[{text}\n]").body
+    except SyntaxError:
+        return []
+
+
 def _children(node: ast.AST, place: _Place) -> Iterator[tuple[Any, _Place]]:
-    def annotation(expression: ast.expr | None) -> tuple[Any, _Place]:
-        return expression, place._replace(when="annotation", annotation=expression)
+    def annotation(expression: ast.expr | None, owner: ast.AST) -> tuple[Any, _Place]:
+        whole = Annotation(expression, owner, place.local_names) if expression else None
+        return expression, place._replace(annotation=whole, strings_are_types=True)
 
     yield getattr(node, "decorator_list", []), place._replace(role="a decorator")
     if isinstance(node, _FUNCTIONS):
+        defaults = [parameter.default for parameter in parameters(node.args)]
+        yield defaults, place._replace(role="a default value")
+    if type_parameters := getattr(node, "type_params", None):
+        # They hide globals of the same name, and their bounds are evaluated on demand.
+        names = {each.name for each in type_parameters}
+        place = place.without(names)._replace(local_names=place.local_names | names)
+        for each in type_parameters:
+            yield list(ast.iter_child_nodes(each)), place._replace(when="later")
+
+    if isinstance(node, _FUNCTIONS):
         for parameter in parameters(node.args):
-            yield parameter.default, place._replace(role="a default value")
-            yield annotation(parameter.annotation)
-        yield annotation(getattr(node, "returns", None))
+            yield annotation(parameter.annotation, node)
+        yield annotation(getattr(node, "returns", None), node)
         visible = place.inherited - {each.arg for each in parameters(node.args)} - _locals(node)
-        yield node.body, _Place(visible, visible, "later")
+        yield node.body, _Place(visible, visible, node, "later")
     elif isinstance(node, ast.ClassDef):
         yield [*node.bases, *node.keywords], place._replace(role="a base class")
         # A class sees the global until it binds the name itself, as in `x = x`.
-        visible = place.inherited
+        place = place._replace(visible=place.inherited, scope=node, role=CLASS_BODY)
         for statement in node.body:
-            yield statement, place._replace(visible=visible, role=_CLASS_BODY)
-            visible = visible - _locals(ast.Module([statement], []))
+            yield statement, place
+            bound = _locals(ast.Module([statement], []))
+            if isinstance(statement, ast.AnnAssign) and not statement.value:
+                continue
+            place = place._replace(
+                visible=place.visible - bound, local_names=place.local_names | bound
+            )
+    elif _is_type_alias(node):
+        yield vars(node)["value"], place._replace(when="later")
     elif isinstance(node, _COMPREHENSIONS):
         targets = {name for each in node.generators for name in _locals(each.target)}
-        inner = place._replace(
-            visible=place.inherited - targets, inherited=place.inherited - targets
-        )
+        inner = place._replace(visible=place.inherited).without(targets)
         first = node.generators[0]
         yield first.iter, place
         yield [first.ifs, *(c for c in ast.iter_child_nodes(node) if c is not first)], inner
     elif isinstance(node, ast.AnnAssign):
         yield [node.target, node.value], place
-        yield annotation(node.annotation)
+        yield annotation(node.annotation, place.scope)
     elif is_for_type_checkers(node):
-        yield node.orelse, place
-    elif isinstance(node, ast.Subscript) and place.annotation and _holds_values(node):
-        yield node.value, place
+        yield [node.test, *node.orelse], place
+    elif isinstance(node, ast.Subscript) and _holds_values(node):
         items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        is_literal = ast.unparse(node.value).endswith("Literal")
-        types = [] if is_literal else items[:1]
-        yield [item for item in items if item in types or not isinstance(item, ast.Constant)], place
+        types = 0 if last_name(node.value) == "Literal" else 1
+        yield [node.value, *items[:types]], place
+        yield items[types:], place._replace(strings_are_types=False)
+    elif isinstance(node, ast.Subscript) and place.when == "import":
+        # In an alias such as `Engines = list["Engine"]`, the string is looked up later.
+        are_types = place.strings_are_types or last_name(node.value) in _GENERICS
+        yield node.value, place
+        yield node.slice, place._replace(strings_are_types=are_types)
+    elif isinstance(node, ast.Call):
+        bounds = [each for each in node.keywords if each.arg == "bound"]
+        bounds = bounds if last_name(node.func) == "TypeVar" else []
+        others = [child for child in ast.iter_child_nodes(node) if child not in bounds]
+        yield bounds, place._replace(strings_are_types=True)
+        yield others, place._replace(strings_are_types=False)
     else:
         yield list(ast.iter_child_nodes(node)), place
 
 
 def _holds_values(node: ast.Subscript) -> bool:
     """In these, a string is a value and not the name of a type."""
-    return ast.unparse(node.value).endswith(("Literal", "Annotated"))
+    return last_name(node.value) in ("Literal", "Annotated")
+
+
+def _is_type_alias(node: ast.AST) -> bool:
+    """By its name, since `ast` has no such class before Python 3.12."""
+    return type(node).__name__ == "TypeAlias"
 
 
 def _bound_by(node: ast.AST) -> list[str]:
@@ -115,6 +168,8 @@ def _bound_by(node: ast.AST) -> list[str]:
         return [] if isinstance(node.ctx, ast.Load) else [node.id]
     if isinstance(node, ast.alias):
         return [bound_name(node)]
+    if _is_type_alias(node):
+        return [vars(node)["name"].id]
     # Definitions, `except ... as`, and the captures of `match`.
     names = (getattr(node, "name", None), getattr(node, "rest", None))
     return [name for name in names if isinstance(name, str)]
@@ -130,6 +185,8 @@ def _locals(scope: Any) -> set[str]:
             declared_global.update(node.names)
         if isinstance(node, ast.comprehension):
             pending += [node.iter, *node.ifs]
-        elif node is scope or not isinstance(node, (*DEFINITIONS, ast.Lambda)):
+        elif node is scope or not (
+            isinstance(node, (*DEFINITIONS, ast.Lambda)) or _is_type_alias(node)
+        ):
             pending.extend(ast.iter_child_nodes(node))
     return bound - declared_global

@@ -1,11 +1,13 @@
 from __future__ import annotations
 
 from patchctl import fields
-from patchctl.errors import Invalid
+from patchctl.checks.base import Script
+from patchctl.errors import Conflict, Invalid
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
-from patchctl.files.tree import Tree
-from patchctl.pysource.imports import Import, has_import, import_insertion
+from patchctl.files.tree import Edits, Tree
+from patchctl.pysource.added_import import import_of, needs_adding, other_binding, use_above
+from patchctl.pysource.imports import Import, bound_name, hides_submodule, import_insertion
 from patchctl.pysource.module import Module, parse_here
 from patchctl.steps.base import Context, Result, Step
 
@@ -29,7 +31,40 @@ class AddImport(Step):
     def apply(self, tree: Tree, context: Context) -> Result:
         for path in tree.select(self.file):
             module = Module(path, tree.read(path), context.parse)
-            if not has_import(module, self.statement):
-                splice = import_insertion(module, self.statement, self.text)
-                tree.write(path, module.document.edited([splice]))
+            missing = [a for a in self.statement.names if needs_adding(module, self.statement, a)]
+            for alias in self.statement.names:
+                if alias not in missing and (problem := use_above(module, self.statement, alias)):
+                    raise Conflict(problem)
+            if not missing:
+                continue
+            splice = import_insertion(module, self.statement, self.text)
+            for alias in missing:
+                if hides_submodule(tree, path, self.statement, alias):
+                    raise Conflict(
+                        f"{path}:{module.document.line_number(splice.start)}: {bound_name(alias)} "
+                        "is also the name of a submodule; import it under another name, with `as`"
+                    )
+            tree.write(path, module.document.edited([splice]))
         return "ensured"
+
+    def post_conditions(self, tree: Tree, edits: Edits) -> list[Script]:
+        """Reads the finished files, since a later step may add a use or remove another binding."""
+        for path in tree.glob(self.file):
+            before, after = edits.get(path, (None, None))[0], tree.resolve(path)
+            if path in edits and after:
+                original = before.read() if before and before.is_file else b""
+                if problem := self._problem(path, original, after.read()):
+                    return [Script(f"raise SystemExit({problem!r})".encode())]
+        return []
+
+    def _problem(self, path: str, original: bytes, patched: bytes) -> str:
+        try:
+            before, after = Module(path, original, parse_here), Module(path, patched, parse_here)
+            for alias in self.statement.names:
+                is_new = import_of(before, self.statement, alias) is None
+                problem = other_binding(after, self.statement, alias) if is_new else ""
+                if problem := problem or use_above(after, self.statement, alias):
+                    return problem
+        except (Conflict, RecursionError):
+            pass  # The file has syntax that only the target's Python can read.
+        return ""

@@ -1,11 +1,15 @@
 from __future__ import annotations
 
 from patchctl import fields
+from patchctl.checks.base import Script
 from patchctl.errors import Conflict
 from patchctl.fields import Key, Table
+from patchctl.files.document import Document
 from patchctl.files.payloads import Payloads
-from patchctl.files.tree import Tree
-from patchctl.pysource.lazy import deferred, is_deferred
+from patchctl.files.tree import Edits, Tree
+from patchctl.pysource import lazy_proof
+from patchctl.pysource.imports import absolute_name, module_name
+from patchctl.pysource.lazy import deferred, deferred_names, is_deferred
 from patchctl.pysource.module import Module
 from patchctl.steps.base import Context, Result, Step
 
@@ -25,13 +29,40 @@ class LazyImport(Step):
         self.module: str = values["module"]
 
     def apply(self, tree: Tree, context: Context) -> Result:
-        modules = [Module(path, tree.read(path), context.parse) for path in tree.select(self.file)]
-        changed = {module.path: deferred(module, self.module) for module in modules}
-        for path, data in changed.items():
+        imports_it = False
+        for path in tree.select(self.file):
+            module = Module(path, tree.read(path), context.parse)
+            data = deferred(module, self.module, tree)
             if data is not None:
                 tree.write(path, data)
-        if any(changed.values()):
-            return "made"
-        if any(is_deferred(module, self.module) for module in modules):
-            return "found"
-        raise Conflict(f"{self.file} does not import {self.module}")
+            imports_it = imports_it or data is not None or is_deferred(module, self.module)
+        if not imports_it:
+            raise Conflict(f"{self.file} does not import {self.module}")
+        return "ensured"
+
+    def post_conditions(self, tree: Tree, edits: Edits) -> list[Script]:
+        modules = []
+        for path in filter(_is_importable, tree.glob(self.file)):
+            node = tree.resolve(path)
+            names = deferred_names(Document(path, node.read()), self.module) if node else []
+            # A glob also selects files that have nothing to do with the import.
+            if names or path == self.file:
+                modules.append((module_name(path), absolute_name(self.module, path), names))
+        if not modules:
+            return []
+        originals = {
+            module_name(path): (tree.disk.locate(path), before.read() if before else None)
+            for path, (before, _) in edits.items()
+            if _is_importable(path) and (before is None or before.is_file)
+        }
+        own_modules = sorted(map(module_name, filter(_is_importable, tree.owned())))
+        source = lazy_proof.__spec__.loader.get_source(lazy_proof.__name__)  # type: ignore[union-attr]
+        code = f"{source}\nmain({modules!r}, {originals!r}, {own_modules!r})\n"
+        # Each module is imported at most twice: patched, and as it was.
+        return [Script(code.encode(), (2 * len(modules) + 1) * lazy_proof.IMPORT_SECONDS)]
+
+
+def _is_importable(path: str) -> bool:
+    """A `__main__.py` does not count, since importing it would run the program."""
+    parts = path.removesuffix(".py").split("/")
+    return path.endswith(".py") and all(map(str.isidentifier, parts)) and parts[-1] != "__main__"
