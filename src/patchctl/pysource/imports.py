@@ -74,7 +74,7 @@ def hides_submodule(tree: Tree, path: str, statement: Import, alias: ast.alias) 
 
 
 def import_insertion(module: Module, statement: Import, text: str) -> Splice:
-    """After the docstring, and after the imports at the top that may come before it."""
+    """Inserts an import below the docstring and the leading imports. `__future__` goes first."""
     last = None
     for index, node in enumerate(module.tree.body):
         comes_first = is_future(node) or (isinstance(node, Import) and not is_future(statement))

@@ -33,6 +33,7 @@ SELF = "_this_module"
 _MODULE_ATTRIBUTES = ("__all__", "__dir__", "__doc__", "__getattr__", "__path__")
 
 Origins = dict[str, tuple[list[str], str]]
+"""For each deferred name, the result of `_origin`."""
 
 _MARKER = "# patchctl: {spelling} is imported on first use"
 _BLOCK = """\
@@ -114,7 +115,9 @@ def deferred(module: Module, spelling: str, tree: Tree) -> bytes | None:
         table[bound_name(alias)] = (earlier + modules, attribute)
     table |= _submodule_bindings(module, aliases, set(table))
 
-    generated = {inner for node in module.tree.body if _is_ours(node) for inner in ast.walk(node)}
+    generated = {
+        inner for node in module.tree.body if _is_generated(node) for inner in ast.walk(node)
+    }
     for lookup, what in lookups_by_text(module, set(table)):
         if lookup not in generated:
             raise _refusal(module, lookup, f"{what} would no longer see {_listed(table)}")
@@ -133,11 +136,12 @@ def deferred(module: Module, spelling: str, tree: Tree) -> bytes | None:
         hook=hook,
         table=repr(table),
     )
-    # In front of the statement's line, so that a comment behind it has somewhere to stay.
+    # The block goes above the import's line, so that a comment on that line is kept.
     first = module.span(imports[0])[0]
     splices.append(Splice(first, first, block))
     splices += (_replacement(module, node, _aliases(node, spelling)) for node in imports)
 
+    # A `__getattr__` that the module defines further down replaces ours, so it is wrapped too.
     own_hooks = [use for use in global_uses(module.tree, {"__getattr__"}) if use.binds]
     last = max((use.node.lineno for use in own_hooks if use.node not in generated), default=0)
     if last > imports[0].lineno:
@@ -155,7 +159,7 @@ def _listed(table: Origins) -> str:
     return ", ".join(list(table)[:3]) + (", ..." if len(table) > 3 else "")
 
 
-def _is_ours(statement: ast.stmt) -> bool:
+def _is_generated(statement: ast.stmt) -> bool:
     """Whether an earlier `lazy-import` wrote the statement."""
     return isinstance(statement, ast.If) and "_lazy_typing." in ast.unparse(statement.test)
 
@@ -177,7 +181,7 @@ def _replacement(module: Module, node: Import, taken: list[ast.alias]) -> Splice
 
 
 def _aliases(node: ast.AST, spelling: str) -> list[ast.alias]:
-    """Those that import the module, or one of its submodules."""
+    """The names in an import statement that import the module, or one of its submodules."""
     if isinstance(node, ast.Import):
         return [alias for alias in node.names if f"{alias.name}.".startswith(f"{spelling}.")]
     if not isinstance(node, ast.ImportFrom):
@@ -203,13 +207,17 @@ def _eager_imports(module: Module, spelling: str) -> list[Import]:
 
 
 def _origin(module: Module, node: Import, alias: ast.alias) -> tuple[list[str], str]:
-    """The modules to import, of which the last is the value or holds it as this attribute."""
+    """How to get an imported name: the modules to import, and an attribute of the last one.
+
+    The attribute is "" where the name stands for that module itself.
+    """
     if isinstance(node, ast.Import):
-        is_dotted = "." in alias.name and not alias.asname
-        return [alias.name, *[bound_name(alias)] * is_dotted], ""
+        if "." in alias.name and not alias.asname:
+            return [alias.name, bound_name(alias)], ""
+        return [alias.name], ""
     source = absolute_name(spelled(node), module.path)
     if source == module_name(module.path):
-        # Asking a package for its own submodule would come back to `__getattr__`.
+        # Asking a package for its own submodule would call this `__getattr__` again.
         return [f"{source}.{alias.name}"], ""
     return [source], alias.name
 

@@ -20,7 +20,7 @@ from patchctl.pysource.module import (
 
 
 class Unsettled(Exception):
-    """The source alone does not tell."""
+    """The answer cannot be found by reading source, without running it."""
 
 
 class Found(NamedTuple):
@@ -78,7 +78,7 @@ class Lookup:
             self._open.remove(key)
 
     def _own(self, scope: Found, name: str) -> Found | None:
-        """The last binding counts. One under an `if` or a `try` counts only if it is alone."""
+        """The scope's last binding of `name`. It is unsettled if a conditional one disagrees."""
         conditional = None
         for statement in reversed(list(statements_in_scope(scope.node))):
             found = self._bound_by(statement, scope, name)
@@ -120,7 +120,7 @@ class Lookup:
         return None
 
     def _is_absent(self, name: str) -> bool:
-        """Whether the module would be the distribution's own, and is not there in any form."""
+        """Whether the distribution owns the module's package, and has no file for the module."""
         stem = name.replace(".", "/")
         has_parent = self.tree.owns(f"{os.path.dirname(stem)}/__init__.py")
         forms = (self.tree.get(path) for path in (f"{stem}.py", stem))
@@ -149,7 +149,7 @@ def _assigns(module: Module, attribute: str) -> bool:
 
 
 def namesakes(found: Found) -> list[ast.AST]:
-    """The definition, with those in its scope that share its name: a property's, or overloads."""
+    """Every definition of that name in its scope, such as overloads or a property's setter."""
     for scope in ast.walk(found.module.tree):
         if isinstance(scope, (ast.Module, *DEFINITIONS)):
             same_name = definitions(scope, getattr(found.node, "name", ""))

@@ -1,4 +1,4 @@
-"""A parsed Python file, with its nodes' places as offsets into its text."""
+"""A parsed Python file, with its nodes' positions as offsets into its text."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Parser = Callable[[str], ast.Module]
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
-_PLACE = ("lineno", "col_offset", "end_lineno", "end_col_offset")
+_POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 
 STRING_OR_COMMENT = (
     r"#[^\n]*"
@@ -39,14 +39,14 @@ def parse_here(text: str) -> ast.Module:
 
 
 def rebuilt(plain: Any) -> Any:
-    """A tree from another interpreter. Kinds of node that this one lacks are made up."""
+    """Builds a tree that another interpreter sent. Node classes that we lack are created."""
     if isinstance(plain, list):
         return [rebuilt(item) for item in plain]
     if not isinstance(plain, dict):
         return plain
     node = ast.AST.__new__(_node_class(plain["kind"], plain["base"]))
     parts = {name: rebuilt(part) for name, part in plain["parts"].items()}
-    vars(node).update(parts, _fields=tuple(name for name in parts if name not in _PLACE))
+    vars(node).update(parts, _fields=tuple(name for name in parts if name not in _POSITION))
     return node
 
 
@@ -88,7 +88,7 @@ class Source:
         return not before.strip() and (not after or after.startswith("#"))
 
     def removal(self, start: int, end: int) -> Splice:
-        """Takes out statements that stand alone. A comment behind them stays."""
+        """Removes statements that have their lines to themselves. A trailing comment stays."""
         line_end = self.document.line_end(end - 1)
         rest = self.text[end:line_end]
         if rest.strip():

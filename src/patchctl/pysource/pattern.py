@@ -12,7 +12,7 @@ from patchctl.files.document import Document
 from patchctl.pysource.module import STRING_OR_COMMENT, Source, parse_here
 from patchctl.pysource.shape import Parameter
 
-# A letter, so that a pattern is valid Python with every offset unchanged.
+# `$` is replaced with this letter, so that a pattern parses as Python and keeps its offsets.
 HOLE = "\u01c2"
 _HOLES = re.compile(f"(?s){STRING_OR_COMMENT}|({HOLE}+\\w*)")
 
@@ -63,7 +63,7 @@ def _parse(text: str) -> ast.Module:
     try:
         return parse_here(text)
     except SyntaxError:
-        # After a keyword argument or a default, a run can only be written as a starred name.
+        # After a keyword argument or a default, a plain name is a syntax error, but `*name` is not.
         starred = re.sub(f"(?s){STRING_OR_COMMENT}|(,\\s*){HOLE}(?={HOLE * 2})", _star, text)
         tree: ast.Module = _Unstar().visit(parse_here(starred))
         return tree
@@ -90,7 +90,7 @@ def as_written(name: str) -> str:
 
 
 def hole_name(value: Any) -> str | None:
-    """The hole that `value` is, and nothing more."""
+    """The name of the hole, if `value` is a hole and nothing else."""
     if isinstance(value, ast.Expr):
         value = value.value if isinstance(value.value, ast.Name) else None
     if isinstance(value, ast.Name):

@@ -55,14 +55,14 @@ def _least_level(parent: ast.AST, slot: ast.AST) -> int:
 
 
 def needs_parentheses(new: ast.AST, new_text: str, parent: ast.AST, slot: ast.AST) -> bool:
-    """`new`, written as `new_text`, is to stand where `slot` does in `parent`."""
+    """Whether `new`, written as `new_text`, needs them when it replaces `slot` in `parent`."""
     if isinstance(new, ast.Tuple) and new.elts:
         first = new.elts[0]
         if (new.lineno, new.col_offset) != (first.lineno, first.col_offset):
             return False
     if isinstance(new, (ast.Tuple, ast.Yield, ast.YieldFrom)):
         return new_text != "()" and not isinstance(parent, (ast.Assign, ast.Expr))
-    # `1.real` is no attribute of 1.
+    # `1.real` is a syntax error, so it has to be `(1).real`.
     if isinstance(parent, ast.Attribute) and new_text[:1].isdigit():
         return True
     return _level(new) < _least_level(parent, slot)

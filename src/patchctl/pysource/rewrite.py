@@ -1,4 +1,4 @@
-"""Writes a template over a pattern's matches, and proves that the text means what was meant."""
+"""Writes a template over a pattern's matches, and checks the result by parsing it again."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ def rewritten(
     module: Module, hits: list[Hit], patterns: tuple[Pattern, Pattern], parse: Parser
 ) -> bytes:
     """`patterns` is the one that found the hits, and the template to write over them."""
-    # From the gentlest way of writing it to the surest.
+    # Each style keeps less of the file's layout than the last, and is more likely to be right.
     for style in ("keep layout", "plain", "parenthesise"):
         rewriter = _Rewriter(module, hits, patterns, parse, style)
         splices = rewriter.splices(0, len(module.text))
-        if rewriter.is_faithful(splices):
+        if rewriter.parses_as_expected(splices):
             return module.document.edited(splices)
     lines = ", ".join(str(line) for line in sorted({hit.nodes[0].lineno for hit in hits})[:8])
     raise Conflict(f"{module.path}: the rewrite would not mean what it says at line {lines}")
@@ -85,19 +85,19 @@ class _Rewriter:
             return self.module.removal(start, end)
         text = self.filled(hit, self.module.indentation(start))
         if hit.block:
-            # An `elif` is an `if` to the pattern.
-            continues = self.module.text.startswith("elif", start) and text.startswith("if")
-            return Splice(
-                start, end, "el" * (continues and isinstance(hit.nodes[0], ast.If)) + text
+            # A pattern's `if` also matches an `elif`, which has to stay an `elif`.
+            was_elif = isinstance(hit.nodes[0], ast.If) and self.module.text.startswith(
+                "elif", start
             )
+            return Splice(start, end, f"el{text}" if was_elif and text.startswith("if") else text)
         new: Any = self.template.expression
         new = hit.captures.get(hole_name(new) or "", new)
         slot = hit.nodes[0]
         is_sole_argument = isinstance(hit.parent, ast.Call) and slot is not hit.parent.func
         is_enclosed = not is_sole_argument and self.is_enclosed(self.module.text, start, end)
-        # A lone generator argument shares the call's parentheses, which its span takes in.
-        took_the_calls = is_sole_argument and end == self.module.span(hit.parent)[1]
-        if took_the_calls:
+        # In `f(x for x in y)`, the generator's span includes the call's parentheses.
+        includes_call_parentheses = is_sole_argument and end == self.module.span(hit.parent)[1]
+        if includes_call_parentheses:
             return Splice(start, end, f"({text})")
         return Splice(
             start, end, text if is_enclosed else self.wrapped(new, text, hit.parent, slot)
@@ -117,27 +117,27 @@ class _Rewriter:
             kept = self.kept_gap(hit, gap)
             text = kept or reindented(gap.text + "x", "", indentation)[:-1]
             if hit.captures.get(gap.before) == []:
-                # An empty run takes its comma, or its line, with it.
+                # A `$$$` that captured nothing would leave a stray comma or an empty line.
                 text, taken = re.subn(r"^(\s*,[ \t]*|\n[ \t]*)", "", text)
                 pieces[-2] = pieces[-2] if taken else re.sub(r",\s*$|\n[ \t]*$", "", pieces[-2])
-            elif not kept and (comment := self.comment_behind(hit, gap.before)):
+            elif not kept and (comment := self.trailing_comment(hit, gap.before)):
                 comma, rest = ("," if text[:1] == "," else ""), text.removeprefix(",").lstrip(" ")
                 text = comma + comment + rest
             pieces += [text, self.hole_text(hit, gap, indentation) if gap.after else ""]
         return "".join(pieces)
 
     def kept_gap(self, hit: Hit, gap: Gap) -> str:
-        """The file's own text between two holes, where the template only repeats the match."""
-        have_places = all(_nodes(hit.captures[name]) for name in (gap.before, gap.after) if name)
-        if gap.meaning not in self.common_gaps or not have_places:
+        """The file's text between two holes, if the pattern and the template agree there."""
+        have_positions = all(_nodes(hit.captures[name]) for name in (gap.before, gap.after) if name)
+        if gap.meaning not in self.common_gaps or not have_positions:
             return ""
         start, end = self.span(hit.nodes)
         start = self.captured_span(hit, gap.before)[1] if gap.before else start
         end = self.captured_span(hit, gap.after)[0] if gap.after else end
         return self.module.text[start:end]
 
-    def comment_behind(self, hit: Hit, name: str) -> str:
-        """A comment behind a captured expression, up to the text of the next line."""
+    def trailing_comment(self, hit: Hit, name: str) -> str:
+        """The comment after a captured expression, up to the text of the next line."""
         nodes = _nodes(hit.captures.get(name))
         if not self.keeps_layout or not nodes or isinstance(nodes[0], ast.stmt):
             return ""
@@ -172,7 +172,7 @@ class _Rewriter:
         return self.whole_run(nodes, *self.span(nodes)) if nodes is captured else self.span(nodes)
 
     def with_comments(self, start: int, end: int, limits: tuple[int, int]) -> tuple[int, int]:
-        """Widens statements to the comments above and behind them, within the match."""
+        """Widens statements to the comments above and after them, within the match."""
         text, document = self.module.text, self.module.document
         if not self.module.stands_alone(start, end):
             return start, end
@@ -185,7 +185,7 @@ class _Rewriter:
         return start, line_end if line_end < limits[1] else end
 
     def whole_run(self, nodes: list[Any], start: int, end: int) -> tuple[int, int]:
-        """Widens a run to its first and last items' own parentheses and stars."""
+        """Widens a run's span to include the parentheses and stars of its first and last items."""
         text = self.module.text
         spans = [self.module.span(node) for node in nodes]
         gaps = "".join(text[left[1] : right[0]] for left, right in pairwise(spans))
@@ -210,15 +210,15 @@ class _Rewriter:
             return text
         wraps = self.wrap_all or needs_parentheses(new, text, parent, slot)
         if not wraps and "\n" in text:
-            # It may have relied on brackets that it is leaving behind.
+            # Its line breaks may have been valid only inside the brackets that it came from.
             try:
                 wraps = len(self.parse(text).body) != 1
             except SyntaxError:
                 wraps = True
         return f"({text})" if wraps else text
 
-    def is_faithful(self, splices: list[Splice]) -> bool:
-        """Parses the top-level statements that were edited, and compares them with the intent."""
+    def parses_as_expected(self, splices: list[Splice]) -> bool:
+        """Parses the top-level statements that were edited, and compares them with `expected`."""
         document = self.module.document
         first, last = splices[0].start, splices[-1].end
         spans = [(node, *self.module.span(node)) for node in self.module.tree.body]
@@ -233,18 +233,20 @@ class _Rewriter:
             result = self.parse(spliced(self.module.text, splices, start, end)).body
         except SyntaxError:
             return False
-        return shapes(result, _plain_names) == self.meant(nodes, None)
+        return shapes(result, _plain_names) == self.expected(nodes, None)
 
-    def meant(self, value: Any, inside: Hit | None) -> list[Hashable]:
+    def expected(self, value: Any, inside: Hit | None) -> list[Hashable]:
+        """The shapes that `value` should have once its matches are rewritten."""
+
         def override(node: Any) -> list[Hashable] | None:
             hit = self.hit_at.get(id(node))
             if hit is None or hit is inside:
                 return _plain_names(node)
-            return self.meant_by(hit) if node is hit.nodes[0] else []
+            return self.expected_for(hit) if node is hit.nodes[0] else []
 
         return shapes(value, override)
 
-    def meant_by(self, hit: Hit) -> list[Hashable]:
+    def expected_for(self, hit: Hit) -> list[Hashable]:
         def override(node: Any) -> list[Hashable] | None:
             name = hole_name(node)
             captured = hit.captures.get(name or "")
@@ -253,7 +255,7 @@ class _Rewriter:
                 return _plain_names(node)
             if isinstance(node, ast.alias) and isinstance(captured, str):
                 return None
-            return self.meant(captured, hit)
+            return self.expected(captured, hit)
 
         if not self.template.statements:
             return _PASS if self.leaves_pass(hit) else []
@@ -261,11 +263,11 @@ class _Rewriter:
 
 
 def _nodes(captured: Any) -> list[Any]:
-    """What a hole captured, if that has a place in the file. A bare identifier has none."""
+    """The nodes that a hole captured. A bare identifier is a string, and gives none."""
     nodes = captured if isinstance(captured, list) else [captured]
     return nodes if nodes and isinstance(nodes[0], ast.AST) else []
 
 
 def _plain_names(node: Any) -> list[Hashable] | None:
-    """A captured attribute may become a variable, and the other way round."""
+    """Compares a variable as a bare name, since a template may use it as an attribute."""
     return [node.id] if isinstance(node, ast.Name) else None

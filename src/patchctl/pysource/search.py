@@ -48,7 +48,7 @@ def _expressions(matcher: Matcher, parent: ast.AST, values: list[Any]) -> Iterat
 
 
 def _without_overlaps(hits: list[Hit]) -> list[Hit]:
-    """Outer matches come first, and take the nodes that their pattern spells out."""
+    """Drops a match that lies in the part of an outer match that no hole captured."""
     taken: set[int] = set()
     kept = []
     for hit in hits:

@@ -1,4 +1,4 @@
-"""Syntax trees without what does not matter: places, layout, and which Python parsed them."""
+"""Syntax trees in a form that ignores positions, layout, and which Python parsed them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _IGNORED = {"ctx", "kind", "type_comment", "type_ignores", "simple"}
 
 
 class Parameter(ast.AST):
-    """A parameter with its default, so that a signature is one run of nodes, as it is written."""
+    """A parameter with its default, so that a signature is a flat list in source order."""
 
     _fields = ("arg", "annotation", "default", "passed")
     arg: str
@@ -20,13 +20,13 @@ class Parameter(ast.AST):
 
 
 def parameters(signature: ast.arguments) -> list[Parameter]:
-    """Made once for each signature, since a match is known by its nodes' identity."""
+    """Cached on the signature, because matches are compared by the identity of their nodes."""
     if "run" not in vars(signature):
         positional = signature.posonlyargs + signature.args
         padding = [None] * (len(positional) - len(signature.defaults))
         args = [*positional, signature.vararg, *signature.kwonlyargs, signature.kwarg]
         defaults = [*padding, *signature.defaults, None, *signature.kw_defaults, None]
-        # Each mark goes with the one parameter that it is written beside.
+        # `*`, `**` and `/` are recorded on the parameter that they are written next to.
         marks = {signature.vararg: "*", signature.kwarg: "**"}
         marks |= dict.fromkeys(signature.posonlyargs[-1:], "before /")
         marks |= dict.fromkeys([] if signature.vararg else signature.kwonlyargs[:1], "after *")
@@ -71,7 +71,7 @@ Override = Callable[[Any], list[Hashable] | None]
 
 
 def shapes(value: Any, override: Override = lambda _: None) -> list[Hashable]:
-    """What `value` means, as nested tuples. `override` may put any number of shapes for a node."""
+    """`value` as nested tuples that can be compared. `override` may replace a node's shapes."""
     if isinstance(value, list):
         return [shape for item in value for shape in shapes(item, override)]
     if (given := override(value)) is not None:

@@ -37,10 +37,10 @@ class Use(NamedTuple):
     """The whole annotation that the use is part of."""
 
 
-class _Place(NamedTuple):
+class _Context(NamedTuple):
     visible: Set[str]
     inherited: Set[str]
-    """What a function defined here would see: it looks past a class's own names."""
+    """The globals that a function defined here would see. A class's names do not hide them."""
     scope: ast.AST
     when: When = "import"
     role: str = "code that runs on import"
@@ -48,35 +48,35 @@ class _Place(NamedTuple):
     strings_are_types: bool = False
     local_names: frozenset[str] = frozenset()
 
-    def without(self, names: Set[str]) -> _Place:
+    def without(self, names: Set[str]) -> _Context:
         return self._replace(visible=self.visible - names, inherited=self.inherited - names)
 
 
 def global_uses(module: ast.Module, names: Set[str]) -> list[Use]:
     """Uses of `names`. For one in a quoted annotation, the node is the string."""
-    return list(_uses(module.body, _Place(names, names, module)))
+    return list(_uses(module.body, _Context(names, names, module)))
 
 
-def _uses(node: Any, place: _Place) -> Iterator[Use]:
+def _uses(node: Any, context: _Context) -> Iterator[Use]:
     if isinstance(node, list):
         for item in node:
-            yield from _uses(item, place)
+            yield from _uses(item, context)
         return
     if not isinstance(node, ast.AST):
         return
     for name in _bound_by(node):
-        if name in place.visible and not isinstance(place.scope, ast.ClassDef):
-            yield Use(node, name, place.when, place.role, binds=True)
+        if name in context.visible and not isinstance(context.scope, ast.ClassDef):
+            yield Use(node, name, context.when, context.role, binds=True)
     if isinstance(node, ast.Name):
-        if node.id in place.visible and isinstance(node.ctx, ast.Load):
-            yield Use(node, node.id, place.when, place.role, annotation=place.annotation)
+        if node.id in context.visible and isinstance(node.ctx, ast.Load):
+            yield Use(node, node.id, context.when, context.role, annotation=context.annotation)
     elif isinstance(node, ast.Constant):
-        if place.strings_are_types and isinstance(node.value, str):
-            for name in sorted({use.name for use in _uses(_quoted_type(node.value), place)}):
-                yield Use(node, name, "later", place.role, annotation=place.annotation)
+        if context.strings_are_types and isinstance(node.value, str):
+            for name in sorted({use.name for use in _uses(_quoted_type(node.value), context)}):
+                yield Use(node, name, "later", context.role, annotation=context.annotation)
     else:
-        for child, its_place in _children(node, place):
-            yield from _uses(child, its_place)
+        for child, child_context in _children(node, context):
+            yield from _uses(child, child_context)
 
 
 def _quoted_type(text: str) -> list[ast.stmt]:
@@ -86,75 +86,75 @@ def _quoted_type(text: str) -> list[ast.stmt]:
         return []
 
 
-def _children(node: ast.AST, place: _Place) -> Iterator[tuple[Any, _Place]]:
-    def annotation(expression: ast.expr | None, owner: ast.AST) -> tuple[Any, _Place]:
-        whole = Annotation(expression, owner, place.local_names) if expression else None
-        return expression, place._replace(annotation=whole, strings_are_types=True)
+def _children(node: ast.AST, context: _Context) -> Iterator[tuple[Any, _Context]]:
+    def annotation(expression: ast.expr | None, owner: ast.AST) -> tuple[Any, _Context]:
+        whole = Annotation(expression, owner, context.local_names) if expression else None
+        return expression, context._replace(annotation=whole, strings_are_types=True)
 
-    yield getattr(node, "decorator_list", []), place._replace(role="a decorator")
+    yield getattr(node, "decorator_list", []), context._replace(role="a decorator")
     if isinstance(node, _FUNCTIONS):
         defaults = [parameter.default for parameter in parameters(node.args)]
-        yield defaults, place._replace(role="a default value")
+        yield defaults, context._replace(role="a default value")
     if type_parameters := getattr(node, "type_params", None):
         # They hide globals of the same name, and their bounds are evaluated on demand.
         names = {each.name for each in type_parameters}
-        place = place.without(names)._replace(local_names=place.local_names | names)
+        context = context.without(names)._replace(local_names=context.local_names | names)
         for each in type_parameters:
-            yield list(ast.iter_child_nodes(each)), place._replace(when="later")
+            yield list(ast.iter_child_nodes(each)), context._replace(when="later")
 
     if isinstance(node, _FUNCTIONS):
         for parameter in parameters(node.args):
             yield annotation(parameter.annotation, node)
         yield annotation(getattr(node, "returns", None), node)
-        visible = place.inherited - {each.arg for each in parameters(node.args)} - _locals(node)
-        yield node.body, _Place(visible, visible, node, "later")
+        visible = context.inherited - {each.arg for each in parameters(node.args)} - _locals(node)
+        yield node.body, _Context(visible, visible, node, "later")
     elif isinstance(node, ast.ClassDef):
-        yield [*node.bases, *node.keywords], place._replace(role="a base class")
+        yield [*node.bases, *node.keywords], context._replace(role="a base class")
         # A class sees the global until it binds the name itself, as in `x = x`.
-        place = place._replace(visible=place.inherited, scope=node, role=CLASS_BODY)
+        context = context._replace(visible=context.inherited, scope=node, role=CLASS_BODY)
         for statement in node.body:
-            yield statement, place
+            yield statement, context
             bound = _locals(ast.Module([statement], []))
             if isinstance(statement, ast.AnnAssign) and not statement.value:
                 continue
-            place = place._replace(
-                visible=place.visible - bound, local_names=place.local_names | bound
+            context = context._replace(
+                visible=context.visible - bound, local_names=context.local_names | bound
             )
     elif _is_type_alias(node):
-        yield vars(node)["value"], place._replace(when="later")
+        yield vars(node)["value"], context._replace(when="later")
     elif isinstance(node, _COMPREHENSIONS):
         targets = {name for each in node.generators for name in _locals(each.target)}
-        inner = place._replace(visible=place.inherited).without(targets)
+        inner = context._replace(visible=context.inherited).without(targets)
         first = node.generators[0]
-        yield first.iter, place
+        yield first.iter, context
         yield [first.ifs, *(c for c in ast.iter_child_nodes(node) if c is not first)], inner
     elif isinstance(node, ast.AnnAssign):
-        yield [node.target, node.value], place
-        yield annotation(node.annotation, place.scope)
+        yield [node.target, node.value], context
+        yield annotation(node.annotation, context.scope)
     elif is_for_type_checkers(node):
-        yield [node.test, *node.orelse], place
+        yield [node.test, *node.orelse], context
     elif isinstance(node, ast.Subscript) and _holds_values(node):
         items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         types = 0 if last_name(node.value) == "Literal" else 1
-        yield [node.value, *items[:types]], place
-        yield items[types:], place._replace(strings_are_types=False)
-    elif isinstance(node, ast.Subscript) and place.when == "import":
+        yield [node.value, *items[:types]], context
+        yield items[types:], context._replace(strings_are_types=False)
+    elif isinstance(node, ast.Subscript) and context.when == "import":
         # In an alias such as `Engines = list["Engine"]`, the string is looked up later.
-        are_types = place.strings_are_types or last_name(node.value) in _GENERICS
-        yield node.value, place
-        yield node.slice, place._replace(strings_are_types=are_types)
+        are_types = context.strings_are_types or last_name(node.value) in _GENERICS
+        yield node.value, context
+        yield node.slice, context._replace(strings_are_types=are_types)
     elif isinstance(node, ast.Call):
         bounds = [each for each in node.keywords if each.arg == "bound"]
         bounds = bounds if last_name(node.func) == "TypeVar" else []
         others = [child for child in ast.iter_child_nodes(node) if child not in bounds]
-        yield bounds, place._replace(strings_are_types=True)
-        yield others, place._replace(strings_are_types=False)
+        yield bounds, context._replace(strings_are_types=True)
+        yield others, context._replace(strings_are_types=False)
     else:
-        yield list(ast.iter_child_nodes(node)), place
+        yield list(ast.iter_child_nodes(node)), context
 
 
 def _holds_values(node: ast.Subscript) -> bool:
-    """In these, a string is a value and not the name of a type."""
+    """In `Literal` and `Annotated`, a string may be a value and not the name of a type."""
     return last_name(node.value) in ("Literal", "Annotated")
 
 
