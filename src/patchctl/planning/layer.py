@@ -58,16 +58,18 @@ def inspected(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
     tree.reads = {}
     failures = []
     scripts: list[tuple[Part[Any], Script]] = []
-    for part in layer.checks:
+    parts: list[Part[Any]] = [*layer.checks, *layer.steps]
+    for part in parts:
         try:
-            if script := part.action.inspect(tree, context.parse):
-                scripts.append((part, script))
+            if isinstance(part.action, Step):
+                found = part.action.post_conditions(tree, layer.edits, context.parse)
+            else:
+                found = list(filter(None, [part.action.inspect(tree, context.parse)]))
+            scripts += ((part, script) for script in found)
         except (CheckFailed, Conflict) as failure:
             failures.append((part, str(failure)))
         except RecursionError:
             failures.append((part, TOO_DEEP))
-    for step in layer.steps:
-        scripts += ((step, script) for script in step.action.post_conditions(tree, layer.edits))
     return layer._replace(
         scripts=scripts,
         looked_at={*layer.looked_at, *tree.reads},

@@ -58,7 +58,7 @@ def checked_on_paper(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
     fails = False
     for way in undone:
         with tree.on_paper({path: old for path, (old, _) in way.items()}):
-            fails = fails or inspected(layer, tree, context).problem is not None
+            fails |= bool(inspected(layer._replace(steps=[]), tree, context).problem)
     evidence = Evidence(undone=undone, checks_hold=True, checks_fail_undone=fails)
     if proof := judge(evidence):
         return layer._replace(evidence=evidence, proof=proof, doubt=None)

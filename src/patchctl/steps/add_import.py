@@ -1,13 +1,20 @@
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+
 from patchctl import fields
-from patchctl.errors import Invalid
+from patchctl.checks.base import Script
+from patchctl.errors import CheckFailed, Conflict, Invalid
 from patchctl.fields import Key, Table
+from patchctl.files.document import Document, Splice
+from patchctl.files.node import Node
 from patchctl.files.payloads import Payloads
-from patchctl.files.tree import Tree
-from patchctl.pysource.imports import Import, has_import, import_insertion
-from patchctl.pysource.module import Module, parse_here
-from patchctl.steps.base import Context, Step
+from patchctl.files.tree import Edits, Tree
+from patchctl.pysource.added_import import import_of, needs_adding, other_binding, use_above
+from patchctl.pysource.imports import Import, bound_name, hides_submodule, import_insertion
+from patchctl.pysource.module import Module, Parser, parse_here
+from patchctl.steps.base import Context, Files, Step
 
 
 class AddImport(Step):
@@ -29,6 +36,48 @@ class AddImport(Step):
     def apply(self, tree: Tree, context: Context) -> None:
         for path in tree.select(self.file):
             module = Module(path, tree.read(path), context.parse)
-            if not has_import(module, self.statement):
-                splice = import_insertion(module, self.statement, self.text)
-                tree.write(path, module.document.edited([splice]))
+            missing = [a for a in self.statement.names if needs_adding(module, self.statement, a)]
+            for alias in self.statement.names:
+                if alias not in missing and (problem := use_above(module, self.statement, alias)):
+                    raise Conflict(problem)
+            if not missing:
+                continue
+            splice = import_insertion(module, self.statement, self.text)
+            for alias in missing:
+                if hides_submodule(tree, path, self.statement, alias):
+                    raise Conflict(
+                        f"{path}:{module.document.line_number(splice.start)}: {bound_name(alias)} "
+                        "is also the name of a submodule; import it under another name, with `as`"
+                    )
+            tree.write(path, module.document.edited([splice]))
+
+    def post_conditions(self, tree: Tree, edits: Edits, parse: Parser) -> list[Script]:
+        """Reads the finished files, since a later step may add a use or remove another binding."""
+        for path in tree.glob(self.file):
+            old, new = edits.get(path, (None, None))[0], tree.resolve(path)
+            if path not in edits or not new:
+                continue
+            before = Module(path, old.read() if old and old.is_file else b"", parse)
+            after = Module(path, new.read(), parse)
+            for alias in self.statement.names:
+                is_new = import_of(before, self.statement, alias) is None
+                problem = other_binding(after, self.statement, alias) if is_new else ""
+                if problem := problem or use_above(after, self.statement, alias):
+                    raise CheckFailed(problem)
+        return []
+
+    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
+        """A script that added the import has usually made other edits, which need RECORD's hash."""
+        line = re.compile(rf"(?m)^{re.escape(self.text)}\n")
+        files = {}
+        for path in tree.select(self.file):
+            document = Document(path, tree.read(path))
+            if tree.was_edited(path) and (found := line.search(document.text)):
+                files[path] = tree.file(path).with_data(
+                    document.edited([Splice(*found.span(), "")])
+                )
+        yield files
+
+    def is_same_result(self, made: Node | None, found: Node | None, context: Context) -> bool:
+        """A script may put the import on another line."""
+        return True

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import ast
 
     from patchctl.checks.base import Script
+    from patchctl.pysource.module import Parser
 
 PLACES_TO_NAME = 8
 Files = Mapping[str, Node | None]
@@ -57,8 +58,8 @@ class Step(ABC):
     def apply(self, tree: Tree, context: Context) -> None:
         """Makes the change, or raises `Conflict`. The caller undoes what was done to the tree."""
 
-    def post_conditions(self, tree: Tree, edits: Edits) -> list[Script]:
-        """Scripts that prove the step, with no check written.
+    def post_conditions(self, tree: Tree, edits: Edits, parse: Parser) -> list[Script]:
+        """Scripts that prove the step, with no check written. It may raise `CheckFailed` itself.
 
         `tree` has the whole stack made. `edits` has each file before and after the step's patch.
         """

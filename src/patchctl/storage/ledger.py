@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Format 2 added `proof` to each entry.
 FORMAT = 2
+_SET_WHOLE_FILES = ("copy", "link", "delete", "backport", "archive")
 
 
 class Entry(NamedTuple):
@@ -42,7 +43,7 @@ class Entry(NamedTuple):
     @property
     def lacks_proof(self) -> bool:
         """Format 1 took a likeness of the new text for proof, so those are judged again."""
-        edits = any(step["kind"] in ("diff", "text", "ast") for step in self.behaviour["steps"])
+        edits = any(step["kind"] not in _SET_WHOLE_FILES for step in self.behaviour["steps"])
         return self.state == "present" and edits and not self.proof
 
 
