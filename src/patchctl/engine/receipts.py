@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from typing import Any
 
 from patchctl.engine.session import Session
 from patchctl.model import Report
 from patchctl.planning.environment import TargetPlan
+from patchctl.planning.imports import patched_files, patched_sources, read_files, shadowed_patches
 from patchctl.planning.statuses import Statuses
 from patchctl.registry.load import Registry
 from patchctl.storage import names
@@ -15,7 +17,9 @@ from patchctl.storage.expected import read_expected
 from patchctl.storage.receipt import Facts, listing_digest, receipt_homes, write_receipt
 from patchctl.storage.sealed import Damaged
 from patchctl.target.distribution import LEDGER
+from patchctl.target.environment import Target
 from patchctl.target.locate import Address
+from patchctl.target.shadows import question, suffixes
 
 # These differ between the machine that builds an image and the one that runs it.
 _KERNEL_MARKERS = ("platform_release", "platform_version", "platform.version")
@@ -47,22 +51,77 @@ def _leave_receipt(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
     if any(os.path.lexists(f"{site}/{names.JOURNAL_COMMITTED}") for site in target.folders):
         return
     address = Address(target.interpreter.executable, target.site)
+    # A shim may have set variables that the interpreter behind it would lack.
+    if target.interpreter.is_behind_shim:
+        return
     for home in map(os.path.realpath, receipt_homes(address)):
         if expected.get(home) and os.access(home, os.W_OK):
-            report = Report(statuses.after_writing(), targets=[target.label])
-            write_receipt(home, address, target.folders, _facts(plan, address), registry, report)
+            if imports := _imports(plan):
+                report = Report(statuses.after_writing(), targets=[target.label])
+                facts = _facts(plan, address)
+                # RECORD is what showed these shadows to be harmless.
+                for each in plan.plans.values() if imports["shadows"] else ():
+                    facts.observe_file(f"{each.distribution.folder}/RECORD")
+                write_receipt(home, address, target.folders, facts, imports, registry, report)
             return
+
+
+def _imports(plan: TargetPlan) -> dict[str, Any] | None:
+    """What `Recheck` is to ask again, with today's answers. None if those are not a pass."""
+    target, interpreter = plan.target, plan.target.interpreter
+    ledgers = [each.new_ledger for each in plan.plans.values()]
+    if any(shadowed_patches(interpreter, ledger, {}) for ledger in ledgers):
+        return None
+    found: dict[str, str] = {}
+    questions, changes_path = [], False
+    all_suffixes = interpreter.suffixes
+    for ledger in ledgers:
+        distribution, entries = ledger.distribution, ledger.entries.values()
+        paths = [path for each in entries for path in (*patched_files(each), *read_files(each))]
+        questions.append(question(distribution, paths))
+        own_suffixes = suffixes(interpreter, distribution)
+        all_suffixes = [each for each in own_suffixes if each not in all_suffixes] + all_suffixes
+        found |= interpreter.find_shadows(distribution.site.path, questions[-1], own_suffixes, {})
+        # The probe started before this run changed the file.
+        changes_path |= any(path.endswith(".pth") for path in ledger.files)
+    sources = [path for ledger in ledgers for path in patched_sources(ledger)]
+    is_tree = bool(target.site) and not interpreter.searches(target.site)
+    return {
+        "description": interpreter.description,
+        "has_startup_code": not is_tree and (changes_path or _has_startup_code(target)),
+        "path": [target.site] if is_tree else interpreter.path,
+        "suffixes": all_suffixes,
+        "questions": questions,
+        "shadows": found,
+        "sources": sources,
+        "fingerprints": interpreter.fingerprints(list(filter(os.path.isfile, sources))),
+    }
+
+
+def _has_startup_code(target: Target) -> bool:
+    """Whether anything but the folders on its path could sway the target's imports."""
+    interpreter = target.interpreter
+    with open(interpreter.executable, "rb") as program:
+        is_script = program.read(2) == b"#!"
+    # Only the target can read a zip's bytecode. A tree's interpreter is not otherwise watched.
+    if is_script or target.site or any(map(os.path.isfile, interpreter.path)):
+        return True
+    for folder in filter(os.path.isdir, interpreter.path):
+        for name in os.listdir(folder):
+            is_hook = name.partition(".")[0] in ("sitecustomize", "usercustomize")
+            lines = _lines(f"{folder}/{name}") if name.endswith(".pth") else []
+            if is_hook or name.endswith(".start") or any(map(_is_code, lines)):
+                return True
+    return False
 
 
 def _facts(plan: TargetPlan, address: Address) -> Facts:
     target, interpreter = plan.target, plan.target.interpreter
     facts = Facts()
     # A folder that is not there now would be on the path once it is.
-    possible = [] if target.site else [*interpreter.path, *interpreter.sites, interpreter.user_site]
-    for folder in {
-        *target.folders,
-        *(path for path in possible if path and not os.path.exists(path)),
-    }:
+    possible = [] if target.site else [*interpreter.sites, interpreter.user_site]
+    missing = [path for path in possible if path and not os.path.exists(path)]
+    for folder in {*target.folders, *missing, *([] if target.site else interpreter.path)}:
         facts.observe_folder(folder)
     if interpreter.user_site and not target.site:
         facts.variables["HOME"] = os.environ.get("HOME")
@@ -71,9 +130,8 @@ def _facts(plan: TargetPlan, address: Address) -> Facts:
     for site in target.sites:
         facts.observe_file(f"{site.path}/{names.EXPECTED}")
         for name in site.names:
-            if name.endswith(".pth") or name in ("sitecustomize.py", "usercustomize.py"):
-                facts.observe_file(f"{site.path}/{name}")
             if name.endswith(".pth"):
+                facts.observe_file(f"{site.path}/{name}")
                 for folder in _missing_folders(site.path, name):
                     facts.observe_folder(folder)
         for candidate in (each for name in packages for each in site.distributions.get(name, ())):
@@ -85,9 +143,6 @@ def _facts(plan: TargetPlan, address: Address) -> Facts:
         distribution, ledger = distribution_plan.distribution, distribution_plan.new_ledger
         for entry in ledger.entries.values():
             facts.files.update((distribution.locate(p), s) for p, s in entry.witnesses.items())
-            copies = target.possible_shadows(distribution, [*entry.touched, *entry.witnesses])
-            for copy in copies:
-                facts.observe_file(copy)
         for path, file in ledger.files.items():
             if not file.is_folder:
                 facts.files[distribution.locate(path)] = file.after
@@ -98,6 +153,15 @@ def _facts(plan: TargetPlan, address: Address) -> Facts:
 
 def _missing_folders(site: str, pth_file: str) -> list[str]:
     """Those that a .pth file would put on the path, as when a volume is mounted later."""
-    with open(f"{site}/{pth_file}", encoding="utf-8", errors="replace") as file:
-        lines = [line.strip() for line in file if not line.startswith(("#", "import ", "import\t"))]
-    return [path for line in lines if not os.path.exists(path := os.path.join(site, line))]
+    lines = _lines(f"{site}/{pth_file}")
+    named = (line.rstrip() for line in lines if not line.startswith("#") and not _is_code(line))
+    return [path for line in named if not os.path.exists(path := os.path.join(site, line))]
+
+
+def _lines(pth_file: str) -> list[str]:
+    with open(pth_file, encoding="utf-8-sig", errors="replace") as file:
+        return file.read().splitlines()
+
+
+def _is_code(pth_line: str) -> bool:
+    return pth_line.startswith(("import ", "import\t"))

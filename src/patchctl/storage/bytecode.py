@@ -1,39 +1,41 @@
-"""Finds the bytecode that would outlive a change to its source."""
+"""Finds the bytecode files of a source. The cached check loads this, so it imports little."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
 
-from patchctl.files.paths import BYTECODE_FOLDER
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable, Iterator
 
 
 def bytecode_folders(source: str, pycache_prefix: str) -> list[str]:
     folder = os.path.dirname(source)
-    return [f"{folder}/{BYTECODE_FOLDER}", *[pycache_prefix + folder] * bool(pycache_prefix)]
+    return [f"{folder}/__pycache__", *([pycache_prefix + folder] if pycache_prefix else [])]
 
 
-def has_unchecked_bytecode(source: str) -> bool:
-    """Whether some bytecode of it runs without a look at the source, by the flags of PEP 552."""
-    for path in stale_bytecode([source]):
-        with open(path, "rb") as file:
-            if file.read(8)[4:] == b"\1\0\0\0":
-                return True
-    return False
+def bytecode_of(sources: Collection[str], pycache_prefix: str) -> dict[str, str]:
+    """Maps the cached files of every interpreter and optimisation level to their sources."""
+    stems: dict[str, dict[str, str]] = {}
+    for source in sources:
+        for folder in bytecode_folders(source, pycache_prefix):
+            stems.setdefault(folder, {})[os.path.basename(source).removesuffix(".py")] = source
+    found = {}
+    for folder, wanted in stems.items():
+        for name in os.listdir(folder) if os.path.isdir(folder) else ():
+            # The name is STEM.TAG.pyc or STEM.TAG.opt-N.pyc. pytest's tags have dots.
+            parts = name.split(".")
+            for end in range(1, len(parts) - 1) if parts[-1] == "pyc" else ():
+                if (stem := ".".join(parts[:end])) in wanted:
+                    found[f"{folder}/{name}"] = wanted[stem]
+    return found
 
 
 def stale_bytecode(paths: Iterable[str], pycache_prefix: str = "") -> Iterator[str]:
-    """Every interpreter's and every optimisation level's: an unchecked-hash file always runs."""
-    stems: dict[str, set[str]] = {}
-    for path in paths:
-        if not path.endswith(".py"):
-            continue
-        for folder in bytecode_folders(path, pycache_prefix):
-            stems.setdefault(folder, set()).add(os.path.basename(path).partition(".")[0])
+    """The bytecode that would outlive a change to these files."""
+    sources = [path for path in paths if path.endswith(".py")]
+    for source in sources:
         # `compileall -b` writes beside the source, and that file runs once the source is gone.
-        if os.path.exists(path + "c") and not os.path.exists(path):
-            yield path + "c"
-    for folder, wanted in stems.items():
-        for name in os.listdir(folder) if os.path.isdir(folder) else ():
-            if name.endswith(".pyc") and name.partition(".")[0] in wanted:
-                yield f"{folder}/{name}"
+        if os.path.exists(source + "c") and not os.path.exists(source):
+            yield source + "c"
+    yield from bytecode_of(sources, pycache_prefix)

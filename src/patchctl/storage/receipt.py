@@ -15,6 +15,7 @@ from patchctl.files.signature import digest_of, holds, read_chunks
 from patchctl.model import PatchStatus, Report
 from patchctl.storage import names
 from patchctl.storage.lock import Lock
+from patchctl.storage.recheck import Recheck
 from patchctl.target.locate import Address, own_path
 from patchctl.version import VERSION
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import Any
 
+_FORMAT = 2
 _DIGEST_LENGTH = 64
 _VARIABLES = ("PYTHONHOME", "PYTHONNOUSERSITE", "PYTHONUSERBASE", "PYTHONPLATLIBDIR")
 
@@ -55,23 +57,29 @@ def listing_digest(found: Iterable[str]) -> str:
 
 
 def _listing(path: str) -> str | None:
-    return listing_digest(os.listdir(path)) if os.path.isdir(path) else None
+    if os.path.isdir(path):
+        return listing_digest(os.listdir(path))
+    # A file on the path may be a zip.
+    return "file" if os.path.exists(path) else None
 
 
 def _identity(address: Address) -> list[object]:
     """What decides which interpreter runs, and where it looks for packages."""
     status = os.stat(address.python)
     search = os.environ.get("PYTHONPATH")
+    pycache_prefix = os.environ.get("PYTHONPYCACHEPREFIX")
     return [
         VERSION,
+        _FORMAT,
         address.python,
         address.site,
         os.path.realpath(address.python),
         status.st_size,
         status.st_mtime_ns // 10**9,
         os.uname().machine,
-        [sys.version, *own_path()] if address.is_own else None,
+        [sys.version, sys.pycache_prefix, *own_path()] if address.is_own else None,
         [os.path.abspath(entry) for entry in search.split(os.pathsep)] if search else None,
+        pycache_prefix and os.path.abspath(pycache_prefix),
         [os.environ.get(name) for name in _VARIABLES],
     ]
 
@@ -94,6 +102,7 @@ def write_receipt(
     address: Address,
     locks: list[str],
     environment: Facts,
+    imports: dict[str, Any],
     registry: tuple[list[str], Facts],
     report: Report,
 ) -> None:
@@ -101,6 +110,7 @@ def write_receipt(
         "identity": _identity(address),
         "locks": locks,
         "environment": vars(environment),
+        "imports": imports,
         "registry": [os.path.abspath(folder) for folder in registry[0]],
         "registry_facts": vars(registry[1]),
         "patches": [vars(patch) for patch in report.patches],
@@ -126,7 +136,7 @@ def answer_from_receipts(addresses: list[Address], registry: list[str]) -> Repor
             receipt = next(
                 (each for each in receipts if each and each["identity"] == identity), None
             )
-            if receipt is None or not _holds(receipt, registry):
+            if receipt is None or not _holds(receipt, address, registry):
                 return None
             report.patches += [PatchStatus(**patch) for patch in receipt["patches"]]
             report.targets += receipt["targets"]
@@ -135,17 +145,20 @@ def answer_from_receipts(addresses: list[Address], registry: list[str]) -> Repor
     return report
 
 
-def _holds(receipt: dict[str, Any], registry: list[str]) -> bool:
+def _holds(receipt: dict[str, Any], address: Address, registry: list[str]) -> bool:
     def hold(key: str) -> bool:
         facts = Facts()
         vars(facts).update(receipt[key])
         return facts.hold()
 
     is_same_registry = [os.path.abspath(folder) for folder in registry] == receipt["registry"]
-    if registry and not (is_same_registry and hold("registry_facts")):
+    if registry and not is_same_registry:
         return False
-    with Lock(receipt["locks"], exclusive=False, timeout=0, progress=lambda *_: None):
-        return hold("environment")
+    with (
+        Lock(receipt["locks"], exclusive=False, timeout=0, progress=lambda *_: None),
+        Recheck(address, receipt["imports"]) as imports,
+    ):
+        return (not registry or hold("registry_facts")) and hold("environment") and imports.hold()
 
 
 def _read(path: str) -> dict[str, Any] | None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
+from patchctl.target import probe
 from patchctl.target.distribution import LEDGER, Distribution, Site
 from patchctl.target.interpreter import Interpreter
 
@@ -59,31 +60,14 @@ class Target:
                         if visible and visible.site is site and distribution.has_metadata:
                             yield distribution
 
-    def possible_shadows(self, distribution: Distribution, paths: Iterable[str]) -> list[str]:
-        """The places earlier on the path from which Python would import these files instead."""
-        earlier = [] if distribution.checkout else self.sites[: self.sites.index(distribution.site)]
-        tops = {path.partition("/")[0] for path in paths if earlier and not path.startswith("/")}
-        names = sorted(top if top.endswith(".py") else f"{top}/__init__.py" for top in tops)
-        return [f"{site.path}/{name}" for site in earlier for name in names]
-
-    def shadow_of(self, distribution: Distribution, paths: Iterable[str]) -> str:
-        copies = filter(os.path.isfile, self.possible_shadows(distribution, paths))
-        return next((copy for copy in copies if not _extends_its_path(copy)), "")
-
     def script_variables(self) -> dict[str, str]:
         """The environment of a check. It runs in a scratch folder, and writes no bytecode."""
         inherited = os.environ.get("PYTHONPATH", "")
         entries = self._search_first + inherited.split(os.pathsep) * bool(inherited)
-        return os.environ | {
+        return probe.variables() | {
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, entries)),
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONUNBUFFERED": "1",
             # Optimisation would drop the `assert`s that a check is made of.
             "PYTHONOPTIMIZE": "",
         }
-
-
-def _extends_its_path(init_file: str) -> bool:
-    with open(init_file, "rb") as file:
-        source = file.read()
-    return b"extend_path" in source or b"declare_namespace" in source

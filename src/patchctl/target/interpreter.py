@@ -2,35 +2,49 @@
 
 from __future__ import annotations
 
-import marshal
+import _thread
 import os
 import sys
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from patchctl import versions
 from patchctl.errors import UsageError
-from patchctl.target import probe
+from patchctl.files.paths import is_within
+from patchctl.target import compiler, finders, probe
 from patchctl.target.locate import own_path
 
 if TYPE_CHECKING:
     import ast
+    import subprocess
+    from collections.abc import Callable
 
 OLDEST = (3, 9)
+
+Answer = TypeVar("Answer")
 
 
 class Interpreter:
     def __init__(self, executable: str) -> None:
         self.executable = executable
-        is_own = executable == sys.executable
-        facts: Any = probe.describe() | {"path": own_path()} if is_own else self._ask("describe")
+        self._probe: _Probe | None = None
+        self._asking = _thread.allocate_lock()
+        self._is_own = executable == sys.executable
+        facts: Any = (
+            probe.describe() | {"path": own_path()} if self._is_own else self._ask("describe")
+        )
+        self.description = facts
+        # A shim may pick another Python in another folder, so the one that it picked here is used.
+        self.executable = facts["executable"] or executable
+        self.is_behind_shim = self.executable != executable
         self.version: tuple[int, ...] = facts["version"]
         self.name = f"Python {'.'.join(map(str, self.version))}"
         if self.version < OLDEST:
             raise UsageError(f"{executable} is {self.name}, and targets start at 3.9")
         self.abi: str = facts["abi"]
         self.path: list[str] = facts["path"]
+        self.suffixes: list[str] = facts["suffixes"]
         self.stdlib: str = facts["stdlib"]
         self.sites: list[str] = facts["sites"]
         self.user_site: str = facts["user_site"]
@@ -44,10 +58,38 @@ class Interpreter:
     def _markers(self) -> dict[str, str]:
         return probe.markers() if self._is_same_build else dict(self._ask("markers"))
 
+    def searches(self, folder: str) -> bool:
+        """Whether a folder, given by its real path, is on the path. A `--site` tree is not."""
+        return folder in self._real_path
+
+    def is_standard(self, origin: str) -> bool:
+        """Whether a module from there belongs to the standard library."""
+        stdlib = os.path.realpath(self.stdlib)
+        entry = max((each for each in self._real_path if is_within(origin, each)), default="")
+        return origin in ("built-in", "frozen") or entry in (stdlib, f"{stdlib}/lib-dynload")
+
+    @cached_property
+    def _real_path(self) -> set[str]:
+        return set(map(os.path.realpath, self.path))
+
+    def find_shadows(
+        self, site: str, question: finders.Question, suffixes: list[str], planned: dict[str, str]
+    ) -> dict[str, str]:
+        """For files of a distribution in `site`. See `finders.find_shadows`."""
+        if not question[1] or not self.searches(site):
+            return finders.find_shadows([question], [question[0]], suffixes, False, planned)
+        is_local = self._is_own and finders.is_only_thread()
+        arguments = ([question], self.path, suffixes, True, planned)
+        return self._call(is_local, finders.find_shadows, *arguments)
+
     def compile_errors(self, sources: dict[str, bytes]) -> dict[str, str]:
-        if self._is_same_build or not sources:
-            return probe.compile_errors(sources)
-        return dict(self._ask("compile_errors", sources))
+        return self._call(self._is_same_build, compiler.compile_errors, sources)
+
+    def fingerprints(self, files: list[str]) -> dict[bytes, bytes]:
+        return self._call(self._is_same_build, compiler.fingerprints, files)
+
+    def wrong_bytecode(self, bytecode: dict[str, str], any_tag: bool) -> list[str]:
+        return self._call(self._is_same_build, compiler.wrong_bytecode, bytecode, {}, any_tag)
 
     def parse(self, text: str) -> ast.Module:
         from patchctl.pysource.module import parse_here, rebuilt
@@ -63,36 +105,64 @@ class Interpreter:
         module: ast.Module = rebuilt(answer)
         return module
 
+    def _call(self, is_local: bool, function: Callable[..., Answer], *arguments: Any) -> Answer:
+        answer: Answer = (
+            function(*arguments) if is_local else self._ask(function.__name__, *arguments)
+        )
+        return answer
+
     def _ask(self, *request: Any) -> Any:
-        # Importing `subprocess` takes about as long as the answer does.
-        source = probe.__spec__.loader.get_source(probe.__name__)  # type: ignore[union-attr]
-        request_out, request_in = os.pipe()
-        answer_out, answer_in = os.pipe()
-        with open(request_in, "wb") as requests, open(answer_out, "rb") as answers:
-            try:
-                child = os.posix_spawn(
-                    self.executable,
-                    [self.executable, "-B", "-c", source],
-                    os.environ,
-                    file_actions=[
-                        (os.POSIX_SPAWN_DUP2, request_out, 0),
-                        (os.POSIX_SPAWN_DUP2, answer_in, probe.ANSWER_DESCRIPTOR),
-                        (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
-                        (os.POSIX_SPAWN_DUP2, 1, 2),
-                    ],
-                )
-            except OSError as error:
-                raise UsageError(f"{self.executable} cannot be run: {error.strerror}") from error
-            finally:
-                os.close(request_out)
-                os.close(answer_in)
-            with suppress(BrokenPipeError), requests:
-                requests.write(marshal.dumps(request, 4))
-            answer = answers.read()
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if status or not answer:
-            raise UsageError(
-                f"{self.executable} does not answer as Python 3.9 or later does (exit {status})",
-                "Run it by hand to see why.",
+        with self._asking:
+            # A forked worker must not share its parent's pipes.
+            if self._probe is None or self._probe.owner != os.getpid():
+                self._probe = _Probe(self.executable)
+            return self._probe.ask(request)
+
+
+class _Probe:
+    """One run of the target's Python. It answers every question, and ends with this object."""
+
+    def __init__(self, python: str) -> None:
+        import subprocess
+        import weakref
+
+        self.python = python
+        self.owner = os.getpid()
+        (request_out, request_in), (answer_out, answer_in) = os.pipe(), os.pipe()
+        self._requests, self._answers = os.fdopen(request_in, "wb"), os.fdopen(answer_out, "rb")
+        try:
+            self._process = subprocess.Popen(
+                probe.command(python, f"serve({request_out}, {answer_in})"),
+                env=probe.variables(),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=(request_out, answer_in),
             )
-        return marshal.loads(answer)
+        except OSError as error:
+            self._requests.close()
+            self._answers.close()
+            raise UsageError(f"{python} cannot be run: {error.strerror}") from error
+        finally:
+            os.close(request_out)
+            os.close(answer_in)
+        weakref.finalize(self, _end, self._process, self._requests, self._answers)
+
+    def ask(self, request: tuple[Any, ...]) -> Any:
+        try:
+            probe.send(self._requests, request)
+            return probe.receive(self._answers)
+        except (BrokenPipeError, EOFError):
+            status = self._process.wait()
+            raise UsageError(
+                f"{self.python} does not answer as Python 3.9 or later does (exit {status})",
+                "Run it by hand to see why.",
+            ) from None
+
+
+def _end(process: subprocess.Popen[bytes], *pipes: IO[bytes]) -> None:
+    for pipe in pipes:
+        with suppress(BrokenPipeError):
+            pipe.close()
+    process.kill()
+    process.wait()

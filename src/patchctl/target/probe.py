@@ -1,35 +1,94 @@
-"""What patchctl asks of a target interpreter.
+"""The program that answers patchctl's questions in a target interpreter.
 
-This file's text runs there, so it has to suit Python 3.9 and use the standard library alone. Where
-the target is patchctl's own interpreter, its functions are called directly.
+It must suit Python 3.9 and use the standard library alone. It runs as one script, after the text of
+`finders` and `compiler`. For patchctl's own interpreter, the functions are called directly.
 """
 
-import sys
-
-if __name__ == "__main__" and sys.path[0] == "":
-    del sys.path[0]
+from __future__ import annotations
 
 import marshal
 import os
 import site
+import sys
+from _frozen_importlib_external import EXTENSION_SUFFIXES
 
-ANSWER_DESCRIPTOR = 3
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+CONFIRMED = 73
+_FUTURE = "from __future__ import annotations\n"
 
 
-def describe() -> "dict[str, object]":
+def command(python: str, call: str) -> list[str]:
+    """The command line that makes `call`, to a function of this file, in that interpreter."""
+    from patchctl.target import compiler, finders
+
+    modules: list[Any] = [finders, compiler, sys.modules[__name__]]
+    # The loader can also read from a zipapp. Unlike `get_source`, this imports nothing.
+    files = (f"{module.__file__.rpartition('.')[0]}.py" for module in modules)
+    text = "".join(modules[0].__spec__.loader.get_data(file).decode() for file in files)
+    # `-c` puts the working folder on the path, where a file could shadow the standard library.
+    start = "import sys\nif sys.path[0] == '': del sys.path[0]\n"
+    # Nothing may come before an import from `__future__`, so the rest is compiled apart.
+    return [
+        python,
+        "-B",
+        "-c",
+        f"{start}exec(sys.argv[1])",
+        _FUTURE + text.replace(_FUTURE, "") + call,
+    ]
+
+
+def variables() -> dict[str, str]:
+    """The environment of every Python that patchctl starts, where it must not start itself."""
+    return os.environ | {"PATCHCTL_GUARD": "off"}
+
+
+def serve(request_descriptor: int, answer_descriptor: int) -> None:
+    """Answers until patchctl hangs up. Start-up code may print, so it has pipes of its own."""
+    with open(request_descriptor, "rb") as requests, open(answer_descriptor, "wb") as answers:
+        while requests.peek(1):
+            send(answers, _answer(receive(requests)))
+    os._exit(0)
+
+
+def confirm() -> None:
+    """Exits with CONFIRMED if each request on standard input gets the answer that comes with it."""
+    is_same = all(_answer(request) == answer for request, answer in receive(sys.stdin.buffer))
+    os._exit(CONFIRMED if is_same else 1)
+
+
+def send(pipe: Any, message: Any) -> None:
+    # Wrapped as bytes, so that the other end needs few reads.
+    pipe.write(marshal.dumps(marshal.dumps(message, 4), 4))
+    pipe.flush()
+
+
+def receive(pipe: Any) -> Any:
+    return marshal.loads(marshal.load(pipe))
+
+
+def _answer(request: tuple[Any, ...]) -> object:
+    return globals()[request[0]](*request[1:])
+
+
+def describe() -> dict[str, object]:
     return {
+        "executable": sys.executable,
         "version": tuple(sys.version_info[:3]),
         "build": sys.version,
         "abi": f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}-{os.uname().machine}",
         "path": sys.path[:],
+        "suffixes": [*EXTENSION_SUFFIXES, ".py", ".pyc"],
         "stdlib": os.path.dirname(os.__file__),
         "sites": site.getsitepackages(),
         "user_site": site.getusersitepackages() if site.ENABLE_USER_SITE else "",
-        "pycache_prefix": sys.pycache_prefix or "",
+        "pycache_prefix": os.path.abspath(sys.pycache_prefix) if sys.pycache_prefix else "",
     }
 
 
-def markers() -> "dict[str, str]":
+def markers() -> dict[str, str]:
     """The variables of PEP 508."""
     import platform
 
@@ -50,22 +109,6 @@ def markers() -> "dict[str, str]":
     }
 
 
-def compile_errors(sources: "dict[str, bytes]") -> "dict[str, str]":
-    import warnings
-
-    errors = {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for path, source in sources.items():
-            try:
-                compile(source, "<patched>", "exec", dont_inherit=True)
-            except SyntaxError as error:
-                errors[path] = f"{path}:{error.lineno or 1}: {error.msg}"
-            except (ValueError, RecursionError, MemoryError) as error:
-                errors[path] = f"{path}: {error}"
-    return errors
-
-
 def parse(text: str) -> object:
     """The syntax tree as dicts and lists, or the line and message of its error."""
     import ast
@@ -83,11 +126,3 @@ def parse(text: str) -> object:
         return plain(ast.parse(text))
     except SyntaxError as error:
         return (error.lineno, error.msg)
-
-
-if __name__ == "__main__":
-    # A .pth file may print, so the answer does not go to standard output.
-    name, *arguments = marshal.loads(sys.stdin.buffer.read())
-    with open(ANSWER_DESCRIPTOR, "wb") as answer:
-        answer.write(marshal.dumps(globals()[name](*arguments), 4))
-    os._exit(0)

@@ -1,0 +1,60 @@
+"""Asks whether Python would really run the files that a ledger records."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+
+from patchctl.files.node import signature_of
+from patchctl.files.signature import DIRECTORY
+from patchctl.storage.bytecode import bytecode_of
+from patchctl.storage.ledger import Entry, Ledger
+from patchctl.storage.transaction import Change
+from patchctl.target.interpreter import Interpreter
+from patchctl.target.shadows import shadows
+
+
+def shadowed_patches(
+    interpreter: Interpreter, ledger: Ledger, changes: Mapping[str, Change]
+) -> dict[str, str]:
+    """Says, by id, why Python would not run a patch of `ledger` once `changes` are made."""
+    entries = ledger.entries.values()
+    patched = {path for entry in entries for path in patched_files(entry)}
+    read = {path for entry in entries for path in read_files(entry)}
+    planned = {path: signature_of(change.new) for path, change in changes.items()}
+    found = shadows(interpreter, ledger.distribution, patched, read, planned)
+    return {
+        entry.id: found[path]
+        for entry in entries
+        for path in (*read_files(entry), *patched_files(entry))
+        if path in found
+    }
+
+
+def behind_bytecode(
+    interpreter: Interpreter, ledger: Ledger, changing: Container[str] = ()
+) -> set[str]:
+    """The patched sources on disk in whose place Python would run other bytecode.
+
+    Writing such a file again mends it, because the transaction removes its bytecode.
+    """
+    sources = {full: path for full, path in patched_sources(ledger).items() if path not in changing}
+    bytecode = bytecode_of(sources, interpreter.pycache_prefix)
+    any_tag = not interpreter.searches(ledger.distribution.site.path)
+    return {sources[bytecode[file]] for file in interpreter.wrong_bytecode(bytecode, any_tag)}
+
+
+def patched_sources(ledger: Ledger) -> dict[str, str]:
+    """Maps each patched Python file's full path to its path in the ledger."""
+    paths = (path for entry in ledger.entries.values() for path in patched_files(entry))
+    return {ledger.distribution.locate(path): path for path in paths if path.endswith(".py")}
+
+
+def patched_files(entry: Entry) -> list[str]:
+    """For a patch that is `present`, these are the files in which it was found."""
+    if entry.state == "present":
+        return read_files(entry)
+    return [path for path, signatures in entry.touched.items() if {*signatures} - {None, DIRECTORY}]
+
+
+def read_files(entry: Entry) -> list[str]:
+    return [path for path, found in entry.witnesses.items() if found not in (None, DIRECTORY)]

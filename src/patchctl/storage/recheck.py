@@ -1,0 +1,89 @@
+"""Asks again which code Python would run. Hashes of files cannot tell that."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from patchctl.storage.bytecode import bytecode_of
+from patchctl.target import finders
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from patchctl.target.locate import Address
+
+
+class Recheck:
+    """Entering starts the target's Python, if it is needed, to work while files are hashed."""
+
+    def __init__(self, address: Address, cached: dict[str, Any]) -> None:
+        self._python = address.python
+        self._child = 0
+        # Each check is a request to the probe, and the answer that it must get.
+        self._local: list[tuple[Any, object]] = []
+        self._remote: list[tuple[Any, object]] = []
+
+        description = cached["description"]
+        use_hooks = cached["has_startup_code"] or (address.is_own and not address.site)
+        is_local = not use_hooks or (address.is_own and finders.is_only_thread())
+        if not is_local:
+            self._remote.append((("describe",), description))
+        arguments: tuple[Any, ...] = (
+            cached["questions"],
+            cached["path"],
+            cached["suffixes"],
+            use_hooks,
+            {},
+        )
+        checks = self._local if is_local else self._remote
+        checks.append((("find_shadows", *arguments), cached["shadows"]))
+
+        if bytecode := bytecode_of(cached["sources"], description["pycache_prefix"]):
+            checks = self._local if description["build"] == sys.version else self._remote
+            arguments = (bytecode, cached["fingerprints"], bool(address.site))
+            checks.append((("wrong_bytecode", *arguments), []))
+
+    def __enter__(self) -> Recheck:
+        if self._remote:
+            from patchctl.target import probe
+
+            # Importing `subprocess` would take about as long as the probe does.
+            request_out, request_in = os.pipe()
+            with open(request_in, "wb") as requests:
+                with open(request_out, "rb"):
+                    self._child = os.posix_spawn(
+                        self._python,
+                        probe.command(self._python, "confirm()"),
+                        probe.variables(),
+                        file_actions=[
+                            (os.POSIX_SPAWN_DUP2, request_out, 0),
+                            (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+                            (os.POSIX_SPAWN_DUP2, 1, 2),
+                        ],
+                    )
+                probe.send(requests, self._remote)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._child:
+            os.waitpid(self._child, 0)
+
+    def hold(self) -> bool:
+        if any(_answer(*request) != answer for request, answer in self._local):
+            return False
+        if not self._child:
+            return True
+        from patchctl.target.probe import CONFIRMED
+
+        child, self._child = self._child, 0
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == CONFIRMED
+
+
+def _answer(name: str, *arguments: Any) -> object:
+    if name == "find_shadows":
+        return finders.find_shadows(*arguments)
+    from patchctl.target.compiler import wrong_bytecode
+
+    return wrong_bytecode(*arguments)

@@ -1,0 +1,105 @@
+"""Compiles sources, and compares bytecode with them.
+
+The probe runs this file in the target, so it must suit Python 3.9 and import next to nothing.
+"""
+
+from __future__ import annotations
+
+import _imp
+import marshal
+import os
+import sys
+from _frozen_importlib_external import MAGIC_NUMBER
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+
+# The flags in a bytecode file's header, by PEP 552.
+_HASH_BASED, _CHECKED = 1, 2
+# The fingerprint of each source that was compiled, by the source's digest.
+_fingerprints: dict[bytes, bytes] = {}
+
+
+def compile_errors(sources: dict[str, bytes]) -> dict[str, str]:
+    errors = {}
+    for path, source in sources.items():
+        try:
+            _fingerprints[_digest(source)] = _fingerprint(_compile(source, 0))
+        except SyntaxError as error:
+            errors[path] = f"{path}:{error.lineno or 1}: {error.msg}"
+        except (ValueError, RecursionError, MemoryError) as error:
+            errors[path] = f"{path}: {error}"
+    return errors
+
+
+def fingerprints(files: list[str]) -> dict[bytes, bytes]:
+    """With these, `wrong_bytecode` accepts honest bytecode without compiling its source."""
+    found = {}
+    for file in files:
+        source = _read(file)
+        digest = _digest(source)
+        if digest in _fingerprints or not compile_errors({file: source}):
+            found[digest] = _fingerprints[digest]
+    return found
+
+
+def wrong_bytecode(bytecode: dict[str, str], known: dict[bytes, bytes], any_tag: bool) -> list[str]:
+    """Of a map from bytecode files to sources, those files that Python would run in error.
+
+    `any_tag` says that another version of Python may run them too.
+    """
+    return [file for file, source in bytecode.items() if _is_wrong(file, source, known, any_tag)]
+
+
+def _is_wrong(file: str, source_file: str, known: dict[bytes, bytes], any_tag: bool) -> bool:
+    try:
+        data, source, status = _read(file), _read(source_file), os.stat(source_file)
+    except OSError:
+        return False
+    magic, flags, stamp = data[:4], int.from_bytes(data[4:8], "little"), data[8:16]
+    has_hash = stamp == _imp.source_hash(int.from_bytes(magic, "little"), source)
+    _, tag, *options, _ = os.path.basename(file).split(".")
+    if tag != sys.implementation.cache_tag or magic != MAGIC_NUMBER:
+        # Another version's code cannot be read here, so its header has to do.
+        return any_tag and flags == _HASH_BASED and not has_hash
+    numbers = (int(status.st_mtime), len(source))
+    has_time = stamp == b"".join((n & 0xFFFFFFFF).to_bytes(4, "little") for n in numbers)
+    is_used = (has_hash or not flags & _CHECKED) if flags & _HASH_BASED else has_time
+    level = "".join(options).removeprefix("opt-") or "0"
+    if not is_used or not level.isdecimal():
+        return False
+    try:
+        code = marshal.loads(data[16:])
+        fingerprint = _fingerprint(code)
+        if level == "0" and fingerprint == known.get(_digest(source)):
+            return False
+        expected = _compile(source, min(int(level), 2))
+    except (EOFError, ValueError, TypeError, AttributeError, SyntaxError):
+        return True
+    # Code with a NaN never compares equal, and before 3.11 a set's fingerprint varies.
+    return bool(code != expected and fingerprint != _fingerprint(expected))
+
+
+def _compile(source: bytes, level: int) -> CodeType:
+    import warnings
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return compile(source, "<patched>", "exec", dont_inherit=True, optimize=level)
+
+
+def _fingerprint(code: CodeType) -> bytes:
+    """Equal for equal code, whatever its file's name. Format 2 does not vary with interning."""
+    return _digest(marshal.dumps(code, 2).replace(marshal.dumps(code.co_filename, 2), b"\0"))
+
+
+def _digest(data: bytes) -> bytes:
+    import hashlib
+
+    return hashlib.sha256(data).digest()
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()

@@ -1,0 +1,258 @@
+"""Finds out which file an import would load, without running any package.
+
+The probe runs this file in the target, so it must suit Python 3.9 and import next to nothing.
+"""
+
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+
+# `importlib.machinery` has the same classes, but takes a millisecond to import.
+from _frozen_importlib_external import FileFinder, PathFinder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    # A root folder, and paths of files below it.
+    Question = tuple[str, list[str]]
+
+
+def find_shadows(
+    questions: list[Question],
+    search_path: list[str],
+    suffixes: list[str],
+    use_hooks: bool,
+    planned: dict[str, str],
+) -> dict[str, str]:
+    """Maps each file that an import would pass over to what it would load instead.
+
+    A file that does not exist is passed over if its module can still be imported. `planned` says
+    what a path is about to become: "file", "dir" or "". Without `use_hooks`, only the folders of
+    `search_path` count, so any interpreter can answer for another.
+    """
+    resolver = _Resolver(search_path, suffixes, use_hooks, planned)
+    found = {
+        os.path.join(root, path): resolver.shadow(root, path)
+        for root, paths in questions
+        for path in paths
+    }
+    return {path: shadow for path, shadow in found.items() if shadow}
+
+
+def is_only_thread() -> bool:
+    """Asking an import hook alters `sys.modules` for a moment, which no other thread may see."""
+    return _thread._count() == 0
+
+
+class _Module:
+    def __init__(self, origin: str | None, folders: Any = None, loader: Any = None) -> None:
+        """A namespace package has no origin, and a plain module has no folders."""
+        self.origin = _in_real_folder(origin) if origin and os.path.isabs(origin) else origin or ""
+        self.folders: list[str] = list(folders or ())
+        self.real_folders = [os.path.realpath(folder) for folder in self.folders]
+        self.loader = loader
+
+
+class _Resolver:
+    def __init__(
+        self, search_path: list[str], suffixes: list[str], use_hooks: bool, planned: dict[str, str]
+    ) -> None:
+        self.search_path = search_path
+        self.suffixes = suffixes
+        self.use_hooks = use_hooks
+        self.planned = planned
+        self.modules: dict[str, _Module | None] = {}
+        self.finders: dict[str, Any] = {}
+        self.packages: dict[str, bool] = {}
+        # A module moves to the end of `sys.modules` once it has run. So those before `site` were
+        # loaded at start-up, and every program gets them.
+        loaded = list(sys.modules) if use_hooks and "site" in sys.modules else ["site"]
+        self.preloaded = set(loaded[: loaded.index("site")])
+
+    def shadow(self, root: str, path: str) -> str:
+        file = os.path.join(root, path)
+        *folders, name = path.split("/")
+        stem, dot, suffix = name.partition(".")
+        is_module = dot + suffix in self.suffixes and stem and path != "__main__.py"
+        if not is_module or "." in "".join(folders):
+            return self._data_shadow(root, path)
+        parts = folders if stem == "__init__" else [*folders, stem]
+        module = self._find(".".join(parts)) if parts else None
+        if module and module.origin:
+            return "" if _leads_to(module.origin, file) else module.origin
+        if self._kind(file) != "file":
+            return self._data_shadow(root, path)
+        # The file cannot be imported, so something has taken the name of a package above it.
+        above = (self._find(".".join(parts[:end])) for end in range(len(parts), 0, -1))
+        blocker = next(filter(None, above), None)
+        return (blocker.origin or "".join(blocker.real_folders[:1])) if blocker else ""
+
+    def _data_shadow(self, root: str, path: str) -> str:
+        """A data file is found through the packages above it."""
+        parts = path.split("/")
+        folders = [os.path.join(root, *parts[:end]) for end in range(1, len(parts))]
+        for depth, folder in enumerate(folders, 1):
+            package = None if "." in parts[depth - 1] else self._find(".".join(parts[:depth]))
+            if package is None:
+                break
+            for other in package.real_folders:
+                if other == folder:
+                    break
+                if os.path.isfile(copy := os.path.join(other, *parts[depth:])):
+                    return copy
+            else:
+                is_imported = any(map(self._is_package, folders[depth - 1 :]))
+                return package.origin if is_imported else ""
+        return ""
+
+    def _find(self, name: str) -> _Module | None:
+        if name not in self.modules:
+            parent = name.rpartition(".")[0]
+            package = self._find(parent) if parent else _Module(None)
+            entries = (package.folders if package else []) if parent else self.search_path
+            module = self._ask_finders(name, entries) if entries else None
+            if module and module.folders and _extends_its_path(module):
+                portions = filter(None, (self._in_entry(name, entry) for entry in entries))
+                folders = [folder for each in (module, *portions) for folder in each.folders]
+                module = _Module(module.origin, dict.fromkeys(folders))
+            self.modules[name] = module
+        return self.modules[name]
+
+    def _ask_finders(self, name: str, entries: list[str]) -> _Module | None:
+        if name in self.preloaded:
+            loaded = sys.modules[name]
+            folders = getattr(loaded, "__path__", None)
+            origin = getattr(loaded, "__file__", None) or (None if folders else "built-in")
+            return _Module(origin, folders)
+        for finder in sys.meta_path[:] if self.use_hooks else [PathFinder]:
+            try:
+                if finder is PathFinder:
+                    module = self._on_path(name, entries)
+                else:
+                    module = self._ask_hook(finder, name, entries)
+            except Exception as error:
+                return _Module(f"nothing (an import hook raises {type(error).__name__})")
+            if module and self.planned.get(module.origin) != "":
+                return module
+        return None
+
+    def _ask_hook(self, finder: Any, name: str, entries: list[str]) -> _Module | None:
+        """The hook sees what it would in a real import, with empty modules for the parents."""
+        parts = name.split(".")
+        names = [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
+        hidden = [each for each in names if each not in self.preloaded]
+        saved = {each: sys.modules.pop(each) for each in hidden if each in sys.modules}
+        saved_path, sys.path = sys.path, self.search_path[:]
+        try:
+            for parent in hidden[:-1]:
+                package = self.modules[parent]
+                sys.modules[parent] = type(sys)(parent)
+                sys.modules[parent].__path__ = package.folders[:] if package else []
+            folders = entries if len(parts) > 1 else None
+            if hasattr(finder, "find_spec"):
+                return _from_spec(finder.find_spec(name, folders, None))
+            loader = sys.version_info < (3, 12) and finder.find_module(name, folders)
+            return _Module(_made_by(loader)) if loader else None
+        finally:
+            sys.path = saved_path
+            for each in hidden:
+                sys.modules.pop(each, None)
+            sys.modules.update(saved)
+
+    def _on_path(self, name: str, entries: list[str]) -> _Module | None:
+        """As `PathFinder` does, which itself cannot see planned files."""
+        portions = []
+        for entry in entries:
+            module = self._in_entry(name, entry)
+            if module and module.origin:
+                return module
+            portions += module.folders if module else []
+        return _Module(None, portions) if portions else None
+
+    def _in_entry(self, name: str, entry: str) -> _Module | None:
+        if entry not in self.finders:
+            self.finders[entry] = (self.use_hooks and _hook_for(entry), os.path.realpath(entry))
+        finder, folder = self.finders[entry]
+        if finder and (type(finder) is not FileFinder or not self.planned):
+            return _from_spec(finder.find_spec(name))
+        stem = os.path.join(folder, name.rpartition(".")[2])
+        is_folder = self._kind(stem) == "dir"
+        if is_folder and (init := self._module_file(f"{stem}/__init__")):
+            return _Module(init, [stem])
+        if file := self._module_file(stem):
+            return _Module(file)
+        return _Module(None, [stem]) if is_folder else None
+
+    def _is_package(self, folder: str) -> bool:
+        if folder not in self.packages:
+            self.packages[folder] = bool(self._module_file(f"{folder}/__init__"))
+        return self.packages[folder]
+
+    def _module_file(self, stem: str) -> str:
+        files = (stem + suffix for suffix in self.suffixes)
+        return next((file for file in files if self._kind(file) == "file"), "")
+
+    def _kind(self, path: str) -> str:
+        if path in self.planned:
+            return self.planned[path]
+        if not os.access(path, os.F_OK):
+            return ""
+        return "dir" if os.path.isdir(path) else "file"
+
+
+def _hook_for(entry: str) -> Any:
+    known = sys.path_importer_cache.get(entry)
+    # A `FileFinder` remembers its folder's listing, which may be old.
+    if known and type(known) is not FileFinder:
+        return known
+    for hook in sys.path_hooks:
+        try:
+            return hook(entry)
+        except ImportError:
+            continue
+    return None
+
+
+def _from_spec(spec: Any) -> _Module | None:
+    if spec is None:
+        return None
+    folders = spec.submodule_search_locations
+    origin = spec.origin or (None if folders else _made_by(spec.loader))
+    return _Module(origin, folders, spec.loader)
+
+
+def _made_by(loader: object) -> str:
+    return f"a module that {getattr(loader, '__name__', type(loader).__name__)} makes"
+
+
+def _extends_its_path(package: _Module) -> bool:
+    """Whether it is a namespace package in the style of pkgutil or pkg_resources."""
+    try:
+        if hasattr(package.loader, "get_data"):
+            source = package.loader.get_data(package.origin)
+        else:
+            with open(package.origin, "rb") as file:
+                source = file.read()
+        if b"extend_path" not in source and b"declare_namespace" not in source:
+            return False
+        names = compile(source, package.origin, "exec", dont_inherit=True).co_names
+    except (OSError, SyntaxError, ValueError):
+        return False
+    return "declare_namespace" in names or {"extend_path", "__path__"} <= set(names)
+
+
+def _in_real_folder(file: str) -> str:
+    folder, name = os.path.split(file)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def _leads_to(origin: str, file: str) -> bool:
+    """Links are followed one by one. Two links into uv's cache are not one file once patched."""
+    seen = set()
+    while origin != file and origin not in seen and os.path.islink(origin):
+        seen.add(origin)
+        origin = _in_real_folder(os.path.join(os.path.dirname(origin), os.readlink(origin)))
+    return origin == file

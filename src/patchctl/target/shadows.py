@@ -1,0 +1,83 @@
+"""Decides whether Python would pass over a distribution's patched files."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping
+
+from patchctl.files.paths import is_within
+from patchctl.files.signature import DIRECTORY
+from patchctl.target.distribution import Distribution
+from patchctl.target.interpreter import Interpreter
+
+
+def shadows(
+    interpreter: Interpreter,
+    distribution: Distribution,
+    patched: Collection[str],
+    read: Collection[str],
+    planned: Mapping[str, str | None],
+) -> dict[str, str]:
+    """Says, for each path that Python would pass over, what it would import instead.
+
+    `read` has the files that patches only read. `planned` has the signatures of those files that
+    are yet to be written or removed.
+    """
+    locate = distribution.locate
+    kinds = {locate(path): _kind(signature) for path, signature in planned.items()}
+    # The transaction removes the bytecode beside a source that it removes.
+    kinds |= {f"{path}c": "" for path, kind in kinds.items() if path.endswith(".py") and not kind}
+    root, paths = question(distribution, [*patched, *read])
+    found = interpreter.find_shadows(
+        distribution.site.path, (root, paths), suffixes(interpreter, distribution), kinds
+    )
+
+    def is_harmless(path: str, shadow: str) -> bool:
+        is_removed = not kinds.get(locate(path), os.path.lexists(locate(path)))
+        if is_removed and interpreter.is_standard(shadow):
+            return True
+        other = shadow.removeprefix(f"{root}/")
+        if other in patched:
+            return True
+        # A folder named like one of the distribution's own modules holds data, not modules.
+        is_data = is_within(os.path.dirname(path), other.partition(".")[0])
+        # Removing an extension module is meant to let its source run.
+        may_differ = is_data or path not in patched or (is_removed and not path.endswith(".py"))
+        return may_differ and other in distribution.files(distribution.record)
+
+    return {
+        path: _explain(path, shadow, root)
+        for path in paths
+        if (shadow := found.get(locate(path))) and not is_harmless(path, shadow)
+    }
+
+
+def question(distribution: Distribution, paths: Collection[str]) -> tuple[str, list[str]]:
+    """The folder that the distribution is imported from, and those of `paths` that lie in it."""
+    inside = {
+        p for p in paths if not p.startswith("/") and not is_within(p, distribution.dist_info)
+    }
+    return distribution.checkout or distribution.site.path, sorted(inside)
+
+
+def suffixes(interpreter: Interpreter, distribution: Distribution) -> list[str]:
+    """Those of modules. A `--site` tree may be meant for another Python, so its own count too."""
+    if interpreter.searches(distribution.site.path):
+        return interpreter.suffixes
+    compiled = (path for path, _, _ in distribution.record.rows if path.endswith(".so"))
+    tags = (re.search(r"\.(cpython-|pypy)[^./]*\.so$", path) for path in compiled)
+    return [*sorted({tag[0] for tag in tags if tag}), *interpreter.suffixes]
+
+
+def _kind(signature: str | None) -> str:
+    return "" if signature is None else "dir" if signature == DIRECTORY else "file"
+
+
+def _explain(path: str, shadow: str, root: str) -> str:
+    if shadow.endswith(".so") and os.path.dirname(shadow) == os.path.dirname(f"{root}/{path}"):
+        return (
+            f"Python would run {shadow.removeprefix(f'{root}/')}, and not the patched {path}\n"
+            "remove the compiled modules with a `delete` step, or install a pure build"
+        )
+    return f"Python would import {shadow} instead of the patched install"
