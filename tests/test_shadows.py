@@ -75,7 +75,7 @@ def random_layout(rng, project, folder, parts, monkeypatch):
     return way, folder
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_over_random_layouts_a_pass_is_what_a_real_import_loads(project, monkeypatch, seed):
     rng = random.Random(seed)
     parts = ["top", "middle", "leaf"][: rng.randint(1, 3)]

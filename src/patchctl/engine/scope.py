@@ -64,7 +64,10 @@ class Scope:
         from patchctl.target.environment import Target
         from patchctl.target.interpreter import Interpreter
 
-        return [Target(Interpreter(each.python), each.site) for each in self.addresses()]
+        return [
+            Target(Interpreter(each.python), each.site, guess=each.guess)
+            for each in self.addresses()
+        ]
 
     def target(self) -> Target:
         if max(len(self._pythons), len(self._sites)) > 1:
@@ -76,7 +79,7 @@ class Scope:
 
         if not self.registry_folders:
             raise UsageError(
-                "there is no registry: no --registry, no $PATCHCTL_REGISTRY and no ./patches",
+                "there is no registry: no --registry, no $PATCHCTL_REGISTRY and none in ./patches",
                 "Start one with `patchctl add` or `patchctl new`.",
             )
         return Registry(self.registry_folders)

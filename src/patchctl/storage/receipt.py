@@ -138,6 +138,10 @@ def answer_from_receipts(addresses: list[Address], registry: list[str]) -> Repor
             )
             if receipt is None or not _holds(receipt, address, registry):
                 return None
+            # The full check may refuse a guessed target, and says why.
+            is_empty = all(patch["version"] is None for patch in receipt["patches"])
+            if address.guess and (address.guess.is_forbidden or is_empty):
+                return None
             report.patches += [PatchStatus(**patch) for patch in receipt["patches"]]
             report.targets += receipt["targets"]
     except (OSError, MachineError):

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
+from patchctl.errors import UsageError
 from patchctl.target import probe
 from patchctl.target.distribution import LEDGER, Distribution, Site
+from patchctl.target.guess import Guess
 from patchctl.target.interpreter import Interpreter
 
 
 class Target:
-    def __init__(self, interpreter: Interpreter, site: str = "", beside: str = "") -> None:
+    def __init__(
+        self, interpreter: Interpreter, site: str = "", beside: str = "", guess: Guess | None = None
+    ) -> None:
         """With `site`, that folder alone is patched. Checks have it and `beside` on their path."""
         self.interpreter = interpreter
         self.site = site
+        self.guess = guess
         self._search_first = list(filter(None, (site, beside)))
         self.name = site or interpreter.executable
         self.label = f"{self.name} ({interpreter.name})"
@@ -49,6 +54,27 @@ class Target:
 
     def find(self, name: str) -> Distribution | None:
         return next((found for site in self.sites for found in site.installed(name)), None)
+
+    def require_likely(self, packages: Collection[str]) -> None:
+        """Refuses a guessed target that is unlikely to be the one meant for these packages."""
+        guess = self.guess
+        if guess and guess.is_forbidden:
+            raise UsageError(
+                f"the project in {guess.project} has no virtual environment, and none is active",
+                f"Make or activate one. To use the global Python, say so: --python {self.name}",
+            )
+        if guess and packages and not any(map(self.find, packages)):
+            others = [f"  --python {python}" for python in guess.others]
+            raise UsageError(
+                f"no target was named, and {self.name} has none of the registry's packages: "
+                + ", ".join(sorted(packages)),
+                "\n".join(
+                    [
+                        "Install them, or name the target with --python.",
+                        *(["Also found:", *others] if others else []),
+                    ]
+                ),
+            )
 
     def patched(self) -> Iterator[Distribution]:
         """The distributions that patchctl has left its ledger in, unless another shadows them."""

@@ -1,0 +1,93 @@
+"""Picks the target when none is named, in uv's order."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from patchctl.errors import UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+_TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
+_UV_CACHE_BUCKETS = ("archive-v", "environments-v")
+
+
+class Guess:
+    """The interpreter that was picked, and what else might have been meant."""
+
+    def __init__(self) -> None:
+        folders = [os.getcwd()]
+        while folders[-1] != "/":
+            folders.append(os.path.dirname(folders[-1]))
+        # A member of a workspace has a pyproject.toml, and uses the environment of one above it.
+        projects = [each for each in folders if os.path.isfile(f"{each}/pyproject.toml")]
+        self.project = projects[0] if projects else ""
+
+        candidates = dict(_candidates(projects or folders[:1], folders[0]))
+        if not candidates:
+            raise UsageError("no environment to patch was found", "Name one with --python.")
+        # Inside a project, a global Python comes last. The sort is stable.
+        order = sorted(candidates, key=lambda python: bool(projects) and not candidates[python])
+        self.python, *self.others = order
+        self.is_forbidden = bool(projects) and not candidates[self.python]
+        """Inside a project, a global Python may run checks or fetch, but is never patched."""
+
+
+def prefix_of(python: str) -> str:
+    return os.path.dirname(os.path.dirname(python))
+
+
+def _candidates(projects: list[str], here: str) -> Iterator[tuple[str, bool]]:
+    """Each interpreter, and whether it is an environment that a project could mean."""
+    conda = os.environ.get("CONDA_PREFIX", "")
+    is_base = os.environ.get("CONDA_DEFAULT_ENV") in ("base", "root") or _is_conda_base(conda)
+    chosen = os.environ.get("UV_PROJECT_ENVIRONMENT")
+    homes = [
+        os.environ.get("VIRTUAL_ENV", ""),
+        "" if is_base else conda,
+        *(os.path.join(project, chosen) for project in projects if chosen),
+        *(os.path.join(folder, ".venv") for folder in (here, *projects)),
+    ]
+    meant = [f"{home}/bin/python" for home in homes if home]
+    in_zipapp = not os.path.exists(__file__)
+    rest = [] if in_zipapp else [sys.executable]
+    rest += [f"{conda}/bin/python"] if conda else []
+    # `os.get_exec_path` would import `warnings`.
+    rest += [f"{each}/python3" for each in os.environ.get("PATH", "").split(os.pathsep) if each]
+
+    seen = set()
+    for python in (*meant, *rest):
+        if not is_program(python):
+            continue
+        prefix = os.path.realpath(prefix_of(os.path.abspath(python)))
+        is_isolated = os.path.exists(f"{prefix}/pyvenv.cfg") or (
+            os.path.isdir(f"{prefix}/conda-meta") and not _is_conda_base(prefix)
+        )
+        # Global Pythons of several versions may share a prefix, and /bin may be /usr/bin.
+        identity = prefix if is_isolated else os.path.realpath(python)
+        # uvx puts the tool's own environment first on PATH.
+        if identity not in seen and not _is_tool_environment(prefix):
+            seen.add(identity)
+            is_own = is_isolated and prefix == os.path.realpath(sys.prefix)
+            yield (
+                sys.executable if is_own else os.path.abspath(python),
+                is_isolated or python in meant,
+            )
+
+
+def is_program(path: str) -> bool:
+    return os.access(path, os.X_OK) and os.path.isfile(path)
+
+
+def _is_conda_base(prefix: str) -> bool:
+    return os.path.isdir(f"{prefix}/condabin")
+
+
+def _is_tool_environment(prefix: str) -> bool:
+    folders = prefix.split("/")[-3:-1]
+    return any(folder.startswith(_UV_CACHE_BUCKETS) for folder in folders) or any(
+        os.path.exists(os.path.join(prefix, marker)) for marker in _TOOL_MARKERS
+    )
