@@ -19,7 +19,17 @@ LAYERS = [
         "diffs",
         "pysource",
     ),
-    *("sources", "checks", "steps", "registry", "target", "storage", "planning", "engine"),
+    *(
+        "sources",
+        "checks",
+        "steps",
+        "registry",
+        "target",
+        "storage",
+        "preflight",
+        "planning",
+        "engine",
+    ),
     *("maintain", "operations", "__init__", "cli", "__main__"),
 ]
 MODULES = sorted(SOURCE.rglob("*.py"))

@@ -13,7 +13,7 @@ import pytest
 from support.project import Project, check, find_python, replace, step, write_files
 
 import patchctl
-from patchctl.storage.receipt import answer_from_receipts
+from patchctl.preflight.cache import cached_report
 from patchctl.target.locate import addresses
 
 CORE = "demo/core.py"
@@ -32,7 +32,7 @@ sys.meta_path.insert({place}, Finder)
 
 
 def cached(project):
-    return answer_from_receipts(addresses([str(project.python)], []), [str(project.registry)])
+    return cached_report(addresses([str(project.python)], []), [str(project.registry)])
 
 
 def full(project):

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from patchctl.engine.scope import Scope, as_list
 from patchctl.errors import machine_errors
-from patchctl.storage.receipt import answer_from_receipts
+from patchctl.preflight.cache import cached_report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,13 +26,13 @@ def apply(
     with machine_errors():
         scope, named = Scope(**options), frozenset(as_list(ids))
         if scope.registry_folders and not named:
-            known = answer_from_receipts(scope.addresses(), scope.registry_folders)
+            known = cached_report(scope.addresses(), scope.registry_folders)
             if known:
                 return known
 
-        # Only a run with something to find out pays for these imports.
+        # These imports are slow, so they wait until the cache has missed.
+        from patchctl.engine.check_cache import save_check_cache
         from patchctl.engine.converge import converge
-        from patchctl.engine.receipts import leave_receipts
         from patchctl.engine.session import Session
         from patchctl.planning.environment import Wish
 
@@ -42,7 +42,7 @@ def apply(
         def work() -> Report:
             report = converge(session, force=force, dry_run=dry_run)
             if report.ok and not dry_run and not named:
-                leave_receipts(session, registry)
+                save_check_cache(session, registry)
             return report
 
         return session.run(work, writes=not dry_run, force=force)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from patchctl.engine.scope import Scope, as_list
 from patchctl.errors import UsageError, machine_errors
-from patchctl.storage.receipt import answer_from_receipts
+from patchctl.preflight.cache import cached_report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def check(
     with machine_errors():
         scope, named = Scope(**options), frozenset(as_list(ids))
         if not deep and not named:
-            known = answer_from_receipts(scope.addresses(), scope.registry_folders)
+            known = cached_report(scope.addresses(), scope.registry_folders)
             if known:
                 return known
 
@@ -33,7 +33,7 @@ def check(
 
         session, report = assess(scope, named, orphans, deep=deep)
         if session.wish.registry and not session.wish.registry.patches and not report.patches:
-            # An empty folder may be a mount that failed. What the last `apply` did still counts.
+            # An empty registry may be a failed mount, so check what the last `apply` did.
             scope.registry_folders = []
             return assess(scope, named, orphans, deep=deep)[1]
         for plan in session.plans:

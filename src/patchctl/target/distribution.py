@@ -31,7 +31,7 @@ class Site:
                 self.distributions.setdefault(found.name, []).append(found)
 
     def installed(self, name: str) -> list[Distribution]:
-        """Less the husks that installers leave behind. More than one is a broken install."""
+        """Skips leftover folders with no metadata. More than one result is a broken install."""
         real = [each for each in self.distributions.get(name, ()) if each.has_metadata]
         return [each for each in real if each.dist_info.endswith(".dist-info")] or real
 

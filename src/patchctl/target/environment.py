@@ -33,7 +33,7 @@ class Target:
         ]
 
     def refresh(self) -> None:
-        """Forgets what was read. What is read while no lock is held cannot be relied on."""
+        """Forgets the folders' contents, which may have changed before they were locked."""
         vars(self).pop("sites", None)
 
     @cached_property
@@ -64,16 +64,12 @@ class Target:
                 f"Make or activate one. To use the global Python, say so: --python {self.name}",
             )
         if guess and packages and not any(map(self.find, packages)):
-            others = [f"  --python {python}" for python in guess.others]
+            hint = ["Install them, or name the target with --python."]
+            hint += [f"Also found: --python {python}" for python in guess.others()]
             raise UsageError(
                 f"no target was named, and {self.name} has none of the registry's packages: "
                 + ", ".join(sorted(packages)),
-                "\n".join(
-                    [
-                        "Install them, or name the target with --python.",
-                        *(["Also found:", *others] if others else []),
-                    ]
-                ),
+                "\n".join(hint),
             )
 
     def patched(self) -> Iterator[Distribution]:
@@ -89,7 +85,7 @@ class Target:
     def script_variables(self) -> dict[str, str]:
         """The environment of a check. It runs in a scratch folder, and writes no bytecode."""
         inherited = os.environ.get("PYTHONPATH", "")
-        entries = self._search_first + inherited.split(os.pathsep) * bool(inherited)
+        entries = self._search_first + (inherited.split(os.pathsep) if inherited else [])
         return probe.variables() | {
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, entries)),
             "PYTHONDONTWRITEBYTECODE": "1",

@@ -50,10 +50,13 @@ def is_only_thread() -> bool:
 class _Module:
     def __init__(self, origin: str | None, folders: Any = None, loader: Any = None) -> None:
         """A namespace package has no origin, and a plain module has no folders."""
-        self.origin = _in_real_folder(origin) if origin and os.path.isabs(origin) else origin or ""
+        self.origin = origin or ""
         self.folders: list[str] = list(folders or ())
-        self.real_folders = [os.path.realpath(folder) for folder in self.folders]
         self.loader = loader
+
+    @property
+    def real_origin(self) -> str:
+        return _in_real_folder(self.origin) if os.path.isabs(self.origin) else self.origin
 
 
 class _Resolver:
@@ -69,7 +72,7 @@ class _Resolver:
         self.packages: dict[str, bool] = {}
         # A module moves to the end of `sys.modules` once it has run. So those before `site` were
         # loaded at start-up, and every program gets them.
-        loaded = list(sys.modules) if use_hooks and "site" in sys.modules else ["site"]
+        loaded = list(sys.modules) if use_hooks and not sys.flags.no_site else ["site"]
         self.preloaded = set(loaded[: loaded.index("site")])
 
     def shadow(self, root: str, path: str) -> str:
@@ -82,13 +85,14 @@ class _Resolver:
         parts = folders if stem == "__init__" else [*folders, stem]
         module = self._find(".".join(parts)) if parts else None
         if module and module.origin:
-            return "" if _leads_to(module.origin, file) else module.origin
+            is_file = module.origin == file or _leads_to(module.real_origin, file)
+            return "" if is_file else module.real_origin
         if self._kind(file) != "file":
             return self._data_shadow(root, path)
         # The file cannot be imported, so something has taken the name of a package above it.
         above = (self._find(".".join(parts[:end])) for end in range(len(parts), 0, -1))
         blocker = next(filter(None, above), None)
-        return (blocker.origin or "".join(blocker.real_folders[:1])) if blocker else ""
+        return (blocker.real_origin or "".join(blocker.folders[:1])) if blocker else ""
 
     def _data_shadow(self, root: str, path: str) -> str:
         """A data file is found through the packages above it."""
@@ -98,14 +102,14 @@ class _Resolver:
             package = None if "." in parts[depth - 1] else self._find(".".join(parts[:depth]))
             if package is None:
                 break
-            for other in package.real_folders:
+            for other in map(os.path.realpath, package.folders):
                 if other == folder:
                     break
                 if os.path.isfile(copy := os.path.join(other, *parts[depth:])):
                     return copy
             else:
                 is_imported = any(map(self._is_package, folders[depth - 1 :]))
-                return package.origin if is_imported else ""
+                return package.real_origin if is_imported else ""
         return ""
 
     def _find(self, name: str) -> _Module | None:
@@ -135,7 +139,8 @@ class _Resolver:
                     module = self._ask_hook(finder, name, entries)
             except Exception as error:
                 return _Module(f"nothing (an import hook raises {type(error).__name__})")
-            if module and self.planned.get(module.origin) != "":
+            # A hook sees the disk, and may offer a file that is about to go.
+            if module and not (self.planned and self.planned.get(module.real_origin) == ""):
                 return module
         return None
 
@@ -174,10 +179,12 @@ class _Resolver:
 
     def _in_entry(self, name: str, entry: str) -> _Module | None:
         if entry not in self.finders:
-            self.finders[entry] = (self.use_hooks and _hook_for(entry), os.path.realpath(entry))
-        finder, folder = self.finders[entry]
+            self.finders[entry] = self.use_hooks and _hook_for(entry)
+        finder = self.finders[entry]
         if finder and (type(finder) is not FileFinder or not self.planned):
             return _from_spec(finder.find_spec(name))
+        # Planned files are known by their real paths.
+        folder = os.path.realpath(entry) if self.planned else entry
         stem = os.path.join(folder, name.rpartition(".")[2])
         is_folder = self._kind(stem) == "dir"
         if is_folder and (init := self._module_file(f"{stem}/__init__")):

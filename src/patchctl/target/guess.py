@@ -25,15 +25,21 @@ class Guess:
         # A member of a workspace has a pyproject.toml, and uses the environment of one above it.
         projects = [each for each in folders if os.path.isfile(f"{each}/pyproject.toml")]
         self.project = projects[0] if projects else ""
+        self._search = (projects or folders[:1], folders[0])
 
-        candidates = dict(_candidates(projects or folders[:1], folders[0]))
-        if not candidates:
+        # Inside a project, a global Python may run checks or fetch, but is never patched.
+        allowed = (
+            python for python, is_meant in _candidates(*self._search) if is_meant or not projects
+        )
+        self.python = next(allowed, "")
+        self.is_forbidden = not self.python
+        if self.is_forbidden:
+            self.python = "".join(self.others()[:1])
+        if not self.python:
             raise UsageError("no environment to patch was found", "Name one with --python.")
-        # Inside a project, a global Python comes last. The sort is stable.
-        order = sorted(candidates, key=lambda python: bool(projects) and not candidates[python])
-        self.python, *self.others = order
-        self.is_forbidden = bool(projects) and not candidates[self.python]
-        """Inside a project, a global Python may run checks or fetch, but is never patched."""
+
+    def others(self) -> list[str]:
+        return [python for python, _ in _candidates(*self._search) if python != self.python]
 
 
 def prefix_of(python: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import os
 import sys
 from contextlib import suppress
@@ -28,8 +27,6 @@ Answer = TypeVar("Answer")
 class Interpreter:
     def __init__(self, executable: str) -> None:
         self.executable = executable
-        self._probe: _Probe | None = None
-        self._asking = _thread.allocate_lock()
         self._is_own = executable == sys.executable
         facts: Any = (
             probe.describe() | {"path": own_path()} if self._is_own else self._ask("describe")
@@ -112,11 +109,11 @@ class Interpreter:
         return answer
 
     def _ask(self, *request: Any) -> Any:
-        with self._asking:
-            # A forked worker must not share its parent's pipes.
-            if self._probe is None or self._probe.owner != os.getpid():
-                self._probe = _Probe(self.executable)
-            return self._probe.ask(request)
+        return self._probe.ask(request)
+
+    @cached_property
+    def _probe(self) -> _Probe:
+        return _Probe(self.executable)
 
 
 class _Probe:
@@ -127,7 +124,6 @@ class _Probe:
         import weakref
 
         self.python = python
-        self.owner = os.getpid()
         (request_out, request_in), (answer_out, answer_in) = os.pipe(), os.pipe()
         self._requests, self._answers = os.fdopen(request_in, "wb"), os.fdopen(answer_out, "rb")
         try:

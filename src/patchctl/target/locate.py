@@ -44,7 +44,7 @@ def own_path() -> list[str]:
 
 
 def _interpreter(given: str) -> str:
-    # Never resolved: a venv's `python` is a link, and is the venv's only under its own name.
+    # Links are not resolved, because resolving a venv's `python` loses the venv.
     candidates = [given, f"{given}/bin/python", f"{given}/bin/python3"]
     if "/" not in given:
         candidates += [os.path.join(folder, given) for folder in os.get_exec_path()]

@@ -1,6 +1,6 @@
 """The program that answers patchctl's questions in a target interpreter.
 
-It must suit Python 3.9 and use the standard library alone. It runs as one script, after the text of
+It must suit Python 3.9 and use the standard library alone. It runs in one namespace with
 `finders` and `compiler`. For patchctl's own interpreter, the functions are called directly.
 """
 
@@ -17,27 +17,21 @@ if TYPE_CHECKING:
     from typing import Any
 
 CONFIRMED = 73
-_FUTURE = "from __future__ import annotations\n"
+# `-c` puts the working folder on the path, where a file could shadow the standard library.
+# The loader uses cached bytecode, and can read from a zipapp.
+_START = """\
+import sys
+if sys.path[0] == "":
+    del sys.path[0]
+from _frozen_importlib_external import PathFinder
+for part in ("finders", "compiler", "probe"):
+    exec(PathFinder.find_spec(part, sys.argv[1:]).loader.get_code(part))
+"""
 
 
 def command(python: str, call: str) -> list[str]:
     """The command line that makes `call`, to a function of this file, in that interpreter."""
-    from patchctl.target import compiler, finders
-
-    modules: list[Any] = [finders, compiler, sys.modules[__name__]]
-    # The loader can also read from a zipapp. Unlike `get_source`, this imports nothing.
-    files = (f"{module.__file__.rpartition('.')[0]}.py" for module in modules)
-    text = "".join(modules[0].__spec__.loader.get_data(file).decode() for file in files)
-    # `-c` puts the working folder on the path, where a file could shadow the standard library.
-    start = "import sys\nif sys.path[0] == '': del sys.path[0]\n"
-    # Nothing may come before an import from `__future__`, so the rest is compiled apart.
-    return [
-        python,
-        "-B",
-        "-c",
-        f"{start}exec(sys.argv[1])",
-        _FUTURE + text.replace(_FUTURE, "") + call,
-    ]
+    return [python, "-B", "-c", _START + call, os.path.dirname(__file__)]
 
 
 def variables() -> dict[str, str]:

@@ -70,11 +70,13 @@ class _Run:
 
     def start(self) -> None:
         script = os.path.join(self.folder, "patchctl_check.py")
-        last_line = f"\nopen({self.finished!r}, 'w').close()\n" * self.job.script.must_finish
+        last_line = (
+            f"\nopen({self.finished!r}, 'w').close()\n" if self.job.script.must_finish else ""
+        )
         with open(script, "wb") as file:
             file.write(self.job.script.code + last_line.encode())
-        # A file, since a pipe stays open for as long as anything that the check started lives.
-        # Undisturbed, since a process that is started but not yet known could not be stopped.
+        # Output goes to a file, because a pipe stays open while any child of the check lives.
+        # Signals wait until `self.process` is set, or the process could not be stopped.
         with open(self.output, "wb") as output, Undisturbed():
             self.process = subprocess.Popen(
                 [self.job.python, script],

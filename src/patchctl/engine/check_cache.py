@@ -1,4 +1,4 @@
-"""Gathers the facts behind a successful `apply`, for the next run's shortcut."""
+"""Writes the check cache after a successful `apply`, with the facts that the plan depended on."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from patchctl.model import Report
 from patchctl.planning.environment import TargetPlan
 from patchctl.planning.imports import patched_files, patched_sources, read_files, shadowed_patches
 from patchctl.planning.statuses import Statuses
+from patchctl.preflight.cache import Facts, cache_folders, listing_digest, write_cache
 from patchctl.registry.load import Registry
 from patchctl.storage import names
 from patchctl.storage.expected import read_expected
-from patchctl.storage.receipt import Facts, listing_digest, receipt_homes, write_receipt
 from patchctl.storage.sealed import Damaged
 from patchctl.target.distribution import LEDGER
 from patchctl.target.environment import Target
@@ -25,7 +25,7 @@ from patchctl.target.shadows import question, suffixes
 _KERNEL_MARKERS = ("platform_release", "platform_version", "platform.version")
 
 
-def leave_receipts(session: Session, registry: Registry) -> None:
+def save_check_cache(session: Session, registry: Registry) -> None:
     markers = " ".join(patch.coverage.marker or "" for patch in registry.patches.values())
     if registry.notes or any(name in markers for name in _KERNEL_MARKERS):
         return
@@ -36,12 +36,12 @@ def leave_receipts(session: Session, registry: Registry) -> None:
         read.variables["HOME"] = os.environ.get("HOME")
     read.folders.update({path: listing_digest(found) for path, found in registry.listings.items()})
     for plan in session.plans:
-        # The work is done and committed. Without a receipt, the next run is only slower.
+        # The work is done and committed. Without a cache, the next run is only slower.
         with suppress(OSError, Damaged):
-            _leave_receipt(plan, (registry.folders, read))
+            _save(plan, (registry.folders, read))
 
 
-def _leave_receipt(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
+def _save(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
     target = plan.target
     statuses = Statuses(plan)
     expected = statuses.expectations()
@@ -54,7 +54,7 @@ def _leave_receipt(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
     # A shim may have set variables that the interpreter behind it would lack.
     if target.interpreter.is_behind_shim:
         return
-    for home in map(os.path.realpath, receipt_homes(address)):
+    for home in map(os.path.realpath, cache_folders(address)):
         if expected.get(home) and os.access(home, os.W_OK):
             if imports := _imports(plan):
                 report = Report(statuses.after_writing(), targets=[target.label])
@@ -62,7 +62,7 @@ def _leave_receipt(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
                 # RECORD is what showed these shadows to be harmless.
                 for each in plan.plans.values() if imports["shadows"] else ():
                     facts.observe_file(f"{each.distribution.folder}/RECORD")
-                write_receipt(home, address, target.folders, facts, imports, registry, report)
+                write_cache(home, address, target.folders, facts, imports, registry, report)
             return
 
 
@@ -106,10 +106,15 @@ def _has_startup_code(target: Target) -> bool:
     # Only the target can read a zip's bytecode. A tree's interpreter is not otherwise watched.
     if is_script or target.site or any(map(os.path.isfile, interpreter.path)):
         return True
+    sites = set(map(os.path.realpath, filter(None, [*interpreter.sites, interpreter.user_site])))
     for folder in filter(os.path.isdir, interpreter.path):
         for name in os.listdir(folder):
             is_hook = name.partition(".")[0] in ("sitecustomize", "usercustomize")
-            lines = _lines(f"{folder}/{name}") if name.endswith(".pth") else []
+            lines = (
+                _lines(f"{folder}/{name}")
+                if name.endswith(".pth") and os.path.realpath(folder) in sites
+                else []
+            )
             if is_hook or name.endswith(".start") or any(map(_is_code, lines)):
                 return True
     return False

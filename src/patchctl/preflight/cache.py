@@ -1,7 +1,7 @@
-"""The last full answer, with every fact that it rested on.
+"""The check cache: the last full answer, with every fact that it depended on.
 
-While each fact still holds, the answer does, and no manifest needs parsing. A receipt is only a
-shortcut: one that is missing, damaged or from another version of patchctl is passed over.
+While each fact still holds, so does the answer, and no manifest needs parsing. A cache that is
+missing, damaged or from another version of patchctl is ignored.
 """
 
 from __future__ import annotations
@@ -13,9 +13,9 @@ import sys
 from patchctl.errors import MachineError
 from patchctl.files.signature import digest_of, holds, read_chunks
 from patchctl.model import PatchStatus, Report
+from patchctl.preflight.recheck import Recheck
 from patchctl.storage import names
 from patchctl.storage.lock import Lock
-from patchctl.storage.recheck import Recheck
 from patchctl.target.locate import Address, own_path
 from patchctl.version import VERSION
 
@@ -52,7 +52,7 @@ class Facts:
 
 
 def listing_digest(found: Iterable[str]) -> str:
-    kept = sorted(set(found) - {names.RECEIPT, "__pycache__"})
+    kept = sorted(set(found) - {names.CHECK_CACHE, "__pycache__"})
     return digest_of([os.fsencode("/".join(kept))])
 
 
@@ -84,7 +84,7 @@ def _identity(address: Address) -> list[object]:
     ]
 
 
-def receipt_homes(address: Address) -> Iterator[str]:
+def cache_folders(address: Address) -> Iterator[str]:
     """The site folders that can be guessed without starting the interpreter."""
     if address.site:
         yield address.site
@@ -97,7 +97,7 @@ def receipt_homes(address: Address) -> Iterator[str]:
                     yield from (f"{library}/{name}/{kind}-packages" for kind in ("site", "dist"))
 
 
-def write_receipt(
+def write_cache(
     site: str,
     address: Address,
     locks: list[str],
@@ -116,7 +116,7 @@ def write_receipt(
         "patches": [vars(patch) for patch in report.patches],
         "targets": report.targets,
     }
-    path = os.path.join(site, names.RECEIPT)
+    path = os.path.join(site, names.CHECK_CACHE)
     if _read(path) != content:
         body = marshal.dumps(content, 2)
         if os.path.lexists(path):
@@ -126,41 +126,39 @@ def write_receipt(
             file.write(digest_of([body]).encode() + body)
 
 
-def answer_from_receipts(addresses: list[Address], registry: list[str]) -> Report | None:
-    """The report, if every target's receipt still holds. An empty `registry` matches any."""
+def cached_report(addresses: list[Address], registry: list[str]) -> Report | None:
+    """The report, if every target's cache still holds. An empty `registry` matches any."""
     report = Report()
     try:
         for address in addresses:
-            receipts = (_read(f"{home}/{names.RECEIPT}") for home in receipt_homes(address))
+            caches = (_read(f"{home}/{names.CHECK_CACHE}") for home in cache_folders(address))
             identity = _identity(address)
-            receipt = next(
-                (each for each in receipts if each and each["identity"] == identity), None
-            )
-            if receipt is None or not _holds(receipt, address, registry):
+            cache = next((each for each in caches if each and each["identity"] == identity), None)
+            if cache is None or not _holds(cache, address, registry):
                 return None
             # The full check may refuse a guessed target, and says why.
-            is_empty = all(patch["version"] is None for patch in receipt["patches"])
+            is_empty = all(patch["version"] is None for patch in cache["patches"])
             if address.guess and (address.guess.is_forbidden or is_empty):
                 return None
-            report.patches += [PatchStatus(**patch) for patch in receipt["patches"]]
-            report.targets += receipt["targets"]
+            report.patches += [PatchStatus(**patch) for patch in cache["patches"]]
+            report.targets += cache["targets"]
     except (OSError, MachineError):
         return None
     return report
 
 
-def _holds(receipt: dict[str, Any], address: Address, registry: list[str]) -> bool:
+def _holds(cache: dict[str, Any], address: Address, registry: list[str]) -> bool:
     def hold(key: str) -> bool:
         facts = Facts()
-        vars(facts).update(receipt[key])
+        vars(facts).update(cache[key])
         return facts.hold()
 
-    is_same_registry = [os.path.abspath(folder) for folder in registry] == receipt["registry"]
+    is_same_registry = [os.path.abspath(folder) for folder in registry] == cache["registry"]
     if registry and not is_same_registry:
         return False
     with (
-        Lock(receipt["locks"], exclusive=False, timeout=0, progress=lambda *_: None),
-        Recheck(address, receipt["imports"]) as imports,
+        Lock(cache["locks"], exclusive=False, timeout=0, progress=lambda *_: None),
+        Recheck(address, cache["imports"]) as imports,
     ):
         return (not registry or hold("registry_facts")) and hold("environment") and imports.hold()
 

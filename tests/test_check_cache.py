@@ -9,7 +9,7 @@ import pytest
 from support.project import check, replace, step, write_files
 
 import patchctl
-from patchctl.storage.receipt import answer_from_receipts
+from patchctl.preflight.cache import cached_report
 from patchctl.target.locate import addresses
 
 CORE = "demo/core.py"
@@ -28,13 +28,11 @@ def applied(demo):
 
 
 def quick(project, registry):
-    return answer_from_receipts(
-        addresses([str(project.python)], []), [str(each) for each in registry]
-    )
+    return cached_report(addresses([str(project.python)], []), [str(each) for each in registry])
 
 
 def full(project, registry):
-    """An option that changes nothing here, but that no receipt answers."""
+    """An option that changes nothing here, but that no cache answers."""
     return patchctl.check(deep=True, python=project.python, registry=registry)
 
 
@@ -79,7 +77,7 @@ CHANGES = {
     "a .pth file": lambda p: p.add_to_path(p.folder),
     "the venv's settings": lambda p: stealthily(p.venv / "pyvenv.cfg", "false", "true "),
     "the interpreter": other_interpreter,
-    "the receipt": lambda p: stealthily(p.site / ".patchctl-receipt", "Python 3", "Python 4"),
+    "the cache": lambda p: stealthily(p.site / ".patchctl-receipt", "Python 3", "Python 4"),
     "a revert": lambda p: p.run("revert", "b"),
 }
 
