@@ -142,13 +142,6 @@ def test_old_text_that_was_only_respaced_is_not_taken_for_replaced():
     assert "other spacing" in run_parts(files, replace("f", "verify=False", "verify=True")).detail
 
 
-def test_source_with_a_compiled_twin_is_not_patched_in_vain():
-    files = {"p/m.py": "X = 1\n", "p/m.cpython-311-x86_64-linux-gnu.so": b"\0"}
-    edit = replace("p/m.py", "1", "2")
-    assert "Python would run p/m.cpython-311" in run_parts(files, edit).detail
-    assert run_parts(files, edit, step("delete", file="p/*.so")).state == "applied"
-
-
 def test_metadata_cannot_be_deleted():
     assert run_step({"m.py": ""}, "delete", file="{dist-info}/METADATA").state == "conflict"
 

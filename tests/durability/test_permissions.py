@@ -68,7 +68,7 @@ def run_as_user(project, *arguments, code=0, registry=True, fault=None):
 def test_checking_and_applying_nothing_need_no_right_to_write(public, has_receipt):
     public.run("apply", umask=0o077)
     if not has_receipt:
-        (public.site / names.RECEIPT).unlink()
+        (public.site / names.CHECK_CACHE).unlink()
     make_read_only(public.folder)
     for command in (
         ["check"],
@@ -133,7 +133,7 @@ def test_the_umask_has_no_effect(make_trial, kind):
     trial.umask = 0o077
     trial.run()
     assert trial.look() == trial.new
-    for name in (names.RECEIPT, names.EXPECTED) * (kind == "apply"):
+    for name in (names.CHECK_CACHE, names.EXPECTED) * (kind == "apply"):
         assert (trial.project.site / name).stat().st_mode & stat.S_IROTH
 
 

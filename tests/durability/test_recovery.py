@@ -209,7 +209,7 @@ def test_a_damaged_ledger_changes_nothing_and_a_reinstall_mends_it(applied, name
 
 @pytest.mark.parametrize("damage", ["empty", "cut short"])
 def test_a_damaged_receipt_is_passed_over(applied, damage):
-    path = applied.site / names.RECEIPT
+    path = applied.site / names.CHECK_CACHE
     path.write_bytes(DAMAGES[damage](path.read_bytes()))
     applied.run("check")
     applied.run("revert", "--all")

@@ -181,7 +181,7 @@ class Trial:
         return {
             path: inode[:3]
             for path, inode in Image.of(set(self.roots) - {self.state}).contents().items()
-            if not is_bytecode(path) and not path.endswith(names.RECEIPT)
+            if not is_bytecode(path) and not path.endswith(names.CHECK_CACHE)
         }
 
     def has_journal(self):
@@ -215,7 +215,7 @@ class Trial:
         if seen == self.old:
             return "old"
         if self.kind == "revert":
-            assert not (self.project.site / names.RECEIPT).exists()
+            assert not (self.project.site / names.CHECK_CACHE).exists()
         if self.kind == "forced":
             assert [path.read_text() for path in self.state.rglob("other.py")] == ["MINE = True\n"]
         return "new"

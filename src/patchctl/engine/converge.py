@@ -98,12 +98,12 @@ def _transactions(session: Session) -> list[Transaction]:
 
 
 def _state_changes(site: str, expected: bytes | None) -> list[Change]:
-    path, receipt = (os.path.join(site, name) for name in (names.EXPECTED, names.RECEIPT))
-    old, old_receipt = Node.at(path), Node.at(receipt)
+    path, cache = (os.path.join(site, name) for name in (names.EXPECTED, names.CHECK_CACHE))
+    old, old_cache = Node.at(path), Node.at(cache)
     new = None if expected is None else Node.file(expected, os.stat(site).st_mode & 0o644)
     changes = [] if signature_of(old) == signature_of(new) else [Change(path, old, new)]
-    if old_receipt and (changes or new is None):
-        changes.append(Change(receipt, old_receipt, None))
+    if old_cache and (changes or new is None):
+        changes.append(Change(cache, old_cache, None))
     return changes
 
 

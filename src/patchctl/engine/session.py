@@ -61,6 +61,7 @@ def run(
     folders = list(dict.fromkeys(each for target in targets for each in target.folders))
     registry = [os.path.realpath(folder) for folder in scope.registry_folders]
     contexts = [PlanContext(each.interpreter, [*each.protected, *registry]) for each in targets]
+    patches = request.registry.patches.values() if request.registry else ()
     notes = list(request.registry.notes if request.registry else ())
     lock = Lock(folders, exclusive=exclusive, timeout=scope.lock_timeout, progress=scope.progress)
 
@@ -74,6 +75,7 @@ def run(
                 recovery.require_no_journal(folder)
             for target in targets:
                 target.refresh()
+                target.require_likely({patch.package for patch in patches})
             plans = [plan_target(t, request, c) for t, c in zip(targets, contexts, strict=True)]
             _require_known_ids(request, plans)
             return work(Session(scope, request, plans, notes))

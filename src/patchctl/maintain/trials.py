@@ -121,6 +121,8 @@ class Trials:
             stacked = bench.plan(stack, {each.id: self.variant(each, version) for each in stack})
             plan = stacked if stacked.layers[patch.id].edits else plan
         layer = plan.layers[patch.id]
+        if patch.id in plan.shadows and not layer.problem:
+            layer = layer._replace(problem=Outcome("failed", plan.shadows[patch.id]))
         if layer.doubt:
             doubt: Outcome | None = layer.doubt
             if before.result == "held" and not layer.problem:

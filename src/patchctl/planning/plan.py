@@ -13,13 +13,13 @@ from patchctl.model import IN_PLACE
 from patchctl.planning import bookkeeping, validation
 from patchctl.planning.context import NotFetched, PlanContext
 from patchctl.planning.drift import Installed
+from patchctl.planning.imports import behind_bytecode, patched_files, shadowed_patches
 from patchctl.planning.layer import Layer, inspected, new_layer
 from patchctl.planning.outcome import Outcome, named
 from patchctl.planning.replay import checked_on_paper, replay
 from patchctl.planning.request import Request
 from patchctl.registry.manifest import build_patch
 from patchctl.registry.patch import Patch
-from patchctl.storage.bytecode import has_unchecked_bytecode
 from patchctl.storage.ledger import Entry, Ledger
 from patchctl.storage.sealed import Damaged
 from patchctl.storage.transaction import Change
@@ -48,6 +48,8 @@ class Plan(NamedTuple):
     """The `purge` patterns of each patch whose files change, whether it comes or goes."""
     displaced: Sequence[str] = ()
     """Files that it is the first to replace, and that no reinstall would bring back."""
+    shadows: Mapping[str, str] = {}
+    """By patch, why Python would not run its files."""
 
     @property
     def ledger(self) -> Ledger:
@@ -67,6 +69,14 @@ class Plan(NamedTuple):
 
 def plan(installed: Installed, stack: Stack, request: Request, context: PlanContext) -> Plan:
     """Raises `NotFetched` if it needs a download first."""
+    made = _with_layers(_as_found(installed, stack, context), request, context)
+    if request.action == "revert":
+        return made
+    shadows = shadowed_patches(context.interpreter, made.new_ledger, made.changes)
+    return made._replace(shadows=shadows)
+
+
+def _as_found(installed: Installed, stack: Stack, context: PlanContext) -> Plan:
     ledger = installed.ledger
     wanted = {item.id: item.revision for item in stack}
     dropped = {id: entry.revision for id, entry in ledger.entries.items() if id not in wanted}
@@ -75,9 +85,17 @@ def plan(installed: Installed, stack: Stack, request: Request, context: PlanCont
     for now, then in zip(kept, (id for id in wanted if id in ledger.entries), strict=True):
         if now != then and found[then].state in IN_PLACE:
             found[then] = Outcome("outdated", "applied in another order")
-    as_found = Plan(installed, stack, list(dropped), found, ledger)
+    stale = behind_bytecode(context.interpreter, ledger)
+    for id, entry in ledger.entries.items():
+        if (paths := sorted(stale & {*patched_files(entry)})) and found[id].state in IN_PLACE:
+            found[id] = Outcome("pending", f"other bytecode would run for {named(paths)}")
+    return Plan(installed, stack, list(dropped), found, ledger)
 
-    is_settled = not dropped and all(each.state in IN_PLACE for each in found.values())
+
+def _with_layers(as_found: Plan, request: Request, context: PlanContext) -> Plan:
+    """Does only as much as the request needs."""
+    states = {outcome.state for outcome in as_found.found.values()}
+    is_settled = not as_found.dropped and states.issubset(IN_PLACE)
     if request.replays_all or (not is_settled and request.action in ("apply", "revert")):
         return _replayed(as_found, request, context)
     if not is_settled and request.action == "check":
@@ -86,7 +104,7 @@ def plan(installed: Installed, stack: Stack, request: Request, context: PlanCont
             return _replayed(as_found, request, context)
     if is_settled and request.deep:
         # The checks need neither the originals nor any download.
-        distribution = ledger.distribution
+        distribution = as_found.distribution
         tree = Tree(distribution, distribution.files(distribution.record), {})
         layers = (inspected(layer, tree, context) for layer in _layers(as_found, request))
         return as_found._replace(layers={layer.patch.id: layer for layer in layers}, tree=tree)
@@ -118,24 +136,22 @@ def _replayed(base: Plan, request: Request, context: PlanContext) -> Plan:
         changes = bookkeeping.file_changes(distribution, tree)
     except Conflict as conflict:
         raise StateError(f"{distribution.name} cannot be put back: {conflict}") from None
+    new_ledger, edits = bookkeeping.new_ledger(distribution, tree, made)
     displaced = _displaced(changes, ledger, record.hashes())
 
     # Writing a file again removes its bytecode, and breaks its hard link to an installer's cache.
-    present = (layer for layer in made if layer.state == "present" and layer.patch.id in new)
-    paths = (path for layer in present for path in layer.looked_at)
-    rewritten = [path for path in paths if has_unchecked_bytecode(distribution.locate(path))]
+    rewritten = behind_bytecode(context.interpreter, new_ledger, changes)
     if request.adopts and not any(layer.problem for layer in [*layers, *made]):
         _require_on_disk(changes)
-        rewritten += request.adopts
+        rewritten |= request.adopts
         base = base._replace(
             installed=base.installed._replace(drifted=set()),
             found=dict.fromkeys(base.found, Outcome("pending", "not adopted")),
         )
-    for path in rewritten:
+    for path in sorted(rewritten):
         if (node := tree.get(path)) and path not in changes:
             changes[path] = bookkeeping.change_of(distribution, path, tree.on_disk(path), node)
 
-    new_ledger, edits = bookkeeping.new_ledger(distribution, tree, made)
     entries = [] if request.for_wheel else [*ledger.entries.values(), *new_ledger.entries.values()]
     changing = [entry for entry in entries if not changes.keys().isdisjoint(entry.touched)]
     return base._replace(

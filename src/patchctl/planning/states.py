@@ -66,7 +66,6 @@ def _outcome(target: TargetPlan, subject: Subject, results: Results) -> Outcome:
     found, layer = plan.found[id], plan.layers.get(id)
     old, new = plan.ledger.entries.get(id), plan.new_ledger.entries.get(id)
     problem = results.failures.get((plan.distribution, id)) or (layer and layer.problem)
-    shadow = "" if written else _shadow(target, plan, id)
     is_unneeded = verdict and verdict.state == "not-needed"
     is_on_disk = found.state == "pending" and layer and plan.is_on_disk(layer)
     has_run = request.deep or (found is UNPROVED and layer and not layer.doubt)
@@ -80,7 +79,7 @@ def _outcome(target: TargetPlan, subject: Subject, results: Results) -> Outcome:
         (found.state == "drifted", found),
         (subject.is_orphan, _ORPHANED),
         (is_unneeded, verdict and Outcome("outdated", _UNNEEDED + verdict.detail)),
-        (shadow, Outcome("failed", f"Python would import {shadow} instead of the patched install")),
+        (id in plan.shadows, Outcome("failed", plan.shadows.get(id, ""))),
         (is_on_disk and layer and layer.scripts and not has_run, _UNCHECKED),
         (is_on_disk, layer and Outcome(layer.state)),
         (not old, subject.loss),
@@ -109,12 +108,6 @@ def _with_dependency(problem: Outcome, plan: Plan) -> Outcome:
         return problem
     detail = f"it depends on {', '.join(plan.dropped)}, which is to go\n{problem.detail}"
     return problem._replace(detail=detail, hint="")
-
-
-def _shadow(target: TargetPlan, plan: Plan, id: str) -> str:
-    entry = None if target.request.action == "revert" else plan.new_ledger.entries.get(id)
-    paths = [*entry.touched, *entry.witnesses] if entry else []
-    return target.target.shadow_of(plan.distribution, paths)
 
 
 def _bystanders(target: TargetPlan, results: Results) -> list[Subject]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence, Set
 
 from patchctl.files.node import same
@@ -24,7 +23,6 @@ def problems(
     for path, error in errors.items():
         detail = f"{error}\nthe patched file does not compile under {interpreter.name}"
         yield authors[path], Outcome("failed", detail)
-    yield from _compiled_twins(authors, layers, tree)
     yield from _overwritten(layers, new)
     metadata = f"{tree.disk.dist_info}/METADATA"
     for layer in layers:
@@ -51,19 +49,6 @@ def _python_files(layers: Sequence[Layer], tree: Tree, new: Set[str]) -> dict[st
             if node and node.is_file and (id in new or not same(node, tree.on_disk(path))):
                 authors[path] = id if layer.edits else authors.get(path, id)
     return authors
-
-
-def _compiled_twins(authors: dict[str, str], layers: Sequence[Layer], tree: Tree) -> Problems:
-    """mypyc and Cython builds ship the source too, and Python prefers the extension module."""
-    for compiled in (path for path in tree.listed if path.endswith(".so")):
-        source = re.sub(r"(\.(cpython-|pypy|abi3)[^./]*)?\.so$", ".py", compiled)
-        is_patched = any(compiled in each.edits for each in layers)
-        if source in authors and tree.get(compiled) and not is_patched:
-            detail = (
-                f"Python would run {compiled}, and not the patched {source}\n"
-                "remove the compiled modules with a `delete` step, or install a pure build"
-            )
-            yield authors[source], Outcome("failed", detail)
 
 
 def _overwritten(layers: Sequence[Layer], new: Set[str]) -> Problems:

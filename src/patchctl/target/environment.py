@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
+from patchctl.errors import UsageError
+from patchctl.target import probe
 from patchctl.target.distribution import LEDGER, Distribution, Site
+from patchctl.target.guess import Guess
 from patchctl.target.interpreter import Interpreter
 
 
 class Target:
-    def __init__(self, interpreter: Interpreter, site: str = "", beside: str = "") -> None:
+    def __init__(
+        self, interpreter: Interpreter, site: str = "", beside: str = "", guess: Guess | None = None
+    ) -> None:
         """With `site`, that folder alone is patched. Checks have it and `beside` on their path."""
         self.interpreter = interpreter
         self.site = site
+        self.guess = guess
         self._search_first = list(filter(None, (site, beside)))
         self.name = site or interpreter.executable
         self.label = f"{self.name} ({interpreter.name})"
@@ -27,7 +33,7 @@ class Target:
         ]
 
     def refresh(self) -> None:
-        """Forgets what was read. What is read while no lock is held cannot be relied on."""
+        """Forgets the folders' contents, which may have changed before they were locked."""
         vars(self).pop("sites", None)
 
     @cached_property
@@ -49,6 +55,23 @@ class Target:
     def find(self, name: str) -> Distribution | None:
         return next((found for site in self.sites for found in site.installed(name)), None)
 
+    def require_likely(self, packages: Collection[str]) -> None:
+        """Refuses a guessed target that is unlikely to be the one meant for these packages."""
+        guess = self.guess
+        if guess and guess.is_forbidden:
+            raise UsageError(
+                f"the project in {guess.project} has no virtual environment, and none is active",
+                f"Make or activate one. To use the global Python, say so: --python {self.name}",
+            )
+        if guess and packages and not any(map(self.find, packages)):
+            hint = ["Install them, or name the target with --python."]
+            hint += [f"Also found: --python {python}" for python in guess.others()]
+            raise UsageError(
+                f"no target was named, and {self.name} has none of the registry's packages: "
+                + ", ".join(sorted(packages)),
+                "\n".join(hint),
+            )
+
     def patched(self) -> Iterator[Distribution]:
         """The distributions that patchctl has left its ledger in, unless another shadows them."""
         for site in self.sites:
@@ -59,31 +82,14 @@ class Target:
                         if visible and visible.site is site and distribution.has_metadata:
                             yield distribution
 
-    def possible_shadows(self, distribution: Distribution, paths: Iterable[str]) -> list[str]:
-        """The places earlier on the path from which Python would import these files instead."""
-        earlier = [] if distribution.checkout else self.sites[: self.sites.index(distribution.site)]
-        tops = {path.partition("/")[0] for path in paths if earlier and not path.startswith("/")}
-        names = sorted(top if top.endswith(".py") else f"{top}/__init__.py" for top in tops)
-        return [f"{site.path}/{name}" for site in earlier for name in names]
-
-    def shadow_of(self, distribution: Distribution, paths: Iterable[str]) -> str:
-        copies = filter(os.path.isfile, self.possible_shadows(distribution, paths))
-        return next((copy for copy in copies if not _extends_its_path(copy)), "")
-
     def script_variables(self) -> dict[str, str]:
         """The environment of a check. It runs in a scratch folder, and writes no bytecode."""
         inherited = os.environ.get("PYTHONPATH", "")
-        entries = self._search_first + inherited.split(os.pathsep) * bool(inherited)
-        return os.environ | {
+        entries = self._search_first + (inherited.split(os.pathsep) if inherited else [])
+        return probe.variables() | {
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, entries)),
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONUNBUFFERED": "1",
             # Optimisation would drop the `assert`s that a check is made of.
             "PYTHONOPTIMIZE": "",
         }
-
-
-def _extends_its_path(init_file: str) -> bool:
-    with open(init_file, "rb") as file:
-        source = file.read()
-    return b"extend_path" in source or b"declare_namespace" in source
