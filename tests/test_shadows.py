@@ -317,3 +317,12 @@ def test_honest_bytecode_is_accepted_without_compiling(demo, monkeypatch):
     demo.evaluate(SHOW_LIMIT)
     monkeypatch.delattr("patchctl.target.compiler._compile")
     assert cached(demo)
+
+
+def test_a_patch_that_itself_puts_a_copy_first_is_rolled_back(demo, tmp_path):
+    write_files(tmp_path / "copy", demo.files)
+    hook = f"import sys; sys.path.insert(0, {str(tmp_path / 'copy')!r})\n"
+    parts = [replace("demo/core.py", "10", "20"), step("copy", source="hook", to="demo.pth")]
+    demo.patch("a", *parts, files={"hook": hook})
+    assert demo.run("apply", "--json", code=1).states == {"a": "failed"}
+    assert not (demo.site / "demo.pth").exists()

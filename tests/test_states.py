@@ -224,7 +224,9 @@ def test_a_file_that_record_does_not_own_is_saved_before_it_is_replaced(demo, tm
     demo.patch("a", part, LIMIT)
     assert "saved what stood in" in demo.run("apply", "-q").out
     demo.install_wheel(demo.wheel, installer="pip")
-    assert [path.read_text() for path in tmp_path.glob("state/**/*.*")] == ["precious"]
+    assert [path.read_text() for path in tmp_path.glob("state/**/*") if path.is_file()] == [
+        "precious"
+    ]
 
 
 def test_the_digest_differs_where_the_patched_files_do(applied):

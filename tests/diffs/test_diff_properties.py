@@ -78,7 +78,7 @@ def under(prefix, tree):
 
 
 def assert_round_trip(benches, diff, old, new):
-    benches().install(old).assert_gives(diff, new)
+    benches().install(old).assert_gives(diff, new, versions="==1.0")
     assert benches().install(new).apply(diff).state in ("present", "conflict")
 
 

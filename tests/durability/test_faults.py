@@ -182,8 +182,9 @@ def test_a_signal_as_a_check_starts_does_not_leave_it_running(demo, tmp_path):
         class Interrupted(subprocess.Popen):
             def __init__(self, *arguments, **options):
                 super().__init__(*arguments, **options)
-                (tmp_path / "pid").write_text(str(self.pid))
-                signal.raise_signal(signal.SIGINT)
+                if self.args[-1].endswith("patchctl_check.py"):
+                    (tmp_path / "pid").write_text(str(self.pid))
+                    signal.raise_signal(signal.SIGINT)
 
         subprocess.Popen = Interrupted
 

@@ -10,10 +10,14 @@ from patchctl.engine.verify import verify
 from patchctl.errors import StateError
 from patchctl.files.node import Node, same, signature_of
 from patchctl.model import Report
+from patchctl.planning.imports import runs_at_start, shadowed_patches
+from patchctl.planning.outcome import Outcome
 from patchctl.planning.states import Results, expectations
 from patchctl.storage import names
 from patchctl.storage.expected import Expectation, encode_expected
 from patchctl.storage.transaction import Change, Transaction, transact
+from patchctl.target.distribution import Distribution
+from patchctl.target.interpreter import Interpreter
 
 
 def converge(session: Session) -> Report:
@@ -42,7 +46,7 @@ def converge(session: Session) -> Report:
     def checks_hold() -> bool:
         nonlocal results
         layers = ((t, plan, each) for t, plan in session.plans() for each in plan.layers.values())
-        results = verify(layers, session.scope)
+        results = Results({**_newly_shadowed(session), **verify(layers, session.scope).failures})
         return not results.failures
 
     committed, notes = transact(transactions, checks_hold)
@@ -53,6 +57,18 @@ def converge(session: Session) -> Report:
     report = session.report(Results(is_written=True))
     report.files, report.changed = files, bool(files)
     return report
+
+
+def _newly_shadowed(session: Session) -> dict[tuple[Distribution, str], Outcome]:
+    """A patch to start-up code may change what Python imports. Only a new process shows that."""
+    found = {}
+    for each in session.targets if session.request.action == "apply" else ():
+        if any(runs_at_start(path) for plan in each.plans.values() for path in plan.changes):
+            restarted = Interpreter(each.target.interpreter.executable, in_new_process=True)
+            for plan in each.plans.values():
+                for id, why in shadowed_patches(restarted, plan.new_ledger, {}).items():
+                    found[plan.distribution, id] = Outcome("failed", why)
+    return found
 
 
 def _transactions(session: Session) -> list[Transaction]:

@@ -227,9 +227,9 @@ class Tree:
         for path, node in self._log[mark:]:
             before.setdefault(path, node)
         return {
-            path: (node, self.overlay[path])
+            path: (node, self.get(path))
             for path, node in before.items()
-            if not same(node, self.overlay[path])
+            if not same(node, self.get(path))
         }
 
     def undo(self, mark: int) -> None:

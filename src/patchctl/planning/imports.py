@@ -58,3 +58,8 @@ def patched_files(entry: Entry) -> list[str]:
 
 def read_files(entry: Entry) -> list[str]:
     return [path for path, found in entry.witnesses.items() if found not in (None, DIRECTORY)]
+
+
+def runs_at_start(path: str) -> bool:
+    """Whether it may be start-up code: a `.pth` file, or a top-level module that one imports."""
+    return "/" not in path or path.startswith(("sitecustomize/", "usercustomize/"))

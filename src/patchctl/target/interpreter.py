@@ -25,9 +25,9 @@ Answer = TypeVar("Answer")
 
 
 class Interpreter:
-    def __init__(self, executable: str) -> None:
+    def __init__(self, executable: str, *, in_new_process: bool = False) -> None:
         self.executable = executable
-        self._is_own = executable == sys.executable
+        self._is_own = executable == sys.executable and not in_new_process
         facts: Any = (
             probe.describe() | {"path": own_path()} if self._is_own else self._ask("describe")
         )
