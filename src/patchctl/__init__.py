@@ -15,7 +15,8 @@ if TYPE_CHECKING:
         StateError,
         UsageError,
     )
-    from patchctl.model import BundledPatch, Finding, PatchStatus, Report
+    from patchctl.findings import BundledPatch, Finding
+    from patchctl.model import PatchStatus, Report
     from patchctl.operations.add import add
     from patchctl.operations.apply import apply
     from patchctl.operations.check import check
@@ -66,8 +67,9 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'patchctl' has no attribute {name!r}")
-        is_error = name.endswith("Error") or name == "Problem"
-        module = f"operations.{name}" if name.islower() else "errors" if is_error else "model"
+        homes = {"Problem": "errors", "Finding": "findings", "BundledPatch": "findings"}
+        module = "errors" if name.endswith("Error") else homes.get(name, "model")
+        module = f"operations.{name}" if name.islower() else module
         return getattr(__import__(f"patchctl.{module}", fromlist=[name]), name)
 
     def __dir__():

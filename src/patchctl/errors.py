@@ -3,6 +3,12 @@
 from __future__ import annotations
 
 
+def counted(number: int, noun: str) -> str:
+    """For messages: "1 file", "2 patches"."""
+    plural = f"{noun}es" if noun.endswith("ch") else f"{noun}s"
+    return f"{number} {noun if number == 1 else plural}"
+
+
 class PatchctlError(Exception):
     """The root of the errors that the API raises."""
 
@@ -48,7 +54,7 @@ class RegistryError(UsageError):
     """Everything that is wrong with a registry, in one report."""
 
     def __init__(self, problems: list[Problem]) -> None:
-        count = "1 problem" if len(problems) == 1 else f"{len(problems)} problems"
+        count = counted(len(problems), "problem")
         super().__init__("\n".join([f"the registry has {count}", *map(str, problems)]))
         self.problems = problems
 

@@ -1,17 +1,19 @@
 """What the operations answer.
 
-The pre-flight loads this module, so these are plain classes: importing `dataclasses` or `typing`
-would cost more than the rest of the pre-flight does.
+The cached check loads this module, and importing `dataclasses` would double its time.
 """
 
 from __future__ import annotations
 
 import hashlib
+from types import SimpleNamespace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Literal
+
+    from patchctl.findings import BundledPatch, Finding
 
     State = Literal[
         "applied",
@@ -26,9 +28,6 @@ if TYPE_CHECKING:
         "missing",
         "orphaned",
     ]
-    Verdict = Literal[
-        "needed", "upstream", "partial", "conflict", "unverified", "not-needed", "changed"
-    ]
     # What is going on, then how much is done of how much. Both are 0 where there is no measure.
     Progress = Callable[[str, int, int], None]
 
@@ -36,20 +35,15 @@ IN_PLACE = ("applied", "present")
 PASSING = (*IN_PLACE, "not-needed")
 
 
-class Value:
-    """Compares and prints by its attributes."""
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
-
-    __hash__ = None  # type: ignore[assignment]
-
-    def __repr__(self) -> str:
-        fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
-        return f"{type(self).__name__}({fields})"
+class Alert(str):
+    """A note that must be seen even where only problems are shown, such as where a file went."""
 
 
-class PatchStatus(Value):
+class Detail(str):
+    """A stage of the work that is too routine for a log."""
+
+
+class PatchStatus(SimpleNamespace):
     """One patch in one target."""
 
     def __init__(
@@ -65,6 +59,7 @@ class PatchStatus(Value):
         problem: bool = False,
         file: str = "",
         line: int = 0,
+        label: str = "",
         hint: str = "",
         contents: str = "",
     ) -> None:
@@ -80,38 +75,15 @@ class PatchStatus(Value):
         self.file = file
         self.line = line
         """With `file`, the place in the registry that a problem points to."""
+        self.label = label
+        """The target as the report's `targets` names it."""
         self.hint = hint
         """What to do about a problem."""
         self.contents = contents
         """A digest of the files of a patch that is in place."""
 
 
-class Finding(Value):
-    """What a survey found for one patch on one release."""
-
-    def __init__(
-        self, id: str, package: str, version: str, verdict: Verdict, detail: str = ""
-    ) -> None:
-        self.id = id
-        self.package = package
-        self.version = version
-        self.verdict = verdict
-        self.detail = detail
-        self.diff = ""
-        """For a watch that tripped, how the definition changed."""
-
-
-class BundledPatch(Value):
-    """A patch that comes with patchctl."""
-
-    def __init__(self, id: str, package: str, versions: str, detail: str) -> None:
-        self.id = id
-        self.package = package
-        self.versions = versions
-        self.detail = detail
-
-
-class Report(Value):
+class Report(SimpleNamespace):
     """The outcome of an operation. A patch in the wrong state is reported here, not raised."""
 
     def __init__(

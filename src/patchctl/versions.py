@@ -1,21 +1,19 @@
-"""Names, versions, ranges and markers. `packaging` is slow to import, so it loads when needed."""
+"""Names, versions, ranges and markers."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from patchctl import fields
 from patchctl.errors import Invalid
 
-if TYPE_CHECKING:
-    from packaging.version import Version
-
 LOCAL_LABEL = "patchctl"
 # Higher than any real version, so a range that holds it has no upper bound.
 LAST_VERSION = "9999!0"
-_PLAIN = r"[0-9]{1,9}(\.[0-9]{1,9})*"
 
 
 def canonical_name(name: str) -> str:
@@ -23,8 +21,6 @@ def canonical_name(name: str) -> str:
 
 
 def parse_version(text: str) -> Version | None:
-    from packaging.version import Version
-
     try:
         return Version(text)
     except ValueError:
@@ -32,7 +28,7 @@ def parse_version(text: str) -> Version | None:
 
 
 def is_version(text: str) -> bool:
-    return bool(re.fullmatch(_PLAIN, text) or parse_version(text))
+    return parse_version(text) is not None
 
 
 def without_label(version: str) -> str:
@@ -60,10 +56,8 @@ class Ranges:
 
     def __contains__(self, version: str) -> bool:
         version = without_label(version)
-        if {"*", f"=={version}", f"==={version}"}.intersection(self.specifiers):
+        if {"*", f"==={version}"}.intersection(self.specifiers):
             return True
-        from packaging.specifiers import SpecifierSet
-
         parsed = parse_version(version)
         return parsed is not None and any(
             SpecifierSet(_portable(specifier)).contains(parsed, prereleases=True)
@@ -78,10 +72,8 @@ def _portable(specifier: str) -> str:
 
 def _specifier(text: str) -> str:
     text = text.strip()
-    if text == "*" or re.fullmatch(f"=={_PLAIN}", text):
+    if text == "*":
         return text
-    from packaging.specifiers import SpecifierSet
-
     if is_version(bare := text.removesuffix(".*")):
         raise Invalid(
             f'{text!r} needs an operator: "=={bare}" is that release alone, "=={bare}.*" is its '
@@ -96,6 +88,7 @@ def _specifier(text: str) -> str:
 
 
 def _marker(text: str) -> str:
+    # Few patches have a marker, and this import is slow.
     from packaging.markers import Marker
 
     try:

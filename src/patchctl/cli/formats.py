@@ -10,6 +10,7 @@ from patchctl.errors import PatchctlError, RegistryError
 from patchctl.model import Report
 
 SCHEMA = 1
+_NOT_IN_JSON = ("label", "hint", "contents")
 
 
 def json_object(**fields: object) -> str:
@@ -39,7 +40,7 @@ def report_json(command: str, report: Report) -> str:
 
 
 def _row(row: object) -> dict[str, object]:
-    return {name: value for name, value in vars(row).items() if name not in ("hint", "contents")}
+    return {name: value for name, value in vars(row).items() if name not in _NOT_IN_JSON}
 
 
 def error_json(error: PatchctlError) -> str:

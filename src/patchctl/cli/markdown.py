@@ -29,10 +29,11 @@ def fenced(body: str, language: str) -> str:
 
 def states(report: Report) -> str:
     parts = []
-    for label, patches in text.by_target(report):
+    for label in report.targets:
         rows = [
             [patch.state, patch.id, text.release(patch), patch.detail.partition("\n")[0]]
-            for patch in patches
+            for patch in report.patches
+            if patch.label == label
         ]
         parts += [f"{escaped(label)}\n", table([["state", "patch", "package", "detail"], *rows])]
     return "\n".join(parts)
@@ -42,5 +43,6 @@ def survey(report: Report) -> str:
     parts = [table(rows) for rows in matrix.tables(report)]
     for title, finding in matrix.runs(report):
         parts += [f"**{escaped(title)}**\n", fenced(finding.detail, "text")]
-        parts += [fenced(finding.diff, "diff")] * bool(finding.diff)
+        if finding.diff:
+            parts.append(fenced(finding.diff, "diff"))
     return "\n".join([*parts, *(f"- {escaped(note)}\n" for note in report.notes)])

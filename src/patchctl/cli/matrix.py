@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from patchctl.model import Finding, Report
+from patchctl.findings import Finding
+from patchctl.model import Report
 
 
 def tables(report: Report) -> list[list[list[str]]]:
@@ -45,4 +46,4 @@ def explanations(report: Report, everything: bool) -> list[str]:
     for title, finding in runs(report, everything):
         body = finding.detail.split("\n") + [f"| {line}" for line in finding.diff.splitlines()]
         lines += ["", title, *(f"  {line}" for line in body)]
-    return lines + [""] * bool(lines and report.notes)
+    return [*lines, ""] if lines and report.notes else lines

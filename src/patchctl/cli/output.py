@@ -6,7 +6,8 @@ import _thread
 import os
 import sys
 
-from patchctl.cli import text
+from patchctl.cli import text, views
+from patchctl.model import Alert, Detail
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,10 +18,7 @@ if TYPE_CHECKING:
     from patchctl.errors import PatchctlError
     from patchctl.model import Report
 
-_SHOWS_STATES = ("apply", "check", "status", "revert", "new", "wheel")
 _FILES_TO_LIST = 20
-_VITAL = ("saved ", "warning: ")
-_PRINTS_DATA = ("diff", "env")
 
 
 def write(stream: TextIO | None, data: str | bytes, *, is_result: bool = False) -> None:
@@ -91,7 +89,7 @@ class Output:
             with self._starting:
                 self._bars = self._bars or ProgressBars()
             self._bars.show(text.clean(what), done, total)
-        elif what not in self._announced and (self.verbose or not what.startswith("Running")):
+        elif what not in self._announced and (self.verbose or not isinstance(what, Detail)):
             self._announced.add(what)
             write_lines(sys.stderr, [text.clean(what)])
 
@@ -121,90 +119,71 @@ class Output:
             from patchctl.cli import formats
 
             write(sys.stdout, formats.report_json(self.command, report))
-        elif self.command in _PRINTS_DATA:
-            self._data(report)
-        elif self.command == "survey" and self.format == "markdown":
-            from patchctl.cli import markdown
-
-            write(sys.stdout, markdown.survey(report))
         else:
-            self._overview(report)
-        if not self.as_json:
-            self._problems(report)
+            getattr(views, self.command, views.plain)(report, self)
         if os.environ.get("GITHUB_ACTIONS") == "true":
             from patchctl.cli import github
 
             write_lines(sys.stderr, github.report_annotations(report))
-            if self.command not in _PRINTS_DATA:
+            if self.command not in ("diff", "env"):
                 github.add_summary(self.command, report)
 
-    def _data(self, report: Report) -> None:
-        from patchctl.cli import formats
+    # The views are made of these.
 
-        if self.command == "env":
-            write(
-                sys.stdout,
-                formats.variables(report.env, self.format, sys.stdout.isatty()),
-                is_result=True,
-            )
-        elif is_terminal(sys.stdout):
+    @property
+    def is_read_by_person(self) -> bool:
+        return sys.stdout.isatty()
+
+    def data(self, data: str | bytes) -> None:
+        write(sys.stdout, data, is_result=True)
+
+    def diff(self, diff: bytes) -> None:
+        from patchctl.cli.formats import safe_diff
+
+        if is_terminal(sys.stdout):
             from patchctl.cli import terminal
 
-            terminal.diff(formats.safe_diff(report.diff))
+            terminal.diff(safe_diff(diff))
         else:
-            write(
-                sys.stdout,
-                formats.safe_diff(report.diff) if sys.stdout.isatty() else report.diff,
-                is_result=True,
-            )
-        write_lines(sys.stderr, [] if self.quiet else map(text.clean, report.notes))
+            self.data(safe_diff(diff) if self.is_read_by_person else diff)
 
-    def _overview(self, report: Report) -> None:
-        notes = [note for note in report.notes if not self.quiet or note.startswith(_VITAL)]
+    def lines(self, lines: Iterable[str]) -> None:
         if not self.quiet:
-            for label, patches in text.by_target(report):
-                write_lines(sys.stdout, [text.clean(f"target: {label}")])
-                if self.command in _SHOWS_STATES:
-                    self._table([text.cells(patch) for patch in patches])
-            write_lines(sys.stdout, text.bundled(report) if report.bundled else ())
-            if report.findings:
-                self._survey(report)
-            if self.command == "status":
-                notes += text.long_details(report)
-            if self.verbose or self.dry_run:
-                shown = report.files if self.verbose else report.files[:_FILES_TO_LIST]
-                notes += [f"  {path}" for path in shown]
-                notes += ["  ... -v lists them all"] * (len(shown) < len(report.files))
-            if self.command in ("apply", "revert") and report.ok:
-                notes.append(text.closing(report, dry_run=self.dry_run))
-        write_lines(sys.stdout, (text.clean(line) for note in notes for line in note.split("\n")))
+            write_lines(sys.stdout, map(text.clean, lines))
 
-    def _survey(self, report: Report) -> None:
-        from patchctl.cli import matrix
-
-        for rows in matrix.tables(report):
-            write_lines(sys.stdout, [""])
-            self._table([[text.clean(cell) for cell in row] for row in rows], has_header=True)
-        write_lines(sys.stdout, map(text.clean, matrix.explanations(report, self.verbose)))
-
-    def _table(self, rows: Sequence[Sequence[str]], has_header: bool = False) -> None:
-        if rows and is_terminal(sys.stdout):
+    def table(self, rows: Sequence[Sequence[str]], has_header: bool = False) -> None:
+        rows = [[text.clean(cell) for cell in row] for row in rows]
+        if rows and not self.quiet and is_terminal(sys.stdout):
             from patchctl.cli import terminal
 
             terminal.table(rows, has_header=has_header)
         else:
-            write_lines(sys.stdout, text.columns(rows))
+            self.lines(text.columns(rows))
 
-    def _problems(self, report: Report) -> None:
+    def states(self, report: Report) -> None:
+        for label in report.targets:
+            self.lines([f"target: {label}"])
+            self.table([text.cells(patch) for patch in report.patches if patch.label == label])
+
+    def notes(self, report: Report, *, beside_data: bool = False) -> None:
+        """Also lists the files, if asked. Notes beside data go to standard error."""
+        notes = [note for note in report.notes if not self.quiet or isinstance(note, Alert)]
+        lines = (text.clean(line) for note in notes for line in note.split("\n"))
+        write_lines(sys.stderr if beside_data else sys.stdout, lines)
+        if self.verbose or self.dry_run:
+            shown = report.files if self.verbose else report.files[:_FILES_TO_LIST]
+            self.lines(f"  {path}" for path in shown)
+            if len(shown) < len(report.files):
+                self.lines(["  ... -v lists them all"])
+
+    def problems(self, report: Report, closing: str = "") -> None:
         lines = []
         for patch in report.patches:
             if patch.problem:
                 lines += text.problem_lines(patch, name_target=len(report.targets) > 1)
         for failure in report.failures:
             lines += text.block(failure, [])
-        if lines and self.command in ("apply", "revert", "new", "wheel"):
-            lines.append(text.closing(report, dry_run=self.dry_run))
-        self._errors(lines)
+        self._errors([*lines, closing] if lines and closing else lines)
 
     def _errors(self, lines: list[str]) -> None:
         if lines and is_terminal(sys.stderr):

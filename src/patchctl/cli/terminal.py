@@ -50,7 +50,7 @@ def _stacked(console: Console, rows: Sequence[Sequence[str]]) -> None:
     grid.add_column(overflow="fold")
     width = max(len(row[1]) for row in rows)
     for state, id, release, detail in rows:
-        about = Text.assemble(f"{id:{width}}  {release}", ("\n" * bool(detail) + detail, "dim"))
+        about = Text.assemble(f"{id:{width}}  {release}", (f"\n{detail}" if detail else "", "dim"))
         grid.add_row(Text(state, _STYLES.get(state, "")), about)
     console.print(grid)
 

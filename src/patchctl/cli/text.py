@@ -6,7 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
-    from patchctl.model import PatchStatus, Report
+    from patchctl.model import PatchStatus
 
 _HEADLINES = {
     "pending": "{id} is not in place on {on}",
@@ -45,15 +45,14 @@ def problem_lines(patch: PatchStatus, *, name_target: bool) -> list[str]:
     lines = patch.detail.split("\n")
     if patch.line and patch.state in ("conflict", "failed", "uncovered"):
         lines.insert(0, f"{patch.file}:{patch.line}")
-    return block(
-        headline(patch) + f" in {patch.target}" * name_target, lines + patch.hint.split("\n")
-    )
+    where = f" in {patch.target}" if name_target else ""
+    return block(headline(patch) + where, lines + patch.hint.split("\n"))
 
 
 def cells(patch: PatchStatus) -> list[str]:
     """A problem's detail is left to its own message."""
     detail = "" if patch.problem else patch.detail.partition("\n")[0]
-    return [clean(cell) for cell in (patch.state, patch.id, release(patch), detail)]
+    return [patch.state, patch.id, release(patch), detail]
 
 
 def columns(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -61,34 +60,5 @@ def columns(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def by_target(report: Report) -> list[tuple[str, list[PatchStatus]]]:
-    return [
-        (label, [patch for patch in report.patches if label.startswith(f"{patch.target} (")])
-        for label in report.targets
-    ]
-
-
-def closing(report: Report, *, dry_run: bool) -> str:
-    count = f"{len(report.files)} file{'s' * (len(report.files) != 1)}"
-    if dry_run and report.ok:
-        return f"Dry run: {count} would change." if report.files else "Dry run: nothing to change."
-    return f"Changed {count}." if report.changed else "Nothing was changed."
-
-
-def long_details(report: Report) -> list[str]:
-    """What did not fit into the table's one line."""
-    return [
-        f"\n{patch.id}:\n  " + patch.detail.replace("\n", "\n  ")
-        for patch in report.patches
-        if "\n" in patch.detail
-    ]
-
-
-def bundled(report: Report) -> list[str]:
-    import textwrap
-
-    lines = []
-    for patch in report.bundled:
-        about = (f"{patch.package} {patch.versions}", patch.detail)
-        lines += [patch.id, *(f"  {line}" for each in about for line in textwrap.wrap(each, 78))]
-    return lines
+def indented(lines: str) -> list[str]:
+    return [f"  {line}" for line in lines.split("\n")]

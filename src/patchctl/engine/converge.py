@@ -9,7 +9,7 @@ from patchctl.engine.session import Session
 from patchctl.engine.verify import verify
 from patchctl.errors import StateError
 from patchctl.files.node import Node, same, signature_of
-from patchctl.model import Report
+from patchctl.model import Alert, Report
 from patchctl.planning.imports import runs_at_start, shadowed_patches
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.states import Results, expectations
@@ -128,7 +128,9 @@ def _rescue_displaced(paths: list[str]) -> str:
     from patchctl.storage.rescue import rescue
 
     folder = os.path.commonpath(list(rescue(paths, by_link=True).values()))
-    return f"saved what stood in {os.path.commonpath(paths)} as {folder}, in case of a reinstall"
+    return Alert(
+        f"saved what stood in {os.path.commonpath(paths)} as {folder}, in case of a reinstall"
+    )
 
 
 def _rescue_drifted(session: Session) -> list[str]:
@@ -142,4 +144,4 @@ def _rescue_drifted(session: Session) -> list[str]:
         return []
     from patchctl.storage.rescue import rescue
 
-    return [f"saved your edit of {path} as {copy}" for path, copy in rescue(edited).items()]
+    return [Alert(f"saved your edit of {path} as {copy}") for path, copy in rescue(edited).items()]

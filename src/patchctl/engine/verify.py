@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from patchctl.engine.scope import Scope
+from patchctl.errors import counted
+from patchctl.model import Detail
 from patchctl.planning.layer import Layer, failed
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.plan import Plan
@@ -43,7 +45,7 @@ def run_checks(layers: list[tuple[Target, Layer]], scope: Scope) -> list[Ran]:
         return [Ran(layer.problem, []) for _, layer in layers]
     from patchctl.target.scripts import Job, run_scripts
 
-    scope.progress("Running 1 check" if len(jobs) == 1 else f"Running {len(jobs)} checks", 0, 0)
+    scope.progress(Detail(f"Running {counted(len(jobs), 'check')}"), 0, 0)
     results = iter(run_scripts([Job(*job) for job in jobs]))
     checked = []
     for _, layer in layers:
@@ -60,6 +62,6 @@ def still_in_doubt(target: Target, plan: Plan, layer: Layer, scope: Scope) -> Ou
         return None
     from patchctl.engine.mirror import checks_fail_undone
 
-    scope.progress(f"Running the checks of {layer.patch.id} with its change undone", 0, 0)
+    scope.progress(Detail(f"Running the checks of {layer.patch.id} with its change undone"), 0, 0)
     evidence = layer.evidence._replace(checks_fail_undone=checks_fail_undone(target, plan, layer))
     return None if judge(evidence) else unproved_by_checks(layer.doubt)

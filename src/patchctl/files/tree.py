@@ -148,7 +148,7 @@ class Tree:
                 p for p in self.owned() if p.endswith(f"/{wanted}") or wanted.endswith(f"/{p}")
             )
             nearest = min(alike, key=len, default="")
-            hint = f"; did you mean {nearest}?" * bool(nearest)
+            hint = f"; did you mean {nearest}?" if nearest else ""
             raise Conflict(f"{self.disk.name} has no file {wanted}{hint}")
         return paths
 

@@ -14,7 +14,7 @@ from patchctl.files.node import Node, same
 from patchctl.files.tree import Edits
 from patchctl.maintain.capture import HandEdits, editable_in_place
 from patchctl.maintain.releases import Releases
-from patchctl.model import Report
+from patchctl.model import Alert, Report
 from patchctl.planning.context import PlanContext
 from patchctl.planning.drift import compare
 from patchctl.planning.outcome import named
@@ -115,9 +115,11 @@ class Capture:
         if self.shared and report.ok:
             name = self.distribution.name
             report.notes.append(
-                f"warning: these were links into an installer's cache: {named(self.shared)}\n"
-                "The cache was changed too, and so was every environment that shares it.\n"
-                f"Run `uv cache clean {name}` (conda: `conda clean --force-pkgs-dirs`), and "
-                f"reinstall {name} in those.\nNext time, begin with `patchctl edit {name}`."
+                Alert(
+                    f"warning: these were links into an installer's cache: {named(self.shared)}\n"
+                    "The cache was changed too, and so was every environment that shares it.\n"
+                    f"Run `uv cache clean {name}` (conda: `conda clean --force-pkgs-dirs`), and "
+                    f"reinstall {name} in those.\nNext time, begin with `patchctl edit {name}`."
+                )
             )
         return report

@@ -13,6 +13,7 @@ from patchctl.files.paths import is_within, parents
 from patchctl.files.record import record_hash
 from patchctl.maintain.baseline import read_baseline
 from patchctl.maintain.unlisted import Unlisted, changed_outside, unowned_names
+from patchctl.model import Alert
 from patchctl.planning.outcome import named
 from patchctl.sources.cache import cached
 from patchctl.sources.wheels import Wheel
@@ -166,8 +167,8 @@ class HandEdits:
             ),
             "RECORD has no sha256 to tell an edit by; begin with `patchctl edit`": self.unhashed,
         }
-        notes = [
-            "\n  ".join([f"warning: these are not in the patch, since {why}:", *paths])
+        notes: list[str] = [
+            Alert("\n  ".join([f"warning: these are not in the patch, since {why}:", *paths]))
             for why, found in kinds.items()
             if (paths := sorted(set(found)))
         ]

@@ -37,7 +37,8 @@ def carry(trials: Trials, patch: Patch, to: str, merger: Merger) -> dict[Part[St
             if part.kind != "diff":
                 return {}
             origin, edits = _where_it_fits(trials, patch, part, to)
-            merger.carry(edits, tree, f"step-{patch.steps.index(part) + 1}" * (len(steps) > 1))
+            subfolder = f"step-{patch.steps.index(part) + 1}" if len(steps) > 1 else ""
+            merger.carry(edits, tree, subfolder)
             merger.require_resolved(patch.id)
             carried[part] = Carried(origin, _in_memory(tree.edits_since(mark)))
     return carried if any(each.edits for each in carried.values()) else {}

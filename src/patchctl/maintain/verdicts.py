@@ -6,15 +6,15 @@ import difflib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from patchctl.findings import Finding
 from patchctl.maintain.bench import Checked
 from patchctl.maintain.trials import Trial, Trials
-from patchctl.model import Finding
 from patchctl.planning.layer import Layer
 from patchctl.planning.proof import judge
 from patchctl.registry.patch import Patch
 
 if TYPE_CHECKING:
-    from patchctl.model import Verdict
+    from patchctl.findings import Verdict
 
 _PROVES_NOTHING = "its checks hold without it even where it is needed, so they prove nothing"
 

@@ -11,7 +11,8 @@ from patchctl.errors import UsageError, machine_errors
 from patchctl.fields import suggest
 from patchctl.files.node import Node
 from patchctl.files.payloads import Payloads
-from patchctl.model import BundledPatch, Report
+from patchctl.findings import BundledPatch
+from patchctl.model import Report
 from patchctl.registry.authoring import editing
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import parse_manifest

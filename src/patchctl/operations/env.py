@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from patchctl.engine.scope import Scope
 from patchctl.engine.session import Session, run
 from patchctl.errors import Invalid, StateError, machine_errors
-from patchctl.model import IN_PLACE, Report
+from patchctl.model import IN_PLACE, Alert, Report
 from patchctl.planning.request import Request
 from patchctl.registry.manifest import VARIABLES
 
@@ -38,5 +38,5 @@ def _variables(session: Session) -> Report:
                     raise StateError(f"{setters[name]} and {id} give {name} different values")
                 setters[name] = id
     if not report.patches:
-        report.notes.append("warning: no patch is applied here, so no variable is set")
+        report.notes.append(Alert("warning: no patch is applied here, so no variable is set"))
     return report

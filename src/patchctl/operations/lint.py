@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from patchctl.engine.scope import Scope
-from patchctl.errors import machine_errors
+from patchctl.errors import counted, machine_errors
 from patchctl.model import Report
 
 if TYPE_CHECKING:
@@ -16,6 +16,5 @@ def lint(**options: Unpack[Options]) -> Report:
     """Raises `RegistryError` with everything that is wrong. No package needs to be installed."""
     with machine_errors():
         registry = Scope(**options).registry()
-    count = len(registry.patches)
-    summary = f"{', '.join(registry.folders)}: {count} valid patch{'es' * (count != 1)}"
+    summary = f"{', '.join(registry.folders)}: {counted(len(registry.patches), 'valid patch')}"
     return Report(notes=[*registry.notes, summary])

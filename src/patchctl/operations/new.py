@@ -15,7 +15,7 @@ from patchctl.files.payloads import FolderPayloads
 from patchctl.files.tree import Tree
 from patchctl.maintain.adopt import Capture
 from patchctl.maintain.capture import installed
-from patchctl.model import Report
+from patchctl.model import Alert, Report
 from patchctl.planning.request import Request
 from patchctl.pysource.lookup import namesakes
 from patchctl.registry.authoring import RegistryEdit, editing
@@ -128,8 +128,10 @@ def _update(scope: Scope, target: Target, edit: RegistryEdit, patch: Patch, summ
     report = capture.adopt(edit.read(), patch.id)
     if patch.coverage.versions.specifiers != [exactly(capture.distribution.version)]:
         report.notes.append(
-            f"warning: {patch.id} also covers other releases, on which the edits were not tried\n"
-            "`patchctl survey` tries those that you name, and `refresh` carries the edits over."
+            Alert(
+                f"warning: {patch.id} also covers other releases, where the edits were not tried\n"
+                "`patchctl survey` tries those that you name, and `refresh` carries the edits over."
+            )
         )
     return report
 

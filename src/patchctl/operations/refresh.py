@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from patchctl.diffs.render import render
 from patchctl.engine.scope import Scope
 from patchctl.errors import StateError, UsageError, machine_errors
+from patchctl.findings import Finding
 from patchctl.maintain.carry import Carried, carry
 from patchctl.maintain.merge import Merger
 from patchctl.maintain.releases import Releases, is_newer
 from patchctl.maintain.verdicts import Surveyor
-from patchctl.model import Finding, Report
+from patchctl.model import Report
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.bare import SERIES, write_series
 from patchctl.registry.manifest_text import ManifestText

@@ -7,9 +7,10 @@ from patchctl.engine.converge import converge
 from patchctl.engine.scope import Scope
 from patchctl.engine.session import run
 from patchctl.errors import StateError, machine_errors
+from patchctl.findings import Finding
 from patchctl.maintain.releases import Releases, is_newer
 from patchctl.maintain.verdicts import Surveyor
-from patchctl.model import Finding, Report
+from patchctl.model import Report
 from patchctl.planning.request import Request
 from patchctl.planning.selection import applied_ids
 from patchctl.registry.authoring import RegistryEdit, editing

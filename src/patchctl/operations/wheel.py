@@ -20,7 +20,7 @@ from patchctl.files.node import Node
 from patchctl.maintain.labels import labelled, last_change, patched_wheels
 from patchctl.maintain.releases import scratch_install
 from patchctl.maintain.repack import repack
-from patchctl.model import Report
+from patchctl.model import Alert, Report
 from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
@@ -66,12 +66,12 @@ def wheel(wheels: Paths, *, output: Path, **options: Unpack[Options]) -> Report:
                 version = labelled(version, digest, changed_at, list(earlier.values()))
             else:
                 report.notes += [
-                    f"warning: {path} is patched, and an installer prefers it; remove it"
+                    Alert(f"warning: {path} is patched, and an installer prefers it; remove it")
                     for path in earlier
                 ]
             made = _patch_wheel(scope, registry, target, each, version, companions, drafts)
             for row in made.patches:
-                row.target = target.name
+                row.target, row.label = target.name, target.label
             report.patches += made.patches
             report.notes += made.notes
         if report.ok:

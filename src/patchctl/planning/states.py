@@ -135,6 +135,7 @@ def _row(target: TargetPlan, subject: Subject, outcome: Outcome, is_problem: boo
         outcome.state,
         subject.summary if is_in_place else outcome.detail,
         target=target.target.name,
+        label=target.target.label,
         revision=subject.revision,
         problem=is_problem,
         file=patch.file if patch else "",

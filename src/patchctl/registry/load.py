@@ -16,6 +16,7 @@ from patchctl.fields import suggest
 from patchctl.files.paths import BYTECODE_FOLDER, parents
 from patchctl.files.payloads import FolderPayloads
 from patchctl.files.signature import digest_of
+from patchctl.model import Alert
 from patchctl.registry.bare import SERIES, BareName, bare_name, bare_release, doubt, read_series
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import build_patch, parse_manifest
@@ -63,7 +64,9 @@ class Registry:
             problem for path, problem in self._unexpected.items() if path not in used
         ]
         unused = (path for path in self._diffs if os.path.abspath(path) not in used)
-        self.notes = [f"warning: {path} is in no step, so it is never applied" for path in unused]
+        self.notes: list[str] = [
+            Alert(f"warning: {path} is in no step, so it is never applied") for path in unused
+        ]
         self.patches = {patch.id: patch for patch in self._ordered(patches)}
         if self._problems:
             raise RegistryError(self._problems)

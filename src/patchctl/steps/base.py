@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
 
-from patchctl.errors import Conflict, PartlyPresent
+from patchctl.errors import Conflict, PartlyPresent, counted
 from patchctl.fields import Key, Table
 from patchctl.files.node import Node, same
 from patchctl.files.payloads import Payloads
@@ -87,7 +87,7 @@ def require_count(what: str, wanted: int | None, places: Sequence[str], replaced
     """`places` are the matches. `replaced` counts the places that look like the result."""
     if places and wanted in (None, len(places)):
         return
-    expected = {None: "1 or more matches", 1: "1 match"}.get(wanted, f"{wanted} matches")
+    expected = counted(wanted, "match") if wanted else "1 or more matches"
     message = f"expected {expected} of {what}, found {len(places)}"
     if not places:
         raise Conflict(message)

@@ -11,6 +11,7 @@ from patchctl.files.node import Node
 from patchctl.files.paths import BYTECODE_FOLDER
 from patchctl.files.record import Record
 from patchctl.files.signature import DIRECTORY, holds
+from patchctl.model import Alert
 from patchctl.storage import disk, names
 from patchctl.storage.bytecode import bytecode_folders, stale_bytecode
 from patchctl.storage.journal import SPARE_PREFIX, WAY_OUT, Item, Journal
@@ -35,7 +36,7 @@ def recover(site: str) -> list[str]:
     # What is left after a commit does no harm, so a read-only tree may keep it.
     if os.access(site, os.W_OK):
         tidy_up(site)
-    return [f"rolled back an interrupted run in {site}"] * was_interrupted + notes
+    return [f"rolled back an interrupted run in {site}", *notes] if was_interrupted else []
 
 
 def set_aside(site: str) -> list[str]:
@@ -51,9 +52,11 @@ def set_aside(site: str) -> list[str]:
     for path in sorted(paths, reverse=True):
         disk.remove_file(path)
     return [
-        f"saved the damaged journal and its files in {os.path.dirname(copies[paths[0]])}\n"
-        "that run was not rolled back: reinstall the packages that it was patching to be sure "
-        "that nothing of it is left"
+        Alert(
+            f"saved the damaged journal and its files in {os.path.dirname(copies[paths[0]])}\n"
+            "that run was not rolled back: reinstall the packages that it was patching to be sure "
+            "that nothing of it is left"
+        )
     ]
 
 
@@ -192,11 +195,11 @@ def _put_back(item: Item) -> list[str]:
         return []
     if not disk.is_plain_folder(os.path.dirname(item.path)):
         raise Damaged(f"{item.path} cannot be put back: its folder is gone, or is a link", WAY_OUT)
-    notes = []
+    notes: list[str] = []
     if not any(holds(item.path, known) for known in (None, item.new, item.old)):
         from patchctl.storage.rescue import rescue
 
-        notes.append(f"saved your edit of {item.path} as {rescue([item.path])[item.path]}")
+        notes.append(Alert(f"saved your edit of {item.path} as {rescue([item.path])[item.path]}"))
     os.replace(backup, item.path)
     return notes
 

@@ -1,0 +1,91 @@
+"""How each verb's report is shown to a person. A verb with no function here gets `plain`."""
+
+from __future__ import annotations
+
+from patchctl.cli import text
+from patchctl.errors import counted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from patchctl.cli.output import Output
+    from patchctl.model import Report
+
+
+def plain(report: Report, out: Output) -> None:
+    out.lines(f"target: {label}" for label in report.targets)
+    out.notes(report)
+    out.problems(report)
+
+
+def check(report: Report, out: Output) -> None:
+    out.states(report)
+    out.notes(report)
+    out.problems(report)
+
+
+def status(report: Report, out: Output) -> None:
+    check(report, out)
+    for patch in report.patches:
+        if "\n" in patch.detail:
+            out.lines(["", f"{patch.id}:", *text.indented(patch.detail)])
+
+
+def apply(report: Report, out: Output) -> None:
+    new(report, out)
+    count = counted(len(report.files), "file")
+    if report.ok and out.dry_run:
+        out.lines([f"Dry run: {count} would change." if report.files else _NOTHING_TO_CHANGE])
+    elif report.ok:
+        out.lines([f"Changed {count}." if report.changed else _NOTHING_CHANGED])
+
+
+def new(report: Report, out: Output) -> None:
+    out.states(report)
+    out.notes(report)
+    out.problems(report, closing=_NOTHING_CHANGED)
+
+
+def diff(report: Report, out: Output) -> None:
+    out.diff(report.diff)
+    out.notes(report, beside_data=True)
+    out.problems(report)
+
+
+def env(report: Report, out: Output) -> None:
+    from patchctl.cli.formats import variables
+
+    out.data(variables(report.env, out.format, out.is_read_by_person))
+    out.notes(report, beside_data=True)
+    out.problems(report)
+
+
+def add(report: Report, out: Output) -> None:
+    import textwrap
+
+    for patch in report.bundled:
+        about = (f"{patch.package} {patch.versions}", patch.detail)
+        out.lines([patch.id, *(f"  {line}" for each in about for line in textwrap.wrap(each, 78))])
+    plain(report, out)
+
+
+def survey(report: Report, out: Output) -> None:
+    from patchctl.cli import markdown, matrix
+
+    if out.format == "markdown":
+        out.data(markdown.survey(report))
+    else:
+        out.lines(f"target: {label}" for label in report.targets)
+        for rows in matrix.tables(report):
+            out.lines([""])
+            out.table(rows, has_header=True)
+        out.lines(matrix.explanations(report, out.verbose))
+        out.notes(report)
+    out.problems(report)
+
+
+revert = apply
+wheel = new
+refresh = retire = survey
+
+_NOTHING_CHANGED = "Nothing was changed."
+_NOTHING_TO_CHANGE = "Dry run: nothing to change."

@@ -1,0 +1,31 @@
+"""What `survey`, `refresh`, `retire` and `add` answer, beside the fields of any report."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Verdict = Literal[
+    "needed", "upstream", "partial", "conflict", "unverified", "not-needed", "changed"
+]
+
+
+@dataclass
+class Finding:
+    """What a survey found for one patch on one release."""
+
+    id: str
+    package: str
+    version: str
+    verdict: Verdict
+    detail: str = ""
+    diff: str = ""
+    """For a watch that tripped, how the definition changed."""
+
+
+@dataclass
+class BundledPatch:
+    """A patch that comes with patchctl."""
+
+    id: str
+    package: str
+    versions: str
+    detail: str
