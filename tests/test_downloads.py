@@ -11,10 +11,11 @@ import sys
 import tarfile
 import zipfile
 
+import packaging
 import pytest
-from support.archives import tar_of, zip_of
-from support.project import check, replace, snapshot, step, write_files
-from support.server import serving
+from support.archives import tar_of, zip_of, zstandard_of
+from support.project import ROOT, check, find_python, replace, snapshot, step, write_files
+from support.server import basic, private_authority, serving
 from support.wheels import make_wheel, sha256
 
 POOL = {"pool-1/a.bin": b"a", "pool-1/deep/b.bin": b"b"}
@@ -155,7 +156,124 @@ def test_certificates_are_verified_against_the_users_authorities(demo, tmp_path,
         demo.run("apply", env={variable: str(certificate)})
 
 
-def test_a_backport_comes_through_pip_and_can_be_fitted(demo, index):
+@pytest.mark.parametrize("variable", ["PIP_CERT", "SSL_CERT_FILE"])
+def test_a_private_authority_that_pip_accepts_works_on_python_3_13(demo, tmp_path, variable):
+    python = find_python((3, 13))
+    tls, authority, _ = private_authority(tmp_path)
+    # The dependencies are pure Python, so another interpreter can borrow them.
+    borrowed = [ROOT / "src", os.path.dirname(packaging.__path__[0])]
+    env = os.environ | {variable: str(authority), "PYTHONPATH": ":".join(map(str, borrowed))}
+    with serving(tls) as server:
+        plain = f"import urllib.request as r; r.urlopen({server.url('pool')!r})"
+        serve_archive(demo, server, zip_of(POOL), "demo/pool")
+        trusting = env | {"SSL_CERT_FILE": str(authority)}
+        strict = subprocess.run([python, "-c", plain], env=trusting, capture_output=True)
+        assert b"key usage" in strict.stderr
+        command = [python, "-B", *demo.command("apply")[1:]]
+        subprocess.run(command, cwd=demo.folder, env=env, check=True)
+    assert demo.read("demo/pool/pool-1/a.bin") == "a"
+
+
+def test_pips_trusted_host_and_client_certificate_hold(demo, tmp_path):
+    tls, _, own = private_authority(tmp_path)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    with serving(tls) as server:
+        serve_archive(demo, server, zip_of(POOL), "demo/pool")
+        trusted = {"PIP_TRUSTED_HOST": f"127.0.0.1:{server.server_port}"}
+        demo.run("apply", code=3, env=trusted)
+        absent = demo.run("apply", code=3, env=trusted | {"PIP_CLIENT_CERT": "absent.pem"})
+        assert "absent.pem" in absent.err
+        assert "Warning" not in demo.run("apply", env=trusted | {"PIP_CLIENT_CERT": str(own)}).err
+
+
+def test_pips_proxy_is_used_with_its_login(demo, server):
+    with serving() as origin:
+        serve_archive(demo, server, zip_of(POOL), "demo/pool", url=origin.url("pool"))
+        demo.run("apply", env={"PIP_PROXY": server.url("", "me:a%40b@")})
+    ((_, headers),) = server.requests
+    assert (headers["Proxy-Authorization"], origin.requests) == (basic("me:a@b"), [])
+
+
+@pytest.mark.parametrize("status", [301, 302, 307, 308])
+def test_a_login_follows_a_redirect_only_on_its_own_origin(demo, server, status):
+    with serving() as other:
+        serve_archive(demo, other, zip_of(POOL), "demo/pool", url=server.url("pool", "me:pw@"))
+        server.faults = [(status, {"Location": to}) for to in ("/moved", other.url("pool"))]
+        demo.run("apply")
+    assert (server.logins, other.logins) == ([basic("me:pw")] * 2, [None])
+
+
+def test_a_redirect_never_leads_to_a_local_file(demo, server, tmp_path):
+    (tmp_path / "local").write_bytes(zip_of(POOL))
+    serve_archive(demo, server, zip_of(POOL), "demo/pool")
+    server.faults = [(tmp_path / "local").as_uri()]
+    assert "leads to a file: URL" in demo.run("apply", code=3).err
+
+
+def test_a_login_comes_from_netrc(demo, server, tmp_path):
+    write_files(tmp_path, {"netrc": "machine 127.0.0.1 login me password pw\n"})
+    serve_archive(demo, server, zip_of(POOL), "demo/pool")
+    server.login = basic("me:pw")
+    demo.run("apply", env={"NETRC": str(tmp_path / "netrc")})
+
+
+@pytest.mark.parametrize(("user", "sent"), [("", "Bearer s3cret"), ("ci@", basic("ci:s3cret"))])
+def test_a_token_comes_from_the_variable_that_the_manifest_names(demo, server, user, sent):
+    with serving() as other:
+        url = server.url("pool", user)
+        serve_archive(demo, other, zip_of(POOL), "demo/pool", url=url, token_env="POOL_TOKEN")
+        assert "$POOL_TOKEN, which is not set" in demo.run("apply", code=3).err
+        said = demo.run("apply", code=3, env={"POOL_TOKEN": "s3cret\nmore"}).text
+        server.faults = [other.url("pool")]
+        said += demo.run("apply", "-v", env={"POOL_TOKEN": "s3cret\n"}).text
+    assert (server.logins, other.logins) == ([sent], [None])
+    assert "s3cret" not in said + str(demo.snapshot())
+    serve_archive(demo, server, zip_of(POOL), "demo/pool")
+    assert demo.states() == {"pool": "applied"}
+    serve_archive(demo, server, zip_of(POOL), "demo/pool", token_env="pasted-s3cret")
+    assert "s3cret" not in demo.run("lint", code=2).text
+
+
+def test_a_diff_takes_a_token_too(demo, server):
+    server.files["d"] = diff = (
+        b"--- a/demo/data.txt\n+++ b/demo/data.txt\n@@ -1,2 +1,2 @@\n-one\n+1\n two\n"
+    )
+    server.login = "Bearer t"
+    digest = hashlib.sha256(diff).hexdigest()
+    demo.patch("a", step("diff", source=server.url("d"), sha256=digest, token_env="T"))
+    demo.run("apply", env={"T": "t"})
+    assert demo.read("demo/data.txt") == "1\ntwo\n"
+
+
+def test_retry_after_is_waited_for_unless_it_is_long(demo, server):
+    serve_archive(demo, server, zip_of(POOL), "demo/pool")
+    server.faults = [(503, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"})]
+    assert "asks to wait" in demo.run("apply", code=3).err
+    server.faults = [(429, {"Retry-After": "2"})]
+    demo.run("apply")
+    assert len(server.times) == 3 and server.times[2] - server.times[1] >= 2
+
+
+def test_a_zip_with_backslashes_unpacks_into_folders(demo, server):
+    serve_archive(
+        demo, server, zip_of({"top\\": b"", "top\\sub\\a": b"a"}), "demo/pool", root="top"
+    )
+    demo.run("apply")
+    assert contents(demo.site / "demo/pool") == {"sub/a": b"a"}
+    serve_archive(demo, server, zip_of({"..\\a": b"a"}), "demo/pool")
+    assert "outside the destination" in demo.run("apply", code=1).err
+
+
+def test_a_tar_zst_unpacks_or_is_refused_by_name(demo, server):
+    serve_archive(demo, server, zstandard_of(tar_of(POOL, "w")), "demo/pool")
+    if sys.version_info < (3, 14):
+        assert "Zstandard (.zst)" in demo.run("apply", code=1).err
+    else:
+        demo.run("apply")
+        assert demo.read("demo/pool/pool-1/a.bin") == "a"
+
+
+def test_a_backport_comes_from_the_index_and_can_be_fitted(demo, index):
     newer = {"demo/core.py": "LIMIT = 99\n", "demo/added.py": "", "demo/data.txt": "not taken"}
     wheel = make_wheel(index, "demo", "2.0", newer)
     backport = step("backport", release="2.0", sha256=sha256(wheel), files=["demo/*.py"])
@@ -172,7 +290,7 @@ def test_a_backport_comes_through_pip_and_can_be_fitted(demo, index):
     demo.patch("a", backport.replace(sha256(wheel), "0" * 64))
     assert "wrong sha256" in demo.run("apply", code=1).err
     demo.patch("a", backport.replace(sha256(wheel), "0" * 64).replace('"2.0"', '"3.0"'))
-    assert "pip cannot get a wheel of demo==3.0" in demo.run("apply", code=3).err
+    assert "demo 3.0 is not on file:" in demo.run("apply", code=3).err
 
 
 def test_purge_follows_the_change_and_is_rolled_back_with_it(demo, tmp_path):

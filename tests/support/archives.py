@@ -35,3 +35,9 @@ def tar_of(files, mode="w:gz"):
             info.size = len(data)
             archive.addfile(info, io.BytesIO(data))
     return buffer.getvalue()
+
+
+def zstandard_of(data):
+    """A Zstandard frame with one raw block, which holds up to 128 KiB."""
+    last_raw_block = (len(data) << 3 | 1).to_bytes(3, "little")
+    return b"\x28\xb5\x2f\xfd\xa0" + len(data).to_bytes(4, "little") + last_raw_block + data

@@ -6,20 +6,23 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
 from patchctl.engine.scope import Scope
-from patchctl.errors import Conflict, MachineError, StateError
+from patchctl.errors import Conflict, StateError, UsageError
 from patchctl.registry.patch import Patch
-from patchctl.sources.fetch import release_wheel, side_by_side
-from patchctl.sources.index import Index, NoWheel
+from patchctl.sources.fetch import side_by_side
+from patchctl.sources.index import CachedWheel, Index, NoWheel
 from patchctl.sources.wheels import Wheel
 from patchctl.target.environment import Target
-from patchctl.versions import parse_version, without_label
+from patchctl.versions import canonical_name, is_version, parse_version, without_label
 
 if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+
     from patchctl.model import Progress
 
 
@@ -38,17 +41,31 @@ class Releases:
         self.scope = scope
         self.target = target
         self.pre = pre
-        self._index = Index(target.interpreter.executable)
         self._listed: dict[str, list[str]] = {}
-        self._paths: dict[tuple[str, str], str | NoWheel] = {}
+        self._wheels: dict[tuple[str, str], CachedWheel | NoWheel] = {}
+
+    @cached_property
+    def _index(self) -> Index:
+        python, scope = self.target.interpreter.executable, self.scope
+        return Index(python, scope.registry_folders, offline=scope.offline)
 
     def listed(self, package: str) -> list[str]:
+        """Oldest first."""
         if package not in self._listed:
-            if self.scope.offline:
-                raise MachineError(f"--offline cannot list the releases of {package}; name them")
-            self.scope.progress(f"Listing the releases of {package}", 0, 0)
-            self._listed[package] = in_order(self._index.releases(package, pre=self.pre))
+            self._listed[package] = self._index.releases(package, self.scope.progress, pre=self.pre)
         return self._listed[package]
+
+    def matching(self, requirement: Requirement) -> list[str]:
+        """Oldest first. An exact version needs no listing, so it works offline too."""
+        pins = [each.version for each in requirement.specifier if each.operator in ("==", "===")]
+        versions = list(filter(is_version, pins)) or list(
+            requirement.specifier.filter(
+                self.listed(canonical_name(requirement.name)), prereleases=True
+            )
+        )
+        if not versions:
+            raise UsageError(f"the index has no release that matches {requirement}")
+        return versions
 
     def installed(self, package: str) -> str | None:
         found = self.target.find(package)
@@ -56,34 +73,46 @@ class Releases:
         return parsed.public if parsed else None
 
     def needing(self, patch: Patch) -> list[str]:
-        """The known releases in the patch's range, oldest first. The index may be out of reach."""
+        """The known releases in the patch's range, oldest first."""
         pinned = [each.lstrip("=") for each in patch.coverage.versions.specifiers]
         known = [*pinned, self.installed(patch.package) or ""]
-        with suppress(MachineError):
-            known += self.listed(patch.package)
+        with suppress(NoWheel):
+            known += [] if self.scope.offline else self.listed(patch.package)
         return [version for version in in_order(known) if patch.coverage.needs(version)]
 
     def download(self, package: str, versions: Sequence[str]) -> None:
-        def one(version: str, progress: Progress) -> str | NoWheel:
-            abi = self.target.interpreter.abi
+        index = self._index
+
+        def one(version: str, progress: Progress) -> CachedWheel | NoWheel:
             try:
-                return release_wheel(
-                    self._index, package, version, abi, self.scope.offline, progress
-                )
+                return index.wheel(package, version, progress)
             except NoWheel as error:
                 return error
 
-        missing = [version for version in versions if (package, version) not in self._paths]
-        paths = side_by_side(one, missing, self.scope.progress)
-        self._paths.update(((package, v), path) for v, path in zip(missing, paths, strict=True))
+        missing = [version for version in versions if (package, version) not in self._wheels]
+        wheels = side_by_side(one, missing, self.scope.progress)
+        self._wheels.update(((package, v), each) for v, each in zip(missing, wheels, strict=True))
+
+    def file(self, package: str, version: str) -> CachedWheel:
+        self.download(package, [version])
+        found = self._wheels[package, version]
+        if isinstance(found, NoWheel):
+            raise found
+        return found
+
+    def newest(self, requirement: Requirement) -> CachedWheel:
+        """The wheel of the newest release that matches and that the target can install."""
+        errors = []
+        for version in reversed(self.matching(requirement)):
+            try:
+                return self.file(canonical_name(requirement.name), version)
+            except NoWheel as error:
+                errors.append(error)
+        raise errors[0]
 
     def wheel(self, package: str, version: str) -> Wheel:
-        self.download(package, [version])
-        path = self._paths[package, version]
-        if isinstance(path, NoWheel):
-            raise path
         try:
-            return Wheel(path, f"the wheel of {package} {version}")
+            return Wheel(self.file(package, version).path, f"the wheel of {package} {version}")
         except Conflict as conflict:
             raise NoWheel(str(conflict)) from None
 

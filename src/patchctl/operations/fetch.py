@@ -7,7 +7,8 @@ from patchctl.engine import session
 from patchctl.engine.scope import Scope, as_list
 from patchctl.errors import machine_errors
 from patchctl.model import Report
-from patchctl.sources.cache import cache_folder, cached
+from patchctl.sources.cache import find
+from patchctl.sources.download import Download
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -20,12 +21,16 @@ def fetch(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:
     with machine_errors():
         scope = Scope(**options)
         steps = (part for patch in scope.registry().select(as_list(ids)) for part in patch.steps)
-        downloads = {each.sha256: each for part in steps if (each := part.action.download)}
-        missing = [download for digest, download in downloads.items() if not cached(digest)]
-        if missing:
-            session.fetch(scope, scope.targets()[0], missing)
+        downloads = {each.digests: each for part in steps if (each := part.action.download)}
+        fetched: dict[str | None, Download] = {}
+        for target in scope.targets() if downloads else ():
+            python = target.interpreter.executable
+            if missing := [each for each in downloads.values() if not find(each, python)]:
+                session.fetch(scope, target, missing)
+                fetched |= {find(each, python): each for each in missing}
     notes = [
-        f"{'fetched' if each in missing else 'cached'}: {each.shown}" for each in downloads.values()
+        f"{'fetched' if each in fetched.values() else 'cached'}: {each.shown}"
+        for each in downloads.values()
     ]
-    files = [cache_folder("sha256", download.sha256) for download in missing]
-    return Report(changed=bool(missing), files=files, notes=notes or ["no patch needs a download"])
+    files = list(filter(None, fetched))
+    return Report(changed=bool(files), files=files, notes=notes or ["no patch needs a download"])

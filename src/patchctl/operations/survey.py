@@ -14,7 +14,7 @@ from patchctl.maintain.verdicts import Surveyor
 from patchctl.model import Report
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
-from patchctl.versions import LAST_VERSION, canonical_name, is_version
+from patchctl.versions import LAST_VERSION, canonical_name
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -61,7 +61,11 @@ def survey(
         f"{finding.id} on {finding.package} {finding.version}: {finding.verdict}"
         for _, finding in sorted(firsts.items())
         if finding.verdict in reasons
-    ] + expired * ("expired" in reasons)
+    ] + (expired if "expired" in reasons else [])
+    # `not-needed` comes from the manifest, and no release is tried for it.
+    verdicts = {finding.verdict for finding in report.findings} - {"not-needed"}
+    if reasons and verdicts == {"unverified"} and "unverified" not in reasons:
+        report.failures.append("no release could be verified, so --fail-on has nothing to go by")
     return report
 
 
@@ -77,14 +81,7 @@ def _named(requirements: list[str], registry: Registry, releases: Releases) -> d
         package = canonical_name(requirement.name)
         if package not in packages:
             raise UsageError(f"no patch is for {package}; {suggest(package, packages)}")
-        pins = [each.version for each in requirement.specifier if each.operator in ("==", "===")]
-        versions = list(filter(is_version, pins))
-        if requirement.specifier and not versions:
-            versions = list(
-                requirement.specifier.filter(releases.listed(package), prereleases=True)
-            )
-            if not versions:
-                raise UsageError(f"the index has no release that matches {text}")
+        versions = releases.matching(requirement) if requirement.specifier else []
         named.setdefault(package, []).extend(versions)
     return named
 

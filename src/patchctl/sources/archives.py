@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import stat
+import sys
 import tarfile
 import weakref
 import zipfile
@@ -18,6 +19,7 @@ from patchctl.files.paths import is_bytecode, is_contained, parents, tidy
 from patchctl.files.signature import CHUNK_BYTES
 
 LONGEST_LINK = 4096
+ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
 Members = Iterator[tuple[str, Node]]
 
@@ -28,7 +30,13 @@ def read_archive(path: str, shown: str) -> dict[str, Node]:
     size = count = 0
     with _damage_as_conflict(shown):
         with open(path, "rb") as file:
-            is_zip = file.read(2) == b"PK" and zipfile.is_zipfile(file)
+            magic = file.read(4)
+            is_zip = magic.startswith(b"PK") and zipfile.is_zipfile(file)
+        if magic == ZSTANDARD and sys.version_info < (3, 14):
+            raise Conflict(
+                f"{shown} is compressed with Zstandard (.zst), which Python reads from 3.14 on\n"
+                "run patchctl on such a Python, or use a zip or a tar with gzip, bzip2 or xz"
+            )
         for written, node in _zip_members(path, shown) if is_zip else _tar_members(path, shown):
             name = tidy(written)
             size, count = size + node.size, count + 1
@@ -74,12 +82,14 @@ def _zip_members(path: str, shown: str) -> Members:
     archive = zipfile.ZipFile(path)
     for info in archive.infolist():
         mode = info.external_attr >> 16
-        if info.filename.endswith("/"):
-            yield info.filename, Node.folder(0o755)
+        # Some Windows tools part folders with backslashes.
+        name = info.filename.replace("\\", "/")
+        if name.endswith("/"):
+            yield name, Node.folder(0o755)
         elif stat.S_ISLNK(mode):
-            yield info.filename, Node.link(archive.open(info).read(LONGEST_LINK).decode())
+            yield name, Node.link(archive.open(info).read(LONGEST_LINK).decode())
         else:
-            yield info.filename, _file(partial(archive.open, info), info.file_size, mode, shown)
+            yield name, _file(partial(archive.open, info), info.file_size, mode, shown)
 
 
 class _BoundedHeader(tarfile.TarInfo):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
-from patchctl.errors import StateError
+from patchctl.errors import MachineError, StateError
 from patchctl.files.paths import user_folder
 from patchctl.files.signature import digest_of, holds
 from patchctl.sources.download import Download
@@ -19,6 +19,48 @@ def cache_folder(*parts: str) -> str:
 def cached(digest: str) -> str | None:
     path = cache_folder("sha256", digest)
     return path if os.access(path, os.R_OK) and holds(path, digest) else None
+
+
+def find(download: Download, python: str) -> str | None:
+    """Of several wheels, the cached one that suits that interpreter best."""
+    paths = list(filter(None, map(cached, download.digests)))
+    if paths and download.other_platforms:
+        from patchctl.sources.compatibility import compatibility
+
+        preference, best = max((compatibility(python).preference_of_file(p), p) for p in paths)
+        return best if preference else None
+    return paths[0] if paths else None
+
+
+def remember(key: str, digest: str, name: str) -> None:
+    """Keeps which file an index gave, for `--offline`."""
+    pointer = _pointer(key)
+    os.makedirs(os.path.dirname(pointer), exist_ok=True)
+    partial = f"{pointer}.{os.urandom(4).hex()}"
+    with open(partial, "x", encoding="utf-8") as file:
+        file.write(f"{digest} {name}")
+    os.replace(partial, pointer)
+
+
+def recall(key: str) -> tuple[str, str] | None:
+    """The file's path, and its name on the index."""
+    if not os.path.isfile(pointer := _pointer(key)):
+        return None
+    with open(pointer, encoding="utf-8", errors="replace") as file:
+        digest, _, name = file.read().partition(" ")
+    path = cached(digest) if digest.isalnum() else None
+    return (path, name) if path else None
+
+
+def _pointer(key: str) -> str:
+    return cache_folder("wheels", digest_of([key.encode()]))
+
+
+def not_cached(what: str, command: str) -> MachineError:
+    return MachineError(
+        f"not in the cache, and --offline was given: {what}",
+        f"Run {command} where there is a network, with the cache {cache_folder()}",
+    )
 
 
 def store(chunks: Iterable[bytes], wanted: Download | None = None) -> str:

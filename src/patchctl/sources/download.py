@@ -3,7 +3,20 @@
 import re
 from typing import NamedTuple
 
+from patchctl import fields
 from patchctl.errors import Invalid
+
+# The message does not quote the value, which may be the token itself.
+_VARIABLE = fields.require(
+    re.compile(r"[A-Z_][A-Z0-9_]*").fullmatch,
+    "must be a variable's name in capitals, not its value",
+)
+TOKEN_ENV = fields.Key(
+    "token-env",
+    fields.STRING.then(_VARIABLE),
+    "The variable that holds the download's token.",
+    default="",
+)
 
 
 class Download(NamedTuple):
@@ -11,6 +24,13 @@ class Download(NamedTuple):
     origin: str
     """A URL, or `name==version` for a wheel from the package index."""
     limit: int
+    token_variable: str = ""
+    other_platforms: tuple[str, ...] = ()
+    """The digests of the release's other wheels, of which one may suit the target better."""
+
+    @property
+    def digests(self) -> tuple[str, ...]:
+        return self.sha256, *self.other_platforms
 
     @property
     def shown(self) -> str:

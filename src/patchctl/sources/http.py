@@ -1,106 +1,309 @@
-"""Fetches a URL into the cache. Proxies and certificates come from the usual variables."""
+"""Gets URLs over kept-alive connections, with the user's logins, certificates and proxy."""
 
 from __future__ import annotations
 
-import base64
-import http.client
+import email.utils
 import os
 import ssl
+import threading
 import time
-import urllib.error
-import urllib.parse
 import urllib.request
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from urllib.parse import unquote, urljoin, urlsplit
+
+import urllib3
+from urllib3 import exceptions
 
 from patchctl import limits
 from patchctl.errors import MachineError, StateError
-from patchctl.files.signature import CHUNK_BYTES
-from patchctl.sources.cache import store
-from patchctl.sources.download import Download, redacted
+from patchctl.files.signature import CHUNK_BYTES, read_chunks
+from patchctl.sources import logins
+from patchctl.sources.download import redacted
+from patchctl.sources.locations import Location, is_among
 from patchctl.version import VERSION
 
 if TYPE_CHECKING:
     from patchctl.model import Progress
+    from patchctl.sources.settings.pip import PipConfig
 
+CONNECTIONS = 8
 TIMEOUT_SECONDS = 60
 PAUSES_SECONDS = (0.25, 1, 3)
+LONGEST_PAUSE_SECONDS = 120
+MOST_REDIRECTS = 20
 PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 # OpenSSL itself reads SSL_CERT_FILE and SSL_CERT_DIR.
-CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
+CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+
+Result = TypeVar("Result")
 
 
-def fetch_url(download: Download, progress: Progress) -> None:
-    for pause in (*PAUSES_SECONDS, None):
-        try:
-            store(_chunks(download, progress), download)
-        except _Failure as failure:
-            if pause is None or not failure.may_pass:
-                raise MachineError(
-                    f"cannot download {download.shown}: {failure}", "Nothing was changed."
-                ) from None
-            time.sleep(pause)
-        else:
-            return
+class Request(NamedTuple):
+    url: str
+    shown: str
+    limit: int
+    place: Location | None = None
+    """The index that the URL belongs to. Its login and certificates hold on its own origin."""
+    token_variable: str = ""
+    accept: str = ""
+    """The types of a page. A page may be sent compressed; a file must come as it is."""
 
 
-class _Failure(Exception):
+class Response(NamedTuple):
+    url: str
+    """After any redirect."""
+    content_type: str
+    chunks: Iterator[bytes]
+
+
+class Refused(MachineError):
+    """The server answered with an error."""
+
+    def __init__(self, shown: str, status: int, content_type: str, pause: float) -> None:
+        hint = "Nothing was changed."
+        if status in (401, 403):
+            hint += " Check the login: in the URL, in a variable, in ~/.netrc or in keyring."
+        wait = f"; the server asks to wait {pause:.0f} s" if pause else ""
+        super().__init__(f"cannot download {shown}: HTTP {status}{wait}", hint)
+        self.status = status
+        self.content_type = content_type
+        self.pause = pause
+
+
+class _Broken(MachineError):
     """A fault of the network, as opposed to one of the disk that the cache is on."""
 
-    def __init__(self, error: Exception) -> None:
-        if isinstance(error, urllib.error.HTTPError):
-            cause, self.may_pass = f"HTTP {error.code}", error.code in PASSING_STATUSES
-            error.close()
+    def __init__(self, shown: str, cause: str, *, may_pass: bool) -> None:
+        super().__init__(f"cannot download {shown}: {cause}", "Nothing was changed.")
+        self.may_pass = may_pass
+
+
+class Client:
+    def __init__(self, pip: PipConfig, python: str) -> None:
+        self._pip = pip
+        self._python = python
+        self._timeout = pip.number("timeout", TIMEOUT_SECONDS) or TIMEOUT_SECONDS
+        self._lock = threading.Lock()
+        self._pools: dict[object, urllib3.PoolManager] = {}
+        self._from_keyring: dict[str, str] = {}
+
+    def get(
+        self, request: Request, read: Callable[[Response], Result], progress: Progress
+    ) -> Result:
+        """Calls `read` with the response; again, if the transfer breaks off."""
+        pauses = list(PAUSES_SECONDS)
+        while True:
+            try:
+                with self._open(request, progress) as response:
+                    return read(response)
+            except Refused as refusal:
+                is_lasting = refusal.status not in PASSING_STATUSES
+                if is_lasting or not pauses or refusal.pause > LONGEST_PAUSE_SECONDS:
+                    raise
+                pause = max(pauses.pop(0), refusal.pause)
+            except _Broken as fault:
+                if not (fault.may_pass and pauses):
+                    raise
+                pause = pauses.pop(0)
+            end = time.monotonic() + pause
+            # In steps, since a download is stopped through its progress.
+            while (left := end - time.monotonic()) > 0:
+                progress(f"Waiting to try {request.shown} again", 0, 0)
+                time.sleep(min(left, 0.25))
+
+    @contextmanager
+    def _open(self, request: Request, progress: Progress) -> Iterator[Response]:
+        if request.url.lower().startswith("file:"):
+            chunks = read_chunks(local_path(request.url))
+            yield Response(request.url, "", _counted(request, chunks, 0, progress))
+            return
+        with _network_faults(request.shown):
+            url, answer = self._follow(request)
+        try:
+            content_type = answer.headers.get("Content-Type", "")
+            if answer.status != 200:
+                pause = _seconds(answer.headers.get("Retry-After", ""))
+                raise Refused(request.shown, answer.status, content_type, pause)
+            chunks = answer.stream(CHUNK_BYTES, decode_content=bool(request.accept))
+            total = 0 if request.accept else answer.length_remaining or 0
+            yield Response(url, content_type, _counted(request, chunks, total, progress))
+        finally:
+            _release(answer)
+
+    def _follow(self, request: Request) -> tuple[str, Any]:
+        url = request.url
+        for _ in range(MOST_REDIRECTS):
+            answer = self._send(request, url)
+            target = answer.get_redirect_location()
+            if not target:
+                return url, answer
+            _release(answer)
+            url = urljoin(url, target)
+        raise _Broken(request.shown, "it redirects too many times", may_pass=False)
+
+    def _send(self, request: Request, url: str) -> Any:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https"):
+            raise _Broken(request.shown, f"it leads to a {parts.scheme}: URL", may_pass=False)
+        place = request.place or Location(request.url, "")
+        if not logins.may_share_login(place.url, url):
+            place, login = Location(url, "", cert=place.cert), logins.from_url(url)
+        elif request.token_variable:
+            login = logins.from_variable(place.url, request.token_variable)
         else:
-            reason = (
-                getattr(error, "reason", None) if type(error) is urllib.error.URLError else error
+            login = logins.from_url(url if parts.password else place.url)
+
+        def send(login: str) -> Any:
+            headers = {"User-Agent": f"patchctl/{VERSION}", "Accept": request.accept or "*/*"}
+            headers |= {"Accept-Encoding": "gzip"} if request.accept else {}
+            headers |= {"Authorization": login} if login else {}
+            return self._pool(url, place).urlopen(
+                "GET",
+                parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="").geturl(),
+                headers=headers,
+                redirect=False,
+                retries=False,
+                preload_content=False,
+                decode_content=False,
+                timeout=self._timeout,
             )
-            lasting = (ValueError, FileNotFoundError, PermissionError, http.client.InvalidURL)
-            # The text of an invalid URL's error quotes parts of it, which may be a password.
-            is_invalid = isinstance(reason, http.client.InvalidURL) or type(reason) is ValueError
-            cause = "the URL is not valid" if is_invalid else redacted(str(reason))
-            self.may_pass = not isinstance(reason, lasting)
-        super().__init__(cause)
+
+        answer = send(self._from_keyring.get(place.url) or login)
+        if answer.status == 401 and (kept := self._ask_keyring(place)):
+            _release(answer)
+            return send(kept)
+        return answer
+
+    def _ask_keyring(self, place: Location) -> str:
+        url = place.url
+        with self._lock:
+            if url not in self._from_keyring and self._pip.get("keyring-provider") != "disabled":
+                self._from_keyring[url] = logins.from_keyring(place, self._python)
+            return self._from_keyring.get(url, "")
+
+    def _pool(self, url: str, place: Location) -> urllib3.PoolManager:
+        proxy = self._proxy(url)
+        verify = place.verify and not is_among(url, self._pip.get("trusted-host").split())
+        is_secure = url.startswith("https:")
+        key = proxy, is_secure, verify, place.cert, place.client_cert
+        with self._lock:
+            if key not in self._pools:
+                options: dict[str, Any] = {"maxsize": CONNECTIONS}
+                if is_secure:
+                    options["ssl_context"] = self._tls(place, verify)
+                    options["cert_reqs"] = "CERT_REQUIRED" if verify else "CERT_NONE"
+                if proxy.startswith("https:"):
+                    options["proxy_ssl_context"] = self._tls(place, verify=True)
+                self._pools[key] = _manager(proxy, options)
+            return self._pools[key]
+
+    def _proxy(self, url: str) -> str:
+        parts = urlsplit(url)
+        proxy = self._pip.get("proxy")
+        if not proxy and not urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
+            proxies = urllib.request.getproxies()
+            proxy = proxies.get(parts.scheme) or proxies.get("all", "")
+        return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+    def _tls(self, place: Location, verify: bool) -> ssl.SSLContext:
+        # Not `create_default_context`: from Python 3.13 it rejects private authorities that pip
+        # and curl accept.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        context.load_default_certs()
+        if not verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+            # The user named this host as trusted.
+            warnings.simplefilter("ignore", exceptions.InsecureRequestWarning)
+        named = {place.cert, self._pip.get("cert"), *map(os.environ.get, CA_VARIABLES)}
+        for path in filter(None, named - {ssl.get_default_verify_paths().cafile}):
+            with _certificate(path) as full:
+                is_folder = os.path.isdir(full)
+                context.load_verify_locations(*((None, full) if is_folder else (full, None)))
+        own = place.client_cert or self._pip.get("client-cert") or os.environ.get("SSL_CLIENT_CERT")
+        if own:
+            with _certificate(own) as full:
+                context.load_cert_chain(full, password="")
+        return context
 
 
-def _chunks(download: Download, progress: Progress) -> Iterator[bytes]:
-    try:
-        with urllib.request.urlopen(
-            _request(download.origin), timeout=TIMEOUT_SECONDS, context=_tls()
-        ) as response:
-            total = int(response.headers.get("Content-Length") or 0)
-            received = 0
-            while max(total, received) <= download.limit and (chunk := response.read(CHUNK_BYTES)):
-                received += len(chunk)
-                progress(f"Downloading {download.shown}", received, total)
-                yield chunk
-            if max(total, received) > download.limit:
-                limit = limits.describe(download.limit)
-                raise StateError(f"{download.shown} is larger than the limit of {limit}")
-            if received < total:
-                raise ConnectionError(f"the connection closed after {received} of {total} bytes")
-    except (OSError, http.client.HTTPException, ValueError) as error:
-        raise _Failure(error) from None
+def local_path(url: str) -> str:
+    return urllib.request.url2pathname(urlsplit(url).path)
 
 
-def _request(url: str) -> urllib.request.Request:
-    parts = urllib.parse.urlsplit(url)
-    credentials, _, host = parts.netloc.rpartition("@")
-    path = urllib.parse.quote(parts.path, safe="/%:@!$&'()*+,;=")
-    request = urllib.request.Request(
-        parts._replace(netloc=host, path=path).geturl(),
-        headers={"User-Agent": f"patchctl/{VERSION}"},
+def _manager(proxy: str, options: dict[str, Any]) -> urllib3.PoolManager:
+    if not proxy:
+        return urllib3.PoolManager(**options)
+    parts = urlsplit(proxy)
+    if parts.scheme not in ("http", "https"):
+        raise MachineError(f"a {parts.scheme} proxy cannot be used; name an http or https one")
+    login = logins.basic(unquote(parts.username or ""), unquote(parts.password or ""))
+    return urllib3.ProxyManager(
+        f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}",
+        proxy_headers={"Proxy-Authorization": login} if parts.username else {},
+        **options,
     )
-    if credentials:
-        pair = urllib.parse.unquote_to_bytes(credentials + ":" * (":" not in credentials))
-        # Not sent on after a redirect, which may lead to another host.
-        request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(pair).decode()}")
-    return request
 
 
-def _tls() -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    for bundle in set(filter(None, map(os.environ.get, CA_VARIABLES))):
-        is_folder = os.path.isdir(bundle)
-        context.load_verify_locations(None if is_folder else bundle, bundle if is_folder else None)
-    return context
+@contextmanager
+def _certificate(path: str) -> Iterator[str]:
+    try:
+        yield os.path.expanduser(path)
+    except OSError as error:
+        raise MachineError(f"cannot load the certificates in {path}: {error.strerror}") from None
+
+
+def _release(answer: Any) -> None:
+    """A connection with a body left unread is of no more use."""
+    if answer.length_remaining == 0:
+        answer.drain_conn()
+    answer.close()
+    answer.release_conn()
+
+
+def _seconds(retry_after: str) -> float:
+    if retry_after.strip().isdecimal():
+        return float(retry_after)
+    date = email.utils.parsedate_tz(retry_after)
+    return max(0, email.utils.mktime_tz(date) - time.time()) if date else 0
+
+
+def _counted(
+    request: Request, chunks: Iterator[bytes], total: int, progress: Progress
+) -> Iterator[bytes]:
+    received = 0
+    with _network_faults(request.shown):
+        try:
+            while max(total, received) <= request.limit and (chunk := next(chunks, b"")):
+                received += len(chunk)
+                progress(f"Downloading {request.shown}", received, total)
+                yield chunk
+        except exceptions.ProtocolError:
+            raise ConnectionError(f"the connection closed after {received} bytes") from None
+        if max(total, received) > request.limit:
+            limit = limits.describe(request.limit)
+            raise StateError(f"{request.shown} is larger than the limit of {limit}")
+        if received < total:
+            raise ConnectionError(f"the connection closed after {received} bytes")
+
+
+@contextmanager
+def _network_faults(shown: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, exceptions.HTTPError) as error:
+        if isinstance(error, ValueError) and not isinstance(error, OSError):
+            raise _invalid(shown) from None
+        lasting = (FileNotFoundError, PermissionError, IsADirectoryError)
+        may_pass = not isinstance(error, lasting) and "CERTIFICATE" not in str(error)
+        raise _Broken(shown, redacted(str(error)), may_pass=may_pass) from None
+    except ValueError:
+        raise _invalid(shown) from None
+
+
+def _invalid(shown: str) -> _Broken:
+    # The error's own text quotes parts of the URL, which may be a password.
+    return _Broken(shown, "the URL, or that of the proxy, is not valid", may_pass=False)

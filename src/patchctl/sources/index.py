@@ -1,99 +1,190 @@
-"""The user's package index, reached through pip so that their configuration holds."""
+"""The releases and wheels that the project's indexes have for a target."""
 
 from __future__ import annotations
 
-import glob
-import importlib.util
-import os
+import json
 import re
-import shutil
-import subprocess
-import sys
-import sysconfig
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
-from patchctl.errors import MachineError
-from patchctl.sources.download import redacted
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
-# An image's constraints pin the installed release, and would hide every other.
-_OVERRIDES = {
-    "PIP_CONSTRAINT": os.devnull,
-    "PIP_REQUIRE_HASHES": "0",
-    "PIP_REQUIRE_VIRTUALENV": "0",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    "PIP_NO_INPUT": "1",
-    "PIP_QUIET": "0",
-}
-_UNREACHABLE = r"Retrying \(|Could not fetch URL|ConnectionError|HTTP error|timed out"
+from patchctl import limits
+from patchctl.errors import MachineError, StateError
+from patchctl.sources import cache
+from patchctl.sources.compatibility import compatibility, wheel_fields
+from patchctl.sources.download import Download
+from patchctl.sources.http import Client, Request
+from patchctl.sources.listing import File, files_at
+from patchctl.sources.locations import Location, NoWheel, Route
+from patchctl.sources.routes import Routes
+from patchctl.sources.settings.pip import PipConfig
+from patchctl.versions import canonical_name
+
+if TYPE_CHECKING:
+    from patchctl.model import Progress
+
+__all__ = ["CachedWheel", "Index", "NoWheel"]
 
 
-class NoWheel(MachineError):
-    """The index answered, and has no such wheel for the target."""
+class CachedWheel(NamedTuple):
+    path: str
+    """In the cache, where its digest is its name."""
+    name: str
+    """The file's name on the index."""
 
 
 class Index:
-    def __init__(self, python: str) -> None:
-        self.python = python
+    """Threads may share it. Each package is listed once."""
 
-    def releases(self, package: str, *, pre: bool = False) -> list[str]:
+    def __init__(self, python: str, folders: Iterable[str] = (), *, offline: bool = False) -> None:
+        """The project is looked for from the current folder, `folders` and the target's venv."""
+        self.offline = offline
+        self._folders = list(folders)
+        self._target = compatibility(python)
+        self._pip = PipConfig(self._target.prefix)
+        self.client = Client(self._pip, python)
+        self._lock = threading.RLock()
+        self._routed: dict[tuple[str, bool], Route] = {}
+        self._listed: dict[tuple[str, bool], list[File] | MachineError] = {}
+
+    def releases(self, package: str, progress: Progress, *, pre: bool = False) -> list[str]:
         """The releases that are not yanked, oldest first."""
-        flags = ["--ignore-requires-python", *["--pre"] * pre]
-        output = self._pip(f"the releases of {package}", "index", "versions", *flags, package)
-        listing = re.search(r"(?m)^Available versions: (.*)$", output)
-        if not listing:
-            raise MachineError(f"pip did not list the releases of {package}:\n{redacted(output)}")
-        return listing[1].strip().split(", ")[::-1]
+        files = self._files(package, progress)
+        versions = sorted({file.version for file in files if not file.link.is_yanked})
+        finals = [version for version in versions if not version.is_prerelease]
+        return list(map(str, versions if pre else finals or versions))
 
-    @contextmanager
-    def wheel(self, requirement: str) -> Iterator[str]:
-        """The path of the wheel that pip would pick for the target. No sdist is ever built."""
-        with tempfile.TemporaryDirectory(prefix="patchctl-") as folder:
-            flags = ["--no-deps", "--only-binary", ":all:", "--ignore-requires-python"]
-            self._pip(f"a wheel of {requirement}", "download", *flags, "-d", folder, requirement)
-            yield os.path.join(folder, os.listdir(folder)[0])
+    def wheel(self, package: str, version: str, progress: Progress) -> CachedWheel:
+        """The release's best wheel for the target. No sdist is ever built."""
+        what = f"{package} {version}"
+        route = [[place.address for place in group] for group in self._route(package)]
+        key = json.dumps([route, self._target.name, canonical_name(package), version])
+        if self.offline:
+            if known := cache.recall(key):
+                return CachedWheel(*known)
+            raise cache.not_cached(what, "this command")
 
-    def _pip(self, what: str, *arguments: str) -> str:
-        result = self._run([*self._command, *arguments])
-        if result.returncode == 0:
-            return result.stdout
-        errors = [line for line in result.stderr.splitlines() if not line.startswith("WARNING")]
-        said = redacted("\n".join(line[:300] for line in errors[-4:]))
-        if re.search(_UNREACHABLE, result.stderr):
-            raise MachineError(f"pip cannot reach the package index for {what}\n{said}")
-        kind = NoWheel if "No matching distribution" in said else MachineError
-        raise kind(f"pip cannot get {what}\n{said}")
+        wheels = self._wheels(self._files(package, progress), what, version)
+        file = next(
+            (each for each in wheels if self._target.meets(each.link.requires_python)), None
+        )
+        if not file:
+            raise self._too_new(what, wheels[0].link.requires_python)
+        digest = self._download(file, progress)
+        path = cache.cache_folder("sha256", digest)
+        # A folder of wheels, and many a private index, does not state it.
+        if not file.link.requires_python:
+            for stated in wheel_fields(path, "METADATA", "Requires-Python"):
+                if not self._target.meets(stated):
+                    raise self._too_new(what, stated)
+        cache.remember(key, digest, file.link.name)
+        return CachedWheel(path, file.link.name)
+
+    def fetch(self, download: Download, progress: Progress) -> None:
+        """Caches the pinned wheel that suits the target.
+
+        Requires-Python does not count, since only some of its files are taken.
+        """
+        package, _, version = download.origin.partition("==")
+        files = self._files(package, progress, by_digest=True)
+        wheels = self._wheels(files, f"{package} {version}", version)
+        digests = []
+        for file in wheels:
+            is_ruled_out = file.link.sha256 and file.link.sha256 not in download.digests
+            digests.append(file.link.sha256 if is_ruled_out else self._download(file, progress))
+            if digests[-1] in download.digests:
+                # Planning goes by the tags inside the wheel, and would ask for it for ever.
+                if not cache.find(download, self._target.python):
+                    raise NoWheel(f"the tags inside {file.link.name} do not match its name")
+                return
+        raise StateError(
+            f"{wheels[0].link.name} has the wrong sha256\n"
+            f"expected {' or '.join(download.digests)}\nreceived {digests[0]}",
+            "Nothing was changed. If that is the right wheel for this platform, add its digest to "
+            "the step's `sha256`, which may be a list.",
+        )
 
     @cached_property
-    def _command(self) -> list[str]:
-        for command in self._candidates():
-            if self._run([*command, "--version"]).returncode == 0:
-                return command
-        raise MachineError(
-            "pip is needed to reach the package index, and there is none",
-            f"Install it for {self.python}, or fill the cache elsewhere with `patchctl fetch`.",
+    def _routes(self) -> Routes:
+        return Routes(self._target, self._pip, self._folders)
+
+    def _route(self, package: str, by_digest: bool = False) -> Route:
+        key = canonical_name(package), by_digest
+        with self._lock:
+            if key not in self._routed:
+                self._routed[key] = self._routes.of(key[0], by_digest=by_digest)
+            return self._routed[key]
+
+    def _files(self, package: str, progress: Progress, *, by_digest: bool = False) -> list[File]:
+        key = canonical_name(package), by_digest
+        with self._lock:
+            if key not in self._listed:
+                try:
+                    self._listed[key] = self._list(key[0], self._route(*key), progress)
+                except MachineError as error:
+                    self._listed[key] = error
+            if isinstance(found := self._listed[key], MachineError):
+                raise found
+            return found
+
+    def _list(self, package: str, route: Route, progress: Progress) -> list[File]:
+        if self.offline:
+            raise MachineError(f"--offline cannot list the releases of {package}; name them")
+        progress(f"Listing the releases of {package}", 0, 0)
+        asked: list[Location] = []
+        for group in route:
+            pages = []
+            for place in dict.fromkeys(group):
+                self._pip.require_secure(place)
+                asked.append(place)
+                pages.append(files_at(place, package, self.client, progress))
+            if files := [file for page in pages for file in page or () if file.is_release]:
+                return files
+            # A page with no files may be a login form, which must not lead on to the next index.
+            if [] in pages:
+                break
+        shown = ", ".join(dict.fromkeys(place.shown for place in asked))
+        raise NoWheel(f"no release of {package} is on {shown or 'any index'}")
+
+    def _wheels(self, files: Sequence[File], what: str, version: str) -> list[File]:
+        """Best first. As for pip, `1.0` also stands for `1.0+cpu`, and a yanked file will do."""
+        try:
+            exact, wanted = Version(version), SpecifierSet(f"=={version}")
+        except ValueError:
+            raise NoWheel(f"{what} is not a version that an index can have") from None
+        release = [file for file in files if wanted.contains(file.version, prereleases=True)]
+        if not release:
+            asked = ", ".join(dict.fromkeys(file.place.shown for file in files))
+            raise NoWheel(f"{what} is not on {asked}")
+        wheels = [file for file in release if self._target.preference(file.tags)]
+        if not wheels:
+            raise NoWheel(f"{what} has no wheel for {self._target.name}")
+        return sorted(
+            wheels,
+            key=lambda file: (
+                not file.link.is_yanked,
+                file.version == exact,
+                file.version,
+                self._target.preference(file.tags),
+                file.build,
+            ),
+            reverse=True,
         )
 
-    def _candidates(self) -> Iterator[list[str]]:
-        """Each runs in the target's interpreter. A venv made by uv has no pip of its own."""
-        yield [self.python, "-m", "pip"]
-        if importlib.util.find_spec("pip"):
-            yield [sys.executable, "-m", "pip", "--python", self.python]
-        bundled = os.path.join(glob.escape(sysconfig.get_path("stdlib")), "ensurepip", "_bundled")
-        for wheel in glob.glob(os.path.join(bundled, "pip-*.whl")):
-            yield [self.python, os.path.join(wheel, "pip")]
-        if pip := shutil.which("pip") or shutil.which("pip3"):
-            yield [pip, "--python", self.python]
+    def _download(self, file: File, progress: Progress) -> str:
+        link = file.link
+        if re.fullmatch(r"[0-9a-f]{64}", link.sha256) and cache.cached(link.sha256):
+            return link.sha256
+        shown = f"{link.name} from {file.place.shown}"
+        request = Request(link.url, shown, limits.ARCHIVE_BYTES, file.place)
+        digest = self.client.get(request, lambda response: cache.store(response.chunks), progress)
+        if link.sha256 not in ("", digest):
+            raise MachineError(f"{shown} does not have the sha256 that the index lists for it")
+        return digest
 
-    @staticmethod
-    def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
-            command,
-            env=os.environ | _OVERRIDES,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
+    def _too_new(self, what: str, requires_python: str) -> NoWheel:
+        return NoWheel(f"{what} requires Python {requires_python}, not {self._target.version}")

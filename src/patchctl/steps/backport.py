@@ -17,14 +17,22 @@ class Backport(Step):
     replaces_files = True
     keys = (
         Key("release", VERSION, "The version to take the files from.", required=True),
-        Key("sha256", fields.SHA256, "The digest of that release's wheel.", required=True),
+        Key(
+            "sha256",
+            fields.one_or_more(fields.SHA256),
+            "The digest of that release's wheel, or one for each platform.",
+            required=True,
+        ),
         Key("files", fields.one_or_more(fields.GLOB), "The files, or globs.", required=True),
     )
 
     def __init__(self, values: Table, payloads: Payloads) -> None:
         self.files: list[str] = values["files"]
         self.requirement = f"{values['package']}=={values['release']}"
-        self.download: Download = Download(values["sha256"], self.requirement, limits.ARCHIVE_BYTES)
+        first, *others = dict.fromkeys(values["sha256"])
+        self.download: Download = Download(
+            first, self.requirement, limits.ARCHIVE_BYTES, other_platforms=tuple(others)
+        )
 
     def apply(self, tree: Tree, context: Context) -> Result:
         from patchctl.sources.wheels import Wheel

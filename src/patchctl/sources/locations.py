@@ -1,0 +1,83 @@
+"""A place that lists a package's files: an index, or a page or folder of links."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit
+
+from patchctl.errors import Invalid, MachineError, UsageError
+from patchctl.files.paths import is_url
+from patchctl.sources.download import parse_url, redacted
+
+
+class NoWheel(MachineError):
+    """The index answered, and has no such wheel for the target."""
+
+
+class Location(NamedTuple):
+    url: str
+    """With any login in it. Messages use `shown`."""
+    named_by: str
+    is_flat: bool = False
+    """Whether it is one list for all packages, as with pip's `--find-links`."""
+    verify: bool = True
+    cert: str = ""
+    client_cert: str = ""
+    keyring_service: str = ""
+    """The name under which Poetry or PDM keeps the password."""
+    absent_statuses: tuple[int, ...] = (404, 410)
+
+    @property
+    def address(self) -> str:
+        """The same for every login and spelling."""
+        return redacted(self.url).rstrip("/")
+
+    @property
+    def shown(self) -> str:
+        """Without a server's path, where some indexes keep a token."""
+        parts = urlsplit(self.address)
+        place = self.address if parts.scheme == "file" else f"{parts.scheme}://{parts.netloc}"
+        return f"{place} ({self.named_by})"
+
+    def with_login(self, user: str | None, password: str | None) -> "Location":
+        parts = urlsplit(self.url)
+        if not (user or password) or parts.password:
+            return self
+        login = f"{quote(user, safe='') if user else parts.username or ''}"
+        login += f":{quote(password, safe='')}" if password else ""
+        host = parts.netloc.rpartition("@")[2]
+        return self._replace(url=parts._replace(netloc=f"{login}@{host}").geturl())
+
+
+Route = list[list[Location]]
+"""Groups of locations. The first group that has a package serves it, and the rest are not asked."""
+
+
+def location(text: str, named_by: str, folder: str = ".", *, is_flat: bool = False) -> Location:
+    """From a URL, or from a path that starts at `folder`."""
+    if text.startswith("file:") and not is_url(text):
+        text = text.removeprefix("file:")
+    if not is_url(text):
+        text = Path(os.path.abspath(os.path.join(folder, os.path.expanduser(text)))).as_uri()
+    try:
+        url = parse_url(text.replace(" ", "%20"))
+        _ = urlsplit(url).port
+    except (Invalid, ValueError) as error:
+        cause = error if isinstance(error, Invalid) else "has no valid host and port"
+        raise UsageError(f"{named_by}: the index's URL {cause}") from None
+    return Location(url, named_by, is_flat)
+
+
+def public_index() -> Location:
+    """The index that installers use when none is configured."""
+    from distlib.index import DEFAULT_INDEX
+
+    url = urlsplit(DEFAULT_INDEX)._replace(path="/simple").geturl()
+    return Location(url, "the default index")
+
+
+def is_among(url: str, hosts: list[str]) -> bool:
+    """Whether `hosts` has the URL's host, alone or with its port."""
+    parts = urlsplit(url)
+    names = {host.split("://")[-1].rstrip("/").lower() for host in hosts}
+    return not names.isdisjoint({parts.hostname, parts.netloc.rpartition("@")[2].lower()})

@@ -1,0 +1,1 @@
+"""What each installer's own files and variables say about indexes."""

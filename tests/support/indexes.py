@@ -1,0 +1,44 @@
+"""Fixtures for a company's index beside a public one, both on loopback."""
+
+import os
+import zipfile
+
+import pytest
+
+from support.server import serving
+from support.wheels import make_wheel
+
+
+@pytest.fixture
+def public(monkeypatch, tmp_path):
+    """pip's index, with none of this machine's settings. It has a stranger's demo 9.0."""
+    for name in list(os.environ):
+        if name.startswith(("PIP_", "UV_", "POETRY_", "PDM_", "XDG_CONFIG", "NETRC")):
+            monkeypatch.delenv(name)
+    with serving() as server:
+        server.publish(make_wheel(tmp_path / "public", "demo", "9.0", {"demo/core.py": ""}))
+        monkeypatch.setenv("HOME", str(tmp_path / "home"))
+        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+        monkeypatch.setenv("PIP_INDEX_URL", server.index)
+        monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.null.Keyring")
+        yield server
+
+
+@pytest.fixture
+def private(public, server, tmp_path):
+    """The company's index, with demo 1.0 and 1.1."""
+    for version in ("1.0", "1.1"):
+        server.publish(release(tmp_path, version))
+    return server
+
+
+def release(folder, version, source="LIMIT = 10\n", *, tag="py3-none-any", requires_python=""):
+    plain = make_wheel(folder / "plain", "demo", version, {"demo/core.py": source})
+    wheel = folder / plain.name.replace("py3-none-any", tag)
+    with zipfile.ZipFile(plain) as old, zipfile.ZipFile(wheel, "w") as new:
+        for info in old.infolist():
+            data = old.read(info).replace(b"Tag: py3-none-any", f"Tag: {tag}".encode())
+            if requires_python and info.filename.endswith("/METADATA"):
+                data += f"Requires-Python: {requires_python}\n".encode()
+            new.writestr(info, data)
+    return wheel
