@@ -174,6 +174,15 @@ def test_a_private_authority_that_pip_accepts_works_on_python_3_13(demo, tmp_pat
     assert demo.read("demo/pool/pool-1/a.bin") == "a"
 
 
+def test_a_certificate_for_another_host_is_refused(demo, tmp_path):
+    tls, authority, _ = private_authority(tmp_path)
+    with serving(tls) as server:
+        url = server.url("pool").replace("127.0.0.1", "localhost")
+        serve_archive(demo, server, zip_of(POOL), "demo/pool", url=url)
+        said = demo.run("apply", code=3, env={"PIP_CERT": str(authority), "no_proxy": "*"}).err
+    assert "match" in said and server.requests == []
+
+
 def test_pips_trusted_host_and_client_certificate_hold(demo, tmp_path):
     tls, _, own = private_authority(tmp_path)
     tls.verify_mode = ssl.CERT_REQUIRED
@@ -186,12 +195,15 @@ def test_pips_trusted_host_and_client_certificate_hold(demo, tmp_path):
         assert "Warning" not in demo.run("apply", env=trusted | {"PIP_CLIENT_CERT": str(own)}).err
 
 
-def test_pips_proxy_is_used_with_its_login(demo, server):
-    with serving() as origin:
-        serve_archive(demo, server, zip_of(POOL), "demo/pool", url=origin.url("pool"))
-        demo.run("apply", env={"PIP_PROXY": server.url("", "me:a%40b@")})
-    ((_, headers),) = server.requests
-    assert (headers["Proxy-Authorization"], origin.requests) == (basic("me:a@b"), [])
+def test_https_goes_through_pips_proxy_with_its_login(demo, server, tmp_path):
+    tls, authority, _ = private_authority(tmp_path)
+    with serving(tls) as origin:
+        serve_archive(demo, origin, zip_of(POOL), "demo/pool")
+        proxy = server.url("", "me:a%40b@")
+        demo.run("apply", env={"PIP_PROXY": proxy, "PIP_CERT": str(authority)})
+    ((_, to_proxy),), ((_, to_origin),) = server.requests, origin.requests
+    assert to_proxy["Proxy-Authorization"] == basic("me:a@b")
+    assert "Proxy-Authorization" not in to_origin
 
 
 @pytest.mark.parametrize("status", [301, 302, 307, 308])

@@ -134,6 +134,13 @@ def test_wheels_are_picked_for_the_target_which_needs_no_pip(ours, tmp_path, spe
     assert sha256(yanked.path) == sha256(tmp_path / yanked.name)
 
 
+def test_a_run_that_downloads_nothing_does_not_load_the_client(demo, ours):
+    demo.patch("a", LIMIT, versions="==1.0")
+    traced = {"PYTHONPROFILEIMPORTTIME": "1"}
+    assert "urllib3" in demo.run("survey", "demo==1.1", env=traced).err
+    assert "urllib3" not in demo.run("survey", "demo==1.1", "--offline", env=traced).err
+
+
 def test_a_wheel_that_is_not_the_listed_one_is_refused(ours):
     ours.files["demo-1.1-py3-none-any.whl"] = ours.files["demo-1.0-py3-none-any.whl"]
     with pytest.raises(MachineError, match="does not have the sha256 that the index lists"):

@@ -6,6 +6,8 @@ import hashlib
 import html
 import http.server
 import json
+import select
+import socket
 import ssl
 import subprocess
 import threading
@@ -105,6 +107,17 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.answer(200, {}, content, is_cut=fault == "cut")
 
     do_HEAD = do_GET
+
+    def do_CONNECT(self):
+        """Acts as a proxy's tunnel, to a port on loopback."""
+        self.server.requests.append((self.path, dict(self.headers)))
+        self.close_connection = True
+        with socket.create_connection(("127.0.0.1", int(self.path.rpartition(":")[2]))) as far:
+            self.send_response(200)
+            self.end_headers()
+            peers = {self.connection: far, far: self.connection}
+            while data := (ready := select.select(list(peers), [], [])[0][0]).recv(65536):
+                peers[ready].sendall(data)
 
     def answer(self, status, headers, content=b"", *, is_cut=False):
         size = len(content) if isinstance(content, bytes) else content.stat().st_size

@@ -10,8 +10,8 @@ from patchctl.errors import machine_errors
 from patchctl.files.paths import is_url
 from patchctl.sources import cache
 from patchctl.sources.download import Download
-from patchctl.sources.http import CONNECTIONS, Request
 from patchctl.sources.index import Index
+from patchctl.sources.messages import CONNECTIONS, Request
 
 if TYPE_CHECKING:
     from patchctl.model import Progress

@@ -11,7 +11,7 @@ import urllib.request
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urljoin, urlsplit
 
 import urllib3
@@ -23,13 +23,13 @@ from patchctl.files.signature import CHUNK_BYTES, read_chunks
 from patchctl.sources import logins
 from patchctl.sources.download import redacted
 from patchctl.sources.locations import Location, is_among
+from patchctl.sources.messages import CONNECTIONS, Refused, Request, Response, local_path
 from patchctl.version import VERSION
 
 if TYPE_CHECKING:
     from patchctl.model import Progress
     from patchctl.sources.settings.pip import PipConfig
 
-CONNECTIONS = 8
 TIMEOUT_SECONDS = 60
 PAUSES_SECONDS = (0.25, 1, 3)
 LONGEST_PAUSE_SECONDS = 120
@@ -38,39 +38,9 @@ PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 # OpenSSL itself reads SSL_CERT_FILE and SSL_CERT_DIR.
 CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
+_IS_URLLIB3_1 = urllib3.__version__.startswith("1.")  # type: ignore[attr-defined]
+
 Result = TypeVar("Result")
-
-
-class Request(NamedTuple):
-    url: str
-    shown: str
-    limit: int
-    place: Location | None = None
-    """The index that the URL belongs to. Its login and certificates hold on its own origin."""
-    token_variable: str = ""
-    accept: str = ""
-    """The types of a page. A page may be sent compressed; a file must come as it is."""
-
-
-class Response(NamedTuple):
-    url: str
-    """After any redirect."""
-    content_type: str
-    chunks: Iterator[bytes]
-
-
-class Refused(MachineError):
-    """The server answered with an error."""
-
-    def __init__(self, shown: str, status: int, content_type: str, pause: float) -> None:
-        hint = "Nothing was changed."
-        if status in (401, 403):
-            hint += " Check the login: in the URL, in a variable, in ~/.netrc or in keyring."
-        wait = f"; the server asks to wait {pause:.0f} s" if pause else ""
-        super().__init__(f"cannot download {shown}: HTTP {status}{wait}", hint)
-        self.status = status
-        self.content_type = content_type
-        self.pause = pause
 
 
 class _Broken(MachineError):
@@ -193,7 +163,9 @@ class Client:
             if key not in self._pools:
                 options: dict[str, Any] = {"maxsize": CONNECTIONS}
                 if is_secure:
-                    options["ssl_context"] = self._tls(place, verify)
+                    options["ssl_context"] = context = self._tls(place, verify)
+                    # urllib3 1 gives OpenSSL no name for an IP address. It checks the name itself.
+                    context.check_hostname &= not _IS_URLLIB3_1
                     options["cert_reqs"] = "CERT_REQUIRED" if verify else "CERT_NONE"
                 if proxy.startswith("https:"):
                     options["proxy_ssl_context"] = self._tls(place, verify=True)
@@ -228,10 +200,6 @@ class Client:
             with _certificate(own) as full:
                 context.load_cert_chain(full, password="")
         return context
-
-
-def local_path(url: str) -> str:
-    return urllib.request.url2pathname(urlsplit(url).path)
 
 
 def _manager(proxy: str, options: dict[str, Any]) -> urllib3.PoolManager:

@@ -17,15 +17,16 @@ from patchctl.errors import MachineError, StateError
 from patchctl.sources import cache
 from patchctl.sources.compatibility import compatibility, wheel_fields
 from patchctl.sources.download import Download
-from patchctl.sources.http import Client, Request
 from patchctl.sources.listing import File, files_at
 from patchctl.sources.locations import Location, NoWheel, Route
+from patchctl.sources.messages import Request
 from patchctl.sources.routes import Routes
 from patchctl.sources.settings.pip import PipConfig
 from patchctl.versions import canonical_name
 
 if TYPE_CHECKING:
     from patchctl.model import Progress
+    from patchctl.sources.http import Client
 
 __all__ = ["CachedWheel", "Index", "NoWheel"]
 
@@ -46,10 +47,19 @@ class Index:
         self._folders = list(folders)
         self._target = compatibility(python)
         self._pip = PipConfig(self._target.prefix)
-        self.client = Client(self._pip, python)
+        self._client: Client | None = None
         self._lock = threading.RLock()
         self._routed: dict[tuple[str, bool], Route] = {}
         self._listed: dict[tuple[str, bool], list[File] | MachineError] = {}
+
+    @property
+    def client(self) -> Client:
+        # urllib3 is slow to import, and a run that downloads nothing does not need it.
+        from patchctl.sources.http import Client
+
+        with self._lock:
+            self._client = self._client or Client(self._pip, self._target.python)
+            return self._client
 
     def releases(self, package: str, progress: Progress, *, pre: bool = False) -> list[str]:
         """The releases that are not yanked, oldest first."""
@@ -134,14 +144,18 @@ class Index:
     def _list(self, package: str, route: Route, progress: Progress) -> list[File]:
         if self.offline:
             raise MachineError(f"--offline cannot list the releases of {package}; name them")
-        progress(f"Listing the releases of {package}", 0, 0)
+
+        def listing(*_: object) -> None:
+            progress(f"Listing the releases of {package}", 0, 0)
+
+        listing()
         asked: list[Location] = []
         for group in route:
             pages = []
             for place in dict.fromkeys(group):
                 self._pip.require_secure(place)
                 asked.append(place)
-                pages.append(files_at(place, package, self.client, progress))
+                pages.append(files_at(place, package, self.client, listing))
             if files := [file for page in pages for file in page or () if file.is_release]:
                 return files
             # A page with no files may be a login form, which must not lead on to the next index.
