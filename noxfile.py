@@ -93,6 +93,18 @@ def large(session):
 
 
 @nox.session
+def indexes(session):
+    """The choice of index, held against Poetry's and PDM's own."""
+    session.install("uv")
+    tools = Path(session.create_tmp()).resolve()
+    folders = {"UV_TOOL_DIR": str(tools), "UV_TOOL_BIN_DIR": session.bin}
+    # PDM's `locked` extra pins the dependencies that it was released with.
+    for tool in ("poetry", "pdm[locked]"):
+        session.run("uv", "tool", "install", "--force", tool, env=folders)
+    heavy(session, "tests/test_index_choice.py")
+
+
+@nox.session
 def ship(session):
     """The main job, from the sdist, a git URL, uvx and the zipapp."""
     heavy(session, "tests/test_shipping.py")

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from support.archives import tar_of, zip_of
 from support.project import check, replace, snapshot, step, write_files
+from support.server import serving
 from support.terminal import on_terminal
 from support.wheels import make_wheel, sha256
 
@@ -195,10 +196,11 @@ def test_credentials_are_sent_but_never_printed_stored_or_redirected(demo, serve
     )
     server.faults = [403]
     said = demo.run("apply", "--json", "-v", code=3).text
-    server.faults = [server.url("moved/pool")]
-    for command in ("fetch", "apply", "status", "diff"):
-        said += demo.run(command, "-v").text
-    assert [headers.get("Authorization") for _, headers in server.requests] == [
+    with serving() as other:
+        other.files, server.faults = server.files, [other.url("moved/pool")]
+        for command in ("fetch", "apply", "status", "diff"):
+            said += demo.run(command, "-v").text
+    assert [headers.get("Authorization") for _, headers in server.requests + other.requests] == [
         "Basic bWU6czNjckB0"
     ] * 2 + [None]
     assert "s3cr" not in said + str(demo.snapshot()) + str(snapshot(tmp_path / "downloads"))

@@ -18,6 +18,7 @@ from patchctl.storage import recovery
 from patchctl.storage.lock import Lock
 from patchctl.storage.sealed import Damaged
 from patchctl.target.environment import Target
+from patchctl.target.interpreter import Interpreter
 
 Result = TypeVar("Result")
 
@@ -81,26 +82,27 @@ def run(
             return work(Session(scope, request, plans, notes))
 
     try:
-        return fetching(scope, targets[0], locked)
+        return fetching(scope, locked)
     except PatchctlError as error:
         error.hint = "\n".join([error.hint, *notes]).strip()
         raise
 
 
-def fetching(scope: Scope, target: Target, work: Callable[[], Result]) -> Result:
+def fetching(scope: Scope, work: Callable[[], Result]) -> Result:
     """Calls `work` again for as long as it lacks downloads."""
     while True:
         try:
             return work()
         except NotFetched as missing:
-            fetch(scope, target, missing.downloads)
+            fetch(scope, missing.interpreter, missing.downloads)
 
 
-def fetch(scope: Scope, target: Target, downloads: Iterable[Download]) -> None:
+def fetch(scope: Scope, interpreter: Interpreter, downloads: Iterable[Download]) -> None:
     from patchctl.sources.fetch import fetch_all
     from patchctl.sources.index import Index
 
-    fetch_all(downloads, Index(target.interpreter.executable), scope.progress, scope.offline)
+    index = Index(interpreter.executable, scope.registry_folders)
+    fetch_all(downloads, index, scope.progress, scope.offline)
 
 
 def _recover(folder: str, force: bool, notes: list[str]) -> bool:

@@ -46,7 +46,7 @@ class Capture:
         request = Request("look", replays_all=True, originals=self.originals)
         context = PlanContext(target.interpreter, target.protected)
         stack = list(ledger.entries.values())
-        self.plan = fetching(scope, target, lambda: plan(compare(ledger), stack, request, context))
+        self.plan = fetching(scope, lambda: plan(compare(ledger), stack, request, context))
         tree = self.plan.tree
         assert tree
         self.edits: Edits = {}

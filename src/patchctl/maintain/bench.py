@@ -53,7 +53,7 @@ class Bench:
         return self.fetching(lambda: plan(installed, stack, request, self.context))
 
     def fetching(self, work: Callable[[], Result]) -> Result:
-        return fetching(self.scope, self.target, work)
+        return fetching(self.scope, work)
 
     def run_patched(self, plan: Plan, layer: Layer) -> Checked:
         ran = Ran(layer.problem, [])

@@ -26,7 +26,7 @@ def fetch(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:
         for target in scope.targets() if downloads else ():
             python = target.interpreter.executable
             if missing := [each for each in downloads.values() if not find(each, python)]:
-                session.fetch(scope, target, missing)
+                session.fetch(scope, target.interpreter, missing)
                 fetched |= {find(each, python): each for each in missing}
     notes = [
         f"{'fetched' if each in fetched.values() else 'cached'}: {each.shown}"

@@ -17,8 +17,9 @@ TREES_KEPT = 8
 class NotFetched(Exception):
     """Planning never downloads. The caller does, with no lock held, and plans again."""
 
-    def __init__(self, downloads: list[Download]) -> None:
+    def __init__(self, downloads: list[Download], interpreter: Interpreter) -> None:
         super().__init__()
+        self.interpreter = interpreter
         self.downloads = downloads
 
 
@@ -27,7 +28,7 @@ class PlanContext:
         self.interpreter = interpreter
         self.protected = protected
         self._trees: dict[str, ast.Module] = {}
-        self._cached: dict[str, str] = {}
+        self._cached: dict[Download, str] = {}
 
     def parse(self, text: str) -> ast.Module:
         """Steps and checks tend to read one file in a row, so the last few trees are kept."""
@@ -39,19 +40,19 @@ class PlanContext:
 
     def downloaded(self, download: Download) -> str:
         self.require([download])
-        return self._cached[download.sha256]
+        return self._cached[download]
 
     def require(self, downloads: Iterable[Download]) -> None:
         missing = []
         for download in downloads:
-            from patchctl.sources.cache import cached
+            from patchctl.sources.cache import find
 
-            if path := self._cached.get(download.sha256) or cached(download.sha256):
-                self._cached[download.sha256] = path
+            if path := self._cached.get(download) or find(download, self.interpreter.executable):
+                self._cached[download] = path
             else:
                 missing.append(download)
         if missing:
-            raise NotFetched(missing)
+            raise NotFetched(missing, self.interpreter)
 
 
 class StepContext:

@@ -78,8 +78,9 @@ class Patch:
         ]
         self.behaviour["steps"] = _with_urls(steps, redacted)
         self.behaviour |= {"purge": list(self.purge)} if self.purge else {}
-        # Leave URLs out of the revision: the sha256 identifies a download, on any mirror.
-        pinned = self.behaviour | {"steps": _with_urls(steps, lambda _: "")}
+        # Leave URLs and tokens out of the revision: the sha256 identifies a download on any mirror.
+        tokenless = [{key: step[key] for key in step if key != "token-env"} for step in steps]
+        pinned = self.behaviour | {"steps": _with_urls(tokenless, lambda _: "")}
         copied = [tidy(step.get("source", "/")) for step in steps if step["kind"] == "copy"]
         digests = {
             name: (
@@ -107,7 +108,7 @@ class Patch:
         return line_of(self.text, key)
 
 
-def _with_urls(steps: list[Table], change: Callable[[str], str]) -> list[Table]:
+def _with_urls(steps: Sequence[Table], change: Callable[[str], str]) -> list[Table]:
     return [
         {
             name: change(value) if name in ("url", "source") and is_url(value) else value

@@ -10,7 +10,7 @@ from patchctl.files.node import Node
 from patchctl.files.paths import is_contained, link_stays_inside, parents, tidy
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.sources.download import Download, parse_url
+from patchctl.sources.download import TOKEN_ENV, Download, parse_url
 from patchctl.steps.base import Context, Step
 
 
@@ -34,10 +34,13 @@ class Archive(Step):
         Key("sha256", fields.SHA256, "The archive's digest.", required=True),
         Key("to", fields.NAME.then(_destination), "The folder; may be absolute.", required=True),
         Key("root", fields.PATH, "The folder of the archive to unpack, if not all of it."),
+        TOKEN_ENV,
     )
 
     def __init__(self, values: Table, payloads: Payloads) -> None:
-        self.download: Download = Download(values["sha256"], values["url"], limits.ARCHIVE_BYTES)
+        self.download: Download = Download(
+            values["sha256"], values["url"], limits.ARCHIVE_BYTES, values["token-env"]
+        )
         self.to: str = values["to"]
         self.root: str | None = values["root"]
         if self.to.startswith("/"):

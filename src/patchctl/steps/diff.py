@@ -16,7 +16,7 @@ from patchctl.fields import Key, Table
 from patchctl.files.paths import glob_regex, is_contained, is_url, is_within, parents, tidy
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.sources.download import Download, parse_url
+from patchctl.sources.download import TOKEN_ENV, Download, parse_url
 from patchctl.steps.base import Context, Files, Step
 
 _PREFIX = fields.STRING.then(lambda value: tidy(value) and fields.PATH.parse(value))
@@ -31,6 +31,7 @@ class Diff(Step):
     keys = (
         Key("source", _SOURCE, "A file beside the manifest, or a URL.", required=True),
         Key("sha256", fields.SHA256, "The digest of a diff that is downloaded."),
+        TOKEN_ENV,
         Key("strip", fields.NATURAL, "How many leading folders to drop, as with patch -p."),
         Key("exclude", fields.any_number_of(fields.ANY_GLOB), "Paths to leave out.", default=()),
         Key(
@@ -54,7 +55,9 @@ class Diff(Step):
         if is_url(source):
             if not values["sha256"]:
                 raise Invalid("is required, to pin the download", key="sha256")
-            self.download = Download(values["sha256"], source, limits.DIFF_BYTES)
+            self.download = Download(
+                values["sha256"], source, limits.DIFF_BYTES, values["token-env"]
+            )
             self.origin = self.download.shown
         else:
             self.origin = payloads.shown(source)
