@@ -198,7 +198,10 @@ class _Reader:
             texts += [b"\n"] * lacking
         old_index, new_index = old_start - bool(old_count), new_start - bool(new_count)
         is_trimmed = may_be_cut or bool(lacking)
-        hunk = Hunk(start + 1, max(old_index, 0), max(new_index, 0), marks, texts, is_trimmed)
+        heading = self.lines[start][header.end() :].encode("latin-1").strip()
+        hunk = Hunk(
+            start + 1, max(old_index, 0), max(new_index, 0), marks, texts, is_trimmed, heading
+        )
         if not all(text.endswith(b"\n") for text in chain(hunk.old[:-1], hunk.new[:-1])):
             raise self.refuse("this hunk goes on after its `No newline at end of file`", start)
         return hunk

@@ -20,6 +20,8 @@ class Hunk(NamedTuple):
     """Each line's mark, and its text with its line end."""
     is_trimmed: bool = False
     """Whether its end was lost: trailing context, or the newline of a last added line."""
+    heading: bytes = b""
+    """The text after its second `@@`, which usually names the function that it is in."""
 
     @property
     def old(self) -> list[bytes]:
