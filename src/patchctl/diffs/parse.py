@@ -21,6 +21,10 @@ _HUNK_HEADER = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}
 _MAIL_START = re.compile(r"From [0-9a-f]{40,64} |commit [0-9a-f]{40}")
 _SIGNATURE_START = ("-- \n", "--\n")
 _LACKS_BINARY = "a binary file differs, but the diff lacks its contents; use `git diff --binary`"
+_NOTICE = (
+    "`diff -r` names a file here whose change the diff lacks; use `git diff --no-index --binary`, "
+    "or start the line with `#` if it is a comment"
+)
 # Lines that stand for a change and do not give it. Each pattern sees the next line too.
 _REFUSALS = {
     r"(Binary files?|Files) .* (differ|has changed)\s*\n|Cannot display: file": _LACKS_BINARY,
@@ -88,6 +92,7 @@ class _Reader:
 
     def read(self) -> list[Section]:
         sections = []
+        between = []
         # Above the first section and in a commit message, a line may start with anything.
         in_prose = True
         in_comment = mail_lacks_diff = False
@@ -104,10 +109,33 @@ class _Reader:
             elif not (in_comment and re.match(r"- \S|---\s*$", line)):
                 self.refuse_if_lost(line, in_prose)
             in_comment = in_comment or line[0].isalpha() or line[0] == "#"
+            between.append(self.at)
             self.at += 1
         if sections and mail_lacks_diff:
             raise self.refuse("the diff is cut short: its last commit has no changes")
+        self.refuse_notices(sections, between)
         return sections
+
+    def refuse_notices(self, sections: list[Section], between: list[int]) -> None:
+        """Refuses what `diff -r` said in another language. `between` has the lines to look at."""
+        # When diff compares folders, it prints its command line above each section.
+        compared = [
+            name
+            for section in sections
+            if section.line > 1 and self.lines[section.line - 2].startswith("diff -")
+            for name in section.names
+        ]
+        if not compared:
+            return
+        from patchctl.diffs.notices import Notices
+
+        notices = Notices(compared)
+        # diff prints no blank line, so one above the first section ends a description.
+        blanks = (at for at in range(sections[0].line) if self.lines[at].isspace())
+        description_end = max(blanks, default=0)
+        for at in between:
+            if notices.include(self.lines[at], in_description=at < description_end):
+                raise self.refuse(_NOTICE, at)
 
     def refuse_if_lost(self, line: str, in_prose: bool) -> None:
         """Refuses a line between sections that stands for a change."""
