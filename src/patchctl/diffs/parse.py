@@ -1,6 +1,7 @@
 """Reads a diff as people save it, and refuses what could be misread.
 
-unidiff reads each hunk. It is given nothing else, since it guesses at headers and drops lines.
+unidiff parses each hunk. Headers and the lines between sections are read here, because unidiff
+guesses what happens to a file and silently drops lines that it does not know.
 """
 
 from __future__ import annotations
@@ -8,17 +9,16 @@ from __future__ import annotations
 import io
 import re
 from codecs import BOM_UTF8 as BOM
-from itertools import chain
-
-from unidiff.errors import UnidiffParseError
-from unidiff.patch import PatchSet
 
 from patchctl.diffs import headers
-from patchctl.diffs.section import SUBMODULE_MODE, USUAL_CONTEXT, Hunk, Section
+from patchctl.diffs.body import read_hunk
+from patchctl.diffs.section import SUBMODULE_MODE, Hunk, Section
 from patchctl.errors import Invalid
 
-_HUNK_HEADER = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
+_HUNK_HEADER = re.compile(r"@@ -\d{1,9}(,\d{1,9})? \+\d{1,9}(,\d{1,9})? @@")
 _MAIL_START = re.compile(r"From [0-9a-f]{40,64} |commit [0-9a-f]{40}")
+# A blank line is context that lost its space.
+_BODY_STARTS = (" ", "+", "-", "\\", "\n", "\r\n")
 _SIGNATURE_START = ("-- \n", "--\n")
 _LACKS_BINARY = "a binary file differs, but the diff lacks its contents; use `git diff --binary`"
 _NOTICE = (
@@ -61,7 +61,7 @@ class _Reader:
         first_header = re.search(rb"(?m)^(?:diff --git |\+\+\+ ).*", data)
         self.saved_with_crlf = bool(first_header and first_header[0].endswith(b"\r"))
         self.unterminated = not data.endswith(b"\n")
-        data += b"\n" * self.unterminated
+        data += b"\n" if self.unterminated else b""
         if self.saved_with_crlf:
             data = data.replace(b"\r\n", b"\n")
         # Latin-1 maps every byte to itself.
@@ -203,81 +203,16 @@ class _Reader:
 
     def hunk(self) -> Hunk:
         start = self.at
-        header = _HUNK_HEADER.match(self.peek())
-        assert header
-        old_start, old_count, new_start, new_count = map(int, header.groups("1"))
         self.at += 1
-        body = self.lines[self.at : self.end_of_body(old_count + new_count)]
-        marks = "".join(line[0] for line in body).replace("\n", " ").replace("\r", " ")
-        padding = _missing_context(marks, old_start) if self.at_end(len(body)) else ""
-        length = _hunk_length(header[0], marks + padding)
-        lacking = max(length - len(marks), 0)
-        if not length or (lacking and marks.isspace()) or not marks:
-            raise self.refuse(
-                "the diff is cut short, or the counts in this @@ line are wrong", start
-            )
-        length += marks.startswith("\\", length) - lacking
-        self.at += length
-        marks, texts = _without_markers(marks[:length], body[:length])
-        may_be_cut = self.unterminated and not self.peek() and body[length - 1].startswith("+")
-        if may_be_cut:
-            # Either trimmed blank lines or a cut in mid-line. The file will tell which.
-            marks += " " * lacking
-            texts += [b"\n"] * lacking
-        old_index, new_index = old_start - bool(old_count), new_start - bool(new_count)
-        is_trimmed = may_be_cut or bool(lacking)
-        heading = self.lines[start][header.end() :].encode("latin-1").strip()
-        hunk = Hunk(
-            start + 1, max(old_index, 0), max(new_index, 0), marks, texts, is_trimmed, heading
+        size = 0
+        while self.peek(size).startswith(_BODY_STARTS) and not self.at_signature(size):
+            size += 1
+        body = self.lines[self.at : self.at + size]
+        after = self.peek(size)
+        is_last = not after or after.startswith(headers.GIT_HEADER) or self.at_signature(size)
+        may_be_cut = self.unterminated and not after
+        hunk, taken = read_hunk(
+            self.lines[start], body, start + 1, is_last=is_last, may_be_cut=may_be_cut
         )
-        if not all(text.endswith(b"\n") for text in chain(hunk.old[:-1], hunk.new[:-1])):
-            raise self.refuse("this hunk goes on after its `No newline at end of file`", start)
+        self.at += taken
         return hunk
-
-    def end_of_body(self, most_lines: int) -> int:
-        """Where the lines that could belong to a hunk end."""
-        end = self.at
-        limit = min(len(self.lines), self.at + most_lines + 2)
-        while end < limit and self.lines[end].startswith((" ", "+", "-", "\\", "\n", "\r\n")):
-            if self.lines[end].startswith("--") and self.at_signature(end - self.at):
-                break
-            end += 1
-        return end
-
-    def at_end(self, ahead: int) -> bool:
-        line = self.peek(ahead)
-        return not line or line.startswith(headers.GIT_HEADER) or self.at_signature(ahead)
-
-
-def _missing_context(marks: str, old_start: int) -> str:
-    """The most that a hunk can lack at its end, if that was only context."""
-    above = len(marks) - len(marks.lstrip(" "))
-    # Near the top of a file there is less context above a change than was asked for.
-    asked_for = above if above and old_start > 1 else max(above, USUAL_CONTEXT)
-    return " " * (asked_for - (len(marks) - len(marks.rstrip(" "))))
-
-
-def _hunk_length(header: str, marks: str) -> int:
-    """How many of the lines with these marks the hunk takes, or 0 if they do not fit its counts."""
-    # Texts are held back, since unidiff reads on after a hunk and takes some of them for headers.
-    lines = (mark + "\n" for mark in marks.replace("\\", ""))
-    try:
-        names = ["--- a\n", "+++ b\n", header + "\n"]
-        hunk = PatchSet(chain(names, lines), metadata_only=True)[0][0]
-    except UnidiffParseError:
-        return 0
-    taken: int = hunk.source_length + hunk.added
-    for marker in re.finditer(r"\\", marks):
-        taken += marker.start() < taken
-    return taken
-
-
-def _without_markers(marks: str, lines: list[str]) -> tuple[str, list[bytes]]:
-    """Folds each "No newline at end of file" into the line above it."""
-    texts: list[bytes] = []
-    for mark, line in zip(marks, lines, strict=True):
-        if mark != "\\":
-            texts.append(line.removeprefix(mark).encode("latin-1"))
-        elif texts:
-            texts[-1] = texts[-1].removesuffix(b"\n")
-    return marks.replace("\\", ""), texts

@@ -57,7 +57,8 @@ def _section(path: str, old: Node | None, new: Node | None) -> Iterator[bytes]:
         yield b"GIT binary patch\n" + write_block(after) + write_block(before)
     elif before != after:
         for mark, name, node in ((b"---", old_name, old), (b"+++", new_name, new)):
-            yield b"%s %s\n" % (mark, name + b"\t" * (b" " in name) if node else b"/dev/null")
+            end = b"\t" if b" " in name else b""
+            yield b"%s %s\n" % (mark, name + end if node else b"/dev/null")
         yield from _hunks(split_lines(before), split_lines(after))
 
 

@@ -1,0 +1,75 @@
+"""Turns the lines of one hunk into a `Hunk`, with unidiff."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from itertools import chain, takewhile
+
+from unidiff.errors import UnidiffParseError
+from unidiff.patch import PatchSet
+
+from patchctl.diffs.section import USUAL_CONTEXT, Hunk
+from patchctl.errors import Invalid
+
+_MISCOUNTED = "the diff is cut short, or the counts in this @@ line are wrong"
+
+
+class _OneHunk(PatchSet):
+    """Stops when a hunk is complete. unidiff would go on, and take later lines for headers."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        names = ["--- a\n", "+++ b\n"]
+        super().__init__(takewhile(lambda _: not any(self), chain(names, lines)))
+
+
+def read_hunk(
+    header: str, body: list[str], line: int, *, is_last: bool, may_be_cut: bool
+) -> tuple[Hunk, int]:
+    """Returns the hunk, and how many lines of `body` belong to it.
+
+    A file's last hunk may lack trailing context. `may_be_cut` says that `body` ends a diff that
+    had no final newline.
+    """
+    padding = [" \n"] * _most_context_lost(header, body) if is_last else []
+    try:
+        parsed = _OneHunk(chain([header], body, padding))[0][0]
+    except UnidiffParseError:
+        raise Invalid(_MISCOUNTED, line=line) from None
+    lines = [(each.line_type, each.value) for each in parsed]
+    lost = max(len(lines) - len(body), 0)
+    if len(lines) < len(body) and body[len(lines)].startswith("\\"):
+        lines.append(("\\", ""))
+    taken = len(lines) - lost
+    # A last added line may be cut short, or be followed by blank context that an editor trimmed.
+    # Such a hunk keeps its padding, so that the file decides which it is.
+    is_doubtful = may_be_cut and taken == len(body) > 0 and body[-1].startswith("+")
+    lines = lines if is_doubtful else lines[:taken]
+
+    marks = "".join(mark for mark, _ in lines if mark != "\\")
+    texts: list[bytes] = []
+    for mark, text in lines:
+        if mark != "\\":
+            texts.append(text.encode("latin-1"))
+        elif texts:
+            # "No newline at end of file", in any language.
+            texts[-1] = texts[-1].removesuffix(b"\n")
+    if not marks or (lost and marks.isspace()):
+        raise Invalid(_MISCOUNTED, line=line)
+    # A side with no lines is numbered by the line before it.
+    old_index = max(parsed.source_start - bool(parsed.source_length), 0)
+    new_index = max(parsed.target_start - bool(parsed.target_length), 0)
+    heading = parsed.section_header.encode("latin-1").strip()
+    hunk = Hunk(line, old_index, new_index, marks, texts, is_doubtful or bool(lost), heading)
+    if not all(text.endswith(b"\n") for text in chain(hunk.old[:-1], hunk.new[:-1])):
+        raise Invalid("this hunk goes on after its `No newline at end of file`", line=line)
+    return hunk, taken
+
+
+def _most_context_lost(header: str, body: list[str]) -> int:
+    """A hunk is made with as much context below its changes as above them."""
+    marks = "".join(line[0] for line in body)
+    above, below = (len(marks) - len(strip(" \r\n")) for strip in (marks.lstrip, marks.rstrip))
+    # At the top of a file there is less context above than was asked for.
+    at_top = re.match(r"@@ -[01]\b", header)
+    return (above if above and not at_top else max(above, USUAL_CONTEXT)) - below
