@@ -1,0 +1,50 @@
+"""The files and folders that a distribution owns, indexed by how their paths end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from patchctl.files.tree import Tree
+
+Parts = tuple[str, ...]
+"""A path, split at its slashes."""
+
+
+class Inventory:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+
+    def owns(self, path: Parts) -> bool:
+        return self.tree.owns("/".join(path))
+
+    @cached_property
+    def files(self) -> list[Parts]:
+        """Without the metadata, and what lies outside the site folder."""
+        skipped = ("/", self.tree.disk.dist_info + "/")
+        return [tuple(p.split("/")) for p in self.tree.owned() if not p.startswith(skipped)]
+
+    @cached_property
+    def folders(self) -> set[Parts]:
+        return {path[:depth] for path in self.files for depth in range(1, len(path))}
+
+    @cached_property
+    def packages(self) -> set[str]:
+        """The folders at the top."""
+        return {path[0] for path in self.files if len(path) > 1}
+
+    @cached_property
+    def files_by_ending(self) -> dict[Parts, list[Parts]]:
+        return _by_ending(self.files)
+
+    @cached_property
+    def folders_by_ending(self) -> dict[Parts, list[Parts]]:
+        return _by_ending(self.folders)
+
+
+def _by_ending(paths: Iterable[Parts]) -> dict[Parts, list[Parts]]:
+    index: dict[Parts, list[Parts]] = {}
+    for path in paths:
+        for start in range(len(path)):
+            index.setdefault(path[start:], []).append(path)
+    return index

@@ -1,0 +1,180 @@
+"""Learns how a diff's folders map to installed ones, and places each of its paths by that.
+
+An existing file goes to the installed file that ends like it (see `endings`). If several do, the
+diff's other files decide. A new file goes under the nearest of its folders that has a place.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from patchctl.diffs.endings import NONE, Matches, above_package, closest, matches, splits
+from patchctl.diffs.inventory import Inventory, Parts
+from patchctl.diffs.prefixes import Sides
+from patchctl.diffs.unshipped import SOURCE_ROOTS, is_unshipped, passes_unshipped
+from patchctl.errors import Conflict
+from patchctl.files.paths import is_contained, tidy
+
+CANDIDATES_TO_NAME = 8
+_SITE = re.compile(r"(?s)(.*/)?(site|dist)-packages/")
+_RUNS_AT_START = ("sitecustomize", "usercustomize")
+
+
+def score(path: str, wheel: Inventory) -> int:
+    """2 if the path ends with an installed file's, 1 if it names the package's folder, else 0."""
+    parts = _parts(path)
+    if _SITE.match(path) or any(wheel.owns(kept) for _, kept in splits(parts)):
+        return 2
+    return 0 if above_package(parts, wheel) is None else 1
+
+
+class Layout:
+    def __init__(self, wheel: Inventory, sides: Iterable[Sides], *, from_site: bool) -> None:
+        """`from_site` says that paths start at the site folder, unless they show otherwise."""
+        self._wheel = wheel
+        self._placed: dict[str, Parts] = {}
+        self._homes: dict[Parts, set[Parts]] = {}
+        """The installed folders that each of the diff's folders stands for."""
+        self._absent_folders: set[Parts] = set()
+        """The diff's folders in which it expects a file that is not installed."""
+        self._added: set[Parts] = set()
+        existing = []
+        for old, new in sides:
+            if old and _parts(old) not in self._added:
+                existing.append(old)
+            if new and new != old:
+                self._added.add(_parts(new))
+        self._roots = _project_roots([*map(_parts, existing), *self._added], wheel)
+        # A path that can mean only one file goes first, and may settle the others.
+        for path in sorted(existing, key=lambda path: len(self._candidates(path))):
+            self._learn(path)
+        if from_site:
+            self._homes.setdefault((), {()})
+
+    def exists(self, path: str) -> bool:
+        return path in self._placed or bool(self._existing(path))
+
+    def place(self, path: str, *, is_new: bool) -> str | None:
+        """The installed path, or None for a file that the wheel does not ship."""
+        parts, disk = _parts(path), self._wheel.tree.disk
+        if not is_contained("/".join(parts).removeprefix("/")):
+            raise Conflict(f"{path} is not a path inside the distribution")
+        if path in self._placed or parts[0] == disk.dist_info:
+            return "/".join(self._placed.get(path, parts))
+        found = set() if is_new and not self._wheel.owns(parts) else self._existing(path)
+        found = found or self._under_nearest_folder(path, is_new)
+        names = sorted(map("/".join, found))
+        if len(found) > 1:
+            raise Conflict(
+                f"{path} is ambiguous: it could be {' or '.join(names[:CANDIDATES_TO_NAME])}\n"
+                "Say which with the step's `paths` or `file`."
+            )
+        if found:
+            self._placed[path] = found.pop()
+            return names[0]
+        depths = (depth for depth in range(len(parts)) if parts[:depth] in self._roots)
+        if any(is_unshipped(parts[depth:]) for depth in (0, *depths)):
+            return None
+        raise Conflict(
+            f"{path} has no place in {disk.name}\n"
+            "Map it with the step's `paths` or `strip`, or leave it out with `exclude`."
+        )
+
+    def _learn(self, path: str) -> None:
+        """If `a/sub/x.py` is `demo/sub/x.py`, then `a/sub` is `demo/sub`, and `a` is `demo`."""
+        ours, found = _parts(path), self._existing(path)
+        if not found:
+            self._absent_folders.update(ours[:depth] for depth in range(len(ours)))
+        elif len(found) == 1:
+            theirs = self._placed[path] = found.pop()
+            while ours and theirs and ours[-1] == theirs[-1]:
+                ours, theirs = ours[:-1], theirs[:-1]
+                self._homes.setdefault(ours, set()).add(theirs)
+
+    def _matches(self, parts: Parts, *, is_file: bool) -> Matches:
+        return matches(parts, self._wheel, is_file=is_file, from_project=bool(self._roots))
+
+    def _candidates(self, path: str) -> Matches:
+        parts = _parts(path)
+        if self._wheel.owns(parts):
+            return {parts: NONE}
+        return {} if _SITE.match(path) else self._matches(parts, is_file=True)
+
+    def _existing(self, path: str) -> set[Parts]:
+        """The installed files that `path` may mean. Those beside the diff's other files win."""
+        parts, candidates = _parts(path), self._candidates(path)
+        for depth in reversed(range(len(parts))):
+            beside = {home + parts[depth:] for home in self._homes.get(parts[:depth], ())}
+            if agreed := beside & candidates.keys():
+                return closest({each: candidates[each] for each in agreed})
+        return closest(candidates)
+
+    def _under_nearest_folder(self, path: str, is_new: bool) -> set[Parts]:
+        """Where a file belongs that is not installed."""
+        parts = _parts(path)
+        for depth in reversed(range(len(parts))):
+            folder, rest = parts[:depth], parts[depth:]
+            if _SITE.match(path):
+                homes = {folder} if not folder or folder in self._wheel.folders else set()
+            else:
+                homes = self._homes.get(folder) or closest(self._matches(folder, is_file=False))
+            is_module = self._is_module(folder, rest)
+            # With no other file to follow, a new module goes into the package.
+            if is_module and not homes and not self._homes and set(folder) <= SOURCE_ROOTS:
+                homes = {(package,) for package in self._wheel.packages}
+            if not homes:
+                continue
+            # From the top of a project, a wheel takes only modules and packages.
+            is_project_file = not is_module and self._is_project_top(folder, homes)
+            if is_project_file or self._is_in_unshipped_folder(folder, rest, is_new):
+                break
+            for home in homes:
+                self._refuse_if_taken("/".join((*home, rest[0])))
+            return {home + rest for home in homes}
+        return set()
+
+    def _is_module(self, folder: Parts, rest: Parts) -> bool:
+        """Whether `rest` is a module, or lies in a package that the diff adds to `folder`."""
+        if is_unshipped(rest) or rest[0].startswith(_RUNS_AT_START):
+            return False
+        if len(rest) == 1:
+            return rest[0].endswith((".py", ".pyi"))
+        return (*folder, rest[0], "__init__.py") in self._added
+
+    def _is_project_top(self, folder: Parts, homes: set[Parts]) -> bool:
+        """The top of a project stands for the site folder, or for data such as `demo/data`."""
+        are_data = all(len(h) > 1 and not self._wheel.owns((*h, "__init__.py")) for h in homes)
+        return () in homes or (not folder and are_data)
+
+    def _is_in_unshipped_folder(self, folder: Parts, rest: Parts, is_new: bool) -> bool:
+        """Whether the path is in a folder like `demo/tests`, which the wheel leaves out."""
+        if not passes_unshipped(rest[:-1]):
+            return False
+        if not is_new or (*folder, rest[0]) in self._absent_folders:
+            return True
+        # A new file in `testing/` or `examples/` may start a new part of the package. One in
+        # `tests/` does so only if the diff adds that folder's `__init__.py` too.
+        return any(
+            name in ("test", "tests")
+            and not (folder and (*folder, *rest[:depth], "__init__.py") in self._added)
+            for depth, name in enumerate(rest[:-1], 1)
+        )
+
+    def _refuse_if_taken(self, path: str) -> None:
+        """A site folder, or a namespace package's, holds other distributions' modules too."""
+        disk = self._wheel.tree.disk
+        for name in (path, f"{path}.py"):
+            if owner := disk.other_owner(name):
+                raise Conflict(f"{name} belongs to {owner}, not to {disk.name}")
+
+
+def _project_roots(paths: list[Parts], wheel: Inventory) -> set[Parts]:
+    """The diff's folders that hold the package, or hold its `src/`."""
+    roots = {root for path in paths if (root := above_package(path, wheel)) is not None}
+    return roots | {root[:-1] for root in roots if root and root[-1] in SOURCE_ROOTS}
+
+
+def _parts(path: str) -> Parts:
+    site = _SITE.match(path)
+    return tuple(tidy(path[site.end() :] if site else path).split("/"))
