@@ -74,9 +74,9 @@ def read_file_names(section: Section, old_line: str, new_line: str) -> None:
         section.names = file_names(old_line, new_line)
         section.old_path, section.new_path = _without_prefixes(*section.names)
     (old, old_stamp), (new, new_stamp) = _name_and_stamp(old_line), _name_and_stamp(new_line)
-    first, *others = section.hunks
-    fills = not others and not first.marks.strip("+") and not first.old_index
-    empties = not others and not first.marks.strip("-") and not first.new_index
+    only_hunk = section.hunks if len(section.hunks) == 1 else []
+    fills = any(not hunk.marks.strip("+") and not hunk.old_index for hunk in only_hunk)
+    empties = any(not hunk.marks.strip("-") and not hunk.new_index for hunk in only_hunk)
     # `diff -N` dates an absent file to the epoch. Nix dates real files so too, on both sides.
     if old == NO_FILE or (fills and _is_absent(old_stamp) and not _is_absent(new_stamp)):
         section.old_path = None

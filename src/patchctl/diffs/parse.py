@@ -10,16 +10,14 @@ import io
 import re
 from codecs import BOM_UTF8 as BOM
 
-from patchctl.diffs import headers
+from patchctl.diffs import headers, mail, svn
 from patchctl.diffs.body import read_hunk
 from patchctl.diffs.section import SUBMODULE_MODE, Hunk, Section
 from patchctl.errors import Invalid
 
 _HUNK_HEADER = re.compile(r"@@ -\d{1,9}(,\d{1,9})? \+\d{1,9}(,\d{1,9})? @@")
-_MAIL_START = re.compile(r"From [0-9a-f]{40,64} |commit [0-9a-f]{40}")
 # A blank line is context that lost its space.
 _BODY_STARTS = (" ", "+", "-", "\\", "\n", "\r\n")
-_SIGNATURE_START = ("-- \n", "--\n")
 _LACKS_BINARY = "a binary file differs, but the diff lacks its contents; use `git diff --binary`"
 _NOTICE = (
     "`diff -r` names a file here whose change the diff lacks; use `git diff --no-index --binary`, "
@@ -68,6 +66,8 @@ class _Reader:
         self.lines = [line.decode("latin-1") for line in io.BytesIO(data)]
         self.at = 0
         self.commit = 0
+        self.mime_end: str | None = None
+        self.is_from_git = bool(re.search(rb"(?m)^diff --git ", data))
 
     def peek(self, ahead: int = 0) -> str:
         return self.lines[self.at + ahead] if self.at + ahead < len(self.lines) else ""
@@ -85,36 +85,56 @@ class _Reader:
             self.peek(1).startswith((*follows, "rename ", "copy ")) or not self.peek(1)
         )
 
-    def at_signature(self, ahead: int = 0) -> bool:
-        return self.peek(ahead) in _SIGNATURE_START and bool(
-            re.match(r"\d+\.\d+|[Gg]it|libgit", self.peek(ahead + 1))
+    def at_quoted_names(self) -> bool:
+        """In git's output, names with no git header and no hunk are part of a message."""
+        return self.is_from_git and not self.peek(self.next_text(2)).startswith("@")
+
+    def at_mail_end(self, ahead: int = 0) -> bool:
+        line = self.peek(ahead)
+        return line.startswith("--") and (
+            mail.is_signature(line, self.peek(ahead + 1)) or line.rstrip() == self.mime_end
         )
+
+    def next_text(self, ahead: int = 0) -> int:
+        """How far ahead the next line that is not blank stands."""
+        while self.peek(ahead).isspace():
+            ahead += 1
+        return ahead
 
     def read(self) -> list[Section]:
         sections = []
         between = []
         # Above the first section and in a commit message, a line may start with anything.
         in_prose = True
-        in_comment = mail_lacks_diff = False
+        in_comment = mails_are_signed = False
+        # Where a mail starts that has had neither a diff nor an end.
+        open_mail: int | None = None
         while line := self.peek():
-            if self.at_git_header() or self.at_file_names():
+            in_message = in_prose and in_comment
+            at_names = self.at_file_names() and not (in_message and self.at_quoted_names())
+            if at_names or self.at_git_header():
                 sections.append(self.section())
-                in_prose = in_comment = mail_lacks_diff = False
+                in_prose, in_comment, open_mail = False, False, None
                 continue
-            if _MAIL_START.match(line):
+            if mail.START.match(line):
                 self.commit += 1
-                in_prose, mail_lacks_diff = True, line.startswith("From")
-            elif self.at_signature() or (self.commit and line in _SIGNATURE_START):
-                in_prose, mail_lacks_diff = True, False
+                in_prose, open_mail = True, self.at if line.startswith("From") else None
+            elif self.at_mail_end() or (self.commit and line in mail.SIGNATURE_STARTS):
+                in_prose, mails_are_signed, open_mail = True, True, None
+            elif in_prose and (boundary := mail.MIME_BOUNDARY.match(line)):
+                self.mime_end = f"--{boundary[1]}--"
             elif not (in_comment and re.match(r"- \S|---\s*$", line)):
                 self.refuse_if_lost(line, in_prose)
             in_comment = in_comment or line[0].isalpha() or line[0] == "#"
             between.append(self.at)
             self.at += 1
-        if sections and mail_lacks_diff:
-            raise self.refuse("the diff is cut short: its last commit has no changes")
+        if sections and open_mail is not None:
+            lacks_end = mails_are_signed or self.unterminated
+            if lacks_end or not mail.is_empty_commit(self.lines[open_mail:]):
+                raise self.refuse("the diff is cut short: its last commit has no changes")
         self.refuse_notices(sections, between)
-        return sections
+        # Subversion also gives a section to a file or folder whose properties alone changed.
+        return [each for each in sections if each.old_path or each.new_path]
 
     def refuse_notices(self, sections: list[Section], between: list[int]) -> None:
         """Refuses what `diff -r` said in another language. `between` has the lines to look at."""
@@ -167,9 +187,14 @@ class _Reader:
         self.at += 2
         while self.skip_to_hunk():
             section.hunks.append(self.hunk())
-        if not section.hunks:
+        if self.peek(ahead := self.next_text()).startswith(svn.START):
+            self.at = svn.read_properties(section, self.lines, self.at + ahead)
+            if not section.hunks and "(nonexistent)" in "".join(names):
+                section.lacks = "Subversion does not say if this is an empty file or a folder"
+        elif not section.hunks:
             raise self.refuse("the diff is cut short or damaged: no @@ hunk follows the file names")
-        headers.read_file_names(section, *names)
+        if section.hunks or section.new_mode or section.lacks:
+            headers.read_file_names(section, *names)
         return section
 
     def git_header_is_followed_by_hunks(self, section: Section) -> bool:
@@ -194,9 +219,7 @@ class _Reader:
         return False
 
     def skip_to_hunk(self) -> bool:
-        ahead = 0
-        while self.peek(ahead).isspace():
-            ahead += 1
+        ahead = self.next_text()
         found = bool(_HUNK_HEADER.match(self.peek(ahead)))
         self.at += ahead if found else 0
         return found
@@ -205,11 +228,11 @@ class _Reader:
         start = self.at
         self.at += 1
         size = 0
-        while self.peek(size).startswith(_BODY_STARTS) and not self.at_signature(size):
+        while self.peek(size).startswith(_BODY_STARTS) and not self.at_mail_end(size):
             size += 1
         body = self.lines[self.at : self.at + size]
         after = self.peek(size)
-        is_last = not after or after.startswith(headers.GIT_HEADER) or self.at_signature(size)
+        is_last = not after or after.startswith(headers.GIT_HEADER) or self.at_mail_end(size)
         may_be_cut = self.unterminated and not after
         hunk, taken = read_hunk(
             self.lines[start], body, start + 1, is_last=is_last, may_be_cut=may_be_cut
