@@ -34,6 +34,14 @@ class Inventory:
         return {path[0] for path in self.files if len(path) > 1}
 
     @cached_property
+    def has_top_modules(self) -> bool:
+        return any(len(path) == 1 and path[0].endswith(".py") for path in self.files)
+
+    @cached_property
+    def suffixes(self) -> set[str]:
+        return {path[-1].rpartition(".")[2] for path in self.files}
+
+    @cached_property
     def files_by_ending(self) -> dict[Parts, list[Parts]]:
         return _by_ending(self.files)
 

@@ -1,22 +1,26 @@
 """Learns how a diff's folders map to installed ones, and places each of its paths by that.
 
 An existing file goes to the installed file that ends like it (see `endings`). If several do, the
-diff's other files decide. A new file goes under the nearest of its folders that has a place.
+diff's other files decide, or else its hunks. A new file goes under the nearest of its folders that
+has a place.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from patchctl.diffs.endings import NONE, Matches, above_package, closest, matches, splits
+from patchctl.diffs.fits import fits, has_result
 from patchctl.diffs.inventory import Inventory, Parts
 from patchctl.diffs.prefixes import Sides
-from patchctl.diffs.unshipped import SOURCE_ROOTS, is_unshipped, passes_unshipped
+from patchctl.diffs.section import Section
+from patchctl.diffs.unshipped import SOURCE_ROOTS, is_document, is_unshipped, passes_unshipped
 from patchctl.errors import Conflict
 from patchctl.files.paths import is_contained, tidy
 
 CANDIDATES_TO_NAME = 8
+NO_PLACE_HINT = "Map it with the step's `paths` or `strip`, or leave it out with `exclude`."
 _SITE = re.compile(r"(?s)(.*/)?(site|dist)-packages/")
 _RUNS_AT_START = ("sitecustomize", "usercustomize")
 
@@ -30,7 +34,9 @@ def score(path: str, wheel: Inventory) -> int:
 
 
 class Layout:
-    def __init__(self, wheel: Inventory, sides: Iterable[Sides], *, from_site: bool) -> None:
+    def __init__(
+        self, wheel: Inventory, sides: Mapping[Section, Sides], *, from_site: bool
+    ) -> None:
         """`from_site` says that paths start at the site folder, unless they show otherwise."""
         self._wheel = wheel
         self._placed: dict[str, Parts] = {}
@@ -39,16 +45,16 @@ class Layout:
         self._absent_folders: set[Parts] = set()
         """The diff's folders in which it expects a file that is not installed."""
         self._added: set[Parts] = set()
-        existing = []
-        for old, new in sides:
+        existing: dict[str, Section] = {}
+        for section, (old, new) in sides.items():
             if old and _parts(old) not in self._added:
-                existing.append(old)
+                existing.setdefault(old, section)
             if new and new != old:
                 self._added.add(_parts(new))
         self._roots = _project_roots([*map(_parts, existing), *self._added], wheel)
         # A path that can mean only one file goes first, and may settle the others.
         for path in sorted(existing, key=lambda path: len(self._candidates(path))):
-            self._learn(path)
+            self._learn(path, existing[path])
         if from_site:
             self._homes.setdefault((), {()})
 
@@ -63,6 +69,8 @@ class Layout:
         if path in self._placed or parts[0] == disk.dist_info:
             return "/".join(self._placed.get(path, parts))
         found = set() if is_new and not self._wheel.owns(parts) else self._existing(path)
+        if not found and not is_new and self._is_unshipped_document(path):
+            return None
         found = found or self._under_nearest_folder(path, is_new)
         names = sorted(map("/".join, found))
         if len(found) > 1:
@@ -73,17 +81,30 @@ class Layout:
         if found:
             self._placed[path] = found.pop()
             return names[0]
-        depths = (depth for depth in range(len(parts)) if parts[:depth] in self._roots)
-        if any(is_unshipped(parts[depth:]) for depth in (0, *depths)):
+        if self.is_customary(path) or self._is_outside_package(path):
             return None
-        raise Conflict(
-            f"{path} has no place in {disk.name}\n"
-            "Map it with the step's `paths` or `strip`, or leave it out with `exclude`."
-        )
+        raise Conflict(f"{path} has no place in {disk.name}\n{NO_PLACE_HINT}")
 
-    def _learn(self, path: str) -> None:
+    def is_customary(self, path: str) -> bool:
+        """Whether the path is a test, an example, a project's `setup.py` or the like."""
+        parts = _parts(path)
+        depths = (depth for depth in range(len(parts)) if parts[:depth] in self._roots)
+        return any(is_unshipped(parts[depth:]) for depth in (0, *depths))
+
+    def _is_outside_package(self, path: str) -> bool:
+        """A path with no place lies outside the package if other paths show where that is."""
+        return not _is_from_install(path) and (bool(self._roots) or is_document(path))
+
+    def _is_unshipped_document(self, path: str) -> bool:
+        """A wheel with no `.md` file at all leaves out even those inside the package."""
+        is_shipped_kind = path.rpartition(".")[2] in self._wheel.suffixes
+        return is_document(path) and not is_shipped_kind and not _is_from_install(path)
+
+    def _learn(self, path: str, section: Section) -> None:
         """If `a/sub/x.py` is `demo/sub/x.py`, then `a/sub` is `demo/sub`, and `a` is `demo`."""
         ours, found = _parts(path), self._existing(path)
+        if len(found) > 1 or (len(ours) == 1 and () not in self._homes):
+            found = self._only_fit(path, section) or found
         if not found:
             self._absent_folders.update(ours[:depth] for depth in range(len(ours)))
         elif len(found) == 1:
@@ -91,6 +112,19 @@ class Layout:
             while ours and theirs and ours[-1] == theirs[-1]:
                 ours, theirs = ours[:-1], theirs[:-1]
                 self._homes.setdefault(ours, set()).add(theirs)
+
+    def _only_fit(self, path: str, section: Section) -> set[Parts]:
+        """The one candidate that the hunks fit, where the path does not say which is meant."""
+        tree, candidates = self._wheel.tree, self._candidates(path)
+        if len(candidates) < 2:
+            return set()
+        # A file that has the change already counts too, or its twin would be patched instead.
+        fitting = {
+            each
+            for each in candidates
+            if any(test(section, tree, "/".join(each)) for test in (fits, has_result))
+        }
+        return fitting if len(fitting) == 1 else set()
 
     def _matches(self, parts: Parts, *, is_file: bool) -> Matches:
         return matches(parts, self._wheel, is_file=is_file, from_project=bool(self._roots))
@@ -125,7 +159,10 @@ class Layout:
                 homes = {(package,) for package in self._wheel.packages}
             if not homes:
                 continue
-            # From the top of a project, a wheel takes only modules and packages.
+            # From the top of a project, a wheel takes only modules and packages. If it has no
+            # modules there, one that was there before the diff is a script of the project's.
+            if () in homes and not is_new and len(rest) == 1 and not self._wheel.has_top_modules:
+                break
             is_project_file = not is_module and self._is_project_top(folder, homes)
             if is_project_file or self._is_in_unshipped_folder(folder, rest, is_new):
                 break
@@ -173,6 +210,12 @@ def _project_roots(paths: list[Parts], wheel: Inventory) -> set[Parts]:
     """The diff's folders that hold the package, or hold its `src/`."""
     roots = {root for path in paths if (root := above_package(path, wheel)) is not None}
     return roots | {root[:-1] for root in roots if root and root[-1] in SOURCE_ROOTS}
+
+
+def _is_from_install(path: str) -> bool:
+    """Whether the path names an installed file, which cannot be one that is not shipped."""
+    is_site_file = path.endswith(".pth") or path.startswith(_RUNS_AT_START) or ".dist-info/" in path
+    return is_site_file or path.startswith("/") or bool(_SITE.match(path))
 
 
 def _parts(path: str) -> Parts:

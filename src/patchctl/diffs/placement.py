@@ -1,7 +1,7 @@
 """Gives each section of a diff its installed paths, or leaves it out.
 
 The step's keys come first. For the rest, `prefixes` finds the paths in the headers' names, and
-`layout` finds their places.
+`layout` finds their places. `omissions` checks what is then left out.
 """
 
 from __future__ import annotations
@@ -13,13 +13,15 @@ from typing import NamedTuple
 from patchctl.diffs import prefixes
 from patchctl.diffs.apply import Placed
 from patchctl.diffs.inventory import Inventory
-from patchctl.diffs.layout import Layout, score
+from patchctl.diffs.layout import NO_PLACE_HINT, Layout, score
+from patchctl.diffs.omissions import Omissions
 from patchctl.diffs.prefixes import Sides
 from patchctl.diffs.section import Section
-from patchctl.diffs.unshipped import passes_unshipped
+from patchctl.diffs.unshipped import is_document, passes_unshipped
 from patchctl.errors import Conflict, Invalid
 from patchctl.files.paths import is_contained, is_within, parents, tidy
 from patchctl.files.tree import Tree
+from patchctl.versions import canonical_name
 
 ERRORS_TO_SHOW = 12
 
@@ -42,7 +44,9 @@ def refuse_unusable(sections: list[Section], keys: PathKeys) -> None:
         if len(outside) > section.in_place and not keys.file and keys.strip is None:
             raise Invalid(f"{outside[0]} leads out of the distribution", line=section.line)
         # A pull request's diff lacks its pictures, which matters only if the wheel has them.
-        may_be_left_out = bool(paths) and passes_unshipped(paths[-1].split("/")[:-1])
+        may_be_left_out = any(
+            is_document(p) or passes_unshipped(p.split("/")[:-1]) for p in paths[-1:]
+        )
         if section.lacks and not may_be_left_out and not _is_excluded(section, paths, keys):
             raise Invalid(section.lacks, line=section.line)
 
@@ -56,10 +60,14 @@ def place_sections(
         all_sides = prefixes.guessed(sections, lambda path: score(path, wheel))
     else:
         all_sides = {section: prefixes.stripped(section, keys.strip) for section in sections}
-    sides = {s: pair for s, pair in all_sides.items() if not _is_excluded(s, pair, keys)}
+    sides = {
+        section: pair
+        for section, pair in all_sides.items()
+        if not _is_excluded(section, pair, keys) and not _edits_record(section, tree)
+    }
     if keys.file and len({new or old for old, new in sides.values()}) > 1:
         raise Conflict(f"{origin} changes several files, so `file` cannot stand for them")
-    unmapped = [(old, new) for old, new in sides.values() if not _mapped(new or old, keys)]
+    unmapped = {s: (old, new) for s, (old, new) in sides.items() if not _mapped(new or old, keys)}
     layout = Layout(wheel, unmapped, from_site=keys.strip is not None)
     placed = {}
     errors = []
@@ -69,6 +77,13 @@ def place_sections(
                 placed[section] = found
         except Conflict as conflict:
             errors.append(f"{origin}:{section.line}: {conflict}")
+    omissions = Omissions(wheel, list(placed.values()))
+    for section in [] if errors else [each for each in sides if each not in placed]:
+        path = tidy(sides[section][1] or sides[section][0] or "")
+        parts = tuple(path.split("/"))
+        if why := omissions.objection(section, parts, is_customary=layout.is_customary(path)):
+            cause = f"{path} has no place in {tree.disk.name}, and cannot be left out: {why}"
+            errors.append(f"{origin}:{section.line}: {cause}\n{NO_PLACE_HINT}")
     if len(errors) > ERRORS_TO_SHOW:
         errors[ERRORS_TO_SHOW:] = [f"and {len(errors) - ERRORS_TO_SHOW} more"]
     if errors:
@@ -107,6 +122,12 @@ def _place(
     if section.lacks:
         raise Conflict(section.lacks)
     return Placed(section, source, target)
+
+
+def _edits_record(section: Section, tree: Tree) -> bool:
+    """patchctl updates RECORD itself. The diff may have been made on another release."""
+    found = re.search(r"([^/]+)-[^-/]+\.dist-info/RECORD$", section.names[1])
+    return bool(found and section.in_place and canonical_name(found[1]) == tree.disk.name)
 
 
 def _is_excluded(section: Section, paths: Iterable[str | None], keys: PathKeys) -> bool:

@@ -1,4 +1,8 @@
-"""The parts of a repository that wheels do not ship, known by their names."""
+"""What custom says about the names in a repository.
+
+These names do not decide what a wheel ships. They keep `docs/core.py` from being taken for
+`demo/core.py`, and mark the files that no wheel is built from.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +21,19 @@ _PROJECT_SCRIPT = (
     r"(setup|conftest|noxfile|tasks|dodo|fabfile|versioneer|runtests|manage|hatch_build|pdm_build"
     r"|build|build_backend|build_utils|test_.*)\.py"
 )
-# What a wheel holds or is compiled from. To leave it out could be to apply half a fix.
-_CODE = r"(?is).*\.(py[ix]?|pxd|pxi|pth|so|[ch](c|h|pp|xx)?|cuh?|hip|rs|go|f(9[05])?)"
+COMPILED = (
+    r"(?is).*\.(pyx|pxd|pxi|so|[ch](c|h|pp|xx)?|inl|[it]pp|cuh?|hip|rs|go|zig|mm?|s|asm|f(9[05])?)"
+    r"(\.(in|src|tp))?"
+)
+_DOCUMENT = r"(?is).*\.(md|mdx|rst|adoc|ipynb|png|jpe?g|gif|svg|webp|pdf)"
+
+
+def is_python(name: str) -> bool:
+    return name.lower().endswith((".py", ".pyi", ".pth"))
+
+
+def is_document(name: str) -> bool:
+    return bool(re.fullmatch(_DOCUMENT, name))
 
 
 def passes_unshipped(folders: Sequence[str]) -> bool:
@@ -29,5 +44,7 @@ def passes_unshipped(folders: Sequence[str]) -> bool:
 def is_unshipped(parts: Sequence[str]) -> bool:
     """`parts` is a file's path from the top of a project."""
     if len(parts) == 1 or (len(parts) == 2 and parts[0] in SOURCE_ROOTS):
-        return not re.fullmatch(_CODE, parts[-1]) or bool(re.fullmatch(_PROJECT_SCRIPT, parts[-1]))
+        name = parts[-1].removesuffix(".in")
+        is_code = is_python(name) or re.fullmatch(COMPILED, name) or name.endswith(".inc")
+        return not is_code or bool(re.fullmatch(_PROJECT_SCRIPT, name))
     return passes_unshipped(parts[:-1])

@@ -1,0 +1,25 @@
+"""Tells by its contents whether a section could be meant for an installed file."""
+
+from __future__ import annotations
+
+from patchctl.diffs.hunks import Lines, comparable
+from patchctl.diffs.section import Section
+from patchctl.files.tree import Tree
+
+
+def fits(section: Section, tree: Tree, path: str) -> bool:
+    """Whether the file has the old lines of every hunk."""
+    return _has_all(tree, path, [hunk.old for hunk in section.hunks])
+
+
+def has_result(section: Section, tree: Tree, path: str) -> bool:
+    """Whether the file has the new lines of every hunk."""
+    return _has_all(tree, path, [hunk.new for hunk in section.hunks])
+
+
+def _has_all(tree: Tree, path: str, runs: list[list[bytes]]) -> bool:
+    # A side with no lines says nothing about the file.
+    if not any(runs) or not (node := tree.resolve(path)):
+        return False
+    lines = Lines(node.read())
+    return all(lines.find(comparable(run)) for run in runs if run)
