@@ -146,7 +146,9 @@ def test_each_operation_applies_and_is_then_present(benches, differ, operation):
 @pytest.mark.parametrize("context", ["-U0", "-U3"])
 def test_plain_headers_tell_an_empty_file_from_none(bench, differ, operation, context):
     old, new = OPERATIONS[operation]
-    bench.install(old).assert_gives(differ.compare(old, new, ("diff", "-rN", context)), new)
+    bench.install(old).assert_gives(
+        differ.compare(old, new, ("diff", "-rN", context)), new, versions="==1.0"
+    )
 
 
 def test_two_files_may_swap_their_names(bench, differ):
@@ -160,7 +162,9 @@ def test_two_files_may_swap_their_names(bench, differ):
 def test_files_dated_to_the_epoch_are_neither_added_nor_deleted(bench, differ):
     new = OLD | {CORE: "import os\n" + TEXT, DATA: "one\nand\ntwo\n"}
     diff = differ.compare(OLD, new, ("diff", "-rU0"))
-    bench.install(OLD).assert_gives(re.sub(rb"\t.*", b"\t1970-01-01 00:00:00 +0000", diff), new)
+    bench.install(OLD).assert_gives(
+        re.sub(rb"\t.*", b"\t1970-01-01 00:00:00 +0000", diff), new, versions="==1.0"
+    )
 
 
 def crlf(files):
@@ -209,9 +213,11 @@ def test_an_editor_may_trim_blank_context_and_the_last_newline(bench, differ):
     bench.install(OLD).assert_gives(differ.git_diff(OLD, EDITED).rstrip(), EDITED)
 
 
-def test_a_diff_edited_by_hand_is_applied_as_edited(bench, differ):
+def test_a_diff_edited_by_hand_is_applied_once_its_index_line_is_gone(bench, differ):
     diff = differ.git_diff(OLD, EDITED).replace(b"+line_2 = 0", b"+line_2 = 7")
-    bench.install(OLD).assert_gives(diff, OLD | {CORE: FIXED.replace("line_2 = 0", "line_2 = 7")})
+    assert "delete that line" in bench.install(OLD).conflict(diff)
+    diff = re.sub(rb"(?m)^index .*\n", b"", diff)
+    bench.assert_gives(diff, OLD | {CORE: FIXED.replace("line_2 = 0", "line_2 = 7")})
 
 
 @pytest.mark.parametrize("name", ["demo+1.0.patch", "demo==1.0.diff", "Demo+1.0.txt"])

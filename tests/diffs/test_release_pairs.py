@@ -82,9 +82,7 @@ def test_a_release_becomes_the_next(benches, differ, name, older, newer):
     before.package = after.package = name
     old, new = unpack(f"{name}=={older}", before.site), unpack(f"{name}=={newer}", after.site)
     for diff in forms(differ, old, new):
-        before.assert_gives(diff, new)
-        # With neither hashes nor context, a hunk of a line or two can fit both ways.
-        allowed = (
-            ("present", "conflict") if diff.startswith(b"diff -rN --text -U0") else ("present",)
-        )
-        assert after.apply(diff).state in allowed
+        before.assert_gives(diff, new, versions=f"=={older}")
+        # Only git's hashes prove that a release has the change.
+        has_hashes = not diff.startswith(b"diff -rN")
+        assert after.apply(diff).state in (["present"] if has_hashes else ["present", "conflict"])

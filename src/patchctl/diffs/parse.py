@@ -1,6 +1,7 @@
 """Reads a diff as people save it, and refuses what could be misread.
 
-unidiff reads each hunk. It is given nothing else, since it guesses at headers and drops lines.
+unidiff parses each hunk. Headers and the lines between sections are read here, because unidiff
+guesses what happens to a file and silently drops lines that it does not know.
 """
 
 from __future__ import annotations
@@ -8,19 +9,20 @@ from __future__ import annotations
 import io
 import re
 from codecs import BOM_UTF8 as BOM
-from itertools import chain
 
-from unidiff.errors import UnidiffParseError
-from unidiff.patch import PatchSet
-
-from patchctl.diffs import headers
-from patchctl.diffs.section import SUBMODULE_MODE, USUAL_CONTEXT, Hunk, Section
+from patchctl.diffs import headers, mail, svn
+from patchctl.diffs.body import read_hunk
+from patchctl.diffs.section import SUBMODULE_MODE, Hunk, Section
 from patchctl.errors import Invalid
 
-_HUNK_HEADER = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
-_MAIL_START = re.compile(r"From [0-9a-f]{40,64} |commit [0-9a-f]{40}")
-_SIGNATURE_START = ("-- \n", "--\n")
+_HUNK_HEADER = re.compile(r"@@ -\d{1,9}(,\d{1,9})? \+\d{1,9}(,\d{1,9})? @@")
+# A blank line is context that lost its space.
+_BODY_STARTS = (" ", "+", "-", "\\", "\n", "\r\n")
 _LACKS_BINARY = "a binary file differs, but the diff lacks its contents; use `git diff --binary`"
+_NOTICE = (
+    "`diff -r` names a file here whose change the diff lacks; use `git diff --no-index --binary`, "
+    "or start the line with `#` if it is a comment"
+)
 # Lines that stand for a change and do not give it. Each pattern sees the next line too.
 _REFUSALS = {
     r"(Binary files?|Files) .* (differ|has changed)\s*\n|Cannot display: file": _LACKS_BINARY,
@@ -57,13 +59,15 @@ class _Reader:
         first_header = re.search(rb"(?m)^(?:diff --git |\+\+\+ ).*", data)
         self.saved_with_crlf = bool(first_header and first_header[0].endswith(b"\r"))
         self.unterminated = not data.endswith(b"\n")
-        data += b"\n" * self.unterminated
+        data += b"\n" if self.unterminated else b""
         if self.saved_with_crlf:
             data = data.replace(b"\r\n", b"\n")
         # Latin-1 maps every byte to itself.
         self.lines = [line.decode("latin-1") for line in io.BytesIO(data)]
         self.at = 0
         self.commit = 0
+        self.mime_end: str | None = None
+        self.is_from_git = bool(re.search(rb"(?m)^diff --git ", data))
 
     def peek(self, ahead: int = 0) -> str:
         return self.lines[self.at + ahead] if self.at + ahead < len(self.lines) else ""
@@ -81,33 +85,77 @@ class _Reader:
             self.peek(1).startswith((*follows, "rename ", "copy ")) or not self.peek(1)
         )
 
-    def at_signature(self, ahead: int = 0) -> bool:
-        return self.peek(ahead) in _SIGNATURE_START and bool(
-            re.match(r"\d+\.\d+|[Gg]it|libgit", self.peek(ahead + 1))
+    def at_quoted_names(self) -> bool:
+        """In git's output, names with no git header and no hunk are part of a message."""
+        return self.is_from_git and not self.peek(self.next_text(2)).startswith("@")
+
+    def at_mail_end(self, ahead: int = 0) -> bool:
+        line = self.peek(ahead)
+        return line.startswith("--") and (
+            mail.is_signature(line, self.peek(ahead + 1)) or line.rstrip() == self.mime_end
         )
+
+    def next_text(self, ahead: int = 0) -> int:
+        """How far ahead the next line that is not blank stands."""
+        while self.peek(ahead).isspace():
+            ahead += 1
+        return ahead
 
     def read(self) -> list[Section]:
         sections = []
+        between = []
         # Above the first section and in a commit message, a line may start with anything.
         in_prose = True
-        in_comment = mail_lacks_diff = False
+        in_comment = mails_are_signed = False
+        # Where a mail starts that has had neither a diff nor an end.
+        open_mail: int | None = None
         while line := self.peek():
-            if self.at_git_header() or self.at_file_names():
+            in_message = in_prose and in_comment
+            at_names = self.at_file_names() and not (in_message and self.at_quoted_names())
+            if at_names or self.at_git_header():
                 sections.append(self.section())
-                in_prose = in_comment = mail_lacks_diff = False
+                in_prose, in_comment, open_mail = False, False, None
                 continue
-            if _MAIL_START.match(line):
+            if mail.START.match(line):
                 self.commit += 1
-                in_prose, mail_lacks_diff = True, line.startswith("From")
-            elif self.at_signature() or (self.commit and line in _SIGNATURE_START):
-                in_prose, mail_lacks_diff = True, False
+                in_prose, open_mail = True, self.at if line.startswith("From") else None
+            elif self.at_mail_end() or (self.commit and line in mail.SIGNATURE_STARTS):
+                in_prose, mails_are_signed, open_mail = True, True, None
+            elif in_prose and (boundary := mail.MIME_BOUNDARY.match(line)):
+                self.mime_end = f"--{boundary[1]}--"
             elif not (in_comment and re.match(r"- \S|---\s*$", line)):
                 self.refuse_if_lost(line, in_prose)
             in_comment = in_comment or line[0].isalpha() or line[0] == "#"
+            between.append(self.at)
             self.at += 1
-        if sections and mail_lacks_diff:
-            raise self.refuse("the diff is cut short: its last commit has no changes")
-        return sections
+        if sections and open_mail is not None:
+            lacks_end = mails_are_signed or self.unterminated
+            if lacks_end or not mail.is_empty_commit(self.lines[open_mail:]):
+                raise self.refuse("the diff is cut short: its last commit has no changes")
+        self.refuse_notices(sections, between)
+        # Subversion also gives a section to a file or folder whose properties alone changed.
+        return [each for each in sections if each.old_path or each.new_path]
+
+    def refuse_notices(self, sections: list[Section], between: list[int]) -> None:
+        """Refuses what `diff -r` said in another language. `between` has the lines to look at."""
+        # When diff compares folders, it prints its command line above each section.
+        compared = [
+            name
+            for section in sections
+            if section.line > 1 and self.lines[section.line - 2].startswith("diff -")
+            for name in section.names
+        ]
+        if not compared:
+            return
+        from patchctl.diffs.notices import Notices
+
+        notices = Notices(compared)
+        # diff prints no blank line, so one above the first section ends a description.
+        blanks = (at for at in range(sections[0].line) if self.lines[at].isspace())
+        description_end = max(blanks, default=0)
+        for at in between:
+            if notices.include(self.lines[at], in_description=at < description_end):
+                raise self.refuse(_NOTICE, at)
 
     def refuse_if_lost(self, line: str, in_prose: bool) -> None:
         """Refuses a line between sections that stands for a change."""
@@ -139,9 +187,14 @@ class _Reader:
         self.at += 2
         while self.skip_to_hunk():
             section.hunks.append(self.hunk())
-        if not section.hunks:
+        if self.peek(ahead := self.next_text()).startswith(svn.START):
+            self.at = svn.read_properties(section, self.lines, self.at + ahead)
+            if not section.hunks and "(nonexistent)" in "".join(names):
+                section.lacks = "Subversion does not say if this is an empty file or a folder"
+        elif not section.hunks:
             raise self.refuse("the diff is cut short or damaged: no @@ hunk follows the file names")
-        headers.read_file_names(section, *names)
+        if section.hunks or section.new_mode or section.lacks:
+            headers.read_file_names(section, *names)
         return section
 
     def git_header_is_followed_by_hunks(self, section: Section) -> bool:
@@ -166,90 +219,23 @@ class _Reader:
         return False
 
     def skip_to_hunk(self) -> bool:
-        ahead = 0
-        while self.peek(ahead).isspace():
-            ahead += 1
+        ahead = self.next_text()
         found = bool(_HUNK_HEADER.match(self.peek(ahead)))
         self.at += ahead if found else 0
         return found
 
     def hunk(self) -> Hunk:
         start = self.at
-        header = _HUNK_HEADER.match(self.peek())
-        assert header
-        old_start, old_count, new_start, new_count = map(int, header.groups("1"))
         self.at += 1
-        body = self.lines[self.at : self.end_of_body(old_count + new_count)]
-        marks = "".join(line[0] for line in body).replace("\n", " ").replace("\r", " ")
-        padding = _missing_context(marks, old_start) if self.at_end(len(body)) else ""
-        length = _hunk_length(header[0], marks + padding)
-        lacking = max(length - len(marks), 0)
-        if not length or (lacking and marks.isspace()) or not marks:
-            raise self.refuse(
-                "the diff is cut short, or the counts in this @@ line are wrong", start
-            )
-        length += marks.startswith("\\", length) - lacking
-        self.at += length
-        marks, texts = _without_markers(marks[:length], body[:length])
-        may_be_cut = self.unterminated and not self.peek() and body[length - 1].startswith("+")
-        if may_be_cut:
-            # Either trimmed blank lines or a cut in mid-line. The file will tell which.
-            marks += " " * lacking
-            texts += [b"\n"] * lacking
-        old_index, new_index = old_start - bool(old_count), new_start - bool(new_count)
-        is_trimmed = may_be_cut or bool(lacking)
-        heading = self.lines[start][header.end() :].encode("latin-1").strip()
-        hunk = Hunk(
-            start + 1, max(old_index, 0), max(new_index, 0), marks, texts, is_trimmed, heading
+        size = 0
+        while self.peek(size).startswith(_BODY_STARTS) and not self.at_mail_end(size):
+            size += 1
+        body = self.lines[self.at : self.at + size]
+        after = self.peek(size)
+        is_last = not after or after.startswith(headers.GIT_HEADER) or self.at_mail_end(size)
+        may_be_cut = self.unterminated and not after
+        hunk, taken = read_hunk(
+            self.lines[start], body, start + 1, is_last=is_last, may_be_cut=may_be_cut
         )
-        if not all(text.endswith(b"\n") for text in chain(hunk.old[:-1], hunk.new[:-1])):
-            raise self.refuse("this hunk goes on after its `No newline at end of file`", start)
+        self.at += taken
         return hunk
-
-    def end_of_body(self, most_lines: int) -> int:
-        """Where the lines that could belong to a hunk end."""
-        end = self.at
-        limit = min(len(self.lines), self.at + most_lines + 2)
-        while end < limit and self.lines[end].startswith((" ", "+", "-", "\\", "\n", "\r\n")):
-            if self.lines[end].startswith("--") and self.at_signature(end - self.at):
-                break
-            end += 1
-        return end
-
-    def at_end(self, ahead: int) -> bool:
-        line = self.peek(ahead)
-        return not line or line.startswith(headers.GIT_HEADER) or self.at_signature(ahead)
-
-
-def _missing_context(marks: str, old_start: int) -> str:
-    """The most that a hunk can lack at its end, if that was only context."""
-    above = len(marks) - len(marks.lstrip(" "))
-    # Near the top of a file there is less context above a change than was asked for.
-    asked_for = above if above and old_start > 1 else max(above, USUAL_CONTEXT)
-    return " " * (asked_for - (len(marks) - len(marks.rstrip(" "))))
-
-
-def _hunk_length(header: str, marks: str) -> int:
-    """How many of the lines with these marks the hunk takes, or 0 if they do not fit its counts."""
-    # Texts are held back, since unidiff reads on after a hunk and takes some of them for headers.
-    lines = (mark + "\n" for mark in marks.replace("\\", ""))
-    try:
-        names = ["--- a\n", "+++ b\n", header + "\n"]
-        hunk = PatchSet(chain(names, lines), metadata_only=True)[0][0]
-    except UnidiffParseError:
-        return 0
-    taken: int = hunk.source_length + hunk.added
-    for marker in re.finditer(r"\\", marks):
-        taken += marker.start() < taken
-    return taken
-
-
-def _without_markers(marks: str, lines: list[str]) -> tuple[str, list[bytes]]:
-    """Folds each "No newline at end of file" into the line above it."""
-    texts: list[bytes] = []
-    for mark, line in zip(marks, lines, strict=True):
-        if mark != "\\":
-            texts.append(line.removeprefix(mark).encode("latin-1"))
-        elif texts:
-            texts[-1] = texts[-1].removesuffix(b"\n")
-    return marks.replace("\\", ""), texts
