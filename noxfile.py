@@ -57,7 +57,7 @@ def lowest(session):
 @nox.session
 def durability(session):
     """Every crash point, power cut and disk fault, and a long run of the state machine."""
-    heavy(session, "tests/durability", "tests/test_clean_failures.py")
+    heavy(session, "tests/transaction", "tests/cli/test_clean_failures.py")
 
 
 @nox.session
@@ -69,7 +69,7 @@ def fuzz(session):
         "auto",
         "-m",
         "hypothesis",
-        "--ignore=tests/durability",
+        "--ignore=tests/transaction",
         HYPOTHESIS_PROFILE="thorough",
     )
 
@@ -77,19 +77,13 @@ def fuzz(session):
 @nox.session
 def releases(session):
     """Diffs between real releases; `survey` and `retire` over the whole index."""
-    heavy(session, "tests/diffs", "tests/test_survey_real.py")
+    heavy(session, "tests/diffs", "tests/survey/test_survey_real.py")
 
 
 @nox.session
 def large(session):
     """FlashInfer on CPU torch, its 268 MB cubin wheel, 1 GiB archives, and a real conda."""
-    heavy(
-        session,
-        *(
-            f"tests/test_{name}.py"
-            for name in ("flashinfer", "flashinfer_heavy", "downloads", "environments")
-        ),
-    )
+    heavy(session, "tests/bundled", "tests/sources/test_downloads.py", "tests/target")
 
 
 @nox.session
@@ -101,7 +95,7 @@ def indexes(session):
     # PDM's `locked` extra pins the dependencies that it was released with.
     for tool in ("poetry", "pdm[locked]"):
         session.run("uv", "tool", "install", "--force", tool, env=folders)
-    heavy(session, "tests/test_index_choice.py")
+    heavy(session, "tests/sources/test_index_choice.py")
 
 
 @nox.session

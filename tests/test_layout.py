@@ -6,32 +6,11 @@ import pytest
 from support.project import ROOT
 
 SOURCE = ROOT / "src/patchctl"
-LAYERS = [
-    *(
-        "version",
-        "errors",
-        "interrupts",
-        "limits",
-        "model",
-        "files",
-        "fields",
-        "versions",
-        "diffs",
-        "pysource",
-    ),
-    *(
-        "sources",
-        "checks",
-        "steps",
-        "registry",
-        "target",
-        "storage",
-        "preflight",
-        "planning",
-        "engine",
-    ),
-    *("maintain", "operations", "__init__", "cli", "__main__"),
-]
+LAYERS = """
+    version errors limits findings model system files fields versions diffs pysource sources checks
+    steps registry target storage transaction preflight planning engine survey rebase capture wheels
+    operations __init__ cli __main__
+""".split()  # noqa: SIM905
 MODULES = sorted(SOURCE.rglob("*.py"))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from patchctl.errors import Invalid
-from patchctl.files.paths import glob_regex, is_contained, tidy
+from patchctl.system.paths import glob_regex, is_contained, tidy
 
 Table = Mapping[str, Any]
 

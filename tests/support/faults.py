@@ -22,8 +22,8 @@ from typing import NamedTuple
 
 import patchctl
 from patchctl.cli.main import run as run_cli
-from patchctl.files.paths import is_within
-from patchctl.storage import disk
+from patchctl.system.filesystem import sync
+from patchctl.system.paths import is_within
 from support.images import Inode
 
 NOBODY = 65534
@@ -242,7 +242,7 @@ class _Hooks:
 
 def _caller_of_sync():
     frame = sys._getframe()
-    while frame and frame.f_code is not disk.sync.__code__:
+    while frame and frame.f_code is not sync.__code__:
         frame = frame.f_back
     caller = frame and frame.f_back
     return f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}" if caller else ""

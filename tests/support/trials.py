@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import patchctl
-from patchctl.files.paths import is_bytecode, is_within
 from patchctl.storage import names
+from patchctl.system.paths import is_bytecode, is_within
 from support.faults import CHANGES, run_forked
 from support.images import Image
 from support.project import Project, check, replace, step, write_files

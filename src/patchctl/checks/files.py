@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from patchctl import fields
 from patchctl.checks.base import Check, Script
 from patchctl.fields import Key, Table
-from patchctl.files.guards import glob_start
-from patchctl.files.paths import DIST_INFO, glob_parts
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
+from patchctl.system.paths import DIST_INFO, glob_parts
+from patchctl.system.protected import glob_start
 
 if TYPE_CHECKING:
     from patchctl.pysource.module import Parser
@@ -43,4 +43,4 @@ class Files(Check):
         start, rest = glob_start(tree.expand(self.glob), start)
         shown = os.path.join(start, rest.lstrip("/"))
         count = _COUNT.format(pattern=shown, count=self.count, start=start, parts=glob_parts(rest))
-        return Script(files("patchctl.files").joinpath("walk.py").read_bytes() + count.encode())
+        return Script(files("patchctl.system").joinpath("walk.py").read_bytes() + count.encode())

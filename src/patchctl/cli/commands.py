@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from patchctl.engine.scope import LOCK_TIMEOUT, ORPHAN_POLICIES
+from patchctl.engine.options import LOCK_TIMEOUT, ORPHAN_POLICIES
 
 Option = tuple[tuple[str, ...], dict[str, Any]]
 

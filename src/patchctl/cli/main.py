@@ -8,9 +8,9 @@ import sys
 
 import patchctl
 from patchctl.cli.output import Output, write
-from patchctl.cli.shortcut import parse_common
 from patchctl.errors import PatchctlError, machine_errors
-from patchctl.interrupts import SIGNALS, interrupt_until_commit
+from patchctl.preflight.arguments import parse_common
+from patchctl.system.signals import SIGNALS, interrupt_until_commit
 
 INTERRUPTED = 130
 

@@ -10,8 +10,8 @@ from patchctl.diffs.reverse import is_reversible, reversed_section
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, PartlyPresent
 from patchctl.files.node import Node
-from patchctl.files.paths import link_stays_inside
 from patchctl.files.tree import Tree
+from patchctl.system.paths import link_stays_inside
 
 CONFLICTS_TO_SHOW = 5
 

@@ -17,7 +17,7 @@ from patchctl.diffs.prefixes import Sides
 from patchctl.diffs.section import Section
 from patchctl.diffs.unshipped import SOURCE_ROOTS, is_document, is_unshipped, passes_unshipped
 from patchctl.errors import Conflict
-from patchctl.files.paths import is_contained, tidy
+from patchctl.system.paths import is_contained, tidy
 
 CANDIDATES_TO_NAME = 8
 NO_PLACE_HINT = "Map it with the step's `paths` or `strip`, or leave it out with `exclude`."

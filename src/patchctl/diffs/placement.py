@@ -19,8 +19,8 @@ from patchctl.diffs.prefixes import Sides
 from patchctl.diffs.section import Section
 from patchctl.diffs.unshipped import is_document, passes_unshipped
 from patchctl.errors import Conflict, Invalid
-from patchctl.files.paths import is_contained, is_within, parents, tidy
 from patchctl.files.tree import Tree
+from patchctl.system.paths import is_contained, is_within, parents, tidy
 from patchctl.versions import canonical_name
 
 ERRORS_TO_SHOW = 12

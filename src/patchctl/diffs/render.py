@@ -31,7 +31,7 @@ def render(edits: Edits) -> bytes:
 
 
 def _as_git_sees(node: Node | None) -> tuple[int, str] | None:
-    return (_mode(node), node.signature) if node else None
+    return (_mode(node), node.fingerprint) if node else None
 
 
 def _section(path: str, old: Node | None, new: Node | None) -> Iterator[bytes]:
@@ -43,7 +43,7 @@ def _section(path: str, old: Node | None, new: Node | None) -> Iterator[bytes]:
         yield b"new file mode %o\n" % _mode(new)
     elif old and not new:
         yield b"deleted file mode %o\n" % _mode(old)
-    if old and new and old.signature == new.signature:
+    if old and new and old.fingerprint == new.fingerprint:
         return
     if any(node and node.size > LARGEST_SHOWN for node in (old, new)):
         yield b"Binary files %s and %s differ\n" % (old_name, new_name)

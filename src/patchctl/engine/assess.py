@@ -14,4 +14,4 @@ def assess(session: Session) -> Report:
         for id, layer in plan.layers.items()
         if session.request.deep and session.request.covers(id) and plan.is_on_disk(layer)
     )
-    return session.report(verify(on_disk, session.scope))
+    return session.report(verify(on_disk, session.options))

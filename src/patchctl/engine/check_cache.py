@@ -14,8 +14,8 @@ from patchctl.planning.states import Results, expectations, statuses
 from patchctl.preflight.cache import Facts, cache_folders, listing_digest, write_cache
 from patchctl.registry.load import Registry
 from patchctl.storage import names
-from patchctl.storage.expected import read_expected
-from patchctl.storage.sealed import Damaged
+from patchctl.storage.checksummed import Damaged
+from patchctl.storage.last_apply import read_last_apply
 from patchctl.target.distribution import LEDGER
 from patchctl.target.environment import Target
 from patchctl.target.locate import Address
@@ -30,7 +30,7 @@ def save_check_cache(session: Session, registry: Registry) -> None:
     if registry.notes or any(name in markers for name in _KERNEL_MARKERS):
         return
     read = Facts()
-    read.files.update(registry.signatures)
+    read.files.update(registry.fingerprints)
     read.executable.update(registry.executable)
     if any(part.action.outside for patch in registry.patches.values() for part in patch.steps):
         read.variables["HOME"] = os.environ.get("HOME")
@@ -44,7 +44,7 @@ def save_check_cache(session: Session, registry: Registry) -> None:
 def _save(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
     target = plan.target
     expected = expectations(plan)
-    is_remembered = all(read_expected(site) == known for site, known in expected.items())
+    is_remembered = all(read_last_apply(site) == known for site, known in expected.items())
     if not is_remembered or any(subject.is_orphan for subject in plan.subjects):
         return
     if any(os.path.lexists(f"{site}/{names.JOURNAL_COMMITTED}") for site in target.folders):
@@ -93,7 +93,7 @@ def _imports(plan: TargetPlan) -> dict[str, Any] | None:
         "questions": questions,
         "shadows": found,
         "sources": sources,
-        "fingerprints": interpreter.fingerprints(list(filter(os.path.isfile, sources))),
+        "code_digests": interpreter.code_digests(list(filter(os.path.isfile, sources))),
     }
 
 
@@ -132,7 +132,7 @@ def _facts(plan: TargetPlan, address: Address) -> Facts:
     facts.observe_file(f"{address.prefix}/pyvenv.cfg")
     packages = {subject.package for subject in plan.subjects}
     for site in target.sites:
-        facts.observe_file(f"{site.path}/{names.EXPECTED}")
+        facts.observe_file(f"{site.path}/{names.LAST_APPLY}")
         for name in site.names:
             if name.endswith(".pth"):
                 facts.observe_file(f"{site.path}/{name}")
@@ -151,7 +151,7 @@ def _facts(plan: TargetPlan, address: Address) -> Facts:
             if not file.is_folder:
                 facts.files[distribution.locate(path)] = file.after
             if file.changes_execute_bit:
-                facts.executable[distribution.locate(path)] = bool(file.after_mode & 0o100)
+                facts.executable[distribution.locate(path)] = file.ends_executable
     return facts
 
 

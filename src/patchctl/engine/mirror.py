@@ -14,6 +14,7 @@ from patchctl.planning.context import PlanContext
 from patchctl.planning.layer import Layer, inspected
 from patchctl.planning.plan import Plan
 from patchctl.pysource.imports import module_name
+from patchctl.system.paths import is_outside
 from patchctl.target.environment import Target
 from patchctl.target.scripts import Failure, Job, run_scripts
 
@@ -62,7 +63,7 @@ def _mirror(plan: Plan, files: Mapping[str, Node | None], site: str) -> list[str
     distribution = plan.distribution
     # With this file, the mirror of an editable install would lead back to the checkout.
     skipped = {f"{distribution.dist_info}/direct_url.json", *files}
-    linked = [path for path in plan.tree.owned() if path not in skipped and not os.path.isabs(path)]
+    linked = [path for path in plan.tree.owned() if path not in skipped and not is_outside(path)]
     written = {path: node for path, node in files.items() if node and node.is_file}
     for path in [*linked, *written]:
         copy = os.path.join(site, path)

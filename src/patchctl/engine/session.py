@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
-from patchctl.engine.scope import ORPHAN_POLICIES, Scope
+from patchctl.engine.options import ORPHAN_POLICIES, Options
 from patchctl.errors import PatchctlError, UsageError, machine_errors
 from patchctl.fields import suggest
 from patchctl.model import Report
@@ -14,11 +14,11 @@ from patchctl.planning.request import Request
 from patchctl.planning.selection import TargetPlan, applied_ids, plan_target
 from patchctl.planning.states import Results, statuses
 from patchctl.sources.download import Download
-from patchctl.storage import recovery
-from patchctl.storage.lock import Lock
-from patchctl.storage.sealed import Damaged
+from patchctl.storage.checksummed import Damaged
+from patchctl.system.lock import Lock
 from patchctl.target.environment import Target
 from patchctl.target.interpreter import Interpreter
+from patchctl.transaction import recovery
 
 Result = TypeVar("Result")
 
@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 class Session(NamedTuple):
     """The plans for a request. They are true only while the lock is held."""
 
-    scope: Scope
+    options: Options
     request: Request
     targets: list[TargetPlan]
     notes: list[str]
@@ -47,7 +47,7 @@ class Session(NamedTuple):
 
 
 def run(
-    scope: Scope,
+    options: Options,
     request: Request,
     work: Callable[[Session], Result],
     targets: list[Target] | None = None,
@@ -57,14 +57,16 @@ def run(
     """Calls `work` with the lock held. A request that writes takes it exclusively."""
     if request.orphans not in ORPHAN_POLICIES:
         raise UsageError(f"orphans must be one of {', '.join(ORPHAN_POLICIES)}")
-    targets = targets or scope.targets()
+    targets = targets or options.targets()
     exclusive = exclusive or request.writes
     folders = list(dict.fromkeys(each for target in targets for each in target.folders))
-    registry = [os.path.realpath(folder) for folder in scope.registry_folders]
+    registry = [os.path.realpath(folder) for folder in options.registry_folders]
     contexts = [PlanContext(each.interpreter, [*each.protected, *registry]) for each in targets]
     patches = request.registry.patches.values() if request.registry else ()
     notes = list(request.registry.notes if request.registry else ())
-    lock = Lock(folders, exclusive=exclusive, timeout=scope.lock_timeout, progress=scope.progress)
+    lock = Lock(
+        folders, exclusive=exclusive, timeout=options.lock_timeout, progress=options.progress
+    )
 
     def locked() -> Result:
         nonlocal request
@@ -79,30 +81,30 @@ def run(
                 target.require_likely({patch.package for patch in patches})
             plans = [plan_target(t, request, c) for t, c in zip(targets, contexts, strict=True)]
             _require_known_ids(request, plans)
-            return work(Session(scope, request, plans, notes))
+            return work(Session(options, request, plans, notes))
 
     try:
-        return fetching(scope, locked)
+        return fetching(options, locked)
     except PatchctlError as error:
         error.hint = "\n".join([error.hint, *notes]).strip()
         raise
 
 
-def fetching(scope: Scope, work: Callable[[], Result]) -> Result:
+def fetching(options: Options, work: Callable[[], Result]) -> Result:
     """Calls `work` again for as long as it lacks downloads."""
     while True:
         try:
             return work()
         except NotFetched as missing:
-            fetch(scope, missing.interpreter, missing.downloads)
+            fetch(options, missing.interpreter, missing.downloads)
 
 
-def fetch(scope: Scope, interpreter: Interpreter, downloads: Iterable[Download]) -> None:
+def fetch(options: Options, interpreter: Interpreter, downloads: Iterable[Download]) -> None:
     from patchctl.sources.fetch import fetch_all
     from patchctl.sources.index import Index
 
-    index = Index(interpreter.executable, scope.registry_folders)
-    fetch_all(downloads, index, scope.progress, scope.offline)
+    index = Index(interpreter.executable, options.registry_folders)
+    fetch_all(downloads, index, options.progress, options.offline)
 
 
 def _recover(folder: str, force: bool, notes: list[str]) -> bool:

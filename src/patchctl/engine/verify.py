@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from patchctl.engine.scope import Scope
+from patchctl.engine.options import Options
 from patchctl.errors import counted
 from patchctl.model import Detail
 from patchctl.planning.layer import Layer, failed
@@ -25,17 +25,17 @@ class Ran(NamedTuple):
     failures: list[Failure]
 
 
-def verify(layers: Iterable[tuple[Target, Plan, Layer]], scope: Scope) -> Results:
+def verify(layers: Iterable[tuple[Target, Plan, Layer]], options: Options) -> Results:
     layers = list(layers)
-    results = run_checks([(target, layer) for target, _, layer in layers], scope)
+    results = run_checks([(target, layer) for target, _, layer in layers], options)
     failures = {}
     for (target, plan, layer), ran in zip(layers, results, strict=True):
-        if problem := ran.problem or still_in_doubt(target, plan, layer, scope):
+        if problem := ran.problem or still_in_doubt(target, plan, layer, options):
             failures[plan.distribution, layer.patch.id] = problem
     return Results(failures)
 
 
-def run_checks(layers: list[tuple[Target, Layer]], scope: Scope) -> list[Ran]:
+def run_checks(layers: list[tuple[Target, Layer]], options: Options) -> list[Ran]:
     jobs = [
         (target.interpreter.executable, script, target.script_variables() | layer.patch.env)
         for target, layer in layers
@@ -45,7 +45,7 @@ def run_checks(layers: list[tuple[Target, Layer]], scope: Scope) -> list[Ran]:
         return [Ran(layer.problem, []) for _, layer in layers]
     from patchctl.target.scripts import Job, run_scripts
 
-    scope.progress(Detail(f"Running {counted(len(jobs), 'check')}"), 0, 0)
+    options.progress(Detail(f"Running {counted(len(jobs), 'check')}"), 0, 0)
     results = iter(run_scripts([Job(*job) for job in jobs]))
     checked = []
     for _, layer in layers:
@@ -56,12 +56,12 @@ def run_checks(layers: list[tuple[Target, Layer]], scope: Scope) -> list[Ran]:
     return checked
 
 
-def still_in_doubt(target: Target, plan: Plan, layer: Layer, scope: Scope) -> Outcome | None:
+def still_in_doubt(target: Target, plan: Plan, layer: Layer, options: Options) -> Outcome | None:
     """For a patch whose checks have just held."""
     if layer.doubt is None:
         return None
     from patchctl.engine.mirror import checks_fail_undone
 
-    scope.progress(Detail(f"Running the checks of {layer.patch.id} with its change undone"), 0, 0)
+    options.progress(Detail(f"Running the checks of {layer.patch.id} with its change undone"), 0, 0)
     evidence = layer.evidence._replace(checks_fail_undone=checks_fail_undone(target, plan, layer))
     return None if judge(evidence) else unproved_by_checks(layer.doubt)

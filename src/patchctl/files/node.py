@@ -7,7 +7,7 @@ import stat
 from collections.abc import Callable, Iterable
 
 from patchctl.errors import Conflict
-from patchctl.files.signature import DIRECTORY, LINK, digest_of, read_chunks
+from patchctl.files.fingerprint import DIRECTORY, LINK, digest_of, read_chunks
 
 Chunks = Callable[[], Iterable[bytes]]
 
@@ -15,14 +15,14 @@ FILE_MODE = 0o644
 
 
 class Node:
-    __slots__ = ("_chunks", "_data", "_signature", "mode", "size")
+    __slots__ = ("_chunks", "_data", "_fingerprint", "mode", "size")
 
     def __init__(
-        self, chunks: Chunks | None, size: int, mode: int, signature: str | None = None
+        self, chunks: Chunks | None, size: int, mode: int, fingerprint: str | None = None
     ) -> None:
         self._chunks = chunks
         self._data: bytes | None = None
-        self._signature = signature
+        self._fingerprint = fingerprint
         self.size = size
         self.mode = mode
 
@@ -54,10 +54,10 @@ class Node:
         return cls(lambda: read_chunks(path), status.st_size, mode)
 
     @property
-    def signature(self) -> str:
-        if self._signature is None:
-            self._signature = digest_of(self.chunks())
-        return self._signature
+    def fingerprint(self) -> str:
+        if self._fingerprint is None:
+            self._fingerprint = digest_of(self.chunks())
+        return self._fingerprint
 
     @property
     def is_file(self) -> bool:
@@ -65,11 +65,11 @@ class Node:
 
     @property
     def is_folder(self) -> bool:
-        return self._signature == DIRECTORY
+        return self._fingerprint == DIRECTORY
 
     @property
     def link_target(self) -> str | None:
-        return None if self.is_file or self.is_folder else self.signature.removeprefix(LINK)
+        return None if self.is_file or self.is_folder else self.fingerprint.removeprefix(LINK)
 
     @property
     def executable(self) -> bool:
@@ -89,11 +89,11 @@ class Node:
         return Node.file(data, self.mode)
 
     def with_mode(self, mode: int) -> Node:
-        return Node(self.chunks, self.size, mode, self._signature) if self.is_file else self
+        return Node(self.chunks, self.size, mode, self._fingerprint) if self.is_file else self
 
 
-def signature_of(node: Node | None) -> str | None:
-    return node.signature if node else None
+def fingerprint_of(node: Node | None) -> str | None:
+    return node.fingerprint if node else None
 
 
 def same(one: Node | None, other: Node | None) -> bool:
@@ -101,7 +101,7 @@ def same(one: Node | None, other: Node | None) -> bool:
         return True
     if one is None or other is None:
         return False
-    return one.signature == other.signature and (one.is_folder or one.mode == other.mode)
+    return one.fingerprint == other.fingerprint and (one.is_folder or one.mode == other.mode)
 
 
 def with_execute_bits(mode: int, executable: bool) -> int:

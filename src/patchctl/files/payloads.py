@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from patchctl import limits
 from patchctl.errors import Conflict, Invalid
 from patchctl.files.node import Node
-from patchctl.files.paths import BYTECODE_FOLDER, is_url, is_within, tidy
+from patchctl.system.paths import BYTECODE_FOLDER, is_url, is_within, tidy
 
 
 class Payloads:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from patchctl.files.node import Node
-from patchctl.files.paths import is_bytecode, is_contained, tidy
+from patchctl.system.paths import is_bytecode, is_contained, tidy
 
 OriginalRows = dict[str, list[tuple[int, str]]]
 """For each edited path, the index and text of each line that the installer's RECORD had for it."""
@@ -23,7 +23,7 @@ def record_hash(digest: str) -> str:
 
 
 def row_for(path: str, node: Node, ending: str) -> str:
-    row = (path, record_hash(node.signature), node.size) if node.is_file else (path, "", "")
+    row = (path, record_hash(node.fingerprint), node.size) if node.is_file else (path, "", "")
     line = io.StringIO()
     csv.writer(line).writerow(row)
     return line.getvalue().removesuffix("\r\n") + ending

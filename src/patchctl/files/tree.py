@@ -12,15 +12,16 @@ from typing import Protocol
 
 from patchctl.errors import Conflict
 from patchctl.files.node import Node, same, with_execute_bits
-from patchctl.files.paths import (
+from patchctl.files.record import record_hash
+from patchctl.system.paths import (
     BYTECODE_FOLDER,
     DIST_INFO,
     glob_regex,
     is_contained,
     is_glob,
+    is_outside,
     parents,
 )
-from patchctl.files.record import record_hash
 
 MOST_LINKS = 40
 
@@ -109,7 +110,7 @@ class Tree:
         """Whether `node` is what the installer put at `path`, by RECORD."""
         if node is None or node.is_folder:
             return path not in self.listed
-        return node.is_file and record_hash(node.signature) == self.listed.get(path)
+        return node.is_file and record_hash(node.fingerprint) == self.listed.get(path)
 
     def was_edited(self, path: str) -> bool:
         """Whether something other than an installer or patchctl has changed the file."""
@@ -259,7 +260,7 @@ class Tree:
             node = self.get(folder)
             if node and node.is_folder:
                 return node.mode
-        return os.stat(self.disk.locate("/" if path.startswith("/") else "")).st_mode
+        return os.stat(self.disk.locate("/" if is_outside(path) else "")).st_mode
 
     def require_real_folders(self, path: str) -> None:
         for folder in parents(path):

@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.options import Options, as_list
 from patchctl.errors import UsageError, machine_errors
 from patchctl.fields import suggest
 from patchctl.files.node import Node
@@ -20,10 +20,10 @@ from patchctl.registry.manifest import parse_manifest
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
 
 
-def add(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:
+def add(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
     """Copies bundled patches into the registry. With no id, lists them as `bundled`."""
     with machine_errors():
         bundled = _bundled()
@@ -31,7 +31,7 @@ def add(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:
         if not (wanted := as_list(ids)):
             report.bundled = [_described(id, files) for id, files in bundled.items()]
             return report
-        with editing(Scope(**options).registry_folders) as edit:
+        with editing(Options(**keywords).registry_folders) as edit:
             for id in dict.fromkeys(wanted):
                 if id not in bundled:
                     raise UsageError(f"no patch {id!r} is bundled; {suggest(id, bundled)}")

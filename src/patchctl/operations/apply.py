@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.options import Options, as_list
 from patchctl.errors import machine_errors
 from patchctl.preflight.cache import cached_report
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
     from patchctl.model import Report
 
 
@@ -20,29 +20,29 @@ def apply(
     dry_run: bool = False,
     force: bool = False,
     orphans: str = "fail",
-    **options: Unpack[Options],
+    **keywords: Unpack[Keywords],
 ) -> Report:
     """Brings the targets to what the registry says, as one transaction."""
     with machine_errors():
-        scope, named = Scope(**options), frozenset(as_list(ids))
-        if scope.registry_folders and not named:
-            known = cached_report(scope.addresses(), scope.registry_folders)
+        options, named = Options(**keywords), frozenset(as_list(ids))
+        if options.registry_folders and not named:
+            known = cached_report(options.addresses(), options.registry_folders)
             if known:
                 return known
 
         # These imports are slow, so they wait until the cache has missed.
         from patchctl.engine.check_cache import save_check_cache
-        from patchctl.engine.converge import converge
+        from patchctl.engine.execute import execute
         from patchctl.engine.session import Session, run
         from patchctl.planning.request import Request
 
-        registry = scope.registry()
+        registry = options.registry()
         request = Request("apply", registry, named, orphans, force, dry_run)
 
         def work(session: Session) -> Report:
-            report = converge(session)
+            report = execute(session)
             if report.ok and not dry_run and not named:
                 save_check_cache(session, registry)
             return report
 
-        return run(scope, request, work)
+        return run(options, request, work)

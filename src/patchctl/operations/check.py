@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.options import Options, as_list
 from patchctl.errors import UsageError, machine_errors
 from patchctl.preflight.cache import cached_report
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
     from patchctl.model import Report
 
 
@@ -19,13 +19,13 @@ def check(
     *,
     deep: bool = False,
     orphans: str = "fail",
-    **options: Unpack[Options],
+    **keywords: Unpack[Keywords],
 ) -> Report:
     """The pre-flight. With no registry, it checks what the last `apply` established."""
     with machine_errors():
-        scope, named = Scope(**options), frozenset(as_list(ids))
+        options, named = Options(**keywords), frozenset(as_list(ids))
         if not deep and not named:
-            known = cached_report(scope.addresses(), scope.registry_folders)
+            known = cached_report(options.addresses(), options.registry_folders)
             if known:
                 return known
 
@@ -35,7 +35,7 @@ def check(
 
         def work(session: Session) -> Report:
             for plan in session.targets:
-                if not plan.subjects and not scope.registry_folders:
+                if not plan.subjects and not options.registry_folders:
                     raise UsageError(
                         f"nothing to check: there is no registry, and no `apply` has run on "
                         f"{plan.target.name}",
@@ -44,5 +44,5 @@ def check(
             return assess(session)
 
         return run(
-            scope, Request("check", scope.registry_if_any(), named, orphans, deep=deep), work
+            options, Request("check", options.registry_if_any(), named, orphans, deep=deep), work
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from patchctl.diffs.render import render
-from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.options import Options, as_list
 from patchctl.engine.session import Session, run
 from patchctl.errors import machine_errors
 from patchctl.model import Report
@@ -13,18 +13,18 @@ from patchctl.planning.request import Request
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
 
 
-def diff(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:
+def diff(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
     """What the patches change, or would: one unified diff, in the report's `diff`."""
     with machine_errors():
-        scope = Scope(**options)
-        registry, named = scope.registry_if_any(), frozenset(as_list(ids))
+        options = Options(**keywords)
+        registry, named = options.registry_if_any(), frozenset(as_list(ids))
         request = Request(
             "apply", registry, named, "keep", force=True, dry_run=True, replays_all=True
         )
-        return run(scope, request, _diff)
+        return run(options, request, _diff)
 
 
 def _diff(session: Session) -> Report:

@@ -4,34 +4,34 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from patchctl.engine.scope import Scope, as_list
+from patchctl.capture.baseline import keep_baseline
+from patchctl.capture.hand_edits import editable_in_place, is_shared
+from patchctl.engine.options import Options, as_list
 from patchctl.engine.session import Session, run
 from patchctl.errors import StateError, UsageError, machine_errors
 from patchctl.files.node import Node
 from patchctl.files.record import record_hash
 from patchctl.files.tree import Tree
-from patchctl.maintain.baseline import keep_baseline
-from patchctl.maintain.capture import editable_in_place, is_shared
 from patchctl.model import Report
 from patchctl.planning.bookkeeping import change_of
 from patchctl.planning.outcome import named
 from patchctl.planning.request import Request
 from patchctl.sources import cache
 from patchctl.storage.ledger import Ledger
-from patchctl.storage.transaction import Transaction, transact
 from patchctl.target.distribution import BOOKKEEPING
+from patchctl.transaction.commit import Transaction, transact
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
 
 
-def edit(package: str, files: Iterable[str] = (), **options: Unpack[Options]) -> Report:
+def edit(package: str, files: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
     """Breaks the files' links to the installer's cache, and keeps their originals for `new`."""
     with machine_errors():
-        scope = Scope(**options)
-        target = scope.target()
+        options = Options(**keywords)
+        target = options.target()
 
         def work(session: Session) -> Report:
             distribution = editable_in_place(target, package)
@@ -48,7 +48,7 @@ def edit(package: str, files: Iterable[str] = (), **options: Unpack[Options]) ->
                         f"{distribution.locate(path)} is missing, or is a link that leads nowhere",
                         f"Reinstall {distribution.name}.",
                     )
-                if record_hash(node.signature) == tree.listed[path]:
+                if record_hash(node.fingerprint) == tree.listed[path]:
                     cache.store(node.chunks())
                 elif tree.listed[path]:
                     edited.append(path)
@@ -76,7 +76,7 @@ def edit(package: str, files: Iterable[str] = (), **options: Unpack[Options]) ->
             ]
             return report
 
-        return run(scope, Request("look"), work, [target], exclusive=True)
+        return run(options, Request("look"), work, [target], exclusive=True)
 
 
 def _candidates(tree: Tree) -> list[str]:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from patchctl.engine.scope import Scope
+from patchctl.engine.options import Options
 from patchctl.engine.session import Session, run
 from patchctl.errors import Invalid, StateError, machine_errors
 from patchctl.model import IN_PLACE, Alert, Report
@@ -12,13 +12,13 @@ from patchctl.registry.manifest import VARIABLES
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
 
 
-def env(**options: Unpack[Options]) -> Report:
+def env(**keywords: Unpack[Keywords]) -> Report:
     """The variables of the patches that are in place, in the report's `env`."""
     with machine_errors():
-        return run(Scope(**options), Request("look"), _variables)
+        return run(Options(**keywords), Request("look"), _variables)
 
 
 def _variables(session: Session) -> Report:

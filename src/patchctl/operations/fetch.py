@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from patchctl.engine import session
-from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.options import Options, as_list
 from patchctl.errors import machine_errors
 from patchctl.model import Report
 from patchctl.sources.cache import find
@@ -13,20 +13,20 @@ from patchctl.sources.download import Download
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
 
 
-def fetch(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:
+def fetch(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
     """Fills the cache with every download that the registry names, whatever is installed."""
     with machine_errors():
-        scope = Scope(**options)
-        steps = (part for patch in scope.registry().select(as_list(ids)) for part in patch.steps)
+        options = Options(**keywords)
+        steps = (part for patch in options.registry().select(as_list(ids)) for part in patch.steps)
         downloads = {each.digests: each for part in steps if (each := part.action.download)}
         fetched: dict[str | None, Download] = {}
-        for target in scope.targets() if downloads else ():
+        for target in options.targets() if downloads else ():
             python = target.interpreter.executable
             if missing := [each for each in downloads.values() if not find(each, python)]:
-                session.fetch(scope, target.interpreter, missing)
+                session.fetch(options, target.interpreter, missing)
                 fetched |= {find(each, python): each for each in missing}
     notes = [
         f"{'fetched' if each in fetched.values() else 'cached'}: {each.shown}"

@@ -2,19 +2,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from patchctl.engine.scope import Scope
+from patchctl.engine.options import Options
 from patchctl.errors import counted, machine_errors
 from patchctl.model import Report
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
 
 
-def lint(**options: Unpack[Options]) -> Report:
+def lint(**keywords: Unpack[Keywords]) -> Report:
     """Raises `RegistryError` with everything that is wrong. No package needs to be installed."""
     with machine_errors():
-        registry = Scope(**options).registry()
+        registry = Options(**keywords).registry()
     summary = f"{', '.join(registry.folders)}: {counted(len(registry.patches), 'valid patch')}"
     return Report(notes=[*registry.notes, summary])

@@ -6,51 +6,51 @@ import shlex
 from typing import TYPE_CHECKING
 
 from patchctl.diffs.render import render
-from patchctl.engine.scope import Scope
+from patchctl.engine.options import Options
 from patchctl.errors import StateError, UsageError, machine_errors
 from patchctl.findings import Finding
-from patchctl.maintain.carry import Carried, carry
-from patchctl.maintain.merge import Merger
-from patchctl.maintain.releases import Releases, is_newer
-from patchctl.maintain.verdicts import Surveyor
 from patchctl.model import Report
+from patchctl.rebase.merge import Merger
+from patchctl.rebase.steps import Rebased, rebase
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.bare import SERIES, write_series
 from patchctl.registry.manifest_text import ManifestText
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.download import redacted
 from patchctl.steps.base import Step
+from patchctl.survey.releases import Releases, is_newer
+from patchctl.survey.verdicts import Surveyor
 from patchctl.versions import Ranges, exactly, is_version
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
 
 
-def refresh(id: str, *, to: str, **options: Unpack[Options]) -> Report:
+def refresh(id: str, *, to: str, **keywords: Unpack[Keywords]) -> Report:
     """Carries a patch over to another release, and adds that release to its range."""
     if not is_version(to):
         raise UsageError(f"--to {to} is not a version")
     with machine_errors():
-        scope = Scope(**options)
-        registry = scope.registry()
+        options = Options(**keywords)
+        registry = options.registry()
         (patch,) = registry.select([id])
-        releases = Releases(scope, scope.target())
+        releases = Releases(options, options.target())
         surveyor = Surveyor(releases, registry)
         (finding,) = surveyor.findings([(patch, to)])
         if finding.verdict not in ("needed", "conflict", "partial"):
             raise _refusal(finding)
 
-        beside_registry = os.path.dirname(os.path.abspath(scope.registry_folders[-1]))
+        beside_registry = os.path.dirname(os.path.abspath(options.registry_folders[-1]))
         folder = os.path.relpath(os.path.join(beside_registry, f"{id}-{to}.merge"))
         merger = Merger(folder, f"{patch.package} {to}")
-        carried = {} if finding.verdict == "needed" else carry(surveyor, patch, to, merger)
-        if finding.verdict != "needed" and not carried:
+        rebased = {} if finding.verdict == "needed" else rebase(surveyor, patch, to, merger)
+        if finding.verdict != "needed" and not rebased:
             raise _refusal(finding)
-        with editing(scope.registry_folders) as edit:
-            new_id = _write_to_registry(surveyor, patch, to, carried, edit)
-            if carried:
+        with editing(options.registry_folders) as edit:
+            new_id = _write_to_registry(surveyor, patch, to, rebased, edit)
+            if rebased:
                 changed = edit.read()
                 (finding,) = Surveyor(releases, changed).findings([(changed.patches[new_id], to)])
                 if finding.verdict != "needed":
@@ -78,20 +78,20 @@ def _write_to_registry(
     surveyor: Surveyor,
     patch: Patch,
     to: str,
-    carried: dict[Part[Step], Carried],
+    rebased: dict[Part[Step], Rebased],
     edit: RegistryEdit,
 ) -> str:
     """Returns the id of the patch that covers the release now."""
     variant = surveyor.variant(patch, to)
-    if not carried and variant == to and to in patch.coverage.versions:
+    if not rebased and variant == to and to in patch.coverage.versions:
         return patch.id
     if patch.is_bare:
-        return _write_sibling(patch, to, carried, edit)
+        return _write_sibling(patch, to, rebased, edit)
 
     manifest = ManifestText(patch, edit)
-    kept = [part for part in active(patch.steps, variant) if part not in carried]
+    kept = [part for part in active(patch.steps, variant) if part not in rebased]
     manifest.widen(to, [*kept, *active(patch.checks, variant)])
-    for part, (origin, edits) in reversed(carried.items()):
+    for part, (origin, edits) in reversed(rebased.items()):
         table = manifest.table_of(part)
         old, new = _split_range((part.versions or patch.coverage.versions).specifiers, origin, to)
         manifest.set_versions(table, old)
@@ -106,7 +106,7 @@ def _write_to_registry(
 
 
 def _write_sibling(
-    patch: Patch, to: str, carried: dict[Part[Step], Carried], edit: RegistryEdit
+    patch: Patch, to: str, rebased: dict[Part[Step], Rebased], edit: RegistryEdit
 ) -> str:
     """Writes bare diffs for the release, laid out as the patch's own are. Returns their id."""
     id = f"{patch.package}+{to}"
@@ -115,11 +115,11 @@ def _write_sibling(
     steps = []
     for part, step in zip(patch.steps, patch.behaviour["steps"], strict=True):
         name = step["source"]
-        data = render(carried[part].edits) if part in carried else patch.payloads[name].read()
+        data = render(rebased[part].edits) if part in rebased else patch.payloads[name].read()
         if not data:
             # The release has this part of the series already.
             continue
-        steps.append({"source": name} if part in carried else step)
+        steps.append({"source": name} if part in rebased else step)
         if patch.has_folder:
             edit.write(os.path.join(registry, id, name), data)
         else:

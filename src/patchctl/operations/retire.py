@@ -3,13 +3,11 @@ from __future__ import annotations
 import shlex
 from typing import TYPE_CHECKING
 
-from patchctl.engine.converge import converge
-from patchctl.engine.scope import Scope
+from patchctl.engine.execute import execute
+from patchctl.engine.options import Options
 from patchctl.engine.session import run
 from patchctl.errors import StateError, machine_errors
 from patchctl.findings import Finding
-from patchctl.maintain.releases import Releases, is_newer
-from patchctl.maintain.verdicts import Surveyor
 from patchctl.model import Report
 from patchctl.planning.request import Request
 from patchctl.planning.selection import applied_ids
@@ -17,24 +15,26 @@ from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.manifest_text import ManifestText, specifiers_of
 from patchctl.registry.patch import Patch, active
 from patchctl.sources.fetch import AT_ONCE
+from patchctl.survey.releases import Releases, is_newer
+from patchctl.survey.verdicts import Surveyor
 from patchctl.versions import LAST_VERSION, Ranges
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
 
 
 def retire(
-    id: str, *, remove: bool = False, pre: bool = False, **options: Unpack[Options]
+    id: str, *, remove: bool = False, pre: bool = False, **keywords: Unpack[Keywords]
 ) -> Report:
     """Records where upstream landed the fix. `remove` reverts and deletes the patch instead."""
     with machine_errors():
-        scope = Scope(**options)
-        registry, target = scope.registry(), scope.target()
+        options = Options(**keywords)
+        registry, target = options.registry(), options.target()
         (patch,) = registry.select([id])
-        surveyor = Surveyor(Releases(scope, target, pre=pre), registry)
-        with editing(scope.registry_folders) as edit:
+        surveyor = Surveyor(Releases(options, target, pre=pre), registry)
+        with editing(options.registry_folders) as edit:
             report = (_remove if remove else _set_fixed_in)(surveyor, patch, edit)
         report.files, report.changed = edit.files, bool(edit.files)
         return report
@@ -154,7 +154,7 @@ def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
 
     report = Report(targets=[target.label])
     if patch.id in applied_ids(target):
-        report = run(surveyor.scope, Request("revert", ids={patch.id}), converge, [target])
+        report = run(surveyor.options, Request("revert", ids={patch.id}), execute, [target])
     if report.ok:
         report.notes += [f"removed {path}" for path in patch.paths]
     else:

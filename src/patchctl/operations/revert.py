@@ -3,8 +3,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from patchctl.engine.converge import converge
-from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.execute import execute
+from patchctl.engine.options import Options, as_list
 from patchctl.engine.session import run
 from patchctl.errors import UsageError, machine_errors
 from patchctl.model import Report
@@ -13,7 +13,7 @@ from patchctl.planning.request import Request
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
 
 
 def revert(
@@ -22,7 +22,7 @@ def revert(
     all: bool = False,
     dry_run: bool = False,
     force: bool = False,
-    **options: Unpack[Options],
+    **keywords: Unpack[Keywords],
 ) -> Report:
     """Takes patches out, byte for byte. It does not read the registry."""
     named = frozenset(as_list(ids))
@@ -30,4 +30,4 @@ def revert(
         raise UsageError("either name the patches to revert, or give --all")
     with machine_errors():
         request = Request("revert", ids=named, force=force, dry_run=dry_run)
-        return run(Scope(**options), request, converge)
+        return run(Options(**keywords), request, execute)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from patchctl.engine.assess import assess
-from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.options import Options, as_list
 from patchctl.engine.session import run
 from patchctl.errors import machine_errors
 from patchctl.model import Report
@@ -13,15 +13,15 @@ from patchctl.planning.request import Request
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
 
 
-def status(ids: Iterable[str] = (), **options: Unpack[Options]) -> Report:
+def status(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
     """Every patch's state. The report is `ok` whatever they are."""
     with machine_errors():
-        scope = Scope(**options)
-        registry = scope.registry_if_any()
-        report = run(scope, Request("check", registry, frozenset(as_list(ids))), assess)
+        options = Options(**keywords)
+        registry = options.registry_if_any()
+        report = run(options, Request("check", registry, frozenset(as_list(ids))), assess)
     patches = registry.patches if registry else {}
     for row in report.patches:
         row.problem = False

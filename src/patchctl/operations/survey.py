@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
-from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.options import Options, as_list
 from patchctl.errors import UsageError, machine_errors
 from patchctl.fields import suggest
-from patchctl.maintain.releases import Releases, in_order, is_newer
-from patchctl.maintain.verdicts import Surveyor
 from patchctl.model import Report
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
+from patchctl.survey.releases import Releases, in_order, is_newer
+from patchctl.survey.verdicts import Surveyor
 from patchctl.versions import LAST_VERSION, canonical_name
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options
+    from patchctl.engine.options import Keywords
 
 REASONS_TO_FAIL = ("needed", "upstream", "partial", "conflict", "unverified", "changed", "expired")
 
@@ -29,16 +29,16 @@ def survey(
     *,
     fail_on: Iterable[str] = (),
     pre: bool = False,
-    **options: Unpack[Options],
+    **keywords: Unpack[Keywords],
 ) -> Report:
     """Tries the patches on other releases, and gives the report's `findings`. Changes nothing."""
     reasons = {reason.strip() for reason in as_list(fail_on)}
     for reason in sorted(reasons - set(REASONS_TO_FAIL)):
         raise UsageError(f"--fail-on does not know {reason!r}; {suggest(reason, REASONS_TO_FAIL)}")
     with machine_errors():
-        scope = Scope(**options)
-        registry, target = scope.registry(), scope.target()
-        releases = Releases(scope, target, pre=pre)
+        options = Options(**keywords)
+        registry, target = options.registry(), options.target()
+        releases = Releases(options, target, pre=pre)
         named = _named(as_list(requirements), registry, releases)
         patches = [patch for patch in registry.select([]) if not named or patch.package in named]
         chosen = {

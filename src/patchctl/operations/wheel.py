@@ -12,27 +12,27 @@ from typing import TYPE_CHECKING, NamedTuple
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion
 
-from patchctl.engine.converge import converge
-from patchctl.engine.scope import Scope, as_list
+from patchctl.engine.execute import execute
+from patchctl.engine.options import Options, as_list
 from patchctl.engine.session import run
 from patchctl.errors import Conflict, UsageError, machine_errors
 from patchctl.files.node import Node
-from patchctl.maintain.labels import labelled, last_change, patched_wheels
-from patchctl.maintain.releases import scratch_install
-from patchctl.maintain.repack import repack
 from patchctl.model import Alert, Report
 from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.companions import COMPANIONS, Companion, encode_companions
+from patchctl.survey.releases import scratch_install
 from patchctl.target.environment import Target
 from patchctl.versions import without_label
+from patchctl.wheels.labels import labelled, last_change, patched_wheels
+from patchctl.wheels.repack import repack
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from patchctl.engine.scope import Options, Path, Paths
+    from patchctl.engine.options import Keywords, Path, Paths
 
 
 class _Input(NamedTuple):
@@ -44,14 +44,14 @@ class _Input(NamedTuple):
     needed: list[Patch]
 
 
-def wheel(wheels: Paths, *, output: Path, **options: Unpack[Options]) -> Report:
+def wheel(wheels: Paths, *, output: Path, **keywords: Unpack[Keywords]) -> Report:
     """Writes each wheel to `output` with the registry applied, or writes none.
 
     The target supplies the interpreter and the dependencies for the checks, and is not changed.
     """
     with machine_errors(), tempfile.TemporaryDirectory(prefix="patchctl-") as drafts:
-        scope = Scope(**options)
-        registry, target = scope.registry(), scope.target()
+        options = Options(**keywords)
+        registry, target = options.registry(), options.target()
         report = Report(targets=[target.label])
         inputs = [_read_input(path, registry, target) for path in as_list(wheels)]
         needed = {patch.id: patch for each in inputs for patch in each.needed}
@@ -69,7 +69,7 @@ def wheel(wheels: Paths, *, output: Path, **options: Unpack[Options]) -> Report:
                     Alert(f"warning: {path} is patched, and an installer prefers it; remove it")
                     for path in earlier
                 ]
-            made = _patch_wheel(scope, registry, target, each, version, companions, drafts)
+            made = _patch_wheel(options, registry, target, each, version, companions, drafts)
             for row in made.patches:
                 row.target, row.label = target.name, target.label
             report.patches += made.patches
@@ -117,7 +117,7 @@ def _digest(patches: list[Patch], companions: list[Companion]) -> str:
 
 
 def _patch_wheel(
-    scope: Scope,
+    options: Options,
     registry: Registry,
     target: Target,
     given: _Input,
@@ -137,7 +137,7 @@ def _patch_wheel(
         _set_version(source, version)
         with scratch_install(source, target, f"{name}-{version}.dist-info") as scratch:
             request = Request("apply", registry, {each.id for each in patches}, for_wheel=True)
-            report = run(scope, request, converge, [scratch])
+            report = run(options, request, execute, [scratch])
             scratch.refresh()
             if report.ok and needed and (patched := scratch.find(package)):
                 repack(source, patched, os.path.join(drafts, f"{name}-{version}-{tags}"))

@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from patchctl.files.node import Node, same, signature_of
+from patchctl.files.fingerprint import holds
+from patchctl.files.node import Node, fingerprint_of, same
 from patchctl.files.record import Record
-from patchctl.files.signature import holds
 from patchctl.files.tree import Edits, Tree
 from patchctl.planning.layer import Layer
 from patchctl.storage.ledger import Entry, Ledger, Patched
-from patchctl.storage.transaction import Change
+from patchctl.system.paths import is_outside
 from patchctl.target.distribution import BOOKKEEPING, Distribution
+from patchctl.transaction.commit import Change
 
 PRIVATE_MODE = 0o600
 
@@ -47,7 +48,9 @@ def new_ledger(
     ledger = Ledger(distribution)
     for path, (before, after) in sorted(edits.items()):
         modes = [node.mode if node else 0 for node in (before, after)]
-        ledger.files[path] = Patched(signature_of(before), modes[0], signature_of(after), modes[1])
+        ledger.files[path] = Patched(
+            fingerprint_of(before), modes[0], fingerprint_of(after), modes[1]
+        )
     for layer in layers:
         patch = layer.patch
         ledger.outside += filter(None, (part.action.outside for part in layer.steps))
@@ -56,14 +59,14 @@ def new_ledger(
             patch.revision,
             layer.state,
             patch.behaviour,
-            {name: (node.signature, _plain_mode(node)) for name, node in patch.payloads.items()},
+            {name: (node.fingerprint, _plain_mode(node)) for name, node in patch.payloads.items()},
             {
-                path: (signature_of(before), signature_of(after))
+                path: (fingerprint_of(before), fingerprint_of(after))
                 for path, (before, after) in sorted(layer.edits.items())
             },
             dict(layer.inputs),
             {
-                path: signature_of(tree.resolve(path) or tree.get(path))
+                path: fingerprint_of(tree.resolve(path) or tree.get(path))
                 for path in sorted(layer.looked_at - edits.keys())
             },
             layer.proof,
@@ -95,7 +98,7 @@ def bookkeeping_changes(
         undo_mode = mode
         for path, original in originals.items():
             if original.is_file:
-                undo_mode &= PRIVATE_MODE if path.startswith("/") else original.mode | PRIVATE_MODE
+                undo_mode &= PRIVATE_MODE if is_outside(path) else original.mode | PRIVATE_MODE
         files[undo_path] = ledger.pack([*originals.values(), *payloads], undo_mode)
         listed = {
             path: None if after is None or after.is_folder else after
@@ -113,7 +116,7 @@ def bookkeeping_changes(
     changes = []
     for turn, (path, node) in enumerate(files.items(), -len(files)):
         full = distribution.locate(path)
-        if not holds(full, signature_of(node)):
+        if not holds(full, fingerprint_of(node)):
             change = change_of(distribution, path, Node.at(full), node)
             changes.append(change._replace(turn=turn if layers else -turn))
     return changes

@@ -8,7 +8,7 @@ from patchctl.fields import read_table
 from patchctl.planning.outcome import Outcome
 from patchctl.registry import coverage
 from patchctl.storage.companions import read_companions
-from patchctl.storage.expected import Expectation
+from patchctl.storage.last_apply import Expectation
 from patchctl.storage.ledger import Ledger
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target

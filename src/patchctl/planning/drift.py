@@ -4,10 +4,11 @@ import os
 from collections.abc import Set
 from typing import NamedTuple
 
+from patchctl.files.fingerprint import holds
 from patchctl.files.node import Node
-from patchctl.files.signature import holds
 from patchctl.planning.outcome import Outcome, named
 from patchctl.storage.ledger import Ledger
+from patchctl.system.filesystem import is_executable
 
 UNPROVED = Outcome("pending", "an earlier patchctl took it for present, with no proof")
 
@@ -57,6 +58,6 @@ def compare(ledger: Ledger) -> Installed:
             continue
         if not holds(full, file.after):
             (reset if holds(full, file.before) else drifted).add(path)
-        elif file.changes_execute_bit and (os.stat(full).st_mode ^ file.after_mode) & 0o100:
+        elif file.changes_execute_bit and is_executable(full) != file.ends_executable:
             reset.add(path)
     return Installed(ledger, drifted, reset)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping
 
-from patchctl.files.node import signature_of
-from patchctl.files.signature import DIRECTORY
-from patchctl.storage.bytecode import bytecode_of
+from patchctl.files.fingerprint import DIRECTORY
+from patchctl.files.node import fingerprint_of
 from patchctl.storage.ledger import Entry, Ledger
-from patchctl.storage.transaction import Change
+from patchctl.target.bytecode import bytecode_of
 from patchctl.target.interpreter import Interpreter
 from patchctl.target.shadows import shadows
+from patchctl.transaction.commit import Change
 
 
 def shadowed_patches(
@@ -20,7 +20,7 @@ def shadowed_patches(
     entries = ledger.entries.values()
     patched = {path for entry in entries for path in patched_files(entry)}
     read = {path for entry in entries for path in read_files(entry)}
-    planned = {path: signature_of(change.new) for path, change in changes.items()}
+    planned = {path: fingerprint_of(change.new) for path, change in changes.items()}
     found = shadows(interpreter, ledger.distribution, patched, read, planned)
     return {
         entry.id: found[path]
@@ -53,7 +53,9 @@ def patched_files(entry: Entry) -> list[str]:
     """For a patch that is `present`, these are the files in which it was found."""
     if entry.state == "present":
         return read_files(entry)
-    return [path for path, signatures in entry.touched.items() if {*signatures} - {None, DIRECTORY}]
+    return [
+        path for path, fingerprints in entry.touched.items() if {*fingerprints} - {None, DIRECTORY}
+    ]
 
 
 def read_files(entry: Entry) -> list[str]:

@@ -29,7 +29,7 @@ class Layer(NamedTuple):
     """The files that it wrote whatever they held."""
     looked_at: Set[str] = frozenset()
     inputs: Mapping[str, str | None] = {}
-    """For a patch with downloads, the signatures of the other files that its steps read."""
+    """For a patch with downloads, the fingerprints of the other files that its steps read."""
     scripts: "Sequence[tuple[Part[Any], Script]]" = ()
     """What has to run once the files are in place."""
     notes: Sequence[str] = ()

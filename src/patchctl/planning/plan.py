@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from patchctl.errors import Conflict, RegistryError, StateError
-from patchctl.files.node import signature_of
+from patchctl.files.fingerprint import holds
+from patchctl.files.node import fingerprint_of
 from patchctl.files.payloads import Payloads
-from patchctl.files.signature import holds
 from patchctl.files.tree import Tree
 from patchctl.model import IN_PLACE
 from patchctl.planning import bookkeeping, validation
@@ -20,10 +20,10 @@ from patchctl.planning.replay import checked_on_paper, replay
 from patchctl.planning.request import Request
 from patchctl.registry.manifest import build_patch
 from patchctl.registry.patch import Patch
+from patchctl.storage.checksummed import Damaged
 from patchctl.storage.ledger import Entry, Ledger
-from patchctl.storage.sealed import Damaged
-from patchctl.storage.transaction import Change
 from patchctl.target.distribution import Distribution
+from patchctl.transaction.commit import Change
 
 Stack = Sequence[Patch | Entry]
 """An `Entry` stands for a patch that stays as the ledger has it."""
@@ -196,7 +196,7 @@ def _displaced(
         for path, change in changes.items()
         if change.old
         and change.old.is_file
-        and change.old.signature != signature_of(change.new)
+        and change.old.fingerprint != fingerprint_of(change.new)
         and path not in ledger.files
         and not (path in owned and ledger.distribution.is_in_site(path))
     ]
@@ -214,7 +214,7 @@ def _refuse_outside(layers: list[Layer]) -> None:
 
 def _require_on_disk(changes: Mapping[str, Change]) -> None:
     different = [
-        p for p, change in changes.items() if not holds(change.path, signature_of(change.new))
+        p for p, change in changes.items() if not holds(change.path, fingerprint_of(change.new))
     ]
     if different:
         raise StateError(f"the new patch would not give your edits of {named(different)}")

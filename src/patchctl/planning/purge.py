@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from patchctl.errors import StateError
-from patchctl.files.guards import glob_start, refusal_to_descend, refusal_to_purge
-from patchctl.files.paths import glob_parts, is_within, parents
-from patchctl.files.walk import walk
+from patchctl.system.paths import glob_parts, is_within, parents
+from patchctl.system.protected import glob_start, refusal_to_descend, refusal_to_purge
+from patchctl.system.walk import walk
 
 
 def caches(patterns: Iterable[str], protected: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from patchctl.errors import Conflict, PartlyPresent
-from patchctl.files.node import same, signature_of
+from patchctl.files.node import fingerprint_of, same
 from patchctl.files.tree import Tree
 from patchctl.planning import hints
 from patchctl.planning.context import PlanContext, StepContext
@@ -96,7 +96,7 @@ class _Replay:
         return layer._replace(
             edits=edits,
             looked_at=set(tree.reads),
-            inputs={path: signature_of(tree.reads[path]) for path in unedited},
+            inputs={path: fingerprint_of(tree.reads[path]) for path in unedited},
             notes=steps.notes,
         )
 
@@ -106,7 +106,7 @@ class _Replay:
         if not layer.patch.file:
             # A stored patch has no range. Its numbers hold in the files that it changed then.
             entry = self.ledger.entries[layer.patch.id]
-            now = {path: signature_of(tree.get(path)) for path in entry.touched}
+            now = {path: fingerprint_of(tree.get(path)) for path in entry.touched}
             is_unmoved = all(now[path] == before for path, (before, _) in entry.touched.items())
             return StepContext(self.context, lambda path: is_unmoved)
         is_named = _is_for_one_release(layer) and layer.patch.coverage.needs(version)
@@ -253,9 +253,9 @@ class _Replay:
             return None
         touched = entry.touched.items()
         if entry.lacks_proof or not (
-            all(signature_of(tree.get(path)) == before for path, (before, _) in touched)
-            and all(signature_of(tree.on_disk(path)) == after for path, (_, after) in touched)
-            and all(signature_of(tree.resolve(path)) == was for path, was in entry.inputs.items())
+            all(fingerprint_of(tree.get(path)) == before for path, (before, _) in touched)
+            and all(fingerprint_of(tree.on_disk(path)) == after for path, (_, after) in touched)
+            and all(fingerprint_of(tree.resolve(path)) == was for path, was in entry.inputs.items())
         ):
             return None
         for path in entry.touched:

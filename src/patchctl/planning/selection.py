@@ -15,9 +15,9 @@ from patchctl.planning.request import Request
 from patchctl.registry import coverage
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
-from patchctl.storage.expected import Expectation, read_expected
+from patchctl.storage.checksummed import Damaged
+from patchctl.storage.last_apply import Expectation, read_last_apply
 from patchctl.storage.ledger import Entry, Ledger
-from patchctl.storage.sealed import Damaged
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
 
@@ -92,7 +92,7 @@ class _Selection:
 
     def _expected(self, folder: str) -> dict[str, Expectation]:
         try:
-            return read_expected(folder)
+            return read_last_apply(folder)
         except Damaged:
             reverts_all = self.request.action == "revert" and not self.request.ids
             if not self.request.registry and not reverts_all:

@@ -4,14 +4,15 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from patchctl.files.signature import digest_of
+from patchctl.files.fingerprint import digest_of
 from patchctl.model import IN_PLACE, PASSING, PatchStatus
 from patchctl.planning import hints
 from patchctl.planning.drift import UNPROVED
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.plan import Plan
 from patchctl.planning.selection import Subject, TargetPlan
-from patchctl.storage.expected import Expectation
+from patchctl.storage.last_apply import Expectation
+from patchctl.system.paths import is_outside
 from patchctl.target.distribution import Distribution
 
 
@@ -151,7 +152,7 @@ def _contents(plan: Plan, id: str) -> str:
     entry = ledger.entries[id]
     patched = {path: ledger.files[path] for path in entry.touched}
     files = entry.witnesses | {p: file.after for p, file in patched.items() if not file.is_folder}
-    lines = sorted(f"{'' if os.path.isabs(p) else p} {now}\n" for p, now in files.items())
+    lines = sorted(f"{'' if is_outside(p) else p} {now}\n" for p, now in files.items())
     return digest_of(map(os.fsencode, lines))
 
 

@@ -11,11 +11,13 @@ import os
 import sys
 
 from patchctl.errors import MachineError
-from patchctl.files.signature import digest_of, holds, read_chunks
+from patchctl.files.fingerprint import digest_of, holds, read_chunks
 from patchctl.model import PatchStatus, Report
 from patchctl.preflight.recheck import Recheck
 from patchctl.storage import names
-from patchctl.storage.lock import Lock
+from patchctl.system import layout
+from patchctl.system.filesystem import is_executable, share_as_folder
+from patchctl.system.lock import Lock
 from patchctl.target.locate import Address, own_path
 from patchctl.version import VERSION
 
@@ -46,8 +48,8 @@ class Facts:
         return (
             all(os.environ.get(name) == value for name, value in self.variables.items())
             and all(_listing(path) == digest for path, digest in self.folders.items())
-            and all(holds(path, signature) for path, signature in self.files.items())
-            and all(bool(os.stat(path).st_mode & 0o100) == x for path, x in self.executable.items())
+            and all(holds(path, fingerprint) for path, fingerprint in self.files.items())
+            and all(is_executable(path) == x for path, x in self.executable.items())
         )
 
 
@@ -76,7 +78,7 @@ def _identity(address: Address) -> list[object]:
         os.path.realpath(address.python),
         status.st_size,
         status.st_mtime_ns // 10**9,
-        os.uname().machine,
+        layout.machine(),
         [sys.version, sys.pycache_prefix, *own_path()] if address.is_own else None,
         [os.path.abspath(entry) for entry in search.split(os.pathsep)] if search else None,
         pycache_prefix and os.path.abspath(pycache_prefix),
@@ -91,10 +93,7 @@ def cache_folders(address: Address) -> Iterator[str]:
     elif address.is_own:
         yield from reversed(own_path())
     else:
-        for library in (f"{address.prefix}/lib", f"{address.prefix}/local/lib"):
-            for name in os.listdir(library) if os.path.isdir(library) else ():
-                if name.startswith(("python3", "pypy3")):
-                    yield from (f"{library}/{name}/{kind}-packages" for kind in ("site", "dist"))
+        yield from layout.likely_sites(address.prefix)
 
 
 def write_cache(
@@ -122,7 +121,7 @@ def write_cache(
         if os.path.lexists(path):
             os.unlink(path)
         with open(path, "xb") as file:
-            os.fchmod(file.fileno(), os.stat(site).st_mode & 0o644)
+            share_as_folder(file.fileno(), site)
             file.write(digest_of([body]).encode() + body)
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import sys
 
-from patchctl.storage.bytecode import bytecode_of
+from patchctl.system.processes import exit_code, start_silent
 from patchctl.target import finders
+from patchctl.target.bytecode import bytecode_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,33 +43,24 @@ class Recheck:
 
         if bytecode := bytecode_of(cached["sources"], description["pycache_prefix"]):
             checks = self._local if description["build"] == sys.version else self._remote
-            arguments = (bytecode, cached["fingerprints"], bool(address.site))
+            arguments = (bytecode, cached["code_digests"], bool(address.site))
             checks.append((("wrong_bytecode", *arguments), []))
 
     def __enter__(self) -> Recheck:
         if self._remote:
             from patchctl.target import probe
 
-            # Importing `subprocess` would take about as long as the probe does.
             request_out, request_in = os.pipe()
             with open(request_in, "wb") as requests:
                 with open(request_out, "rb"):
-                    self._child = os.posix_spawn(
-                        self._python,
-                        probe.command(self._python, "confirm()"),
-                        probe.variables(),
-                        file_actions=[
-                            (os.POSIX_SPAWN_DUP2, request_out, 0),
-                            (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
-                            (os.POSIX_SPAWN_DUP2, 1, 2),
-                        ],
-                    )
+                    command = probe.command(self._python, "confirm()")
+                    self._child = start_silent(command, probe.variables(), request_out)
                 probe.send(requests, self._remote)
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._child:
-            os.waitpid(self._child, 0)
+            exit_code(self._child)
 
     def hold(self) -> bool:
         if any(_answer(*request) != answer for request, answer in self._local):
@@ -78,7 +70,7 @@ class Recheck:
         from patchctl.target.probe import CONFIRMED
 
         child, self._child = self._child, 0
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == CONFIRMED
+        return exit_code(child) == CONFIRMED
 
 
 def _answer(name: str, *arguments: Any) -> object:

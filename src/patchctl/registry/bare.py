@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from patchctl.errors import Problem, RegistryError
-from patchctl.files.paths import is_contained, tidy
+from patchctl.system.paths import is_contained, tidy
 from patchctl.versions import Ranges, is_version
 
 SERIES = "series"

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 from patchctl import limits
 from patchctl.errors import Problem, RegistryError, UsageError
 from patchctl.fields import suggest
-from patchctl.files.paths import BYTECODE_FOLDER, parents
+from patchctl.files.fingerprint import digest_of
 from patchctl.files.payloads import FolderPayloads
-from patchctl.files.signature import digest_of
 from patchctl.model import Alert
 from patchctl.registry.bare import SERIES, BareName, bare_name, bare_release, doubt, read_series
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import build_patch, parse_manifest
 from patchctl.registry.patch import Patch
+from patchctl.system.paths import BYTECODE_FOLDER, parents
 from patchctl.versions import without_label
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def _is_diff(name: str) -> bool:
 class Registry:
     def __init__(self, folders: list[str]) -> None:
         self.folders = folders
-        self.signatures: dict[str, str] = {}
+        self.fingerprints: dict[str, str] = {}
         self.executable: dict[str, bool] = {}
         self.listings: dict[str, list[str]] = {}
         """These three record all that was read, so that the cached check can notice a change."""
@@ -104,7 +104,7 @@ class Registry:
         return ("not-needed", f"{covering[0].id} is for this release") if covering else judged
 
     def _used(self) -> set[str]:
-        return {above for path in self.signatures for above in (path, *parents(path))}
+        return {above for path in self.fingerprints for above in (path, *parents(path))}
 
     def _read_folder(self, folder: str) -> list[Patch]:
         try:
@@ -159,7 +159,7 @@ class Registry:
     def _read_text(self, file: str) -> bytes:
         with open(file, "rb") as stream:
             data = stream.read(limits.MANIFEST_BYTES + 1)
-        self.signatures[os.path.abspath(file)] = digest_of([data])
+        self.fingerprints[os.path.abspath(file)] = digest_of([data])
         return data
 
     def _sort_file(self, file: str) -> None:
@@ -237,8 +237,8 @@ class Registry:
         finally:
             for name, node in payloads.used.items():
                 # Do not hash after an error, which may be that the file is too large.
-                signature = node.signature if succeeded else ""
-                self.signatures[os.path.abspath(payloads.shown(name))] = signature
+                fingerprint = node.fingerprint if succeeded else ""
+                self.fingerprints[os.path.abspath(payloads.shown(name))] = fingerprint
                 self.executable[os.path.abspath(payloads.shown(name))] = node.executable
             for path, names in payloads.listed.items():
                 self.listings[os.path.abspath(path)] = names

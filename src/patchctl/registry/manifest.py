@@ -12,11 +12,11 @@ from typing import Any
 from patchctl import checks, fields, limits, steps, versions
 from patchctl.errors import Invalid, Problem, RegistryError
 from patchctl.fields import Key, Table
-from patchctl.files.paths import tidy
 from patchctl.files.payloads import Payloads
 from patchctl.registry import coverage
 from patchctl.registry.patch import Part, Patch, line_of
 from patchctl.registry.path_keys import unescaped
+from patchctl.system.paths import tidy
 
 SCHEMA = 1
 KINDS: Mapping[str, Mapping[str, str]] = {"steps": steps.KINDS, "checks": checks.KINDS}
@@ -32,7 +32,7 @@ def _date(value: Any) -> Any:
 
 
 def _purge(value: str) -> str:
-    from patchctl.files.guards import expand_home, refusal_to_purge
+    from patchctl.system.protected import expand_home, refusal_to_purge
 
     path = tidy(expand_home(value))
     if not os.path.isabs(path) or ".." in path.split("/"):
@@ -121,7 +121,7 @@ def build_patch(id: str, file: str, table: Table, payloads: Payloads, text: str 
     values, unread = fields.read_table(table, KEYS)
     faults += [fault for fault in unread if all(fault.key != each.key for each in faults)]
     if text and values["purge"]:
-        from patchctl.files.guards import refusal_to_descend
+        from patchctl.system.protected import refusal_to_descend
 
         refusals = map(refusal_to_descend, values["purge"])
         faults += [Invalid(refusal, key="purge") for refusal in refusals if refusal]

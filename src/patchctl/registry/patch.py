@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from patchctl.fields import Table
 from patchctl.files.node import Node
-from patchctl.files.paths import is_url, is_within, tidy
 from patchctl.registry.coverage import Coverage
 from patchctl.sources.download import redacted
+from patchctl.system.paths import is_url, is_within, tidy
 from patchctl.versions import Ranges, canonical_name
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Patch:
         copied = [tidy(step.get("source", "/")) for step in steps if step["kind"] == "copy"]
         digests = {
             name: (
-                node.signature,
+                node.fingerprint,
                 node.executable and any(is_within(name, each) for each in copied),
             )
             for name, node in payloads.items()

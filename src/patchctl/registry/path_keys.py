@@ -8,7 +8,7 @@ from typing import Any
 
 from patchctl.errors import Invalid
 from patchctl.fields import Table
-from patchctl.files.paths import is_url
+from patchctl.system.paths import is_url
 
 PATH_KEYS = frozenset(
     ("exclude", "file", "files", "from", "glob", "paths", "purge", "root", "source", "target", "to")

@@ -14,9 +14,9 @@ from typing import IO, Any
 
 from patchctl import limits
 from patchctl.errors import Conflict
+from patchctl.files.fingerprint import CHUNK_BYTES
 from patchctl.files.node import Node
-from patchctl.files.paths import is_bytecode, is_contained, parents, tidy
-from patchctl.files.signature import CHUNK_BYTES
+from patchctl.system.paths import is_bytecode, is_contained, parents, tidy
 
 LONGEST_LINK = 4096
 ZSTANDARD = b"\x28\xb5\x2f\xfd"
@@ -117,6 +117,6 @@ def _tar_members(path: str, shown: str) -> Members:
             files[tidy(info.name)] = node
             yield info.name, node
             # Hashed in passing, since going back in a compressed tar means starting over.
-            _ = node.signature
+            _ = node.fingerprint
         else:
             raise Conflict(f"{shown}: {info.name} is a device, a pipe, or a hard link out of it")

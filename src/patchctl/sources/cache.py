@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterable
 
 from patchctl.errors import MachineError, StateError
-from patchctl.files.paths import user_folder
-from patchctl.files.signature import digest_of, holds
+from patchctl.files.fingerprint import digest_of, holds
 from patchctl.sources.download import Download
+from patchctl.system.filesystem import share_as_folder
+from patchctl.system.paths import user_folder
 
 
 def cache_folder(*parts: str) -> str:
@@ -74,7 +75,7 @@ def store(chunks: Iterable[bytes], wanted: Download | None = None) -> str:
         with open(descriptor, "wb") as file:
             digest = digest_of(chunk for chunk in chunks if file.write(chunk))
             # A cache that root fills in an image is read by the user who runs it.
-            os.fchmod(descriptor, os.stat(folder).st_mode & 0o644)
+            share_as_folder(descriptor, folder)
         if wanted and digest != wanted.sha256:
             raise StateError(
                 f"{wanted.shown} has the wrong sha256\nexpected {wanted.sha256}\nreceived {digest}",

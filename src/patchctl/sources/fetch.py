@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
 from patchctl.errors import machine_errors
-from patchctl.files.paths import is_url
 from patchctl.sources import cache
 from patchctl.sources.download import Download
 from patchctl.sources.index import Index
 from patchctl.sources.messages import CONNECTIONS, Request
+from patchctl.system.paths import is_url
 
 if TYPE_CHECKING:
     from patchctl.model import Progress

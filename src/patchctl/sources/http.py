@@ -19,7 +19,7 @@ from urllib3 import exceptions
 
 from patchctl import limits
 from patchctl.errors import MachineError, StateError
-from patchctl.files.signature import CHUNK_BYTES, read_chunks
+from patchctl.files.fingerprint import CHUNK_BYTES, read_chunks
 from patchctl.sources import logins
 from patchctl.sources.download import redacted
 from patchctl.sources.locations import Location, is_among

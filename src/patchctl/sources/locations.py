@@ -6,8 +6,8 @@ from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from patchctl.errors import Invalid, MachineError, UsageError
-from patchctl.files.paths import is_url
 from patchctl.sources.download import parse_url, redacted
+from patchctl.system.paths import is_url
 
 
 class NoWheel(MachineError):

@@ -6,9 +6,9 @@ import os
 import re
 
 from patchctl.errors import Conflict
+from patchctl.files.fingerprint import digest_of
 from patchctl.files.node import Node
 from patchctl.files.record import row_for
-from patchctl.files.signature import digest_of
 from patchctl.sources.archives import read_archive
 
 _IN_SITE = re.compile(r"[^/]+\.data/(?:purelib|platlib)/(.+)", re.DOTALL)
@@ -48,7 +48,7 @@ class Wheel:
             _make_folders(os.path.dirname(full))
             with open(full, "xb") as file:
                 digest = digest_of(chunk for chunk in node.chunks() if file.write(chunk))
-                os.fchmod(file.fileno(), node.mode)
+            os.chmod(full, node.mode)
             rows.append(row_for(path, Node(node.chunks, node.size, node.mode, digest), "\n"))
         with open(os.path.join(site, dist_info, "RECORD"), "x", encoding="utf-8") as record:
             record.writelines([*rows, f"{dist_info}/RECORD,,\n"])

@@ -5,18 +5,18 @@ import os
 from patchctl import fields, limits
 from patchctl.errors import Conflict, Invalid
 from patchctl.fields import Key, Table
-from patchctl.files.guards import expand_home, refusal_to_replace
 from patchctl.files.node import Node
-from patchctl.files.paths import is_contained, link_stays_inside, parents, tidy
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.sources.download import TOKEN_ENV, Download, parse_url
 from patchctl.steps.base import Context, Step
+from patchctl.system.paths import is_contained, is_outside, link_stays_inside, parents, tidy
+from patchctl.system.protected import expand_home, refusal_to_replace
 
 
 def _destination(value: str) -> str:
     path = tidy(expand_home(value))
-    if not path.startswith("/"):
+    if not is_outside(path):
         return str(fields.PATH.parse(value))
     if refusal := refusal_to_replace(path):
         raise Invalid(f"cannot be replaced: {refusal}")
@@ -43,7 +43,7 @@ class Archive(Step):
         )
         self.to: str = values["to"]
         self.root: str | None = values["root"]
-        if self.to.startswith("/"):
+        if is_outside(self.to):
             # The way there may lead through links, as /opt sometimes does. The folder may not.
             folder, name = os.path.split(self.to)
             self.to = self.outside = os.path.join(os.path.realpath(folder), name)

@@ -3,11 +3,11 @@ from __future__ import annotations
 from patchctl import fields, limits
 from patchctl.errors import Conflict
 from patchctl.fields import Key, Table
-from patchctl.files.paths import glob_regex
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.sources.download import Download
 from patchctl.steps.base import Context, Step
+from patchctl.system.paths import glob_regex
 from patchctl.versions import VERSION
 
 

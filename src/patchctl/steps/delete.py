@@ -3,10 +3,10 @@ from __future__ import annotations
 from patchctl import fields
 from patchctl.errors import Conflict
 from patchctl.fields import Table
-from patchctl.files.paths import glob_regex, is_within
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.steps.base import Context, Step
+from patchctl.system.paths import glob_regex, is_within
 
 
 class Delete(Step):

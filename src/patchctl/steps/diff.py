@@ -10,11 +10,11 @@ from patchctl.diffs.reverse import is_reversible, reversed_section
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, Invalid
 from patchctl.fields import Key, Table
-from patchctl.files.paths import glob_regex, is_url, tidy
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.sources.download import TOKEN_ENV, Download, parse_url
 from patchctl.steps.base import Context, Files, Step
+from patchctl.system.paths import glob_regex, is_url, tidy
 
 _PREFIX = fields.STRING.then(lambda value: tidy(value) and fields.PATH.parse(value))
 _SOURCE = fields.NAME.then(lambda value: parse_url(value) if is_url(value) else value)
@@ -56,7 +56,7 @@ class Diff(Step):
         else:
             self.origin = payloads.shown(source)
             self.sections = self._parsed(payloads.read(source))
-            if values["sha256"] not in (None, payloads.tree(source)[""].signature):
+            if values["sha256"] not in (None, payloads.tree(source)[""].fingerprint):
                 raise Invalid(f"is not the digest of {self.origin}", key="sha256")
 
     def _parsed(self, data: bytes) -> list[Section]:

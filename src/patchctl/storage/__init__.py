@@ -1,1 +1,1 @@
-"""What patchctl keeps in an environment, and the one way in which it writes there."""
+"""The formats that patchctl stores in an environment."""

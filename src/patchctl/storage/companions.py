@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from patchctl.storage.sealed import seal, unseal
+from patchctl.storage.checksummed import checksummed, read_checksummed
 from patchctl.target.distribution import Distribution
 
 COMPANIONS = "patchctl.companions"
@@ -24,12 +24,12 @@ class Companion(NamedTuple):
 
 
 def encode_companions(companions: Iterable[Companion]) -> bytes:
-    return seal([each._asdict() for each in companions])
+    return checksummed([each._asdict() for each in companions])
 
 
 def read_companions(distribution: Distribution) -> list[Companion]:
     return (
-        unseal(
+        read_checksummed(
             f"{distribution.folder}/{COMPANIONS}",
             lambda content: [Companion(**item) for item in content],
             f"Install the patched wheel of {distribution.name} again.",

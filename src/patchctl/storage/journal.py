@@ -4,8 +4,8 @@ import os
 import re
 from typing import Any, NamedTuple
 
-from patchctl.files.signature import DIRECTORY
-from patchctl.storage.sealed import require_safe_path, seal, unseal
+from patchctl.files.fingerprint import DIRECTORY
+from patchctl.storage.checksummed import checksummed, read_checksummed, require_safe_path
 
 SPARE_PREFIX = ".patchctl-spare-"
 WAY_OUT = (
@@ -40,7 +40,7 @@ class Journal(NamedTuple):
     site: str
     items: list[Item]
     records: dict[str, list[tuple[str, int | None]]]
-    """Each RECORD's signatures during the transaction, with the mtime where an installer could
+    """Each RECORD's fingerprints during the transaction, with the mtime where an installer could
     have written the same bytes. Anything else there means that the package was reinstalled."""
     purged: list[tuple[str, str]]
     """Caches, and where they are moved aside."""
@@ -57,7 +57,7 @@ class Journal(NamedTuple):
         ]
         records = {short(path): known for path, known in self.records.items()}
         content = self._replace(items=items, records=records)._asdict()
-        return seal({name: value for name, value in content.items() if name != "site"})
+        return checksummed({name: value for name, value in content.items() if name != "site"})
 
     @classmethod
     def read(cls, site: str, name: str) -> "Journal | None":
@@ -84,7 +84,7 @@ class Journal(NamedTuple):
                 records={full(path): known for path, known in journal.records.items()},
             )
 
-        return unseal(os.path.join(site, name), load, WAY_OUT)
+        return read_checksummed(os.path.join(site, name), load, WAY_OUT)
 
 
 def _require_spare(path: str) -> None:
@@ -93,7 +93,7 @@ def _require_spare(path: str) -> None:
 
 
 def _require_cache(path: str, site: str) -> None:
-    from patchctl.files.guards import refusal_to_purge
+    from patchctl.system.protected import refusal_to_purge
 
     require_safe_path(path, ["/"], is_folder=True)
     if refusal := refusal_to_purge(path, [site]):

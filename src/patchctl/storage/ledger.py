@@ -9,10 +9,10 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from patchctl.files.fingerprint import CHUNK_BYTES, DIRECTORY, LINK
 from patchctl.files.node import Node
 from patchctl.files.record import OriginalRows
-from patchctl.files.signature import CHUNK_BYTES, DIRECTORY, LINK
-from patchctl.storage.sealed import Damaged, require_safe_path, seal, unseal
+from patchctl.storage.checksummed import Damaged, checksummed, read_checksummed, require_safe_path
 from patchctl.target.distribution import LEDGER, UNDO, Distribution
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     behaviour: dict[str, Any]
     payloads: dict[str, tuple[str, int]]
     touched: dict[str, tuple[str | None, str | None]]
-    """Each path's signature before and after this patch."""
+    """Each path's fingerprint before and after this patch."""
     inputs: dict[str, str | None]
     """For a patch with downloads, what else it read. While all is the same, it needs none again."""
     witnesses: dict[str, str | None]
@@ -60,6 +60,10 @@ class Patched(NamedTuple):
         return {self.before, self.after} <= {None, DIRECTORY}
 
     @property
+    def ends_executable(self) -> bool:
+        return bool(self.after_mode & 0o100)
+
+    @property
     def changes_execute_bit(self) -> bool:
         """Other modes are not compared: images commonly `chmod -R` their packages afterwards."""
         sides = (self.before or LINK, self.after or LINK)
@@ -80,7 +84,7 @@ class Ledger:
     @classmethod
     def read(cls, distribution: Distribution) -> "Ledger":
         ledger = cls(distribution)
-        unseal(f"{distribution.folder}/{LEDGER}", ledger._load, ledger._way_out, FORMAT)
+        read_checksummed(f"{distribution.folder}/{LEDGER}", ledger._load, ledger._way_out, FORMAT)
         return ledger
 
     @property
@@ -98,7 +102,7 @@ class Ledger:
         self.outside = content["outside"]
         self.blobs = content["blobs"]
         if self.outside:
-            from patchctl.files.guards import refusal_to_replace
+            from patchctl.system.protected import refusal_to_replace
 
             for root in self.outside:
                 if refusal := refusal_to_replace(root, [self.distribution.site.path]):
@@ -107,7 +111,7 @@ class Ledger:
             require_safe_path(path, self.outside, is_folder=file.is_folder)
 
     def encode(self) -> bytes:
-        return seal(
+        return checksummed(
             {
                 "patches": [entry._asdict() for entry in self.entries.values()],
                 "files": self.files,
@@ -118,15 +122,15 @@ class Ledger:
             FORMAT,
         )
 
-    def node(self, signature: str | None, mode: int) -> Node | None:
-        if signature is None:
+    def node(self, fingerprint: str | None, mode: int) -> Node | None:
+        if fingerprint is None:
             return None
-        if signature == DIRECTORY or signature.startswith(LINK):
-            return Node(None, 0, mode, signature)
-        offset, size = self.blobs.get(signature, (0, 0))
-        return Node(lambda: self._blob(signature, offset, size), size, mode, signature)
+        if fingerprint == DIRECTORY or fingerprint.startswith(LINK):
+            return Node(None, 0, mode, fingerprint)
+        offset, size = self.blobs.get(fingerprint, (0, 0))
+        return Node(lambda: self._blob(fingerprint, offset, size), size, mode, fingerprint)
 
-    def _blob(self, signature: str, offset: int, size: int) -> Iterator[bytes]:
+    def _blob(self, fingerprint: str, offset: int, size: int) -> Iterator[bytes]:
         path = f"{self.distribution.folder}/{UNDO}"
         digest = hashlib.sha256()
         if os.path.exists(path):
@@ -136,15 +140,15 @@ class Ledger:
                     size -= len(chunk)
                     digest.update(chunk)
                     yield chunk
-        if digest.hexdigest() != signature:
+        if digest.hexdigest() != fingerprint:
             raise Damaged(f"{path} is missing or damaged", self._way_out)
 
     def pack(self, nodes: Iterable[Node], mode: int) -> Node:
         """The undo file that holds `nodes`, whose places this ledger then knows."""
-        files = {node.signature: node for node in nodes if node.is_file}
+        files = {node.fingerprint: node for node in nodes if node.is_file}
         size = 0
-        for signature, node in files.items():
-            self.blobs[signature] = (size, node.size)
+        for fingerprint, node in files.items():
+            self.blobs[fingerprint] = (size, node.size)
             size += node.size
         return Node(
             lambda: (chunk for node in files.values() for chunk in node.chunks()), size, mode

@@ -1,6 +1,6 @@
 """The files that patchctl keeps at the top of a site folder."""
 
-EXPECTED = ".patchctl-expected.json"
+LAST_APPLY = ".patchctl-expected.json"
 CHECK_CACHE = ".patchctl-receipt"
 JOURNAL_DRAFT = ".patchctl-journal.draft"
 JOURNAL = ".patchctl-journal"

@@ -17,15 +17,15 @@ if TYPE_CHECKING:
 
 # The flags in a bytecode file's header, by PEP 552.
 _HASH_BASED, _CHECKED = 1, 2
-# The fingerprint of each source that was compiled, by the source's digest.
-_fingerprints: dict[bytes, bytes] = {}
+# The code_digest of each source that was compiled, by the source's digest.
+_code_digests: dict[bytes, bytes] = {}
 
 
 def compile_errors(sources: dict[str, bytes]) -> dict[str, str]:
     errors = {}
     for path, source in sources.items():
         try:
-            _fingerprints[_digest(source)] = _fingerprint(_compile(source, 0))
+            _code_digests[_digest(source)] = _code_digest(_compile(source, 0))
         except SyntaxError as error:
             errors[path] = f"{path}:{error.lineno or 1}: {error.msg}"
         except (ValueError, RecursionError, MemoryError) as error:
@@ -33,14 +33,14 @@ def compile_errors(sources: dict[str, bytes]) -> dict[str, str]:
     return errors
 
 
-def fingerprints(files: list[str]) -> dict[bytes, bytes]:
+def code_digests(files: list[str]) -> dict[bytes, bytes]:
     """With these, `wrong_bytecode` accepts honest bytecode without compiling its source."""
     found = {}
     for file in files:
         source = _read(file)
         digest = _digest(source)
-        if digest in _fingerprints or not compile_errors({file: source}):
-            found[digest] = _fingerprints[digest]
+        if digest in _code_digests or not compile_errors({file: source}):
+            found[digest] = _code_digests[digest]
     return found
 
 
@@ -71,14 +71,14 @@ def _is_wrong(file: str, source_file: str, known: dict[bytes, bytes], any_tag: b
         return False
     try:
         code = marshal.loads(data[16:])
-        fingerprint = _fingerprint(code)
-        if level == "0" and fingerprint == known.get(_digest(source)):
+        code_digest = _code_digest(code)
+        if level == "0" and code_digest == known.get(_digest(source)):
             return False
         expected = _compile(source, min(int(level), 2))
     except (EOFError, ValueError, TypeError, AttributeError, SyntaxError):
         return True
-    # Code with a NaN never compares equal, and before 3.11 a set's fingerprint varies.
-    return bool(code != expected and fingerprint != _fingerprint(expected))
+    # Code with a NaN never compares equal, and before 3.11 a set's code_digest varies.
+    return bool(code != expected and code_digest != _code_digest(expected))
 
 
 def _compile(source: bytes, level: int) -> CodeType:
@@ -89,7 +89,7 @@ def _compile(source: bytes, level: int) -> CodeType:
         return compile(source, "<patched>", "exec", dont_inherit=True, optimize=level)
 
 
-def _fingerprint(code: CodeType) -> bytes:
+def _code_digest(code: CodeType) -> bytes:
     """Equal for equal code, whatever its file's name. Format 2 does not vary with interning."""
     return _digest(marshal.dumps(code, 2).replace(marshal.dumps(code.co_filename, 2), b"\0"))
 

@@ -6,8 +6,9 @@ import os
 import re
 from functools import cached_property
 
-from patchctl.files.paths import is_bytecode, is_within, parents
 from patchctl.files.record import Record
+from patchctl.system.layout import SYSTEM_SITES
+from patchctl.system.paths import is_bytecode, is_outside, is_within, parents
 from patchctl.target.editable import checkout_files, import_root
 from patchctl.versions import canonical_name
 
@@ -15,7 +16,6 @@ LEDGER = "patchctl.json"
 UNDO = "patchctl.undo"
 BOOKKEEPING = ("RECORD", UNDO, LEDGER)
 _SYSTEM_INSTALLERS = {"debian", "dpkg", "apt", "rpm", "dnf", "apk", "pacman", "portage", "brew"}
-_SYSTEM_SITES = ("/usr/lib/python", "/usr/lib64/python", "/nix/store/")
 
 
 class Site:
@@ -110,7 +110,7 @@ class Distribution:
     def is_in_site(self, path: str) -> bool:
         """Whether RECORD is to list `path`. An uninstaller deletes what it lists."""
         in_checkout = self.checkout and not is_within(path, self.dist_info)
-        return not in_checkout and not path.startswith("/")
+        return not in_checkout and not is_outside(path)
 
     def locate(self, path: str) -> str:
         return os.path.join(self.site.path if self.is_in_site(path) else self.checkout or "/", path)
@@ -119,7 +119,7 @@ class Distribution:
         """Why this distribution cannot be patched at all, or ""."""
         installer = self._read("INSTALLER").strip().lower()
         if installer in _SYSTEM_INSTALLERS or (
-            not installer and self.site.path.startswith(_SYSTEM_SITES)
+            not installer and self.site.path.startswith(SYSTEM_SITES)
         ):
             return (
                 "the operating system's package manager owns it, and would undo a patch unnoticed\n"

@@ -7,8 +7,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from patchctl.files.paths import BYTECODE_FOLDER, is_within
 from patchctl.files.record import Record
+from patchctl.system.paths import BYTECODE_FOLDER, is_within
 
 
 def import_root(direct_url: str, site: str, record: Record) -> str | None:
@@ -33,7 +33,7 @@ def import_root(direct_url: str, site: str, record: Record) -> str | None:
 
 def _roots_named(name: str, text: str) -> Iterator[str]:
     if name.endswith(".pth"):
-        yield from (line.strip() for line in text.splitlines() if line.startswith("/"))
+        yield from (line.strip() for line in text.splitlines() if os.path.isabs(line))
         return
     # The finders that setuptools and hatchling write map each package to its path.
     for package, path in re.findall(r"""['"](\w+)['"][:,] ?['"](/[^'"]+)['"]""", text):

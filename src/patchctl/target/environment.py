@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from patchctl.errors import UsageError
+from patchctl.system.layout import standard_folders
 from patchctl.target import probe
 from patchctl.target.distribution import LEDGER, Distribution, Site
 from patchctl.target.guess import Guess
@@ -24,7 +25,7 @@ class Target:
         self._search_first = list(filter(None, (site, beside)))
         self.name = site or interpreter.executable
         self.label = f"{self.name} ({interpreter.name})"
-        standard = (interpreter.stdlib, os.path.join(interpreter.stdlib, "lib-dynload"))
+        standard = standard_folders(interpreter.stdlib)
         path = [site] if site else [entry for entry in interpreter.path if entry not in standard]
         # conda's lib/python3.1 is a link to python3.11, so one folder may have two names.
         real = dict.fromkeys(os.path.realpath(entry or ".") for entry in path)

@@ -6,6 +6,7 @@ import os
 import sys
 
 from patchctl.errors import UsageError
+from patchctl.system.layout import PYTHON_ON_PATH, is_program, prefix_of, pythons_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ class Guess:
 
     def __init__(self) -> None:
         folders = [os.getcwd()]
-        while folders[-1] != "/":
+        while folders[-1] != os.path.dirname(folders[-1]):
             folders.append(os.path.dirname(folders[-1]))
         # A member of a workspace has a pyproject.toml, and uses the environment of one above it.
         projects = [each for each in folders if os.path.isfile(f"{each}/pyproject.toml")]
@@ -42,10 +43,6 @@ class Guess:
         return [python for python, _ in _candidates(*self._search) if python != self.python]
 
 
-def prefix_of(python: str) -> str:
-    return os.path.dirname(os.path.dirname(python))
-
-
 def _candidates(projects: list[str], here: str) -> Iterator[tuple[str, bool]]:
     """Each interpreter, and whether it is an environment that a project could mean."""
     conda = os.environ.get("CONDA_PREFIX", "")
@@ -57,12 +54,14 @@ def _candidates(projects: list[str], here: str) -> Iterator[tuple[str, bool]]:
         *(os.path.join(project, chosen) for project in projects if chosen),
         *(os.path.join(folder, ".venv") for folder in (here, *projects)),
     ]
-    meant = [f"{home}/bin/python" for home in homes if home]
+    meant = [pythons_in(home)[0] for home in homes if home]
     in_zipapp = not os.path.exists(__file__)
     rest = [] if in_zipapp else [sys.executable]
-    rest += [f"{conda}/bin/python"] if conda else []
+    rest += pythons_in(conda)[:1] if conda else []
     # `os.get_exec_path` would import `warnings`.
-    rest += [f"{each}/python3" for each in os.environ.get("PATH", "").split(os.pathsep) if each]
+    rest += [
+        f"{each}/{PYTHON_ON_PATH}" for each in os.environ.get("PATH", "").split(os.pathsep) if each
+    ]
 
     seen = set()
     for python in (*meant, *rest):
@@ -82,10 +81,6 @@ def _candidates(projects: list[str], here: str) -> Iterator[tuple[str, bool]]:
                 sys.executable if is_own else os.path.abspath(python),
                 is_isolated or python in meant,
             )
-
-
-def is_program(path: str) -> bool:
-    return os.access(path, os.X_OK) and os.path.isfile(path)
 
 
 def _is_conda_base(prefix: str) -> bool:

@@ -10,7 +10,8 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from patchctl import versions
 from patchctl.errors import UsageError
-from patchctl.files.paths import is_within
+from patchctl.system.layout import standard_folders
+from patchctl.system.paths import is_within
 from patchctl.target import compiler, finders, probe
 from patchctl.target.locate import own_path
 
@@ -63,7 +64,7 @@ class Interpreter:
         """Whether a module from there belongs to the standard library."""
         stdlib = os.path.realpath(self.stdlib)
         entry = max((each for each in self._real_path if is_within(origin, each)), default="")
-        return origin in ("built-in", "frozen") or entry in (stdlib, f"{stdlib}/lib-dynload")
+        return origin in ("built-in", "frozen") or entry in standard_folders(stdlib)
 
     @cached_property
     def _real_path(self) -> set[str]:
@@ -82,8 +83,8 @@ class Interpreter:
     def compile_errors(self, sources: dict[str, bytes]) -> dict[str, str]:
         return self._call(self._is_same_build, compiler.compile_errors, sources)
 
-    def fingerprints(self, files: list[str]) -> dict[bytes, bytes]:
-        return self._call(self._is_same_build, compiler.fingerprints, files)
+    def code_digests(self, files: list[str]) -> dict[bytes, bytes]:
+        return self._call(self._is_same_build, compiler.code_digests, files)
 
     def wrong_bytecode(self, bytecode: dict[str, str], any_tag: bool) -> list[str]:
         return self._call(self._is_same_build, compiler.wrong_bytecode, bytecode, {}, any_tag)

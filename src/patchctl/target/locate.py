@@ -6,7 +6,8 @@ import os
 import sys
 
 from patchctl.errors import UsageError
-from patchctl.target.guess import Guess, is_program, prefix_of
+from patchctl.system.layout import is_program, prefix_of, pythons_in
+from patchctl.target.guess import Guess
 
 
 class Address:
@@ -45,7 +46,7 @@ def own_path() -> list[str]:
 
 def _interpreter(given: str) -> str:
     # Links are not resolved, because resolving a venv's `python` loses the venv.
-    candidates = [given, f"{given}/bin/python", f"{given}/bin/python3"]
+    candidates = [given, *pythons_in(given)]
     if "/" not in given:
         candidates += [os.path.join(folder, given) for folder in os.get_exec_path()]
     for candidate in candidates:

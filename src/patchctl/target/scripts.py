@@ -8,11 +8,11 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from patchctl.checks.base import Script
-from patchctl.interrupts import Undisturbed
+from patchctl.system.processes import OWN_GROUP, end_group
+from patchctl.system.signals import DeferredSignals
 
 AT_ONCE = min(os.cpu_count() or 1, 4)
 POLL_SECONDS = 0.002
@@ -51,10 +51,10 @@ def run_scripts(jobs: Sequence[Job]) -> list[Failure | None]:
                 time.sleep(POLL_SECONDS)
                 for done in [key for key, run in running.items() if run.is_over()]:
                     results[done] = running[done].failure()
-                    with Undisturbed():
+                    with DeferredSignals():
                         running.pop(done).stop()
         finally:
-            with Undisturbed():
+            with DeferredSignals():
                 for run in running.values():
                     run.stop()
     return [results[key] for key in keys]
@@ -77,7 +77,7 @@ class _Run:
             file.write(self.job.script.code + last_line.encode())
         # Output goes to a file, because a pipe stays open while any child of the check lives.
         # Signals wait until `self.process` is set, or the process could not be stopped.
-        with open(self.output, "wb") as output, Undisturbed():
+        with open(self.output, "wb") as output, DeferredSignals():
             self.process = subprocess.Popen(
                 [self.job.python, script],
                 cwd=self.folder,
@@ -85,7 +85,7 @@ class _Run:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
+                **OWN_GROUP,
             )
 
     def is_over(self) -> bool:
@@ -94,9 +94,7 @@ class _Run:
 
     def stop(self) -> None:
         if self.process:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
+            end_group(self.process)
 
     def failure(self) -> Failure | None:
         assert self.process

@@ -6,8 +6,9 @@ import os
 import re
 from collections.abc import Collection, Mapping
 
-from patchctl.files.paths import is_within
-from patchctl.files.signature import DIRECTORY
+from patchctl.files.fingerprint import DIRECTORY
+from patchctl.system.layout import EXTENSION_SUFFIX
+from patchctl.system.paths import is_outside, is_within
 from patchctl.target.distribution import Distribution
 from patchctl.target.interpreter import Interpreter
 
@@ -21,11 +22,11 @@ def shadows(
 ) -> dict[str, str]:
     """Says, for each path that Python would pass over, what it would import instead.
 
-    `read` has the files that patches only read. `planned` has the signatures of those files that
+    `read` has the files that patches only read. `planned` has the fingerprints of those files that
     are yet to be written or removed.
     """
     locate = distribution.locate
-    kinds = {locate(path): _kind(signature) for path, signature in planned.items()}
+    kinds = {locate(path): _kind(fingerprint) for path, fingerprint in planned.items()}
     # The transaction removes the bytecode beside a source that it removes.
     kinds |= {f"{path}c": "" for path, kind in kinds.items() if path.endswith(".py") and not kind}
     root, paths = question(distribution, [*patched, *read])
@@ -55,9 +56,7 @@ def shadows(
 
 def question(distribution: Distribution, paths: Collection[str]) -> tuple[str, list[str]]:
     """The folder that the distribution is imported from, and those of `paths` that lie in it."""
-    inside = {
-        p for p in paths if not p.startswith("/") and not is_within(p, distribution.dist_info)
-    }
+    inside = {p for p in paths if not is_outside(p) and not is_within(p, distribution.dist_info)}
     return distribution.checkout or distribution.site.path, sorted(inside)
 
 
@@ -65,17 +64,19 @@ def suffixes(interpreter: Interpreter, distribution: Distribution) -> list[str]:
     """Those of modules. A `--site` tree may be meant for another Python, so its own count too."""
     if interpreter.searches(distribution.site.path):
         return interpreter.suffixes
-    compiled = (path for path, _, _ in distribution.record.rows if path.endswith(".so"))
+    compiled = (path for path, _, _ in distribution.record.rows if path.endswith(EXTENSION_SUFFIX))
     tags = (re.search(r"\.(cpython-|pypy)[^./]*\.so$", path) for path in compiled)
     return [*sorted({tag[0] for tag in tags if tag}), *interpreter.suffixes]
 
 
-def _kind(signature: str | None) -> str:
-    return "" if signature is None else "dir" if signature == DIRECTORY else "file"
+def _kind(fingerprint: str | None) -> str:
+    return "" if fingerprint is None else "dir" if fingerprint == DIRECTORY else "file"
 
 
 def _explain(path: str, shadow: str, root: str) -> str:
-    if shadow.endswith(".so") and os.path.dirname(shadow) == os.path.dirname(f"{root}/{path}"):
+    if shadow.endswith(EXTENSION_SUFFIX) and os.path.dirname(shadow) == os.path.dirname(
+        f"{root}/{path}"
+    ):
         return (
             f"Python would run {shadow.removeprefix(f'{root}/')}, and not the patched {path}\n"
             "remove the compiled modules with a `delete` step, or install a pure build"

@@ -1,0 +1,1 @@
+"""Turns edits made in an installed package into patches."""

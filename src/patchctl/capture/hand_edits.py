@@ -1,0 +1,208 @@
+"""Finds the edits that someone made to an installed package, and the files as they were before."""
+
+from __future__ import annotations
+
+import base64
+import os
+import re
+from collections.abc import Callable, Iterable
+
+from patchctl.capture.baseline import read_baseline
+from patchctl.capture.unlisted import Unlisted, changed_outside, unowned_names
+from patchctl.errors import StateError, UsageError
+from patchctl.files.node import Node, fingerprint_of, with_execute_bits
+from patchctl.files.record import record_hash
+from patchctl.model import Alert
+from patchctl.planning.outcome import named
+from patchctl.sources.cache import cached
+from patchctl.sources.wheels import Wheel
+from patchctl.storage.ledger import Ledger
+from patchctl.system.paths import is_within, parents
+from patchctl.target.distribution import Distribution
+from patchctl.target.environment import Target
+from patchctl.versions import canonical_name
+
+
+def installed(target: Target, package: str) -> Distribution:
+    found = target.find(canonical_name(package))
+    if found is None:
+        raise StateError(f"{package} is not installed in {target.name}", "Is --python right?")
+    if refusal := found.refusal():
+        raise StateError(f"{found.name} cannot be patched: {refusal}")
+    return found
+
+
+def editable_in_place(target: Target, package: str) -> Distribution:
+    found = installed(target, package)
+    if found.checkout:
+        raise UsageError(
+            f"{found.name} is an editable install, so RECORD does not know its files",
+            "Edit the checkout, save `git diff` to a file, and give that to `patchctl new --diff`.",
+        )
+    return found
+
+
+class HandEdits:
+    """Edits to files that no patch has touched, and changed modes. The ledger knows the rest."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.distribution = distribution = ledger.distribution
+        self.hashes = distribution.record.restored(ledger.rows).hashes()
+        baseline = read_baseline(ledger)
+        self.was_executable = baseline.executable if baseline else None
+        if baseline:
+            self.hashes |= {path: record_hash(each) for path, each in baseline.digests.items()}
+        unpatched = [path for path in self.hashes if path not in ledger.files]
+        self.changed = [
+            path
+            for path in unpatched
+            if self.hashes[path].startswith("sha256=") and not self._is_original(path)
+        ]
+        self.unhashed = [
+            path
+            for path in unpatched
+            if not self.hashes[path].startswith("sha256=")
+            and not is_within(path, distribution.dist_info)
+        ]
+        self.unlisted = Unlisted(distribution, self.hashes)
+        self.unowned = unowned_names(distribution.site)
+
+    def _file(self, path: str) -> Node | None:
+        full = self.distribution.locate(path)
+        return Node.at(full, follow=True) if os.path.isfile(full) else None
+
+    def _is_original(self, path: str) -> bool:
+        return self._is_recorded(path, self._file(path))
+
+    def _is_recorded(self, path: str, node: Node | None) -> bool:
+        return bool(node and record_hash(node.fingerprint) == self.hashes[path])
+
+    def originals(self, get_wheel: Callable[[], Wheel]) -> dict[str, Node | None]:
+        """The files before the edits: from `edit`, else from the wheel. Each matches RECORD."""
+        found: dict[str, Node | None] = {}
+        for path in self.changed:
+            kept = cached(_digest(self.hashes[path]))
+            found[path] = Node.at(kept) if kept else None
+        if lacking := [path for path in self.changed if found[path] is None]:
+            wheel = get_wheel()
+            found |= {path: wheel.files.get(path) for path in lacking}
+            self._compare_with(wheel)
+        if wrong := [path for path in self.changed if not self._is_recorded(path, found[path])]:
+            raise StateError(
+                f"the index's wheel does not have the originals of {named(wrong)}",
+                "Save your edits, reinstall, and begin with `patchctl edit`.",
+            )
+        self._take_imported_modules(found)
+        self._restore_modes(found)
+        added = [path for path in self.unlisted.files if path not in self.ledger.files]
+        installed_folders = {above for path in self.hashes for above in parents(path)}
+        new_folders = {above for path in added for above in parents(path)} - installed_folders
+        return dict.fromkeys([*sorted(new_folders), *added]) | found
+
+    def _compare_with(self, wheel: Wheel) -> None:
+        """Learns from the wheel what `edit` would have kept."""
+        self.unhashed = [
+            path
+            for path in self.unhashed
+            if not (node := wheel.files.get(path))
+            or node.fingerprint != fingerprint_of(self._file(path))
+        ]
+        if self.was_executable is None:
+            self.was_executable = {
+                path: node.executable
+                for path, node in wheel.files.items()
+                if path in self.hashes and not is_within(path, wheel.dist_info)
+            }
+
+    def _take_imported_modules(self, originals: dict[str, Node | None]) -> None:
+        """A top-level name that nobody owns is part of the edits if they begin to import it."""
+        pending = [*self.changed, *self.ledger.files, *self.unlisted.files]
+        for path in pending:
+            if self.unowned and path.endswith((".py", ".pth")):
+                patched = self.ledger.files.get(path)
+                before = self.ledger.node(patched.before, 0) if patched else originals.get(path)
+                names = _imported(self._file(path)) - _imported(before)
+                taken = [name for name in self.unowned if name.partition(".")[0] in names]
+                self.unowned = [name for name in self.unowned if name not in taken]
+                pending += self.unlisted.search(taken)
+
+    def _restore_modes(self, originals: dict[str, Node | None]) -> None:
+        """Gives each original the mode that it had, and adds those whose mode alone changed."""
+        metadata = self._file(f"{self.distribution.dist_info}/METADATA")
+        # After a `chmod -R`, or on a mount that has no modes, every file is executable.
+        if metadata and metadata.executable:
+            self.was_executable = None
+        else:
+            for path, file in self.ledger.files.items():
+                now = self._file(path)
+                if now and now.executable != file.ends_executable:
+                    originals[path] = self.ledger.node(file.before, file.before_mode)
+        was_executable = self.was_executable or {}
+        for path in {*self.changed, *was_executable} - self.ledger.files.keys():
+            now, original = self._file(path), originals.get(path)
+            if now:
+                mode = with_execute_bits(now.mode, was_executable.get(path, now.executable))
+                if original or mode != now.mode:
+                    originals[path] = (original or Node.file(now.read())).with_mode(mode)
+            elif original and was_executable.get(path):
+                originals[path] = original.with_mode(with_execute_bits(original.mode, True))
+
+    def left_out(self) -> list[str]:
+        """Notes on whatever may be a change and is not captured. Call it after `originals`."""
+        distribution = self.distribution
+        listed = distribution.record.hashes()
+        in_metadata = (f"{distribution.dist_info}/{n}" for n in os.listdir(distribution.folder))
+        kinds: dict[str, Iterable[str]] = {
+            "they lie outside the site folder": changed_outside(distribution),
+            "no package owns them, and no edit imports them; a `copy` step adds one": self.unowned,
+            "they look like leftovers; a `copy` step adds one": self.unlisted.likely_litter,
+            "a diff holds only files and links": set(self.unlisted.not_files).difference(
+                self.ledger.files
+            ),
+            "they are new in the dist-info; a `copy` step adds one": (
+                path
+                for path in in_metadata
+                if path not in listed and os.path.isfile(distribution.locate(path))
+            ),
+            "RECORD has no sha256 to tell an edit by; begin with `patchctl edit`": self.unhashed,
+        }
+        notes: list[str] = [
+            Alert("\n  ".join([f"warning: these are not in the patch, since {why}:", *paths]))
+            for why, found in kinds.items()
+            if (paths := sorted(set(found)))
+        ]
+        if self.was_executable is None:
+            notes.append("modes were not compared: that needs `patchctl edit` before the edits")
+        return notes
+
+    def shared(self, edited: Iterable[str]) -> list[str]:
+        """The edited files that are links to an installer's cache."""
+        locate = self.distribution.locate
+        return [path for path in edited if path in self.hashes and is_shared(locate(path))]
+
+
+def is_shared(path: str) -> bool:
+    """uv and conda install files as hard links, and uv also as absolute symbolic links."""
+    if os.path.islink(path):
+        return os.path.isabs(os.readlink(path)) and os.path.isfile(path)
+    return os.path.isfile(path) and os.stat(path).st_nlink > 1
+
+
+def _imported(node: Node | None) -> set[str]:
+    """The top-level names that are imported, by a statement or by `import_module("name")`."""
+    text = node.read().decode(errors="replace") if node else ""
+    found = re.findall(
+        r"""(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([^#;\n]+))"""
+        r"""|(?:import_module|__import__)\(\s*["'](\w+)""",
+        text,
+    )
+    names = (name for groups in found for name in "".join(groups).split(","))
+    return {re.split(r"\W", name.strip())[0] for name in names} - {""}
+
+
+def _digest(recorded: str) -> str:
+    try:
+        return base64.urlsafe_b64decode(recorded.removeprefix("sha256=") + "==").hex()
+    except ValueError:
+        return ""

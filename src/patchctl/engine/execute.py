@@ -1,0 +1,147 @@
+"""Carries a plan out. `apply`, `revert`, `new` and `wheel` differ only in their requests."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from patchctl.engine.session import Session
+from patchctl.engine.verify import verify
+from patchctl.errors import StateError
+from patchctl.files.node import Node, fingerprint_of, same
+from patchctl.model import Alert, Report
+from patchctl.planning.imports import runs_at_start, shadowed_patches
+from patchctl.planning.outcome import Outcome
+from patchctl.planning.states import Results, expectations
+from patchctl.storage import names
+from patchctl.storage.last_apply import Expectation, encode_last_apply
+from patchctl.target.distribution import Distribution
+from patchctl.target.interpreter import Interpreter
+from patchctl.transaction.commit import Change, Transaction, transact
+
+
+def execute(session: Session) -> Report:
+    report = session.report()
+    if not report.ok:
+        return report
+    transactions = _transactions(session)
+    files = sorted(
+        change.path
+        for _, plan in session.plans()
+        for change in plan.changes.values()
+        if any(node and not node.is_folder for node in (change.old, change.new))
+    )
+    if session.request.dry_run:
+        report.files = files
+        return report
+
+    for transaction in transactions:
+        transaction.require_writable()
+    if session.request.force:
+        session.notes.extend(_rescue_drifted(session))
+    if displaced := [path for _, plan in session.plans() for path in plan.displaced]:
+        session.notes.append(_rescue_displaced(displaced))
+    results = Results()
+
+    def checks_hold() -> bool:
+        nonlocal results
+        layers = ((t, plan, each) for t, plan in session.plans() for each in plan.layers.values())
+        results = Results({**_newly_shadowed(session), **verify(layers, session.options).failures})
+        return not results.failures
+
+    committed, notes = transact(transactions, checks_hold)
+    session.notes.extend(notes)
+    if not committed:
+        return session.report(results)
+    session.notes.extend(f"purged {path}" for each in transactions for path in each.purge)
+    report = session.report(Results(is_written=True))
+    report.files, report.changed = files, bool(files)
+    return report
+
+
+def _newly_shadowed(session: Session) -> dict[tuple[Distribution, str], Outcome]:
+    """A patch to start-up code may change what Python imports. Only a new process shows that."""
+    found = {}
+    for each in session.targets if session.request.action == "apply" else ():
+        if any(runs_at_start(path) for plan in each.plans.values() for path in plan.changes):
+            restarted = Interpreter(each.target.interpreter.executable, in_new_process=True)
+            for plan in each.plans.values():
+                for id, why in shadowed_patches(restarted, plan.new_ledger, {}).items():
+                    found[plan.distribution, id] = Outcome("failed", why)
+    return found
+
+
+def _transactions(session: Session) -> list[Transaction]:
+    by_site: dict[str, Transaction] = {}
+    claimed: dict[str, Change] = {}
+
+    def add(site: str, changes: Iterable[Change], pycache_prefix: str = "") -> Transaction:
+        transaction = by_site.setdefault(site, Transaction(site, pycache_prefix))
+        for change in changes:
+            first = claimed.setdefault(change.path, change)
+            if first is change:
+                transaction.changes[change.path] = change
+            elif not same(first.new, change.new):
+                raise StateError(
+                    f"the patches want {change.path} in two different ways", "Nothing was changed."
+                )
+        return transaction
+
+    purged: set[str] = set()
+    for target, plan in session.plans():
+        changes = [*plan.changes.values(), *plan.bookkeeping]
+        distribution = plan.distribution
+        transaction = add(distribution.site.path, changes, target.interpreter.pycache_prefix)
+        roots = [*plan.ledger.outside, *plan.new_ledger.outside, distribution.checkout]
+        transaction.outside += filter(None, roots)
+        if plan.purge:
+            from patchctl.planning.purge import caches
+
+            registry = map(os.path.realpath, session.options.registry_folders)
+            found = set(caches(plan.purge, [*target.protected, *registry])) - purged
+            transaction.purge += sorted(found)
+            purged |= found
+
+    expected: dict[str, dict[str, Expectation]] = {}
+    for each in session.targets:
+        for site, in_site in expectations(each).items():
+            expected.setdefault(site, {}).update(in_site)
+    for site, in_site in expected.items():
+        # A run with nothing else to do there has to work on a read-only tree.
+        if os.access(site, os.W_OK):
+            add(site, _state_changes(site, encode_last_apply(in_site) if in_site else None))
+    return [transaction for transaction in by_site.values() if transaction.changes]
+
+
+def _state_changes(site: str, expected: bytes | None) -> list[Change]:
+    path, cache = (os.path.join(site, name) for name in (names.LAST_APPLY, names.CHECK_CACHE))
+    old, old_cache = Node.at(path), Node.at(cache)
+    new = None if expected is None else Node.file(expected, os.stat(site).st_mode & 0o644)
+    changes = [] if fingerprint_of(old) == fingerprint_of(new) else [Change(path, old, new)]
+    if old_cache and (changes or new is None):
+        changes.append(Change(cache, old_cache, None))
+    return changes
+
+
+def _rescue_displaced(paths: list[str]) -> str:
+    """The undo file has them too, but an installer removes that with the package."""
+    from patchctl.transaction.rescue import rescue
+
+    folder = os.path.commonpath(list(rescue(paths, by_link=True).values()))
+    return Alert(
+        f"saved what stood in {os.path.commonpath(paths)} as {folder}, in case of a reinstall"
+    )
+
+
+def _rescue_drifted(session: Session) -> list[str]:
+    paths = [
+        plan.distribution.locate(path)
+        for _, plan in session.plans()
+        for path in sorted(plan.installed.drifted)
+    ]
+    edited = list(filter(os.path.lexists, paths))
+    if not edited:
+        return []
+    from patchctl.transaction.rescue import rescue
+
+    return [Alert(f"saved your edit of {path} as {copy}") for path, copy in rescue(edited).items()]

@@ -1,1 +1,0 @@
-"""Trying patches on other releases, and capturing edits, for the maintainer's verbs."""

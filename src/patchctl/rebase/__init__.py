@@ -1,0 +1,1 @@
+"""Moves a change to a release that it does not fit, by three-way merge."""

@@ -1,0 +1,84 @@
+"""Works out what a patch's diffs have to do on a release that they no longer fit."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from patchctl.errors import Conflict, StateError
+from patchctl.files.tree import Edits, Tree
+from patchctl.planning.context import StepContext
+from patchctl.rebase.merge import Merger
+from patchctl.registry.patch import Part, Patch, active
+from patchctl.sources.index import NoWheel
+from patchctl.steps.base import Step
+from patchctl.survey.scratch import ScratchInstall
+from patchctl.survey.trials import Trials
+
+
+class Rebased(NamedTuple):
+    origin: str
+    """The release that it was merged from."""
+    edits: Edits
+
+
+def rebase(trials: Trials, patch: Patch, to: str, merger: Merger) -> dict[Part[Step], Rebased]:
+    """Empty if merging cannot help, as when a step that is no diff does not fit."""
+    steps = active(patch.steps, trials.variant(patch, to))
+    rebased = {}
+    with trials.scratch(patch.package, to) as scratch:
+        tree = _below(trials, scratch, patch, to)
+        for part in steps:
+            mark = tree.mark()
+            with suppress(Conflict):
+                _apply(scratch, tree, part)
+                continue
+            tree.undo(mark)
+            if part.kind != "diff":
+                return {}
+            origin, edits = _where_it_fits(trials, patch, part, to)
+            subfolder = f"step-{patch.steps.index(part) + 1}" if len(steps) > 1 else ""
+            merger.rebase(edits, tree, subfolder)
+            merger.require_resolved(patch.id)
+            rebased[part] = Rebased(origin, _in_memory(tree.edits_since(mark)))
+    return rebased if any(each.edits for each in rebased.values()) else {}
+
+
+def _where_it_fits(trials: Trials, patch: Patch, wanted: Part[Step], to: str) -> Rebased:
+    """A covered release on which the step applies, and what it does there."""
+    needing = trials.releases.needing(patch)
+    likely = [trials.nearest(patch, to), trials.releases.installed(patch.package)]
+    for origin in dict.fromkeys([*likely, *needing[:1], *needing[-1:]]):
+        if origin is None or origin not in needing or wanted not in active(patch.steps, origin):
+            continue
+        with suppress(Conflict, NoWheel), trials.scratch(patch.package, origin) as scratch:
+            tree = _below(trials, scratch, patch, origin)
+            for part in active(patch.steps, origin):
+                mark = tree.mark()
+                ranges = part.versions or patch.coverage.versions
+                _apply(scratch, tree, part, by_number=ranges.is_one_release)
+                if part is wanted and (edits := tree.edits_since(mark)):
+                    return Rebased(origin, _in_memory(edits))
+    raise StateError(f"{patch.id}: no release was found that {wanted} fits, to merge from")
+
+
+def _below(trials: Trials, scratch: ScratchInstall, patch: Patch, version: str) -> Tree:
+    below = trials.below(patch, version)
+    tree = scratch.plan(below, {each.id: trials.variant(each, version) for each in below}).tree
+    assert tree
+    return tree
+
+
+def _apply(
+    scratch: ScratchInstall, tree: Tree, part: Part[Step], *, by_number: bool = False
+) -> None:
+    context = StepContext(scratch.context, lambda path: by_number)
+    scratch.fetching(lambda: part.action.apply(tree, context))
+
+
+def _in_memory(edits: Edits) -> Edits:
+    """The scratch folder that they lie in is about to go."""
+    for sides in edits.values():
+        for node in filter(None, sides):
+            node.read()
+    return edits

@@ -1,0 +1,1 @@
+"""Tries patches on other releases, each in a scratch install."""

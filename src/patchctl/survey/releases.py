@@ -1,0 +1,131 @@
+"""A package's releases on the index, and scratch installs of them."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from packaging.version import Version
+
+from patchctl.engine.options import Options
+from patchctl.errors import Conflict, StateError, UsageError
+from patchctl.registry.patch import Patch
+from patchctl.sources.fetch import side_by_side
+from patchctl.sources.index import CachedWheel, Index, NoWheel
+from patchctl.sources.wheels import Wheel
+from patchctl.target.environment import Target
+from patchctl.versions import canonical_name, is_version, parse_version, without_label
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+
+    from patchctl.model import Progress
+
+
+def in_order(versions: Iterable[str]) -> list[str]:
+    """The valid ones, oldest first, each release once."""
+    parsed = {valid: text for text in versions if (valid := parse_version(text))}
+    return [parsed[version] for version in sorted(parsed)]
+
+
+def is_newer(version: str, than: str) -> bool:
+    return Version(version) > Version(than)
+
+
+class Releases:
+    def __init__(self, options: Options, target: Target, *, pre: bool = False) -> None:
+        self.options = options
+        self.target = target
+        self.pre = pre
+        self._listed: dict[str, list[str]] = {}
+        self._wheels: dict[tuple[str, str], CachedWheel | NoWheel] = {}
+
+    @cached_property
+    def _index(self) -> Index:
+        python, options = self.target.interpreter.executable, self.options
+        return Index(python, options.registry_folders, offline=options.offline)
+
+    def listed(self, package: str) -> list[str]:
+        """Oldest first."""
+        if package not in self._listed:
+            self._listed[package] = self._index.releases(
+                package, self.options.progress, pre=self.pre
+            )
+        return self._listed[package]
+
+    def matching(self, requirement: Requirement) -> list[str]:
+        """Oldest first. An exact version needs no listing, so it works offline too."""
+        pins = [each.version for each in requirement.specifier if each.operator in ("==", "===")]
+        versions = list(filter(is_version, pins)) or list(
+            requirement.specifier.filter(
+                self.listed(canonical_name(requirement.name)), prereleases=True
+            )
+        )
+        if not versions:
+            raise UsageError(f"the index has no release that matches {requirement}")
+        return versions
+
+    def installed(self, package: str) -> str | None:
+        found = self.target.find(package)
+        parsed = parse_version(without_label(found.version)) if found else None
+        return parsed.public if parsed else None
+
+    def needing(self, patch: Patch) -> list[str]:
+        """The known releases in the patch's range, oldest first."""
+        pinned = [each.lstrip("=") for each in patch.coverage.versions.specifiers]
+        known = [*pinned, self.installed(patch.package) or ""]
+        with suppress(NoWheel):
+            known += [] if self.options.offline else self.listed(patch.package)
+        return [version for version in in_order(known) if patch.coverage.needs(version)]
+
+    def download(self, package: str, versions: Sequence[str]) -> None:
+        index = self._index
+
+        def one(version: str, progress: Progress) -> CachedWheel | NoWheel:
+            try:
+                return index.wheel(package, version, progress)
+            except NoWheel as error:
+                return error
+
+        missing = [version for version in versions if (package, version) not in self._wheels]
+        wheels = side_by_side(one, missing, self.options.progress)
+        self._wheels.update(((package, v), each) for v, each in zip(missing, wheels, strict=True))
+
+    def file(self, package: str, version: str) -> CachedWheel:
+        self.download(package, [version])
+        found = self._wheels[package, version]
+        if isinstance(found, NoWheel):
+            raise found
+        return found
+
+    def newest(self, requirement: Requirement) -> CachedWheel:
+        """The wheel of the newest release that matches and that the target can install."""
+        errors = []
+        for version in reversed(self.matching(requirement)):
+            try:
+                return self.file(canonical_name(requirement.name), version)
+            except NoWheel as error:
+                errors.append(error)
+        raise errors[0]
+
+    def wheel(self, package: str, version: str) -> Wheel:
+        try:
+            return Wheel(self.file(package, version).path, f"the wheel of {package} {version}")
+        except Conflict as conflict:
+            raise NoWheel(str(conflict)) from None
+
+
+@contextmanager
+def scratch_install(wheel: Wheel, beside: Target, dist_info: str = "") -> Iterator[Target]:
+    """A target that has only this wheel, and whose checks see the packages of `beside` too."""
+    with tempfile.TemporaryDirectory(prefix="patchctl-") as scratch:
+        site = os.path.join(os.path.realpath(scratch), "site-packages")
+        try:
+            wheel.unpack(site, dist_info or wheel.dist_info)
+        except Conflict as conflict:
+            raise StateError(str(conflict)) from None
+        yield Target(beside.interpreter, site, beside.site)

@@ -1,0 +1,89 @@
+"""One release in a scratch folder, on which patches can be planned and checked."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeVar
+
+from patchctl.engine.options import Options
+from patchctl.engine.session import fetching
+from patchctl.engine.verify import Ran, run_checks
+from patchctl.files.tree import Tree
+from patchctl.planning.context import PlanContext
+from patchctl.planning.drift import compare
+from patchctl.planning.layer import Layer, inspected, new_layer
+from patchctl.planning.plan import Plan, plan
+from patchctl.planning.request import Request
+from patchctl.registry.patch import Patch
+from patchctl.storage.ledger import Ledger
+from patchctl.system.paths import is_outside
+from patchctl.target.environment import Target
+from patchctl.target.scripts import Failure
+from patchctl.transaction.commit import Transaction, transact
+
+Result = TypeVar("Result")
+
+_IMPORT_ERROR = re.compile(r"[\w.]*(ImportError|ModuleNotFoundError|PackageNotFoundError): (.*)")
+
+
+class Checked(NamedTuple):
+    result: Literal["none", "held", "failed", "unrunnable"]
+    detail: str = ""
+
+
+class ScratchInstall:
+    """One release, unpacked. Every use leaves its files as the wheel has them."""
+
+    def __init__(self, options: Options, target: Target) -> None:
+        self.options = options
+        self.target = target
+        ((self.distribution, *_),) = target.sites[0].distributions.values()
+        self.context = PlanContext(target.interpreter, target.protected)
+
+    def tree(self) -> Tree:
+        return Tree(self.distribution, self.distribution.record.hashes(), {})
+
+    def untouched(self, patch: Patch, variant: str) -> Layer:
+        """The patch's checks on the release as it is. Their scripts are still to be run."""
+        return inspected(new_layer(patch, variant), self.tree(), self.context)
+
+    def plan(self, stack: Sequence[Patch], variants: Mapping[str, str]) -> Plan:
+        request = Request("apply", replays_all=True, as_version=variants)
+        installed = compare(Ledger(self.distribution))
+        return self.fetching(lambda: plan(installed, stack, request, self.context))
+
+    def fetching(self, work: Callable[[], Result]) -> Result:
+        return fetching(self.options, work)
+
+    def run_patched(self, plan: Plan, layer: Layer) -> Checked:
+        ran = Ran(layer.problem, [])
+
+        def run_and_roll_back() -> bool:
+            nonlocal ran
+            (ran,) = run_checks([(self.target, layer)], self.options)
+            return False
+
+        if layer.scripts and not layer.problem:
+            transaction = Transaction(self.distribution.site.path)
+            inside = [change for path, change in plan.changes.items() if not is_outside(path)]
+            transaction.changes = {change.path: change for change in inside}
+            transact([transaction], run_and_roll_back)
+        return self.checked(layer, ran)
+
+    def checked(self, layer: Layer, ran: Ran) -> Checked:
+        if ran.problem is None:
+            return Checked("held" if layer.checks else "none")
+        could_not_run = bool(ran.failures) and all(map(self._could_not_run, ran.failures))
+        return Checked("unrunnable" if could_not_run else "failed", ran.problem.detail)
+
+    def _could_not_run(self, failure: Failure) -> bool:
+        """Whether a check fell over its surroundings, and so says nothing about the release."""
+        # An error's message may run over several lines, but comes after the last traceback.
+        _, _, last = "\n".join(failure.output).rpartition("Traceback (most recent call last)")
+        error = next(filter(None, map(_IMPORT_ERROR.match, last.split("\n"))), None)
+        if error is None:
+            return failure.timed_out
+        named = re.search(r"(?:module named|from) '(\w+)", error[2])
+        own = {re.split("[/.]", path)[0] for path in self.distribution.record.hashes()}
+        return not (named and named[1] in own)

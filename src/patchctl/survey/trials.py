@@ -1,0 +1,171 @@
+"""Tries patches on releases, each pair once, and keeps the facts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
+
+from patchctl.checks.unchanged import Unchanged, find_definition
+from patchctl.diffs.render import render
+from patchctl.engine.verify import run_checks, still_in_doubt
+from patchctl.errors import CheckFailed
+from patchctl.files.tree import Edits
+from patchctl.planning.layer import Layer
+from patchctl.planning.outcome import Outcome
+from patchctl.pysource.lookup import is_module, namesakes
+from patchctl.registry.load import Registry
+from patchctl.registry.patch import Part, Patch, active
+from patchctl.sources.index import NoWheel
+from patchctl.survey.releases import Releases, is_newer, scratch_install
+from patchctl.survey.scratch import Checked, ScratchInstall
+from patchctl.target.scripts import AT_ONCE
+
+
+class Trial(NamedTuple):
+    """The facts, before anything is concluded from them."""
+
+    untouched: Checked
+    fit: Layer | None = None
+    patched: Checked = Checked("none")
+    definitions: dict[str, str] = {}
+    """The source of what a watch looks at."""
+    changes: Sequence[bytes] = ()
+    """What the patch changes here or, if it does not fit, each change that seems to be made."""
+
+    @property
+    def proves(self) -> bool:
+        """Whether the checks tell the patched release from the untouched one."""
+        return self.untouched.result in ("failed", "unrunnable") and self.patched.result == "held"
+
+
+class Trials:
+    def __init__(self, releases: Releases, registry: Registry) -> None:
+        self.releases = releases
+        self.registry = registry
+        self.options = releases.options
+        self.results: dict[tuple[str, str], Trial] = {}
+
+    def variant(self, patch: Patch, version: str) -> str:
+        """The release whose steps and checks stand in: this one, or the nearest that is covered."""
+        parts: list[Part[Any]] = [*patch.steps, *patch.checks]
+        if not any(part.versions for part in parts) or (
+            version in patch.coverage.versions and (active(patch.steps, version) or not patch.steps)
+        ):
+            return version
+        return self.nearest(patch, version) or version
+
+    def nearest(self, patch: Patch, version: str) -> str | None:
+        others = [each for each in self.releases.needing(patch) if each != version]
+        others = [each for each in others if active(patch.steps, each) or not patch.steps]
+        older = [each for each in others if is_newer(version, each)]
+        return older[-1] if older else next(iter(others), None)
+
+    def below(self, patch: Patch, version: str) -> list[Patch]:
+        """The patches that come before this one on a release that it covers."""
+        order = list(self.registry.patches.values())
+        earlier = [each for each in order[: order.index(patch)] if each.package == patch.package]
+        if earlier and version not in patch.coverage.versions:
+            version = self.nearest(patch, version) or version
+        return [each for each in earlier if each.steps and each.coverage.needs(version)]
+
+    @contextmanager
+    def scratch(self, package: str, version: str) -> Iterator[ScratchInstall]:
+        wheel = self.releases.wheel(package, version)
+        self.options.progress(f"Trying {package} {version}", 0, 0)
+        with scratch_install(wheel, self.releases.target) as target:
+            yield ScratchInstall(self.options, target)
+
+    def make(self, wanted: Sequence[tuple[Patch, str]]) -> None:
+        by_release: dict[tuple[str, str], list[Patch]] = {}
+        for patch, version in wanted:
+            if (patch.id, version) not in self.results:
+                by_release.setdefault((patch.package, version), []).append(patch)
+        for package in dict.fromkeys(name for name, _ in by_release):
+            self.releases.download(package, [v for name, v in by_release if name == package])
+        releases = list(by_release.items())
+        for start in range(0, len(releases), AT_ONCE):
+            self._try_together(dict(releases[start : start + AT_ONCE]))
+
+    def _try_together(self, group: dict[tuple[str, str], list[Patch]]) -> None:
+        with ExitStack() as stack:
+            untouched = []
+            for (package, version), patches in group.items():
+                try:
+                    scratch = stack.enter_context(self.scratch(package, version))
+                except NoWheel as error:
+                    cause = f"no usable wheel: {error.message.splitlines()[0]}"
+                    self.results.update(
+                        {(p.id, version): Trial(Checked("unrunnable", cause)) for p in patches}
+                    )
+                    continue
+                for patch in patches:
+                    untouched.append(
+                        (scratch, version, scratch.untouched(patch, self.variant(patch, version)))
+                    )
+            results = run_checks(
+                [(scratch.target, each) for scratch, _, each in untouched], self.options
+            )
+            for (scratch, version, layer), ran in zip(untouched, results, strict=True):
+                before = scratch.checked(layer, ran)
+                self.results[layer.patch.id, version] = self._trial(scratch, version, layer, before)
+
+    def _trial(
+        self, scratch: ScratchInstall, version: str, untouched: Layer, before: Checked
+    ) -> Trial:
+        patch = untouched.patch
+        if not patch.steps:
+            return Trial(before, definitions=_definitions(scratch, untouched))
+        if before.result == "held" and self.is_proved(patch):
+            return Trial(before)
+        plan = scratch.plan([patch], {patch.id: self.variant(patch, version)})
+        if plan.layers[patch.id].problem and (below := self.below(patch, version)):
+            stack = [*below, patch]
+            stacked = scratch.plan(stack, {each.id: self.variant(each, version) for each in stack})
+            plan = stacked if stacked.layers[patch.id].edits else plan
+        layer = plan.layers[patch.id]
+        if patch.id in plan.shadows and not layer.problem:
+            layer = layer._replace(problem=Outcome("failed", plan.shadows[patch.id]))
+        if layer.doubt:
+            doubt: Outcome | None = layer.doubt
+            if before.result == "held" and not layer.problem:
+                doubt = still_in_doubt(scratch.target, plan, layer, self.options)
+            layer = layer._replace(problem=layer.problem or doubt, edits={})
+        if not layer.edits:
+            return Trial(before, layer, changes=list(map(_hunks, layer.evidence.undone)))
+        return Trial(before, layer, scratch.run_patched(plan, layer), changes=[_hunks(layer.edits)])
+
+    def is_proved(self, patch: Patch) -> bool:
+        return any(id == patch.id and trial.proves for (id, _), trial in self.results.items())
+
+    def baselines(self, patch: Patch) -> Iterator[Trial]:
+        """Trials on releases that should need the patch, made only as they are asked for."""
+        installed = self.releases.installed(patch.package)
+        if installed and patch.coverage.needs(installed):
+            self.make([(patch, installed)])
+            yield self.results[patch.id, installed]
+        needing = self.releases.needing(patch)
+        for version in needing[:1] + needing[-1:]:
+            self.make([(patch, version)])
+            yield self.results[patch.id, version]
+
+
+def _hunks(edits: Edits) -> bytes:
+    """The change with its context, and without what depends on the rest of each file."""
+    return re.sub(rb"(?m)^(index|@@) .*\n", b"", render(edits))
+
+
+def _definitions(scratch: ScratchInstall, layer: Layer) -> dict[str, str]:
+    targets = [part.action.target for part in layer.checks if isinstance(part.action, Unchanged)]
+    sources = dict.fromkeys(targets, "")
+    for target in targets:
+        with suppress(CheckFailed):
+            found = find_definition(scratch.tree(), scratch.context.parse, target)
+            parts = (
+                [found.module.text]
+                if is_module(found)
+                else map(found.module.segment, namesakes(found))
+            )
+            sources[target] = "\n".join(parts)
+    return sources

@@ -1,0 +1,108 @@
+"""Says what each release does to each patch."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from patchctl.findings import Finding
+from patchctl.planning.layer import Layer
+from patchctl.planning.proof import judge
+from patchctl.registry.patch import Patch
+from patchctl.survey.scratch import Checked
+from patchctl.survey.trials import Trial, Trials
+
+if TYPE_CHECKING:
+    from patchctl.findings import Verdict
+
+_PROVES_NOTHING = "its checks hold without it even where it is needed, so they prove nothing"
+
+
+class Surveyor(Trials):
+    def findings(self, wanted: Sequence[tuple[Patch, str]]) -> list[Finding]:
+        self.make([pair for pair in wanted if not self._excuse(*pair)])
+        return [self._finding(patch, version) for patch, version in wanted]
+
+    def _excuse(self, patch: Patch, version: str) -> tuple[Verdict, str] | None:
+        holds = self.releases.target.interpreter.marker_holds
+        judged = self.registry.judge(patch, version, holds)
+        if judged and judged[0] == "not-needed":
+            return "not-needed", judged[1]
+        if outside := [part for part in patch.steps if part.action.outside]:
+            return "unverified", f"{outside[0]} writes outside the package, so it is not tried"
+        return None
+
+    def _finding(self, patch: Patch, version: str) -> Finding:
+        trial = self.results.get((patch.id, version), Trial(Checked("none")))
+        verdict, detail = self._excuse(patch, version) or self._verdict(patch, trial)
+        finding = Finding(patch.id, patch.package, version, verdict, detail)
+        if verdict == "changed" and trial.definitions:
+            recorded = next(
+                (t for t in self.baselines(patch) if t.untouched.result == "held"), None
+            )
+            finding.diff = _changes(recorded.definitions, trial.definitions) if recorded else ""
+        return finding
+
+    def _verdict(self, patch: Patch, trial: Trial) -> tuple[Verdict, str]:
+        untouched, fit, patched = trial.untouched, trial.fit, trial.patched
+        if untouched.result == "unrunnable" and fit is None:
+            return "unverified", untouched.detail
+        if not patch.steps:
+            is_same = untouched.result == "held"
+            return ("needed", "") if is_same else ("changed", untouched.detail)
+        is_present = fit is not None and not fit.edits and not _is_conflict(fit)
+        if is_present and untouched.result in ("none", "held"):
+            return "upstream", "the release has the change"
+        if fit and not fit.edits and untouched.result in ("none", "held"):
+            baselines = self.baselines(patch) if trial.changes else ()
+            made = (each.changes[0] for each in baselines if each.fit and each.fit.edits)
+            follows = any(change in trial.changes for change in made)
+            if judge(fit.evidence._replace(follows_release=follows)) == "release":
+                return "upstream", "it has the change that the patch makes to an earlier release"
+        caveat = ""
+        if untouched.result == "held":
+            if self.is_proved(patch) or any(each.proves for each in self.baselines(patch)):
+                return "upstream", "the untouched release passes the checks"
+            tried = [each.untouched.result for each in self.baselines(patch)]
+            if "held" not in tried:
+                return "unverified", "it passes the checks, but no release was seen to fail them"
+            caveat = _PROVES_NOTHING
+        assert fit
+        if fit.problem and _is_conflict(fit):
+            if untouched.result == "unrunnable":
+                caveat = f"its checks could not run, so this may be upstream\n{untouched.detail}"
+            detail = f"{fit.problem.detail}\n{caveat}".strip()
+            if trial.changes and untouched.result == "failed":
+                return (
+                    "partial",
+                    f"the release seems to have the change, but fails\n{untouched.detail}",
+                )
+            if trial.changes and untouched.result == "unrunnable":
+                return "unverified", detail
+            return "partial" if fit.problem.partial else "conflict", detail
+        result = untouched if is_present else patched
+        if result.result == "unrunnable":
+            return "unverified", result.detail
+        if result.result == "failed":
+            what = "the release has the change" if is_present else "it applies"
+            return "partial" if is_present else "conflict", f"{what}, but fails\n{result.detail}"
+        return "needed", caveat
+
+
+def _is_conflict(layer: Layer) -> bool:
+    return layer.problem is not None and layer.problem.state == "conflict"
+
+
+def _changes(recorded: dict[str, str], now: dict[str, str]) -> str:
+    return "\n".join(
+        line
+        for target, source in now.items()
+        for line in difflib.unified_diff(
+            recorded.get(target, "").splitlines(),
+            source.splitlines(),
+            f"{target} (recorded)",
+            target,
+            lineterm="",
+        )
+    )

@@ -1,0 +1,1 @@
+"""Paths, and every call that differs between operating systems."""

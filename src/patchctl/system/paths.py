@@ -1,0 +1,101 @@
+"""Rules for the paths that manifests, diffs, archives and stored state name."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+BYTECODE_FOLDER = "__pycache__"
+DIST_INFO = "{dist-info}"
+NAME_BYTES = 255
+
+
+def is_outside(path: str) -> bool:
+    """A tree's paths are relative to its site folder, except those outside the package."""
+    return os.path.isabs(path)
+
+
+def is_contained(path: str) -> bool:
+    """Whether `path` is relative, in normal form, and stays below where it starts."""
+    # Substring tests are quicker than splitting, and this runs on every line of a RECORD.
+    padded = f"/{path}/"
+    if "//" in padded or "/./" in padded or "/../" in padded or "\0" in path:
+        return False
+    encoded = path.encode(errors="replace")
+    return len(encoded) <= NAME_BYTES or max(map(len, encoded.split(b"/"))) <= NAME_BYTES
+
+
+def tidy(path: str) -> str:
+    """Drops `.` and doubled slashes. Unlike `normpath` it keeps `..`, so callers can refuse it."""
+    parts = "/".join(part for part in path.split("/") if part not in ("", "."))
+    return "/" + parts if path.startswith("/") else parts
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def parents(path: str) -> Iterator[str]:
+    """The folders above `path`, nearest first, without the root."""
+    while (path := path.rpartition("/")[0]) != "":
+        yield path
+
+
+def link_stays_inside(link: str, target: str) -> bool:
+    """Whether a link at the relative path `link` points below where that path starts.
+
+    A `..` after a name is refused, since that name may itself be a link.
+    """
+    parts = tidy(target).split("/")
+    ups = next((index for index, part in enumerate(parts) if part != ".."), len(parts))
+    return (
+        bool(target)
+        and not target.startswith("/")
+        and "\0" not in target
+        and ".." not in parts[ups:]
+        and ups <= link.count("/")
+    )
+
+
+def is_bytecode(path: str) -> bool:
+    return f"/{BYTECODE_FOLDER}/" in f"/{path}/"
+
+
+def is_url(text: str) -> bool:
+    return "://" in text
+
+
+def is_glob(pattern: str) -> bool:
+    return any(character in pattern for character in "*?[")
+
+
+def glob_regex(pattern: str) -> re.Pattern[str]:
+    """`*` and `?` stay within a folder, and `**` crosses any number. Use it with `fullmatch`."""
+
+    def translate(token: re.Match[str]) -> str:
+        text = token[0]
+        if text.startswith("**"):
+            return "(?:.*/)?" if text.endswith("/") else ".*"
+        if len(text) > 2:
+            members = re.sub(r"[\\\[^&~|]", r"\\\g<0>", text[1:-1])
+            return f"[^/{members[1:]}]" if members.startswith("!") else f"[{members}]"
+        return {"*": "[^/]*", "?": "[^/]"}.get(text) or re.escape(text)
+
+    return re.compile(re.sub(r"(?s)\*{2,}/?|\[[^]]+]|.", translate, pattern), re.DOTALL)
+
+
+def glob_parts(pattern: str) -> list[tuple[str, str]]:
+    """The glob as `walk` takes it: a name or a regex for each level, and one for all from `**`."""
+    names = tidy(pattern).lstrip("/").split("/")
+    parts: list[tuple[str, str]] = []
+    for index, name in enumerate(names):
+        if "**" in name:
+            return [*parts, ("any depth", glob_regex("/".join(names[index:])).pattern)]
+        parts.append(("one level", glob_regex(name).pattern) if is_glob(name) else ("name", name))
+    return parts
+
+
+def user_folder(variable: str, default: str) -> str:
+    """patchctl's folder under one of the XDG base directories."""
+    return os.path.join(os.environ.get(variable) or os.path.expanduser(default), "patchctl")

@@ -1,0 +1,247 @@
+"""The one way in which patchctl changes an environment: journal, stage, swap, verify, commit."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from patchctl.errors import MachineError
+from patchctl.files.fingerprint import DIRECTORY, holds
+from patchctl.files.node import Node, fingerprint_of
+from patchctl.storage import names
+from patchctl.storage.journal import SPARE_PREFIX, Item, Journal
+from patchctl.system.filesystem import Owner, sync
+from patchctl.system.paths import is_within, parents
+from patchctl.system.signals import DeferredSignals
+from patchctl.target.bytecode import stale_bytecode
+from patchctl.target.distribution import LEDGER
+from patchctl.transaction import disk, recovery
+from patchctl.transaction.recovery import SECOND_NS
+
+
+class Change(NamedTuple):
+    path: str
+    old: Node | None
+    new: Node | None
+    record: str = ""
+    """The RECORD of the install that the path is part of, if any."""
+    turn: int = 0
+    """Changes with a lower turn are made first."""
+
+
+class Transaction:
+    """The changes in one site folder, and in the `outside` folders that its patches fill."""
+
+    def __init__(self, site: str, pycache_prefix: str = "") -> None:
+        self.site = site
+        self.pycache_prefix = pycache_prefix
+        self.changes: dict[str, Change] = {}
+        self.purge: list[str] = []
+        self.outside: list[str] = []
+        self.journal: Journal | None = None
+        self._status = cache(os.lstat)
+        self._started_ns = time.time_ns()
+        self._swept: list[str] = []
+
+    def require_writable(self) -> None:
+        touched = [*self.changes, *self.purge, *stale_bytecode(self.changes)]
+        for folder in sorted({self.site, *map(self._lasting_folder, touched)}):
+            if not os.access(folder, os.W_OK | os.X_OK):
+                raise MachineError(
+                    f"{folder} is not writable",
+                    "Nothing was changed. Apply patches when the image is built, as a user who "
+                    "may write there; `patchctl check` needs no such right.",
+                )
+
+    def begin(self) -> None:
+        recovery.tidy_up(self.site)
+        self.journal = self._journal()
+        draft = self._named(names.JOURNAL_DRAFT)
+        status = os.stat(self.site)
+        content = Node.file(self.journal.encode(), status.st_mode & 0o644)
+        disk.create(draft, content, (status.st_uid, status.st_gid))
+        sync([draft])
+        os.replace(draft, self._named(names.JOURNAL))
+        sync([self.site])
+
+    def stage(self) -> None:
+        assert self.journal
+        written = []
+        for item, change in zip(self.journal.items, self.changes.values(), strict=True):
+            if change.new and item.gets_file:
+                disk.create(item.spare + ".new", change.new, self._owner(item), self._mtime(item))
+                written.append(item.spare + ".new")
+            if (
+                change.old
+                and item.had_file
+                and disk.keep_copy(item.path, change.old, item.spare + ".old")
+            ):
+                written.append(item.spare + ".old")
+        sync(written)
+        sync(os.path.dirname(item.spare) for item in self.journal.items)
+
+    def swap(self) -> None:
+        assert self.journal
+        for turn in sorted({change.turn for change in self.changes.values()}):
+            items = [item for item in self.journal.items if self.changes[item.path].turn == turn]
+            self._swap(sorted(items))
+        self._swept = list(stale_bytecode(self.changes, self.pycache_prefix))
+        for path in self._swept:
+            disk.remove_file(path)
+        for path, aside in self.journal.purged:
+            disk.move_aside(path, aside)
+
+    def settle(self) -> None:
+        folders = [path for path, _, new, *_ in self.changes.values() if new and new.is_folder]
+        sync([*map(os.path.dirname, [*self.changes, *self.purge, *self._swept]), *folders])
+
+    def commit(self) -> None:
+        """The point of no return. Tidying up begins by syncing it."""
+        os.replace(self._named(names.JOURNAL), self._named(names.JOURNAL_COMMITTED))
+
+    def roll_back(self) -> list[str]:
+        if self.journal and os.path.exists(self._named(names.JOURNAL_COMMITTED)):
+            os.replace(self._named(names.JOURNAL_COMMITTED), self._named(names.JOURNAL))
+        return recovery.roll_back(self.site, self.journal)
+
+    def _swap(self, items: list[Item]) -> None:
+        is_plain = cache(disk.is_plain_folder)
+
+        def recheck(item: Item, fingerprint: str | None) -> None:
+            if not is_plain(os.path.dirname(item.path)):
+                raise MachineError(f"{item.path} lies behind a link", "Nothing was changed.")
+            if not holds(item.path, fingerprint):
+                raise MachineError(
+                    f"{item.path} changed while patchctl was at work",
+                    "Nothing was changed. Try again.",
+                )
+
+        for item in reversed(items):
+            if item.old and not (item.had_file and item.gets_file):
+                recheck(item, item.old)
+                (disk.remove_file if item.had_file else disk.remove_folder)(item.path)
+        is_plain.cache_clear()
+        for item in items:
+            if new := self.changes[item.path].new:
+                recheck(item, item.old if item.had_file and item.gets_file else None)
+                if item.gets_file:
+                    os.replace(item.spare + ".new", item.path)
+                else:
+                    disk.create(item.path, new, self._owner(item))
+
+    def _journal(self) -> Journal:
+        token = SPARE_PREFIX + os.urandom(4).hex()
+        items = []
+        for number, (path, old, new, record, _) in enumerate(self.changes.values()):
+            # A rename cannot cross devices. In the site folder, no package ever holds a stray file.
+            folder = self._lasting_folder(path, and_after=True)
+            if (
+                is_within(folder, self.site)
+                and self._status(folder).st_dev == self._status(self.site).st_dev
+            ):
+                folder = self.site
+            status = self._status(path if old else self._lasting_folder(path))
+            access = (old.mode if old else 0, status.st_uid, status.st_gid)
+            spare = os.path.join(folder, f"{token}-{number}")
+            items.append(
+                Item(path, fingerprint_of(old), fingerprint_of(new), spare, access, record)
+            )
+        records = {
+            record: self._known_records(record) for record in {i.record for i in items} - {""}
+        }
+        purged = [
+            (path, os.path.join(os.path.dirname(path), f"{token}-cache-{number}"))
+            for number, path in enumerate(self.purge)
+        ]
+        return Journal(self.site, items, records, purged, self.outside, self.pycache_prefix)
+
+    def _known_records(self, path: str) -> list[tuple[str, int | None]]:
+        new = self.changes[path].new if path in self.changes else None
+        versions = [
+            (Node.at(path, follow=True), os.stat(path).st_mtime_ns),
+            (new, self._record_mtime),
+        ]
+        return [
+            (node.fingerprint, None if LEDGER.encode() in node.read() else mtime)
+            for node, mtime in versions
+            if node
+        ]
+
+    @property
+    def _record_mtime(self) -> int:
+        """A moment at which no later installer can have written it."""
+        return (self._started_ns // SECOND_NS - 2) * SECOND_NS
+
+    def _mtime(self, item: Item) -> int | None:
+        if item.path == item.record:
+            return self._record_mtime
+        # Bytecode knows its source by size and whole seconds, and may lie where we cannot see it.
+        if item.path.endswith(".py") and os.path.isfile(item.path):
+            next_second = (os.stat(item.path).st_mtime_ns // SECOND_NS + 1) * SECOND_NS
+            return max(next_second, time.time_ns())
+        return None
+
+    def _owner(self, item: Item) -> Owner:
+        return item.old_access[1], item.old_access[2]
+
+    def _lasting_folder(self, path: str, *, and_after: bool = False) -> str:
+        """The nearest folder above `path` that is there now and, if asked, will stay."""
+        for folder in parents(path):
+            change = self.changes.get(folder)
+            if change is None or (fingerprint_of(change.old) == DIRECTORY and not and_after):
+                return folder
+        return "/"
+
+    def _named(self, name: str) -> str:
+        return os.path.join(self.site, name)
+
+
+def transact(
+    transactions: Sequence[Transaction], verify: Callable[[], bool]
+) -> tuple[bool, list[str]]:
+    """Makes every change, or none. Returns whether `verify` let them stand, and notes."""
+    committed = False
+    notes: list[str] = []
+    try:
+        for phase in (Transaction.begin, Transaction.stage, Transaction.swap):
+            for transaction in transactions:
+                phase(transaction)
+        if verify():
+            for transaction in transactions:
+                transaction.settle()
+            with DeferredSignals() as signals:
+                for transaction in transactions:
+                    transaction.commit()
+                committed = True
+                signals.committed()
+    finally:
+        # A second Ctrl-C waits until the environment is whole.
+        with DeferredSignals():
+            notes += (_tidied_up if committed else _rolled_back)(transactions)
+    return committed, notes
+
+
+def _rolled_back(transactions: Iterable[Transaction]) -> list[str]:
+    notes, failures = [], []
+    for transaction in transactions:
+        try:
+            notes += transaction.roll_back()
+        except OSError as error:
+            failures.append(f"the run failed, and so did rolling {transaction.site} back: {error}")
+    if failures:
+        raise MachineError(
+            "\n".join(failures),
+            "Once the cause is mended, the next `patchctl apply` or `revert` finishes it.",
+        )
+    return notes
+
+
+def _tidied_up(transactions: Iterable[Transaction]) -> list[str]:
+    notes = []
+    for transaction in transactions:
+        try:
+            recovery.tidy_up(transaction.site, transaction.journal)
+        except OSError as error:
+            notes.append(f"the change is made, but the next run has to tidy up after it: {error}")
+    return notes

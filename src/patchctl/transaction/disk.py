@@ -1,0 +1,114 @@
+"""The few ways in which a transaction touches the disk."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterator
+
+from patchctl.errors import MachineError
+from patchctl.files.fingerprint import DIRECTORY, digest_of, holds
+from patchctl.files.node import Node
+from patchctl.system.filesystem import Owner, set_owner, sync
+from patchctl.system.paths import BYTECODE_FOLDER
+
+
+def create(path: str, node: Node, owner: Owner, mtime_ns: int | None = None) -> None:
+    """Makes a new file, link or folder, whatever the umask. It is not synced."""
+    if node.link_target is not None:
+        os.symlink(node.link_target, path)
+    elif node.is_folder:
+        os.mkdir(path, 0o700)
+    else:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            written = digest_of(_write(descriptor, chunk) for chunk in node.chunks())
+        finally:
+            os.close(descriptor)
+        if written != node.fingerprint:
+            raise MachineError("a file changed while it was being copied", "Try again.")
+    set_access(path, node, owner)
+    if mtime_ns is not None and node.is_file:
+        os.utime(path, ns=(mtime_ns, mtime_ns))
+
+
+def set_access(path: str, node: Node, owner: Owner) -> None:
+    set_owner(path, owner)
+    if node.link_target is None:
+        os.chmod(path, node.mode)
+
+
+def _write(descriptor: int, chunk: bytes) -> bytes:
+    rest = memoryview(chunk)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+    return chunk
+
+
+def remove_file(path: str) -> None:
+    if os.path.lexists(path):
+        os.unlink(path)
+
+
+def remove_tree(path: str) -> None:
+    """Follows no link."""
+    if holds(path, DIRECTORY):
+        for name in os.listdir(path):
+            remove_tree(f"{path}/{name}")
+        os.rmdir(path)
+    else:
+        remove_file(path)
+
+
+def remove_folder(path: str) -> None:
+    """Removes a folder that holds nothing but bytecode."""
+    if os.listdir(path) == [BYTECODE_FOLDER]:
+        remove_tree(f"{path}/{BYTECODE_FOLDER}")
+    os.rmdir(path)
+
+
+def is_plain_folder(path: str) -> bool:
+    """Whether it is a folder that no link leads to."""
+    return os.path.realpath(path) == path and os.path.isdir(path)
+
+
+def keep_copy(path: str, node: Node, backup: str) -> bool:
+    """Gives a file a second name. Returns True if it had to be copied, and so needs a sync."""
+    try:
+        os.link(path, backup, follow_symlinks=False)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS):
+            raise
+        status = os.lstat(path)
+        create(backup, node, (status.st_uid, status.st_gid), status.st_mtime_ns)
+        return True
+    return False
+
+
+def move_aside(path: str, aside: str) -> None:
+    """`aside` appears whole or not at all. A crash may leave a part of it, named with `.new`."""
+    try:
+        os.replace(path, aside)
+    except OSError as error:
+        # overlayfs cannot rename a folder of a lower layer.
+        if error.errno != errno.EXDEV:
+            raise
+        sync(list(_mirror(path, aside + ".new")))
+        os.replace(aside + ".new", aside)
+        sync([os.path.dirname(aside)])
+        remove_tree(path)
+
+
+def _mirror(path: str, copy: str) -> Iterator[str]:
+    """Yields what has to be synced. Sockets and pipes hold nothing, and are left out."""
+    is_storable = os.path.isfile(path) or os.path.isdir(path) or os.path.islink(path)
+    node = Node.at(path) if is_storable else None
+    if node and node.is_folder:
+        os.mkdir(copy, 0o700)
+        for name in os.listdir(path):
+            yield from _mirror(f"{path}/{name}", f"{copy}/{name}")
+        status = os.lstat(path)
+        set_access(copy, node, (status.st_uid, status.st_gid))
+        yield copy
+    elif node and keep_copy(path, node, copy):
+        yield copy

@@ -1,0 +1,215 @@
+"""Ends a transaction, whether it is this process's or one that a crash left. Safe to repeat."""
+
+from __future__ import annotations
+
+import os
+import stat
+from contextlib import suppress
+
+from patchctl.errors import MachineError
+from patchctl.files.fingerprint import DIRECTORY, holds
+from patchctl.files.node import Node
+from patchctl.files.record import Record
+from patchctl.model import Alert
+from patchctl.storage import names
+from patchctl.storage.checksummed import Damaged
+from patchctl.storage.journal import SPARE_PREFIX, WAY_OUT, Item, Journal
+from patchctl.system.filesystem import sync
+from patchctl.system.paths import BYTECODE_FOLDER
+from patchctl.target.bytecode import bytecode_folders, stale_bytecode
+from patchctl.target.distribution import LEDGER, UNDO, Site
+from patchctl.transaction import disk
+
+SECOND_NS = 10**9
+
+
+def require_no_journal(site: str) -> None:
+    if os.path.lexists(os.path.join(site, names.JOURNAL)):
+        raise MachineError(
+            f"an earlier run was interrupted in {site}, which may be half patched",
+            "Run `patchctl apply` or `patchctl revert --all`, which first roll that run back.",
+        )
+
+
+def recover(site: str) -> list[str]:
+    """Puts right whatever an earlier run left. Returns notes for the user."""
+    was_interrupted = os.path.lexists(os.path.join(site, names.JOURNAL))
+    notes = roll_back(site) if was_interrupted else []
+    # What is left after a commit does no harm, so a read-only tree may keep it.
+    if os.access(site, os.W_OK):
+        tidy_up(site)
+    return [f"rolled back an interrupted run in {site}", *notes] if was_interrupted else []
+
+
+def set_aside(site: str) -> list[str]:
+    """The way out of a damaged journal. Nothing is restored, and nothing is lost."""
+    from patchctl.transaction.rescue import rescue
+
+    prefixes = (SPARE_PREFIX, names.JOURNAL)
+    paths = [os.path.join(site, name) for name in os.listdir(site) if name.startswith(prefixes)]
+    copies = rescue(paths)
+    # The bytecode of files that were swapped may still be there, and there is no list of them.
+    for path in list(stale_bytecode(f"{site}/{name}" for name in Site(site).owners)):
+        disk.remove_file(path)
+    for path in sorted(paths, reverse=True):
+        disk.remove_file(path)
+    return [
+        Alert(
+            f"saved the damaged journal and its files in {os.path.dirname(copies[paths[0]])}\n"
+            "that run was not rolled back: reinstall the packages that it was patching to be sure "
+            "that nothing of it is left"
+        )
+    ]
+
+
+def tidy_up(site: str, journal: Journal | None = None) -> None:
+    """Removes what a committed transaction leaves, or one that never got to begin."""
+    disk.remove_file(os.path.join(site, names.JOURNAL_DRAFT))
+    if journal := journal or Journal.read(site, names.JOURNAL_COMMITTED):
+        # Were a power cut to undo the commit, the old files would be needed again.
+        sync([site])
+        for _, aside in journal.purged:
+            if disk.is_plain_folder(os.path.dirname(aside)):
+                disk.remove_tree(aside)
+        _finish(journal, names.JOURNAL_COMMITTED, [])
+
+
+def roll_back(site: str, journal: Journal | None = None) -> list[str]:
+    disk.remove_file(os.path.join(site, names.JOURNAL_DRAFT))
+    if not os.path.lexists(os.path.join(site, names.JOURNAL)):
+        return []
+    journal = journal or Journal.read(site, names.JOURNAL)
+    assert journal
+    reinstalled = {path for path, known in journal.records.items() if not _is_known(path, known)}
+    notes = [
+        f"left {os.path.dirname(path)} alone, as it was reinstalled since" for path in reinstalled
+    ]
+    items = sorted(item for item in journal.items if item.record not in reinstalled)
+    for item in items:
+        _require_old_contents(item)
+    # The journal may have had its name back only just now, because another site could not commit.
+    sync([site])
+    for record in reinstalled:
+        _remove_leftovers(site, [item for item in journal.items if item.record == record])
+
+    for item in reversed(items):
+        if not (item.had_file and item.gets_file):
+            _remove_if_holding(item.path, item.new)
+    folders = [item for item in items if item.old == DIRECTORY]
+    for item in folders:
+        _remake_folder(item)
+    sync(path for item in folders for path in (os.path.dirname(item.path), item.path))
+    # RECORD goes back last, since it says whether all this is still ours to touch.
+    for item in sorted(items, key=lambda item: item.path == item.record):
+        if item.had_file:
+            notes += _put_back(item)
+    paths = [item.path for item in items]
+    for path in list(stale_bytecode(paths, journal.pycache_prefix)):
+        disk.remove_file(path)
+    for path, aside in journal.purged:
+        _put_back_cache(path, aside)
+
+    # An attempt that crashed may have swept these, and not synced them.
+    swept = [each for path in paths for each in bytecode_folders(path, journal.pycache_prefix)]
+    _finish(journal, names.JOURNAL, [*swept, *(os.path.dirname(i.path) for i in journal.items)])
+    # A journal that came back would fail `check`.
+    sync([site])
+    return notes
+
+
+def _finish(journal: Journal, name: str, changed_folders: list[str]) -> None:
+    spares = [item.spare + suffix for item in journal.items for suffix in (".new", ".old")]
+    for path in spares:
+        disk.remove_file(path)
+    removed = [*spares, *(aside for _, aside in journal.purged)]
+    sync([*changed_folders, *map(os.path.dirname, removed)])
+    os.unlink(os.path.join(journal.site, name))
+
+
+def _is_known(record: str, known: list[tuple[str, int | None]]) -> bool:
+    for fingerprint, mtime in known:
+        # An image layer keeps only whole seconds.
+        if holds(record, fingerprint) and (
+            mtime is None or os.stat(record).st_mtime_ns in (mtime, mtime - mtime % SECOND_NS)
+        ):
+            return True
+    return False
+
+
+def _remove_leftovers(site: str, items: list[Item]) -> None:
+    """Removes what the installer left, because RECORD was ahead of the files or behind them."""
+    listed, listed_before = Site(site).owners, _listed_before(items)
+    dist_info = os.path.dirname(items[0].record)
+    for item in sorted(items, reverse=True):
+        name = item.path.removeprefix(site + "/")
+        is_state = item.path in (f"{dist_info}/{LEDGER}", f"{dist_info}/{UNDO}")
+        is_users_own = item.had_file and not is_state and name not in listed_before
+        if name not in listed and not is_users_own:
+            _remove_if_holding(item.path, item.new)
+            _remove_if_holding(item.path, item.old)
+    with suppress(OSError):
+        os.rmdir(dist_info)
+
+
+def _listed_before(items: list[Item]) -> dict[str, str]:
+    """With no backup of RECORD, nothing was swapped, and the installer has removed all it lists."""
+    for item in items:
+        if item.path == item.record and holds(item.spare + ".old", item.old):
+            with open(item.spare + ".old", "rb") as file:
+                return Record.parse(file.read()).hashes()
+    return {}
+
+
+def _remove_if_holding(path: str, fingerprint: str | None) -> None:
+    """What someone else has put there stays."""
+    if fingerprint and disk.is_plain_folder(os.path.dirname(path)) and holds(path, fingerprint):
+        if fingerprint != DIRECTORY:
+            os.unlink(path)
+        elif set(os.listdir(path)) <= {BYTECODE_FOLDER}:
+            disk.remove_folder(path)
+
+
+def _require_old_contents(item: Item) -> None:
+    """Asked before anything is undone: half a rollback would lose the ledger too."""
+    backup = item.spare + ".old"
+    is_swapped = item.had_file and holds(item.path, item.new) and not holds(item.path, item.old)
+    if is_swapped and not holds(backup, item.old):
+        raise Damaged(f"the old contents of {item.path} are gone from {backup}", WAY_OUT)
+
+
+def _remake_folder(item: Item) -> None:
+    mode, user, group = item.old_access
+    if disk.is_plain_folder(os.path.dirname(item.path)):
+        make = disk.set_access if holds(item.path, DIRECTORY) else disk.create
+        make(item.path, Node.folder(mode), (user, group))
+
+
+def _put_back(item: Item) -> list[str]:
+    backup = item.spare + ".old"
+    # A backup that had to be copied may be whole, and yet lack its mode and mtime.
+    is_old = holds(item.path, item.old) and (
+        stat.S_IMODE(os.lstat(item.path).st_mode) == item.old_access[0]
+    )
+    if is_old or not holds(backup, item.old):
+        return []
+    # Someone else's edit of a file that was never swapped stays where it is.
+    if os.path.lexists(item.spare + ".new") and os.path.lexists(item.path):
+        return []
+    if not disk.is_plain_folder(os.path.dirname(item.path)):
+        raise Damaged(f"{item.path} cannot be put back: its folder is gone, or is a link", WAY_OUT)
+    notes: list[str] = []
+    if not any(holds(item.path, known) for known in (None, item.new, item.old)):
+        from patchctl.transaction.rescue import rescue
+
+        notes.append(Alert(f"saved your edit of {item.path} as {rescue([item.path])[item.path]}"))
+    os.replace(backup, item.path)
+    return notes
+
+
+def _put_back_cache(path: str, aside: str) -> None:
+    if disk.is_plain_folder(os.path.dirname(path)):
+        disk.remove_tree(aside + ".new")
+        if os.path.lexists(aside):
+            # What a check built there in the meantime was built from the patched code.
+            disk.remove_tree(path)
+            os.replace(aside, path)
