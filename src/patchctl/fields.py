@@ -120,6 +120,10 @@ DOTTED = matching(r"(?!\d)\w+(\.(?!\d)\w+)*", "a dotted name, such as package.mo
 TARGET = matching(
     r"\w+(\.\w+)*:\w+(\.\w+)*", "module:qualname, such as package.module:Class.method"
 )
+VARIABLES = mapping(
+    matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name"),
+    STRING.then(require(lambda value: "\0" not in value, "must not hold a NUL")),
+)
 COUNT = Key(
     "count",
     Type({"anyOf": [{"type": "integer", "minimum": 1}, {"const": "all"}]}, _count),

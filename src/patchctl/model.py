@@ -59,6 +59,9 @@ class PatchStatus(SimpleNamespace):
         problem: bool = False,
         file: str = "",
         line: int = 0,
+        summary: str = "",
+        upstream: str = "",
+        fixes: Iterable[str] = (),
         label: str = "",
         hint: str = "",
         contents: str = "",
@@ -75,6 +78,9 @@ class PatchStatus(SimpleNamespace):
         self.file = file
         self.line = line
         """With `file`, the place in the registry that a problem points to."""
+        self.summary = summary
+        self.upstream = upstream
+        self.fixes = list(fixes)
         self.label = label
         """The target as the report's `targets` names it."""
         self.hint = hint

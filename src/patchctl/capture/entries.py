@@ -39,7 +39,8 @@ def from_edits(
 def fold_in(
     options: Options, target: Target, edit: RegistryEdit, patch: Patch, summary: str
 ) -> Report:
-    capture = Capture(options, target, patch.package)
+    package = next(filter(target.find, patch.packages), patch.package)
+    capture = Capture(options, target, package)
     layers = capture.plan.layers
     if patch.id not in layers or layers[patch.id].patch.revision != patch.revision:
         raise StateError(

@@ -9,7 +9,7 @@ from patchctl.checks.base import Check, Script
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.system.paths import DIST_INFO, glob_parts
+from patchctl.system.paths import PREFIX, glob_parts
 from patchctl.system.protected import glob_start
 
 if TYPE_CHECKING:
@@ -38,9 +38,13 @@ class Files(Check):
         self.count: int | None = values["count"]
 
     def inspect(self, tree: Tree, parse: Parser) -> Script:
-        in_metadata = self.glob.startswith(DIST_INFO)
-        start = os.path.dirname(tree.disk.locate(tree.disk.dist_info if in_metadata else ""))
-        start, rest = glob_start(tree.expand(self.glob), start)
+        pattern = tree.expand(self.glob)
+        # The metadata and the prefix need not lie where the packages do.
+        top, _, below = pattern.partition("/")
+        if top in (tree.disk.dist_info, PREFIX):
+            start, rest = tree.disk.locate(top), below
+        else:
+            start, rest = glob_start(pattern, os.path.dirname(tree.disk.locate("")))
         shown = os.path.join(start, rest.lstrip("/"))
         count = _COUNT.format(pattern=shown, count=self.count, start=start, parts=glob_parts(rest))
         return Script(files("patchctl.system").joinpath("walk.py").read_bytes() + count.encode())

@@ -112,7 +112,9 @@ def has_results(tree: Tree, sections: list[Placed]) -> bool:
 
     # That a file is absent shows nothing by itself. Its name may be a typo.
     has_evidence = any(placed or path in tree.listed for path, placed in last.items())
-    return has_evidence and all(holds(path, placed) for path, placed in last.items())
+    return (has_evidence or not sections) and all(
+        holds(path, placed) for path, placed in last.items()
+    )
 
 
 def _take_sources(tree: Tree, batch: list[Placed]) -> list[tuple[Placed, _File | None]]:

@@ -34,6 +34,8 @@ def save_check_cache(session: Session, registry: Registry) -> None:
     read.executable.update(registry.executable)
     if any(part.action.outside for patch in registry.patches.values() for part in patch.steps):
         read.variables["HOME"] = os.environ.get("HOME")
+    for name in {name for patch in registry.patches.values() for name in patch.coverage.when.env}:
+        read.observe_condition(name)
     read.folders.update({path: listing_digest(found) for path, found in registry.listings.items()})
     for plan in session.targets:
         # The work is done and committed. Without a cache, the next run is only slower.

@@ -14,7 +14,8 @@ from patchctl.planning.imports import runs_at_start, shadowed_patches
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.states import Results, expectations
 from patchctl.storage import names
-from patchctl.storage.last_apply import Expectation, encode_last_apply
+from patchctl.storage.last_apply import Expected, encode_last_apply
+from patchctl.system.paths import is_in_prefix
 from patchctl.target.distribution import Distribution
 from patchctl.target.interpreter import Interpreter
 from patchctl.transaction.commit import Change, Transaction, transact
@@ -93,6 +94,8 @@ def _transactions(session: Session) -> list[Transaction]:
         distribution = plan.distribution
         transaction = add(distribution.site.path, changes, target.interpreter.pycache_prefix)
         roots = [*plan.ledger.outside, *plan.new_ledger.outside, distribution.checkout]
+        if any(map(is_in_prefix, plan.changes)):
+            roots.append(distribution.site.prefix)
         transaction.outside += filter(None, roots)
         if plan.purge:
             from patchctl.planning.purge import caches
@@ -102,7 +105,7 @@ def _transactions(session: Session) -> list[Transaction]:
             transaction.purge += sorted(found)
             purged |= found
 
-    expected: dict[str, dict[str, Expectation]] = {}
+    expected: dict[str, Expected] = {}
     for each in session.targets:
         for site, in_site in expectations(each).items():
             expected.setdefault(site, {}).update(in_site)

@@ -78,7 +78,7 @@ def run(
                 recovery.require_no_journal(folder)
             for target in targets:
                 target.refresh()
-                target.require_likely({patch.package for patch in patches})
+                target.require_likely({name for patch in patches for name in patch.packages})
             plans = [plan_target(t, request, c) for t, c in zip(targets, contexts, strict=True)]
             _require_known_ids(request, plans)
             return work(Session(options, request, plans, notes))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 
 from patchctl import limits
 from patchctl.errors import Conflict, Invalid
 from patchctl.files.node import Node
-from patchctl.system.paths import BYTECODE_FOLDER, is_url, is_within, tidy
+from patchctl.system.paths import BYTECODE_FOLDER, glob_regex, is_glob, is_url, is_within, tidy
 
 
 class Payloads:
@@ -33,6 +34,10 @@ class Payloads:
         if not found:
             raise Invalid(f"{self.shown(name)} does not exist, or holds no file", key="source")
         return found
+
+    def glob(self, pattern: str) -> list[str]:
+        """The names that match, in order. Anything that is no glob stands for itself."""
+        return [pattern]
 
     def read(self, name: str) -> bytes:
         node = self.tree(name).get("")
@@ -60,6 +65,19 @@ class FolderPayloads(Payloads):
     def shown(self, name: str) -> str:
         return os.path.join(self.folder, name)
 
+    def glob(self, pattern: str) -> list[str]:
+        folder, name = os.path.split(pattern)
+        if is_url(pattern) or not is_glob(name) or os.path.lexists(self.shown(pattern)):
+            return [pattern]
+        try:
+            names = self.listed[self.shown(folder)] = os.listdir(self.shown(folder))
+        except OSError as error:
+            raise Invalid(f"{self.shown(folder)} cannot be read: {error.strerror}") from error
+        found = [each for each in names if glob_regex(name).fullmatch(each) and each[0] != "."]
+        if not found:
+            raise Invalid(f"no file matches {self.shown(pattern)}")
+        return [os.path.join(folder, each) for each in sorted(found, key=_numbers_in_order)]
+
     def _find(self, name: str) -> dict[str, Node]:
         if not name or os.path.isabs(name):
             raise Invalid("must name a file or folder, relative to the manifest", key="source")
@@ -77,3 +95,8 @@ class FolderPayloads(Payloads):
         for child in sorted(set(names) - {BYTECODE_FOLDER}):
             found.update(self._find(f"{name}/{child}"))
         return found
+
+
+def _numbers_in_order(name: str) -> str:
+    """Puts `2.diff` before `10.diff`."""
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)

@@ -9,11 +9,13 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from patchctl.files.node import Node
-from patchctl.system.paths import is_bytecode, is_contained, tidy
+from patchctl.system.paths import PREFIX, is_bytecode, is_contained, is_in_prefix, tidy
 
 OriginalRows = dict[str, list[tuple[int, str]]]
 """For each edited path, the index and text of each line that the installer's RECORD had for it."""
 
+# The interpreter and other distributions live in these folders of the prefix.
+OFF_LIMITS = ("lib", "lib64", "conda-meta")
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
@@ -30,24 +32,27 @@ def row_for(path: str, node: Node, ending: str) -> str:
 
 
 class Record:
-    def __init__(self, rows: list[tuple[str, str, str]]) -> None:
+    def __init__(self, rows: list[tuple[str, str, str]], up: str) -> None:
         self.rows = rows
         """Each line's path, hash and text."""
+        self.up = up
+        """How the lines spell `{prefix}/`."""
 
     @classmethod
-    def parse(cls, data: bytes) -> Record:
+    def parse(cls, data: bytes, up: str = "") -> Record:
         text = data.decode(errors="surrogateescape")
-        return cls([_row(line) for line in io.StringIO(text, newline="")])
+        return cls([_row(line, up) for line in io.StringIO(text, newline="")], up)
 
     def encode(self) -> bytes:
         return "".join(line for _, _, line in self.rows).encode(errors="surrogateescape")
 
-    def hashes(self) -> dict[str, str]:
-        """The files that can be patched: not scripts outside the site folder, nor bytecode."""
+    def hashes(self, *, with_prefix: bool = False) -> dict[str, str]:
+        """The files in the site folder, without bytecode; if asked, those under the prefix too."""
         return {
             path: digest
             for path, digest, _ in self.rows
             if not is_bytecode(path) and is_contained(path)
+            if with_prefix or not is_in_prefix(path)
         }
 
     def restored(self, originals: OriginalRows) -> Record:
@@ -57,8 +62,8 @@ class Record:
         merged: list[tuple[str, str, str]] = []
         for index, line in sorted(row for found in originals.values() for row in found):
             merged += islice(kept, max(index - len(merged), 0))
-            merged.append(_row(line))
-        return Record([*merged, *kept])
+            merged.append(_row(line, self.up))
+        return Record([*merged, *kept], self.up)
 
     def rows_of(self, paths: Iterable[str]) -> OriginalRows:
         originals: OriginalRows = {path: [] for path in paths}
@@ -69,17 +74,30 @@ class Record:
 
     def edited(self, changes: Mapping[str, Node | None]) -> Record:
         ending = "\r\n" if self.rows and self.rows[0][2].endswith("\r\n") else "\n"
-        new = {path: _row(row_for(path, node, ending)) for path, node in changes.items() if node}
+        new = {
+            path: _row(row_for(spelled(path, self.up), node, ending), self.up)
+            for path, node in changes.items()
+            if node
+        }
         rows = [new.pop(row[0], None) if row[0] in changes else row for row in self.rows]
         # New rows go first, since the last line may have no end.
-        return Record([*sorted(new.values()), *filter(None, rows)])
+        return Record([*sorted(new.values()), *filter(None, rows)], self.up)
 
 
-def _row(line: str) -> tuple[str, str, str]:
+def spelled(path: str, up: str) -> str:
+    """A tree's path, as RECORD has it."""
+    return up + path.removeprefix(f"{PREFIX}/") if is_in_prefix(path) else path
+
+
+def _row(line: str, up: str) -> tuple[str, str, str]:
     # Few lines have quotes, and splitting the others is quicker than csv.
     try:
         cells = next(csv.reader([line])) if '"' in line else line.rstrip("\r\n").split(",")
     except csv.Error:
         return "", "", line
     path = tidy(cells[0]) if "./" in cells[0] else cells[0]
+    if up and path.startswith(up):
+        top, _, rest = path.removeprefix(up).partition("/")
+        if rest and top.lower() not in OFF_LIMITS:
+            path = f"{PREFIX}/{top}/{rest}"
     return path, cells[1] if len(cells) > 1 else "", line

@@ -6,7 +6,7 @@ A path is relative to the folder that holds the dist-info, or absolute for an ar
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -16,10 +16,10 @@ from patchctl.files.record import record_hash
 from patchctl.system.paths import (
     BYTECODE_FOLDER,
     DIST_INFO,
-    glob_regex,
     is_contained,
     is_glob,
     is_outside,
+    matcher,
     parents,
 )
 
@@ -39,6 +39,8 @@ class Disk(Protocol):
     def other_owner(self, path: str) -> str: ...
 
     def refusal_to_touch(self, path: str) -> str: ...
+
+    def owner_among(self, path: str, names: Collection[str]) -> str: ...
 
 
 class Tree:
@@ -138,7 +140,7 @@ class Tree:
             self.require_real_folders(pattern)
             node = self.get(pattern)
             return [pattern] if node and not node.is_folder else []
-        matches = glob_regex(pattern).fullmatch
+        matches = matcher(pattern)
         return sorted(path for path in self.owned() if matches(path) and self.get(path))
 
     def select(self, pattern: str) -> list[str]:

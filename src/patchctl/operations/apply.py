@@ -26,7 +26,7 @@ def apply(
     with machine_errors():
         options, named = Options(**keywords), frozenset(as_list(ids))
         if options.registry_folders and not named:
-            known = cached_report(options.addresses(), options.registry_folders)
+            known = cached_report(options.addresses(), options.registry_folders, applies=True)
             if known:
                 return known
 

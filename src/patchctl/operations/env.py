@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from patchctl.engine.options import Options
 from patchctl.engine.session import Session, run
 from patchctl.errors import Invalid, StateError, machine_errors
+from patchctl.fields import VARIABLES
 from patchctl.model import IN_PLACE, Alert, Report
 from patchctl.planning.request import Request
-from patchctl.registry.manifest import VARIABLES
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -37,6 +37,7 @@ def refresh(id: str, *, to: str, **keywords: Unpack[Keywords]) -> Report:
         registry = options.registry()
         (patch,) = registry.select([id])
         releases = Releases(options, options.target())
+        registry.prefer(releases.target.find)
         surveyor = Surveyor(releases, registry)
         (finding,) = surveyor.findings([(patch, to)])
         if finding.verdict not in ("needed", "conflict", "partial"):
@@ -52,6 +53,7 @@ def refresh(id: str, *, to: str, **keywords: Unpack[Keywords]) -> Report:
             new_id = _write_to_registry(surveyor, patch, to, rebased, edit)
             if rebased:
                 changed = edit.read()
+                changed.prefer(releases.target.find)
                 (finding,) = Surveyor(releases, changed).findings([(changed.patches[new_id], to)])
                 if finding.verdict != "needed":
                     raise _refusal(finding)

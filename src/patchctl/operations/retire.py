@@ -32,6 +32,7 @@ def retire(
     with machine_errors():
         options = Options(**keywords)
         registry, target = options.registry(), options.target()
+        registry.prefer(target.find)
         (patch,) = registry.select([id])
         surveyor = Surveyor(Releases(options, target, pre=pre), registry)
         with editing(options.registry_folders) as edit:
@@ -144,9 +145,14 @@ def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
     for other in surveyor.registry.patches.values():
         if patch.id in other.after:
             manifest = ManifestText(other, edit)
-            manifest.document["after"] = [id for id in other.after if id != patch.id]
-            if not manifest.document["after"]:
-                del manifest.document["after"]
+            for key in {"after", "requires"}.intersection(manifest.document):
+                ids = manifest.document[key]
+                if kept := [
+                    id for id in ([ids] if isinstance(ids, str) else ids) if id != patch.id
+                ]:
+                    manifest.document[key] = kept
+                else:
+                    del manifest.document[key]
             manifest.save()
     for path in patch.paths:
         edit.remove(path)

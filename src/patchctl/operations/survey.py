@@ -38,6 +38,7 @@ def survey(
     with machine_errors():
         options = Options(**keywords)
         registry, target = options.registry(), options.target()
+        registry.prefer(target.find)
         releases = Releases(options, target, pre=pre)
         named = _named(as_list(requirements), registry, releases)
         patches = [patch for patch in registry.select([]) if not named or patch.package in named]

@@ -95,7 +95,12 @@ def _read_input(path: str, registry: Registry, target: Target) -> _Input:
         package, parsed, _, _ = parse_wheel_filename(os.path.basename(path))
     if without_label(str(parsed)) != str(parsed):
         raise UsageError(f"{path} is patched already; start from the original wheel")
-    patches = [patch for patch in registry.select([]) if patch.package == package]
+    patches = [
+        patch.on(package)
+        for patch in registry.select([])
+        if package in patch.packages
+        and not patch.coverage.when.unmet(target.version_of, patch.coverage.when.variables_hold())
+    ]
     holds = target.interpreter.marker_holds
     judged = {patch: registry.judge(patch, str(parsed), holds) for patch in patches}
     needed = [patch for patch, verdict in judged.items() if verdict is None]

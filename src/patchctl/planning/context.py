@@ -58,8 +58,14 @@ class PlanContext:
 class StepContext:
     """What one patch's steps may ask."""
 
-    def __init__(self, context: PlanContext, trusts_line_numbers: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        context: PlanContext,
+        packages: Sequence[str],
+        trusts_line_numbers: Callable[[str], bool],
+    ) -> None:
         self.protected = context.protected
+        self.packages = packages
         self.parse = context.parse
         self.downloaded = context.downloaded
         self.trusts_line_numbers = trusts_line_numbers

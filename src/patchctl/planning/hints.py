@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from patchctl.model import State
     from patchctl.planning.layer import Layer
     from patchctl.planning.request import Request
-    from patchctl.planning.selection import Subject
+    from patchctl.planning.subject import Subject
     from patchctl.target.distribution import Distribution
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from patchctl.errors import CheckFailed, Conflict
-from patchctl.files.tree import Edits, Tree
+from patchctl.files.tree import Disk, Edits, Tree
 from patchctl.planning.context import PlanContext
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.proof import Evidence
@@ -49,8 +49,15 @@ class Layer(NamedTuple):
         return "present" if self.steps and not self.edits else "applied"
 
 
-def new_layer(patch: Patch, version: str) -> Layer:
-    return Layer(patch, active(patch.steps, version), active(patch.checks, version))
+def new_layer(patch: Patch, version: str, disk: Disk) -> Layer:
+    """Of a patch for several distributions, each takes the steps and checks for its own files."""
+
+    def is_own(part: Part[Any]) -> bool:
+        is_shared = len(patch.packages) > 1 and part.path
+        return not is_shared or disk.owner_among(part.path, patch.packages) in ("", disk.name)
+
+    steps, checks = active(patch.steps, version), active(patch.checks, version)
+    return Layer(patch, list(filter(is_own, steps)), list(filter(is_own, checks)))
 
 
 def inspected(layer: Layer, tree: Tree, context: PlanContext) -> Layer:

@@ -127,7 +127,7 @@ def _replayed(base: Plan, request: Request, context: PlanContext) -> Plan:
     made = [layer for layer in layers if not layer.problem]
     invalid = dict(validation.problems(made, tree, context.interpreter, new))
     if request.for_wheel:
-        invalid.update(validation.links(made))
+        invalid.update(validation.unfit_for_wheel(made))
     made = [
         checked_on_paper(layer._replace(problem=invalid.get(layer.patch.id)), tree, context)
         for layer in made
@@ -137,7 +137,7 @@ def _replayed(base: Plan, request: Request, context: PlanContext) -> Plan:
     except Conflict as conflict:
         raise StateError(f"{distribution.name} cannot be put back: {conflict}") from None
     new_ledger, edits = bookkeeping.new_ledger(distribution, tree, made)
-    displaced = _displaced(changes, ledger, record.hashes())
+    displaced = _displaced(changes, ledger, record.hashes(with_prefix=True))
 
     # Writing a file again removes its bytecode, and breaks its hard link to an installer's cache.
     rewritten = behind_bytecode(context.interpreter, new_ledger, changes)
@@ -170,6 +170,7 @@ def _layers(base: Plan, request: Request) -> list[Layer]:
         new_layer(
             item if isinstance(item, Patch) else _stored_patch(item, base.ledger),
             request.as_version.get(item.id, base.distribution.version),
+            base.distribution,
         )
         for item in base.stack
     ]
@@ -180,7 +181,7 @@ def _stored_patch(entry: Entry, ledger: Ledger) -> Patch:
     payloads = Payloads({name: node for name, node in stored.items() if node})
     table = {"package": ledger.distribution.name, "versions": "*", **entry.behaviour}
     try:
-        return build_patch(entry.id, "", table, payloads)
+        return build_patch(entry.id, "", table, payloads).on(ledger.distribution.name)
     except RegistryError as error:
         raise Damaged(
             f"the stored copy of {entry.id} cannot be used: {error.problems[0]}",

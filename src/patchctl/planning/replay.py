@@ -45,7 +45,7 @@ def checked_on_paper(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
     layer = inspected(layer, tree, context)
     if layer.problem or not layer.doubt:
         return layer
-    steps = StepContext(context, lambda path: False)
+    steps = StepContext(context, layer.patch.packages, lambda path: False)
     moves = [Move(part.action, steps) for part in layer.steps if part.action.needs_proof]
     # Any check fails on code that does not compile.
     undone = [
@@ -108,7 +108,7 @@ class _Replay:
             entry = self.ledger.entries[layer.patch.id]
             now = {path: fingerprint_of(tree.get(path)) for path in entry.touched}
             is_unmoved = all(now[path] == before for path, (before, _) in entry.touched.items())
-            return StepContext(self.context, lambda path: is_unmoved)
+            return StepContext(self.context, layer.patch.packages, lambda path: is_unmoved)
         is_named = _is_for_one_release(layer) and layer.patch.coverage.needs(version)
 
         def trusts(path: str) -> bool:
@@ -116,7 +116,7 @@ class _Replay:
             is_known = on_paper or not (is_moved or self._has_unknown_edit(path))
             return is_named and is_known and tree.listed.get(path) != ""
 
-        return StepContext(self.context, trusts)
+        return StepContext(self.context, layer.patch.packages, trusts)
 
     def _has_unknown_edit(self, path: str) -> bool:
         return path not in self.explained and self.tree.was_edited(path)

@@ -4,40 +4,30 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from patchctl.fields import read_table
 from patchctl.model import IN_PLACE
 from patchctl.planning.companions import replaced_wheels
 from patchctl.planning.context import PlanContext
 from patchctl.planning.drift import compare
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.plan import Plan, plan
+from patchctl.planning.recall import (
+    coverage_of,
+    described,
+    is_fixed,
+    is_optional_here,
+    provided_by_another,
+    recall,
+)
 from patchctl.planning.request import Request
-from patchctl.registry import coverage
+from patchctl.planning.requires import with_required, with_unmet_requires
+from patchctl.planning.subject import Subject
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.storage.checksummed import Damaged
-from patchctl.storage.last_apply import Expectation, read_last_apply
+from patchctl.storage.last_apply import Expected, read_last_apply
 from patchctl.storage.ledger import Entry, Ledger
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
-
-
-class Subject(NamedTuple):
-    """A patch that a command has something to say about."""
-
-    id: str
-    package: str
-    distribution: Distribution | None
-    revision: str
-    summary: str = ""
-    patch: Patch | None = None
-    verdict: Outcome | None = None
-    """Set where the state does not come from the distribution's plan."""
-    loss: Outcome | None = None
-    """How it was lost, if the last `apply` had it in place and no ledger has it."""
-    is_orphan: bool = False
-    registry: str = ""
-    """The folder that it comes from, or last came from."""
 
 
 class TargetPlan(NamedTuple):
@@ -46,8 +36,8 @@ class TargetPlan(NamedTuple):
     subjects: list[Subject]
     plans: Mapping[str, Plan]
     """By dist-info folder."""
-    expected: Mapping[str, Mapping[str, Expectation]]
-    """What the last `apply` established, by site folder and id."""
+    expected: Mapping[str, Expected]
+    """What the last `apply` established, by site folder."""
 
     def plan_of(self, subject: Subject) -> Plan | None:
         found = self.plans.get(subject.distribution.folder) if subject.distribution else None
@@ -62,7 +52,7 @@ def plan_target(target: Target, request: Request, context: PlanContext) -> Targe
         for folder, ledger in selection.ledgers.items()
         if folder in concerned
     }
-    return TargetPlan(target, request, selection.subjects, plans, selection.expected)
+    return TargetPlan(target, selection.request, selection.subjects, plans, selection.expected)
 
 
 def applied_ids(target: Target) -> set[str]:
@@ -73,31 +63,27 @@ def applied_ids(target: Target) -> set[str]:
 class _Selection:
     def __init__(self, target: Target, request: Request) -> None:
         self.target = target
-        self.request = request
-        self.expected = {folder: self._expected(folder) for folder in target.folders}
+        self.expected = {folder: _read_expected(folder, request) for folder in target.folders}
         self.ledgers = {each.folder: Ledger.read(each) for each in target.patched()}
+        self.request = request = with_required(
+            request, self.ledgers.values(), self.expected.values()
+        )
         self._wanted: dict[str, list[Patch]] = {}
         self._dropped: set[tuple[str, str]] = set()
         # The folder that is first on the path has the last word.
         self._known = {
-            id: known._replace(registry=os.path.normpath(os.path.join(site, known.registry)))
-            if known.registry
-            else known
+            key: known._replace(
+                registry=known.registry and os.path.normpath(f"{site}/{known.registry}")
+            )
             for site, in_site in reversed(self.expected.items())
-            for id, known in in_site.items()
-            if request.covers(id)
+            for key, known in in_site.items()
+            if request.covers(known.id)
         }
         subjects = self._from_registry(request.registry) if request.registry else self._from_state()
-        self.subjects = sorted(subjects, key=lambda subject: subject.id)
-
-    def _expected(self, folder: str) -> dict[str, Expectation]:
-        try:
-            return read_last_apply(folder)
-        except Damaged:
-            reverts_all = self.request.action == "revert" and not self.request.ids
-            if not self.request.registry and not reverts_all:
-                raise
-            return {}
+        listed = list(subjects)
+        stacks = {each.distribution: self.stack(each) for each in self.ledgers.values()}
+        listed = with_unmet_requires(listed, stacks, {id for _, id in self._dropped})
+        self.subjects = sorted(listed, key=lambda each: (each.id, each.package))
 
     def _applied(self) -> Iterator[tuple[Distribution, Entry]]:
         for ledger in list(self.ledgers.values()):
@@ -106,32 +92,51 @@ class _Selection:
 
     def _from_registry(self, registry: Registry) -> Iterator[Subject]:
         yield from self._orphans(registry)
-        for patch in registry.select(self.request.ids):
-            found = self.target.find(patch.package)
-            verdict = self._judge(patch, found, registry)
-            if found and verdict is None:
-                self.ledgers.setdefault(found.folder, Ledger(found))
-                self._wanted.setdefault(found.folder, []).append(patch)
-            elif found and verdict and verdict.state == "not-needed":
-                self._dropped.add((found.folder, patch.id))
-            known = self._known.get(patch.id)
-            was_in_place = known and known.package == patch.package and known.state in IN_PLACE
-            yield Subject(
-                *(patch.id, patch.package, found, patch.revision, patch.summary, patch, verdict),
-                loss=self._recall(known, found) if known and was_in_place else None,
-                registry=os.path.realpath(registry.folder_of(patch)),
-            )
+        for listed in registry.select(self.request.ids):
+            for package in list(filter(self.target.find, listed.packages)) or listed.packages[:1]:
+                yield self._subject(
+                    listed if package == listed.package else listed.on(package), registry
+                )
+
+    def _subject(self, patch: Patch, registry: Registry) -> Subject:
+        found = self.target.find(patch.package)
+        known = self._known.get((patch.id, patch.package))
+        when = patch.coverage.when
+        recalls = self.request.action != "apply" or self.request.recalls_variables
+        # An `apply` that saw other conditions says nothing of these.
+        if recalls and known and coverage_of(known).when.env == when.env:
+            held = known.variables_held
+        else:
+            held = when.variables_hold()
+        # A wheel is alone in its scratch install, so `wheel` judges the conditions itself.
+        unmet = "" if self.request.for_wheel else when.unmet(self.target.version_of, held)
+        verdict = Outcome("not-needed", unmet) if unmet else self._judge(patch, found, registry)
+        if found and verdict is None:
+            self.ledgers.setdefault(found.folder, Ledger(found))
+            self._wanted.setdefault(found.folder, []).append(patch)
+        elif found and verdict and verdict.state == "not-needed":
+            self._dropped.add((found.folder, patch.id))
+        return Subject(
+            *(patch.id, patch.package, found, patch.revision, patch.summary, patch, verdict),
+            loss=recall(self.target, known, found) if known and known.state in IN_PLACE else None,
+            registry=os.path.realpath(registry.folder_of(patch)),
+            upstream=patch.upstream,
+            fixes=patch.fixes,
+            variables_held=held,
+        )
 
     def _orphans(self, registry: Registry) -> Iterator[Subject]:
         """Patches that are applied, or were until a reinstall, and that the registry lacks."""
-        lost = {id: known for id, known in self._known.items() if id not in registry.patches}
+        lost = {
+            key: known for key, known in self._known.items() if known.id not in registry.patches
+        }
         for distribution, entry in self._applied():
             patch = registry.patches.get(entry.id)
-            is_known = patch is not None and patch.package == distribution.name
+            is_known = patch is not None and distribution.name in patch.packages
             if not is_known and self.request.covers(entry.id):
                 if self.request.orphans == "revert":
                     self._dropped.add((distribution.folder, entry.id))
-                known = lost.pop(entry.id, None)
+                known = lost.pop((entry.id, distribution.name), None)
                 yield Subject(
                     *(entry.id, distribution.name, distribution, entry.revision),
                     is_orphan=True,
@@ -139,19 +144,14 @@ class _Selection:
                 )
         for known in lost.values():
             found = self.target.find(known.package)
-            loss = self._recall(known, found)
-            if known.state != "not-needed" and not self._is_fixed(known, found):
+            loss = recall(self.target, known, found)
+            if known.state != "not-needed" and not is_fixed(known, found):
                 yield Subject(
                     *(known.id, known.package, found, known.revision),
                     verdict=Outcome("orphaned", f"in no registry, and {loss.detail}"),
                     is_orphan=True,
                     registry=known.registry,
                 )
-
-    def _is_fixed(self, known: Expectation, found: Distribution | None) -> bool:
-        if found is None or "fixed-in" not in known.coverage:
-            return False
-        return _coverage(known).is_fixed(found.version)
 
     def _judge(
         self, patch: Patch, found: Distribution | None, registry: Registry
@@ -162,6 +162,10 @@ class _Selection:
         if found and len(found.site.installed(found.name)) > 1:
             return Outcome("conflict", found.refusal(), "package")
         judged = registry.judge(patch, version, self.target.interpreter.marker_holds)
+        if not found and is_optional_here(self.target, patch.coverage):
+            return provided_by_another(self.target, patch.package, patch.named_files()) or (
+                judged and Outcome(*judged, "package")
+            )
         if judged or not found:
             return Outcome(*judged, "package" if found is None else "versions") if judged else None
         if refusal := found.refusal():
@@ -185,43 +189,25 @@ class _Selection:
                 continue
             if self.request.action == "revert":
                 self._dropped.add((distribution.folder, entry.id))
-            known = expected.pop(entry.id, None)
+            known = expected.pop((entry.id, distribution.name), None)
             verdict = None
             if known and known.state in IN_PLACE and known.revision != entry.revision:
                 verdict = Outcome("outdated", "another revision than the last `apply` left")
-            summary = known.detail if known else ""
-            yield Subject(
-                entry.id, distribution.name, distribution, entry.revision, summary, None, verdict
+            subject = Subject(
+                entry.id, distribution.name, distribution, entry.revision, verdict=verdict
             )
+            yield described(subject, known) if known else subject
         for known in expected.values():
             found = self.target.find(known.package)
-            yield Subject(
-                known.id, known.package, found, known.revision, verdict=self._recall(known, found)
+            verdict = recall(self.target, known, found)
+            yield described(
+                Subject(known.id, known.package, found, known.revision, verdict=verdict), known
             )
         if self.request.action != "revert":
             last_apply = [each for site in self.expected.values() for each in site.values()]
             for id, plain, outcome in replaced_wheels(self.target, last_apply):
                 if self.request.covers(id):
                     yield Subject(id, plain.name, plain, "", verdict=outcome)
-
-    def _recall(self, known: Expectation, found: Distribution | None) -> Outcome:
-        """The state of a patch that the last `apply` saw, and that no ledger has."""
-        version = found.version if found else None
-        if known.state != "not-needed":
-            if version is None:
-                return Outcome("missing", f"{known.package} is not installed any more")
-            event = "reinstalled" if version == known.version else f"changed from {known.version}"
-            return Outcome("pending", f"{known.package} was {event}, which removed the patch")
-        if version == known.version and "marker" not in known.coverage:
-            return Outcome(known.state, known.detail)
-        judged = _coverage(known).judge(
-            known.package, version, self.target.interpreter.marker_holds
-        )
-        return (
-            Outcome(*judged)
-            if judged
-            else Outcome("pending", "not needed at the last `apply`, but now it is")
-        )
 
     def stack(self, ledger: Ledger) -> list[Patch | Entry]:
         """The registry's order. A patch that it lacks stays behind the one it followed."""
@@ -238,5 +224,11 @@ class _Selection:
         return sorted(stack.values(), key=lambda item: places[item.id])
 
 
-def _coverage(known: Expectation) -> coverage.Coverage:
-    return coverage.Coverage(known.coverage, read_table(known.coverage, coverage.KEYS)[0])
+def _read_expected(folder: str, request: Request) -> Expected:
+    try:
+        return read_last_apply(folder)
+    except Damaged:
+        reverts_all = request.action == "revert" and not request.ids
+        if not request.registry and not reverts_all:
+            raise
+        return {}

@@ -10,8 +10,9 @@ from patchctl.planning import hints
 from patchctl.planning.drift import UNPROVED
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.plan import Plan
-from patchctl.planning.selection import Subject, TargetPlan
-from patchctl.storage.last_apply import Expectation
+from patchctl.planning.selection import TargetPlan
+from patchctl.planning.subject import Subject
+from patchctl.storage.last_apply import Expectation, Expected
 from patchctl.system.paths import is_outside
 from patchctl.target.distribution import Distribution
 
@@ -35,10 +36,10 @@ def statuses(target: TargetPlan, results: Results) -> list[PatchStatus]:
     return rows
 
 
-def expectations(target: TargetPlan) -> dict[str, dict[str, Expectation]]:
+def expectations(target: TargetPlan) -> dict[str, Expected]:
     """What each site folder is to remember once the plan is carried out."""
     expected = {
-        folder: {id: known for id, known in before.items() if not target.request.covers(id)}
+        folder: {key: known for key, known in before.items() if not target.request.covers(known.id)}
         for folder, before in target.expected.items()
     }
     sites = [each.distribution.site.path for each in target.subjects if each.distribution]
@@ -47,10 +48,15 @@ def expectations(target: TargetPlan) -> dict[str, dict[str, Expectation]]:
         row = _row(target, subject, _outcome(target, subject, Results(is_written=True)), False)
         if subject.patch or row.state == "orphaned":
             folder = subject.distribution.site.path if subject.distribution else home
-            expected[folder][row.id] = Expectation(
+            expected[folder][row.id, row.package] = Expectation(
                 *(row.id, row.package, row.version, row.state, row.detail, row.revision),
                 coverage=subject.patch.coverage.table if subject.patch else {},
                 registry=subject.registry and os.path.relpath(subject.registry, folder),
+                variables_held=subject.variables_held,
+                files=subject.patch.named_files() if subject.patch and not row.version else [],
+                upstream=row.upstream,
+                fixes=row.fixes,
+                summary=row.summary,
             )
     return expected
 
@@ -115,12 +121,12 @@ def _bystanders(target: TargetPlan, results: Results) -> list[Subject]:
     """Patches that the command did not name, but that stop it from writing."""
     if results.is_written or target.request.action not in ("apply", "revert"):
         return []
-    named = {subject.id for subject in target.subjects}
+    named = {(subject.id, subject.package) for subject in target.subjects}
     others = (
         Subject(item.id, plan.distribution.name, plan.distribution, item.revision)
         for plan in target.plans.values()
         for item in plan.stack
-        if item.id not in named
+        if (item.id, plan.distribution.name) not in named
     )
     return [subject for subject in others if _outcome(target, subject, results).blocks]
 
@@ -136,6 +142,9 @@ def _row(target: TargetPlan, subject: Subject, outcome: Outcome, is_problem: boo
         outcome.state,
         subject.summary if is_in_place else outcome.detail,
         target=target.target.name,
+        summary=subject.summary,
+        upstream=subject.upstream,
+        fixes=subject.fixes,
         label=target.target.label,
         revision=subject.revision,
         problem=is_problem,

@@ -8,6 +8,8 @@ from patchctl.files.node import same
 from patchctl.files.tree import Tree
 from patchctl.planning.layer import Layer
 from patchctl.planning.outcome import Outcome
+from patchctl.system.layout import SCRIPTS
+from patchctl.system.paths import PREFIX, is_within
 from patchctl.target.interpreter import Interpreter
 
 Problems = Iterator[tuple[str, Outcome]]
@@ -31,11 +33,17 @@ def problems(
             yield layer.patch.id, Outcome("conflict", detail)
 
 
-def links(layers: Sequence[Layer]) -> Problems:
+def unfit_for_wheel(layers: Sequence[Layer]) -> Problems:
     for layer in layers:
         for path, (_, new) in layer.edits.items():
             if new and new.link_target:
                 detail = f"{path} is a link, which cannot live in a wheel"
+                yield layer.patch.id, Outcome("conflict", detail)
+            elif new and is_within(path, f"{PREFIX}/{SCRIPTS}") and new.read()[:8] == b"#!python":
+                detail = (
+                    f"installers rewrite the first line of {path}, so a wheel cannot prove a patch "
+                    "to it\napply this patch after the install"
+                )
                 yield layer.patch.id, Outcome("conflict", detail)
 
 

@@ -37,9 +37,14 @@ class Facts:
         self.folders: dict[str, str | None] = {}
         self.executable: dict[str, bool] = {}
         self.variables: dict[str, str | None] = {}
+        self.conditions: dict[str, str] = {}
+        """The variables that `when` names, as digests. Only `apply` looks at them."""
 
     def observe_file(self, path: str) -> None:
         self.files[path] = digest_of(read_chunks(path)) if os.path.isfile(path) else None
+
+    def observe_condition(self, name: str) -> None:
+        self.conditions[name] = _variable(name)
 
     def observe_folder(self, path: str) -> None:
         self.folders[path] = _listing(path)
@@ -56,6 +61,10 @@ class Facts:
 def listing_digest(found: Iterable[str]) -> str:
     kept = sorted(set(found) - {names.CHECK_CACHE, "__pycache__"})
     return digest_of([os.fsencode("/".join(kept))])
+
+
+def _variable(name: str) -> str:
+    return digest_of([ascii(os.environ.get(name)).encode()])
 
 
 def _listing(path: str) -> str | None:
@@ -125,7 +134,9 @@ def write_cache(
             file.write(digest_of([body]).encode() + body)
 
 
-def cached_report(addresses: list[Address], registry: list[str]) -> Report | None:
+def cached_report(
+    addresses: list[Address], registry: list[str], *, applies: bool = False
+) -> Report | None:
     """The report, if every target's cache still holds. An empty `registry` matches any."""
     report = Report()
     try:
@@ -134,6 +145,9 @@ def cached_report(addresses: list[Address], registry: list[str]) -> Report | Non
             identity = _identity(address)
             cache = next((each for each in caches if each and each["identity"] == identity), None)
             if cache is None or not _holds(cache, address, registry):
+                return None
+            conditions = cache["registry_facts"]["conditions"] if applies else {}
+            if any(_variable(name) != digest for name, digest in conditions.items()):
                 return None
             # The full check may refuse a guessed target, and says why.
             is_empty = all(patch["version"] is None for patch in cache["patches"])

@@ -72,7 +72,7 @@ def _below(trials: Trials, scratch: ScratchInstall, patch: Patch, version: str) 
 def _apply(
     scratch: ScratchInstall, tree: Tree, part: Part[Step], *, by_number: bool = False
 ) -> None:
-    context = StepContext(scratch.context, lambda path: by_number)
+    context = StepContext(scratch.context, (), lambda path: by_number)
     scratch.fetching(lambda: part.action.apply(tree, context))
 
 

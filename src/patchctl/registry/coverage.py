@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from patchctl import fields, versions
 from patchctl.fields import Key, Table
+from patchctl.registry.conditions import WHEN, Conditions
 from patchctl.versions import Ranges, parse_version, without_label
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ KEYS = (
     Key("unaffected", versions.RANGES, "Other versions that need no patch."),
     Key("marker", versions.MARKER, "A PEP 508 marker, evaluated for the target interpreter."),
     Key("optional", fields.BOOLEAN, "The package may be absent.", default=False),
+    Key("when", WHEN, "Packages and variables without which the patch is not needed."),
 )
 
 
@@ -32,6 +34,7 @@ class Coverage:
         self.unaffected: Ranges | None = values["unaffected"]
         self.marker: str | None = values["marker"]
         self.optional: bool = values["optional"]
+        self.when: Conditions = values["when"] or Conditions({})
 
     def judge(
         self, package: str, version: str | None, marker_holds: Callable[[str], bool]
@@ -62,6 +65,10 @@ class Coverage:
             )
         ]
         return version in fixed and not (regressions and version in Ranges(regressions))
+
+    def is_right_as_released(self, version: str) -> bool:
+        """Whether the release does by itself what the patch is for."""
+        return self.is_fixed(version) or version in (self.unaffected or ())
 
     def needs(self, version: str) -> bool:
         return version in self.versions and not self.is_fixed(version)

@@ -79,6 +79,11 @@ class Registry:
                 raise UsageError(f"the registry has no patch {id!r}; {suggest(id, self.patches)}")
         return [patch for patch in self.patches.values() if not ids or patch.id in ids]
 
+    def prefer(self, is_installed: Callable[[str], object]) -> None:
+        """For verbs that try one package's releases: of each list, the first that is installed."""
+        for patch in self.patches.values():
+            patch.package = next(filter(is_installed, patch.packages), patch.package)
+
     def folder_of(self, patch: Patch) -> str:
         folder = os.path.dirname(patch.file)
         return os.path.dirname(folder) if patch.has_folder else folder
@@ -281,4 +286,5 @@ class Registry:
         return ordered
 
     def _after_problem(self, patch: Patch, message: str) -> None:
-        self._problems.append(Problem(patch.file, message, "after", patch.line_of("after")))
+        key = "requires" if len(patch.requires) == len(patch.after) else "after"
+        self._problems.append(Problem(patch.file, message, key, patch.line_of(key)))

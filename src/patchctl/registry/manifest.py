@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -48,24 +48,32 @@ _SCHEMA_NUMBER = fields.NATURAL.then(
     ),
     const=SCHEMA,
 )
+_ADVISORY = fields.matching(r"[A-Za-z][\w.]*(-[\w.:]+)+", "an advisory's id, such as a CVE or GHSA")
 _PARTS = fields.exactly(
     list, "array", "a list of tables, each under a header in [[double brackets]]"
 )
-VARIABLES = fields.mapping(
-    fields.matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name"),
-    fields.STRING.then(fields.require(lambda value: "\0" not in value, "must not hold a NUL")),
-)
-
 KEYS = (
     Key("schema", _SCHEMA_NUMBER, "The version of this format."),
-    Key("package", versions.PACKAGE, "The distribution's name.", required=True),
+    Key(
+        "package",
+        fields.one_or_more(versions.PACKAGE),
+        "The distribution's name. A list means whichever of them are installed.",
+        required=True,
+    ),
     *coverage.KEYS,
     Key(
         "editable", fields.BOOLEAN, "An editable install's checkout may be patched.", default=False
     ),
     Key("after", fields.any_number_of(fields.TEXT), "Patches that come first.", default=()),
+    Key(
+        "requires",
+        fields.any_number_of(fields.TEXT),
+        "Patches that come first, and without which this one is never in place.",
+        default=(),
+    ),
     Key("summary", fields.STRING, "What the patch is for, in one line.", default=""),
     Key("upstream", fields.STRING, "The upstream issue or pull request."),
+    Key("fixes", fields.any_number_of(_ADVISORY), "The advisories that it fixes.", default=()),
     Key(
         "expires",
         fields.Type({"type": "string", "format": "date"}, _date),
@@ -77,7 +85,7 @@ KEYS = (
         "Build caches that the change makes stale.",
         default=(),
     ),
-    Key("env", VARIABLES, "Variables that `patchctl env` prints while applied.", default={}),
+    Key("env", fields.VARIABLES, "Variables that `patchctl env` prints while applied.", default={}),
     Key("steps", _PARTS, "The changes, in order.", default=()),
     Key("checks", _PARTS, "What must hold afterwards.", default=()),
 )
@@ -127,10 +135,12 @@ def build_patch(id: str, file: str, table: Table, payloads: Payloads, text: str 
         faults += [Invalid(refusal, key="purge") for refusal in refusals if refusal]
     if not table.get("steps") and not table.get("checks"):
         faults.append(Invalid("needs at least one [[steps]] or [[checks]] table"))
+    table = dict(table)
     for family in KINDS:
         parts = []
-        for number, part in enumerate(values[family], 1):
-            key = f"{family}[{number}]"
+        tables = list(_one_per_diff(family, values[family], payloads, faults))
+        table[family] = [part for _, part in tables]
+        for key, part in tables:
             built = _build_part(family, key, part, values["package"], payloads)
             if isinstance(built, Part):
                 parts.append(built)
@@ -155,6 +165,26 @@ def build_patch(id: str, file: str, table: Table, payloads: Payloads, text: str 
     return Patch(id, file, text, table, values, payloads.used)
 
 
+def _one_per_diff(
+    family: str, parts: list[Any], payloads: Payloads, faults: list[Invalid]
+) -> Iterator[tuple[str, Any]]:
+    """Each table with its key. A `diff` step with several sources stands for several steps."""
+    for number, part in enumerate(parts, 1):
+        key = f"{family}[{number}]"
+        is_diff = isinstance(part, dict) and part.get("kind") == "diff" and "source" in part
+        if not is_diff or payloads.is_stored:
+            yield key, part
+            continue
+        try:
+            names = fields.one_or_more(fields.NAME).parse(part["source"])
+            sources = [source for name in names for source in payloads.glob(name)]
+        except Invalid as fault:
+            faults.append(Invalid(str(fault), key=f"{key}.source"))
+            continue
+        for source in sources[::-1] if part.get("reverse") else sources:
+            yield key, part | {"source": source}
+
+
 def _with_real_paths(table: Table) -> tuple[Table, list[Invalid]]:
     result, faults = unescaped(table)
     for family in KINDS:
@@ -168,7 +198,7 @@ def _with_real_paths(table: Table) -> tuple[Table, list[Invalid]]:
 
 
 def _build_part(
-    family: str, key: str, table: Any, package: str, payloads: Payloads
+    family: str, key: str, table: Any, packages: list[str] | None, payloads: Payloads
 ) -> Part[Any] | list[Invalid]:
     if not isinstance(table, dict):
         return [Invalid("must be a table")]
@@ -190,8 +220,17 @@ def _build_part(
         if fault.key not in values and any(fault.key == top.name for top in KEYS):
             fault.args = ("belongs at the top of the manifest, above the first [[table]]",)
     try:
-        return faults or Part(
-            action(values | {"package": package}, payloads), kind, key, values["versions"]
-        )
+        if faults:
+            return faults
+        if kind == "backport" and packages and len(packages) > 1:
+            raise Invalid("takes files from one distribution, so `package` cannot be a list")
+        built = action(values | {"package": "".join((packages or [])[:1])}, payloads)
+        return Part(built, kind, key, values["versions"], _path_of(values))
     except Invalid as fault:
         return [fault]
+
+
+def _path_of(values: Table) -> str:
+    module = str(values.get("target") or "").partition(":")[0] if "to" not in values else ""
+    path = values.get("file") or values.get("to") or values.get("glob")
+    return str(path or module.replace(".", "/"))

@@ -111,7 +111,7 @@ class ManifestText:
 
     def add_step(self, values: dict[str, Any], after: Part[Any] | None = None) -> None:
         steps = self.document.setdefault("steps", tomlkit.aot())
-        index = self.patch.steps.index(after) + 1 if after else len(steps)
+        index = int(after.key.rstrip("]").split("[")[1]) if after else len(steps)
         if not isinstance(steps, tomlkit.items.AoT):
             steps.insert(index, escaped(values))
         elif index:

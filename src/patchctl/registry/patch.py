@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 import os
@@ -30,12 +31,16 @@ _BEHAVIOUR = ("checks", "env", "editable")
 class Part(Generic[Action]):
     """A step or a check, and its place in the manifest."""
 
-    def __init__(self, action: Action, kind: str, key: str, versions: Ranges | None) -> None:
+    def __init__(
+        self, action: Action, kind: str, key: str, versions: Ranges | None, path: str
+    ) -> None:
         self.action = action
         self.kind = kind
         self.key = key
         """Such as `steps[2]`, counted from 1."""
         self.versions = versions
+        self.path = path
+        """The file or folder of the package that it names, if any."""
 
     def __str__(self) -> str:
         return f"{self.key} ({self.kind})"
@@ -56,11 +61,16 @@ class Patch:
         self.paths = [os.path.dirname(file)]
         """What makes up its entry in the registry: one folder, or the files of bare diffs."""
         self.payloads = payloads
-        self.package = canonical_name(values["package"])
+        self.packages = list(dict.fromkeys(map(canonical_name, values["package"])))
+        self.package = self.packages[0]
+        """The one of `packages` that it is about here."""
         self.coverage = Coverage(table, values)
         self.summary: str = " ".join(values["summary"].split())
         self.expires: datetime.date | None = values["expires"]
-        self.after: Sequence[str] = values["after"]
+        self.upstream: str = values["upstream"] or ""
+        self.fixes: Sequence[str] = values["fixes"]
+        self.requires: Sequence[str] = values["requires"]
+        self.after: Sequence[str] = [*values["after"], *self.requires]
         self.purge: Sequence[str] = values["purge"]
         self.env: dict[str, str] = values["env"]
         self.editable: bool = values["editable"]
@@ -78,6 +88,8 @@ class Patch:
         ]
         self.behaviour["steps"] = _with_urls(steps, redacted)
         self.behaviour |= {"purge": list(self.purge)} if self.purge else {}
+        self.behaviour |= {"requires": list(self.requires)} if self.requires else {}
+        self.behaviour |= {"package": self.packages} if self.packages[1:] else {}
         # Leave URLs and tokens out of the revision: the sha256 identifies a download on any mirror.
         tokenless = [{key: step[key] for key in step if key != "token-env"} for step in steps]
         pinned = self.behaviour | {"steps": _with_urls(tokenless, lambda _: "")}
@@ -91,6 +103,18 @@ class Patch:
         }
         identity = json.dumps([pinned, digests], sort_keys=True)
         self.revision = hashlib.sha256(identity.encode()).hexdigest()[:16]
+
+    def on(self, package: str) -> Patch:
+        """The same patch, for another of its `packages`."""
+        other = copy.copy(self)
+        other.package = package
+        return other
+
+    def named_files(self) -> list[str]:
+        """The files that its steps name. A diff's may have a repository's folders before them."""
+        return sorted(
+            {path for part in self.steps for path in (part.path, *part.action.paths) if path}
+        )
 
     @property
     def is_bare(self) -> bool:

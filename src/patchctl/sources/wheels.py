@@ -8,10 +8,13 @@ import re
 from patchctl.errors import Conflict
 from patchctl.files.fingerprint import digest_of
 from patchctl.files.node import Node
-from patchctl.files.record import row_for
+from patchctl.files.record import OFF_LIMITS, row_for, spelled
 from patchctl.sources.archives import read_archive
+from patchctl.system.layout import SCRIPTS, way_to_prefix
+from patchctl.system.paths import PREFIX
 
 _IN_SITE = re.compile(r"[^/]+\.data/(?:purelib|platlib)/(.+)", re.DOTALL)
+_IN_PREFIX = re.compile(r"[^/]+\.data/(?:scripts/(.+)|data/([^/]+)/(.+))", re.DOTALL)
 
 
 class Wheel:
@@ -27,12 +30,15 @@ class Wheel:
         self.members: dict[str, str] = {}
         """The name in the archive of each of `files`."""
         self.elsewhere: dict[str, Node] = {}
-        """Scripts, headers and data, which installers put outside the site folder."""
+        """Headers and the like, which cannot be patched."""
         for name, node in members.items():
             if not node.is_file:
                 raise Conflict(f"{shown}: {name} is a link, which a wheel cannot hold")
             if moved := _IN_SITE.fullmatch(name):
                 self.files[moved[1]], self.members[moved[1]] = node, name
+            elif (moved := _IN_PREFIX.fullmatch(name)) and str(moved[2]).lower() not in OFF_LIMITS:
+                path = f"{PREFIX}/{moved[2] or SCRIPTS}/{moved[1] or moved[3]}"
+                self.files[path], self.members[path] = node, name
             elif name.partition("/")[0].endswith(".data") and "/" in name:
                 self.elsewhere[name] = node
             elif not name.startswith(f"{self.dist_info}/RECORD"):
@@ -44,7 +50,8 @@ class Wheel:
         for name, node in self.files.items():
             is_metadata = name.startswith(self.dist_info + "/")
             path = dist_info + name.removeprefix(self.dist_info) if is_metadata else name
-            full = os.path.join(site, path)
+            path = spelled(path, way_to_prefix(site))
+            full = os.path.normpath(os.path.join(site, path))
             _make_folders(os.path.dirname(full))
             with open(full, "xb") as file:
                 digest = digest_of(chunk for chunk in node.chunks() if file.write(chunk))

@@ -7,7 +7,7 @@ from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.sources.download import Download
 from patchctl.steps.base import Context, Step
-from patchctl.system.paths import glob_regex
+from patchctl.system.paths import matcher
 from patchctl.versions import VERSION
 
 
@@ -39,7 +39,7 @@ class Backport(Step):
 
         wheel = Wheel(context.downloaded(self.download), self.requirement)
         for pattern in self.files:
-            matches = glob_regex(pattern).fullmatch
+            matches = matcher(pattern)
             paths = [
                 path
                 for path in wheel.files

@@ -30,6 +30,10 @@ class Context(Protocol):
     def protected(self) -> Sequence[str]:
         """The folders of the environment and the registry."""
 
+    @property
+    def packages(self) -> Sequence[str]:
+        """The distributions that the patch names."""
+
     def parse(self, text: str) -> ast.Module: ...
 
     def downloaded(self, download: Download) -> str: ...
@@ -45,6 +49,8 @@ class Step(ABC):
     download: Download | None = None
     outside: str | None = None
     """An absolute folder that the step fills."""
+    paths: Sequence[str] = ()
+    """Files that its payload names."""
     replaces_files: ClassVar[bool] = False
     """Whether it writes files whatever they held."""
     needs_proof: ClassVar[bool] = False

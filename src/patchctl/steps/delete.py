@@ -6,7 +6,7 @@ from patchctl.fields import Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.steps.base import Context, Step
-from patchctl.system.paths import glob_regex, is_within
+from patchctl.system.paths import is_within, matcher
 
 
 class Delete(Step):
@@ -22,7 +22,7 @@ class Delete(Step):
         if paths := tree.glob(pattern) or tree.glob(f"{pattern}/**"):
             tree.remove(*paths)
             return
-        matches = glob_regex(pattern).fullmatch
+        matches = matcher(pattern)
         listed = [path for path in tree.listed if matches(path) or is_within(path, pattern)]
         for path in listed:
             tree.require_real_folders(path)

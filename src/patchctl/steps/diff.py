@@ -17,7 +17,10 @@ from patchctl.steps.base import Context, Files, Step
 from patchctl.system.paths import glob_regex, is_url, tidy
 
 _PREFIX = fields.STRING.then(lambda value: tidy(value) and fields.PATH.parse(value))
-_SOURCE = fields.NAME.then(lambda value: parse_url(value) if is_url(value) else value)
+# The manifest makes one step for each item of a list.
+_SOURCE = fields.NAME.then(lambda value: parse_url(value) if is_url(value) else value)._replace(
+    schema=fields.one_or_more(fields.NAME).schema
+)
 
 
 class Diff(Step):
@@ -25,7 +28,7 @@ class Diff(Step):
 
     needs_proof = True
     keys = (
-        Key("source", _SOURCE, "A file beside the manifest, or a URL.", required=True),
+        Key("source", _SOURCE, "Files or globs beside the manifest, or a URL.", required=True),
         Key("sha256", fields.SHA256, "The digest of a diff that is downloaded."),
         TOKEN_ENV,
         Key("strip", fields.NATURAL, "How many leading folders to drop, as with patch -p."),
@@ -56,6 +59,7 @@ class Diff(Step):
         else:
             self.origin = payloads.shown(source)
             self.sections = self._parsed(payloads.read(source))
+            self.paths = [each.old_path for each in self.sections if each.old_path]
             if values["sha256"] not in (None, payloads.tree(source)[""].fingerprint):
                 raise Invalid(f"is not the digest of {self.origin}", key="sha256")
 
@@ -90,7 +94,12 @@ class Diff(Step):
                     self.sections = self._parsed(file.read())
                 except Invalid as fault:
                     raise Conflict(f"{self.origin}:{fault.line}: {fault}") from None
-        placed, left_out = place_sections(self.sections, tree, self.path_keys, self.origin)
+        sections = self.sections
+        if len(context.packages) > 1:
+            sections = [each for each in sections if not self._is_anothers(each, tree, context)]
+            if not sections:
+                return []
+        placed, left_out = place_sections(sections, tree, self.path_keys, self.origin)
         names = ", ".join(left_out)
         if not placed:
             raise Conflict(
@@ -99,3 +108,9 @@ class Diff(Step):
         if left_out:
             context.note(f"left out of {self.origin}, as excluded or not shipped: {names}")
         return placed
+
+    @staticmethod
+    def _is_anothers(section: Section, tree: Tree, context: Context) -> bool:
+        """Whether another of the patch's distributions takes this section."""
+        path = section.old_path or section.new_path or ""
+        return tree.disk.owner_among(path, context.packages) not in ("", tree.disk.name)

@@ -4,6 +4,7 @@ A reinstall removes a package's ledger. This file outlives it, so that `check` n
 """
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from patchctl.storage import names
@@ -12,7 +13,7 @@ from patchctl.storage.checksummed import checksummed, read_checksummed
 if TYPE_CHECKING:
     from patchctl.model import State
 
-# Format 2 added `registry`.
+# Format 2 added the fields that have a default.
 FORMAT = 2
 
 
@@ -27,15 +28,26 @@ class Expectation(NamedTuple):
     """The manifest's keys that say where the patch is needed."""
     registry: str = ""
     """The folder that the patch came from, relative to the site folder."""
+    variables_held: bool = True
+    """Whether `apply` saw the variables that the patch's `when` asks for."""
+    files: Sequence[str] = ()
+    """For an optional patch whose package was absent, the files that it names."""
+    upstream: str = ""
+    fixes: Sequence[str] = ()
+    summary: str = ""
 
 
-def read_last_apply(site: str) -> dict[str, Expectation]:
-    def load(content: Any) -> dict[str, Expectation]:
-        return {item["id"]: Expectation(**item) for item in content}
+Expected = dict[tuple[str, str], Expectation]
+"""By id and package."""
+
+
+def read_last_apply(site: str) -> Expected:
+    def load(content: Any) -> Expected:
+        return {(item["id"], item["package"]): Expectation(**item) for item in content}
 
     way_out = "Run `patchctl apply` with the registry, which writes it anew."
     return read_checksummed(os.path.join(site, names.LAST_APPLY), load, way_out, FORMAT) or {}
 
 
-def encode_last_apply(expected: dict[str, Expectation]) -> bytes:
-    return checksummed([expected[id]._asdict() for id in sorted(expected)], FORMAT)
+def encode_last_apply(expected: Expected) -> bytes:
+    return checksummed([expected[key]._asdict() for key in sorted(expected)], FORMAT)

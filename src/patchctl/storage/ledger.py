@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from patchctl.files.fingerprint import CHUNK_BYTES, DIRECTORY, LINK
 from patchctl.files.node import Node
-from patchctl.files.record import OriginalRows
+from patchctl.files.record import OFF_LIMITS, OriginalRows
 from patchctl.storage.checksummed import Damaged, checksummed, read_checksummed, require_safe_path
+from patchctl.system.paths import is_in_prefix
 from patchctl.target.distribution import LEDGER, UNDO, Distribution
 
 if TYPE_CHECKING:
@@ -109,6 +110,9 @@ class Ledger:
                     raise ValueError(refusal)
         for path, file in self.files.items():
             require_safe_path(path, self.outside, is_folder=file.is_folder)
+            folder = [*path.split("/"), ""][1].lower()
+            if is_in_prefix(path) and folder in ("", *OFF_LIMITS):
+                raise ValueError(f"it names {path}, which lies outside the distribution")
 
     def encode(self) -> bytes:
         return checksummed(

@@ -17,6 +17,7 @@ from patchctl.registry.patch import Patch
 from patchctl.sources.fetch import side_by_side
 from patchctl.sources.index import CachedWheel, Index, NoWheel
 from patchctl.sources.wheels import Wheel
+from patchctl.system.layout import SCRATCH_SITE
 from patchctl.target.environment import Target
 from patchctl.versions import canonical_name, is_version, parse_version, without_label
 
@@ -123,7 +124,7 @@ class Releases:
 def scratch_install(wheel: Wheel, beside: Target, dist_info: str = "") -> Iterator[Target]:
     """A target that has only this wheel, and whose checks see the packages of `beside` too."""
     with tempfile.TemporaryDirectory(prefix="patchctl-") as scratch:
-        site = os.path.join(os.path.realpath(scratch), "site-packages")
+        site = os.path.join(os.path.realpath(scratch), SCRATCH_SITE)
         try:
             wheel.unpack(site, dist_info or wheel.dist_info)
         except Conflict as conflict:

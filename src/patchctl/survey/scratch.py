@@ -46,7 +46,7 @@ class ScratchInstall:
 
     def untouched(self, patch: Patch, variant: str) -> Layer:
         """The patch's checks on the release as it is. Their scripts are still to be run."""
-        return inspected(new_layer(patch, variant), self.tree(), self.context)
+        return inspected(new_layer(patch, variant, self.distribution), self.tree(), self.context)
 
     def plan(self, stack: Sequence[Patch], variants: Mapping[str, str]) -> Plan:
         request = Request("apply", replays_all=True, as_version=variants)

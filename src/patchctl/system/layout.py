@@ -8,6 +8,8 @@ EXTENSION_SUFFIX = ".so"
 # Site folders that the operating system's package manager fills.
 SYSTEM_SITES = ("/usr/lib/python", "/usr/lib64/python", "/nix/store/")
 PYTHON_ON_PATH = "python3"
+SCRIPTS = "bin"
+SCRATCH_SITE = "lib/python3/site-packages"
 
 
 def pythons_in(prefix: str) -> list[str]:
@@ -21,6 +23,14 @@ def prefix_of(python: str) -> str:
 
 def is_program(path: str) -> bool:
     return os.access(path, os.X_OK) and os.path.isfile(path)
+
+
+def way_to_prefix(site: str) -> str:
+    """The `../` that RECORD puts before a file under the prefix, or "" for any other layout."""
+    *_, library, python, name = ["", "", *site.split("/")]
+    if name not in ("site-packages", "dist-packages"):
+        return ""
+    return "../../../" if library in ("lib", "lib64") and python.startswith("py") else ""
 
 
 def standard_folders(stdlib: str) -> tuple[str, ...]:

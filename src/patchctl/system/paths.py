@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 BYTECODE_FOLDER = "__pycache__"
 DIST_INFO = "{dist-info}"
+PREFIX = "{prefix}"
 NAME_BYTES = 255
 
 
 def is_outside(path: str) -> bool:
     """A tree's paths are relative to its site folder, except those outside the package."""
     return os.path.isabs(path)
+
+
+def is_in_prefix(path: str) -> bool:
+    """Whether it is one of a distribution's scripts or data files, such as `{prefix}/share/x`."""
+    return is_within(path, PREFIX)
 
 
 def is_contained(path: str) -> bool:
@@ -94,6 +100,12 @@ def glob_parts(pattern: str) -> list[tuple[str, str]]:
             return [*parts, ("any depth", glob_regex("/".join(names[index:])).pattern)]
         parts.append(("one level", glob_regex(name).pattern) if is_glob(name) else ("name", name))
     return parts
+
+
+def matcher(pattern: str) -> Callable[[str], bool]:
+    """For a distribution's files. `**` means those in the site folder, and not `{prefix}`."""
+    matches = glob_regex(pattern).fullmatch
+    return lambda path: bool(matches(path)) and is_in_prefix(path) == is_in_prefix(pattern)
 
 
 def user_folder(variable: str, default: str) -> str:

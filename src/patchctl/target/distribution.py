@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 from functools import cached_property
 
-from patchctl.files.record import Record
-from patchctl.system.layout import SYSTEM_SITES
-from patchctl.system.paths import is_bytecode, is_outside, is_within, parents
+from patchctl.files.fingerprint import DIRECTORY, holds
+from patchctl.files.record import OFF_LIMITS, Record
+from patchctl.system.layout import SYSTEM_SITES, way_to_prefix
+from patchctl.system.paths import PREFIX, is_bytecode, is_in_prefix, is_outside, is_within, parents
 from patchctl.target.editable import checkout_files, import_root
 from patchctl.versions import canonical_name
 
@@ -23,6 +25,8 @@ class Site:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self.up = way_to_prefix(path)
+        self.prefix = os.path.normpath(f"{path}/{self.up}") if self.up else ""
         self.names = os.listdir(path)
         self.distributions: dict[str, list[Distribution]] = {}
         for name in sorted(self.names):
@@ -88,7 +92,7 @@ class Distribution:
     @cached_property
     def record(self) -> Record:
         with open(f"{self.folder}/RECORD", "rb") as file:
-            return Record.parse(file.read())
+            return Record.parse(file.read(), self.site.up)
 
     @cached_property
     def checkout(self) -> str | None:
@@ -103,16 +107,18 @@ class Distribution:
     def files(self, record: Record) -> dict[str, str]:
         """What can be patched, with the hashes that `record` has."""
         if self.checkout is None:
-            return record.hashes()
+            return record.hashes(with_prefix=True)
         metadata = {p: h for p, h in record.hashes().items() if is_within(p, self.dist_info)}
         return dict.fromkeys(checkout_files(self.checkout), "") | metadata
 
     def is_in_site(self, path: str) -> bool:
         """Whether RECORD is to list `path`. An uninstaller deletes what it lists."""
-        in_checkout = self.checkout and not is_within(path, self.dist_info)
+        in_checkout = self.checkout and not (is_within(path, self.dist_info) or is_in_prefix(path))
         return not in_checkout and not is_outside(path)
 
     def locate(self, path: str) -> str:
+        if self.site.prefix and is_in_prefix(path):
+            return self.site.prefix + path.removeprefix(PREFIX)
         return os.path.join(self.site.path if self.is_in_site(path) else self.checkout or "/", path)
 
     def refusal(self) -> str:
@@ -149,6 +155,8 @@ class Distribution:
 
     def refusal_to_touch(self, path: str) -> str:
         top, _, name = path.partition("/")
+        if top == PREFIX:
+            return self._refusal_in_prefix(path, name)
         if top == self.dist_info and name in ("", *BOOKKEEPING):
             return f"{path} is kept by patchctl itself"
         is_other_metadata = top != self.dist_info and top.endswith((".dist-info", ".egg-info"))
@@ -156,6 +164,31 @@ class Distribution:
             return f"{path} is not one of {self.name}'s files"
         if owner := self.other_owner(path):
             return f"{path} belongs to {owner}, not to {self.name}"
+        return ""
+
+    def _refusal_in_prefix(self, path: str, name: str) -> str:
+        """Nothing there is its own unless RECORD says so, since the folders are everyone's."""
+        if not self.site.prefix:
+            return f"{self.site.path} is not part of an environment, so it has no {PREFIX}"
+        full, folder = self.locate(path), name.partition("/")[0]
+        is_free = not os.path.lexists(full) or holds(full, DIRECTORY)
+        is_allowed = folder and folder.lower() not in OFF_LIMITS and not is_bytecode(path)
+        if is_allowed and (is_free or path in self._own):
+            return ""
+        return f"{full} is not one of {self.name}'s files"
+
+    def owner_among(self, path: str, names: Collection[str]) -> str:
+        """Which of these distributions a path, with any folders before it, surely belongs to."""
+        parts = path.split("/")
+        for ending in ("/".join(parts[start:]) for start in range(len(parts))):
+            for place in (ending, *parents(ending)):
+                owners = {
+                    Distribution(self.site, each).name for each in self.site.owners.get(place, ())
+                }
+                if len(listed := owners.intersection(names)) == 1:
+                    return listed.pop()
+                if listed:
+                    return ""
         return ""
 
     @cached_property

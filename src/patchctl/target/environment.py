@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import takewhile
 
 from patchctl.errors import UsageError
 from patchctl.system.layout import standard_folders
+from patchctl.system.paths import is_glob
 from patchctl.target import probe
 from patchctl.target.distribution import LEDGER, Distribution, Site
 from patchctl.target.guess import Guess
@@ -55,6 +57,20 @@ class Target:
 
     def find(self, name: str) -> Distribution | None:
         return next((found for site in self.sites for found in site.installed(name)), None)
+
+    def version_of(self, name: str) -> str | None:
+        return found.version if (found := self.find(name)) else None
+
+    def provider_of(self, paths: Iterable[str]) -> tuple[str, str] | None:
+        """The first of these files or globs that is installed, and the distribution that has it."""
+        for path in paths:
+            parts = list(takewhile(lambda part: not is_glob(part), path.split("/")))
+            # A diff's path may start with `src/`. A bare file name says too little.
+            for ending in ("/".join(parts[start:]) for start in range(max(len(parts) - 1, 1))):
+                for site in self.sites if ending else ():
+                    if os.path.lexists(f"{site.path}/{ending}") and site.owners.get(ending):
+                        return ending, Distribution(site, min(site.owners[ending])).name
+        return None
 
     def require_likely(self, packages: Collection[str]) -> None:
         """Refuses a guessed target that is unlikely to be the one meant for these packages."""

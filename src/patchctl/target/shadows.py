@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 
 from patchctl.files.fingerprint import DIRECTORY
 from patchctl.system.layout import EXTENSION_SUFFIX
-from patchctl.system.paths import is_outside, is_within
+from patchctl.system.paths import PREFIX, is_outside, is_within
 from patchctl.target.distribution import Distribution
 from patchctl.target.interpreter import Interpreter
 
@@ -56,7 +56,8 @@ def shadows(
 
 def question(distribution: Distribution, paths: Collection[str]) -> tuple[str, list[str]]:
     """The folder that the distribution is imported from, and those of `paths` that lie in it."""
-    inside = {p for p in paths if not is_outside(p) and not is_within(p, distribution.dist_info)}
+    not_imported = (distribution.dist_info, PREFIX)
+    inside = {p for p in paths if not is_outside(p) and p.partition("/")[0] not in not_imported}
     return distribution.checkout or distribution.site.path, sorted(inside)
 
 

@@ -8,6 +8,8 @@ import zipfile
 from patchctl.files.node import Node
 from patchctl.files.record import row_for
 from patchctl.sources.wheels import Wheel
+from patchctl.system.layout import SCRIPTS
+from patchctl.system.paths import PREFIX, is_in_prefix
 from patchctl.target.distribution import Distribution
 
 
@@ -27,10 +29,15 @@ def repack(wheel: Wheel, patched: Distribution, path: str) -> None:
     }
     record = f"{patched.dist_info}/RECORD"
     members = {renamed(name): node for name, node in wheel.elsewhere.items()}
-    for name in patched.record.hashes():
+    for name in patched.record.hashes(with_prefix=True):
+        if is_in_prefix(name):
+            folder, _, rest = name.removeprefix(f"{PREFIX}/").partition("/")
+            scheme = "scripts" if folder == SCRIPTS else f"data/{folder}"
+            member = wheel.members.get(name, f"{stem}.data/{scheme}/{rest}")
+        else:
+            member = prefixes.get(name.partition("/")[0], "") + name
         if name != record and (node := Node.at(patched.locate(name))):
-            members[renamed(prefixes.get(name.partition("/")[0], "") + name)] = node
-
+            members[renamed(member)] = node
     # The format asks for the metadata to come last.
     order = sorted(members, key=lambda name: (name.startswith(patched.dist_info + "/"), name))
     rows = [row_for(name, members[name], "\n") for name in order]

@@ -1,0 +1,70 @@
+"""Judges a patch that no ledger has, by what the last `apply` recorded of it."""
+
+from collections.abc import Sequence
+
+from patchctl.fields import read_table
+from patchctl.model import IN_PLACE
+from patchctl.planning.outcome import Outcome
+from patchctl.planning.subject import Subject
+from patchctl.registry import coverage
+from patchctl.storage.last_apply import Expectation
+from patchctl.target.distribution import Distribution
+from patchctl.target.environment import Target
+
+
+def recall(target: Target, known: Expectation, found: Distribution | None) -> Outcome:
+    """The state of a patch that the last `apply` saw, and that no ledger has."""
+    version = found.version if found else None
+    if known.state != "not-needed":
+        if version is None:
+            return Outcome("missing", f"{known.package} is not installed any more")
+        event = "reinstalled" if version == known.version else f"changed from {known.version}"
+        return Outcome("pending", f"{known.package} was {event}, which removed the patch")
+    needs = coverage_of(known)
+    if unmet := needs.when.unmet(target.version_of, known.variables_held):
+        return Outcome("not-needed", unmet)
+    if (
+        not found
+        and is_optional_here(target, needs)
+        and (other := provided_by_another(target, known.package, known.files))
+    ):
+        return other
+    if version == known.version and not needs.marker and not needs.when.installed:
+        return Outcome(known.state, known.detail)
+    judged = needs.judge(known.package, version, target.interpreter.marker_holds)
+    return (
+        Outcome(*judged)
+        if judged
+        else Outcome("pending", "not needed at the last `apply`, but now it is")
+    )
+
+
+def is_optional_here(target: Target, needs: coverage.Coverage) -> bool:
+    """Whether only the absence of an optional package makes the patch needless."""
+    marker = needs.marker
+    return needs.optional and (not marker or target.interpreter.marker_holds(marker))
+
+
+def provided_by_another(target: Target, package: str, files: Sequence[str]) -> Outcome | None:
+    """A fork under another name has the fault too, and would go unpatched."""
+    if provider := target.provider_of(files):
+        detail = f"{package} is not installed, but {provider[1]} provides {provider[0]}"
+        hint = f'To patch that too, list it: package = ["{package}", "{provider[1]}"]'
+        return Outcome("missing", detail, "package", hint=hint)
+    return None
+
+
+def is_fixed(known: Expectation, found: Distribution | None) -> bool:
+    if found is None or "fixed-in" not in known.coverage:
+        return False
+    return coverage_of(known).is_fixed(found.version)
+
+
+def coverage_of(known: Expectation) -> coverage.Coverage:
+    return coverage.Coverage(known.coverage, read_table(known.coverage, coverage.KEYS)[0])
+
+
+def described(subject: Subject, known: Expectation) -> Subject:
+    # Format 1 had the summary only as the detail of a patch in place.
+    summary = known.summary or (known.detail if known.state in IN_PLACE else "")
+    return subject._replace(summary=summary, upstream=known.upstream, fixes=known.fixes)

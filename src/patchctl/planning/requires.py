@@ -1,0 +1,56 @@
+"""A patch is never in place without those in its `requires`, whichever distributions have them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Set
+
+from patchctl.planning.outcome import Outcome
+from patchctl.planning.plan import Stack
+from patchctl.planning.request import Request
+from patchctl.planning.subject import Subject
+from patchctl.storage.last_apply import Expected
+from patchctl.storage.ledger import Ledger
+from patchctl.target.distribution import Distribution
+
+
+def with_required(
+    request: Request, ledgers: Iterable[Ledger], last_apply: Iterable[Expected]
+) -> Request:
+    """To apply or check a patch by name is to name those that it requires."""
+    entries = (entry for ledger in ledgers for entry in ledger.entries.values())
+    requires = {entry.id: entry.behaviour.get("requires", ()) for entry in entries}
+    if request.registry:
+        requires |= {id: patch.requires for id, patch in request.registry.patches.items()}
+    known = requires.keys() | {id for in_site in last_apply for id, _ in in_site}
+    ids = set(request.ids)
+    pending = [] if request.action == "revert" else list(ids)
+    while pending:
+        more = known.intersection(requires.get(pending.pop(), ())) - ids
+        ids |= more
+        pending += more
+    return request._replace(ids=ids)
+
+
+def with_unmet_requires(
+    subjects: list[Subject], stacks: Mapping[Distribution, Stack], dropped: Set[str]
+) -> list[Subject]:
+    """Marks as conflicts the patches that would stay without one that they require."""
+    absent = dict.fromkeys(dropped, "is to go")
+    for each in subjects:
+        if each.verdict and each.verdict.state == "not-needed":
+            version = each.distribution.version if each.distribution else ""
+            # A release that has the fix is as good as the patch. So is the last `apply`'s word.
+            if not each.patch or each.patch.coverage.is_right_as_released(version):
+                absent.pop(each.id, None)
+            else:
+                absent[each.id] = f"is not needed here: {each.verdict.detail}"
+    lacking = absent.keys() - {item.id for stack in stacks.values() for item in stack}
+    found = {(each.id, each.package): each for each in subjects}
+    for distribution, stack in stacks.items():
+        for item in stack:
+            for id in lacking.intersection(item.behaviour.get("requires", ())):
+                key = (item.id, distribution.name)
+                verdict = Outcome("conflict", f"it requires {id}, which {absent[id]}", "requires")
+                subject = found.get(key) or Subject(*key, distribution, item.revision)
+                found[key] = subject._replace(verdict=verdict)
+    return list(found.values())
