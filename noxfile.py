@@ -77,7 +77,7 @@ def fuzz(session):
 @nox.session
 def releases(session):
     """Diffs between real releases; `survey` and `retire` over the whole index."""
-    heavy(session, "tests/diffs", "tests/survey/test_survey_real.py")
+    heavy(session, "tests/diffs", "tests/surveys/test_survey_real.py")
 
 
 @nox.session

@@ -5,10 +5,12 @@ import ast
 import pytest
 from support.project import ROOT
 
+import patchctl
+
 SOURCE = ROOT / "src/patchctl"
 LAYERS = """
     version errors limits findings model system files fields versions diffs pysource sources checks
-    steps registry target storage transaction preflight planning engine survey rebase capture wheels
+    steps registry target storage transaction preflight planning engine surveys rebase capture wheels
     operations __init__ cli __main__
 """.split()  # noqa: SIM905
 MODULES = sorted(SOURCE.rglob("*.py"))
@@ -46,3 +48,7 @@ def test_only_the_command_line_prints_or_exits():
             "sys.stdout",
             "sys.stderr",
         }, path
+
+
+def test_no_package_hides_a_function_of_the_api():
+    assert set(LAYERS).isdisjoint(patchctl.__all__)

@@ -11,10 +11,10 @@ from support.project import Project, find_python, replace, snapshot, step, write
 from support.server import basic
 from support.wheels import sha256
 
-from patchctl.engine.options import Scope
+from patchctl.engine.options import Options
 from patchctl.errors import MachineError
 from patchctl.sources.index import Index, NoWheel
-from patchctl.survey.releases import Releases
+from patchctl.surveys.releases import Releases
 
 # ruff: noqa: F811
 
@@ -125,7 +125,7 @@ def test_wheels_are_picked_for_the_target_which_needs_no_pip(ours, tmp_path, spe
             wheel(version, old)
 
     def newest(python, text):
-        scope = Scope(python=python)
+        scope = Options(python=python)
         return Releases(scope, scope.target()).newest(Requirement(text))
 
     assert newest(old, "Demo").name.startswith("demo-2.0-cp39")

@@ -23,7 +23,7 @@ from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger
-from patchctl.survey.releases import Releases
+from patchctl.surveys.releases import Releases
 from patchctl.system.paths import is_outside
 from patchctl.target.environment import Target
 from patchctl.versions import without_label

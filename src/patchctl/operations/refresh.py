@@ -18,8 +18,8 @@ from patchctl.registry.manifest_text import ManifestText
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.download import redacted
 from patchctl.steps.base import Step
-from patchctl.survey.releases import Releases, is_newer
-from patchctl.survey.verdicts import Surveyor
+from patchctl.surveys.releases import Releases, is_newer
+from patchctl.surveys.verdicts import Surveyor
 from patchctl.versions import Ranges, exactly, is_version
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.manifest_text import ManifestText, specifiers_of
 from patchctl.registry.patch import Patch, active
 from patchctl.sources.fetch import AT_ONCE
-from patchctl.survey.releases import Releases, is_newer
-from patchctl.survey.verdicts import Surveyor
+from patchctl.surveys.releases import Releases, is_newer
+from patchctl.surveys.verdicts import Surveyor
 from patchctl.versions import LAST_VERSION, Ranges
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from patchctl.fields import suggest
 from patchctl.model import Report
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
-from patchctl.survey.releases import Releases, in_order, is_newer
-from patchctl.survey.verdicts import Surveyor
+from patchctl.surveys.releases import Releases, in_order, is_newer
+from patchctl.surveys.verdicts import Surveyor
 from patchctl.versions import LAST_VERSION, canonical_name
 
 if TYPE_CHECKING:

@@ -23,7 +23,7 @@ from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.companions import COMPANIONS, Companion, encode_companions
-from patchctl.survey.releases import scratch_install
+from patchctl.surveys.releases import scratch_install
 from patchctl.target.environment import Target
 from patchctl.versions import without_label
 from patchctl.wheels.labels import labelled, last_change, patched_wheels

@@ -12,8 +12,8 @@ from patchctl.rebase.merge import Merger
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.index import NoWheel
 from patchctl.steps.base import Step
-from patchctl.survey.scratch import ScratchInstall
-from patchctl.survey.trials import Trials
+from patchctl.surveys.scratch import ScratchInstall
+from patchctl.surveys.trials import Trials
 
 
 class Rebased(NamedTuple):

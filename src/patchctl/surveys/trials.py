@@ -18,8 +18,8 @@ from patchctl.pysource.lookup import is_module, namesakes
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.index import NoWheel
-from patchctl.survey.releases import Releases, is_newer, scratch_install
-from patchctl.survey.scratch import Checked, ScratchInstall
+from patchctl.surveys.releases import Releases, is_newer, scratch_install
+from patchctl.surveys.scratch import Checked, ScratchInstall
 from patchctl.target.scripts import AT_ONCE
 
 

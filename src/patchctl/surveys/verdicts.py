@@ -10,8 +10,8 @@ from patchctl.findings import Finding
 from patchctl.planning.layer import Layer
 from patchctl.planning.proof import judge
 from patchctl.registry.patch import Patch
-from patchctl.survey.scratch import Checked
-from patchctl.survey.trials import Trial, Trials
+from patchctl.surveys.scratch import Checked
+from patchctl.surveys.trials import Trial, Trials
 
 if TYPE_CHECKING:
     from patchctl.findings import Verdict
