@@ -78,14 +78,16 @@ def test_the_api_page(demo):
 
 @pytest.mark.parametrize("page", ["README.md", "manifest.md"])
 def test_manifests_that_are_only_shown_are_valid(tmp_path, page):
-    (text,) = (text for language, text in blocks(page) if language == "toml")
-    write_files(tmp_path, {"a/patch.toml": text, "a/check.py": ""})
+    manifests = [text for language, text in blocks(page) if language == "toml"]
+    for number, text in enumerate(manifests):
+        write_files(tmp_path / str(number), {"patch.toml": text, "check.py": ""})
+    assert manifests
     assert patchctl.lint(registry=tmp_path).ok
 
 
 def test_the_table_of_rewrites():
     rows = re.findall(
-        r"(?m)^\| `(.*\$.*)` \| `(.*)` \| `(.*)` \| `(.*)` \|$", PAGES["manifest.md"].read_text()
+        r"(?m)^\| `(.*\$.*)` \| `(.*)` \| `(.*)` \| `(.*)` \|$", PAGES["steps.md"].read_text()
     )
     assert len(rows) == 3
     for match, rewrite, before, after in rows:
@@ -102,7 +104,7 @@ def test_every_key_option_and_parameter_is_documented():
     for family, kinds in KINDS.items():
         for kind in kinds:
             assert all(
-                f"`{key.name}`" in row_of("manifest.md", kind)
+                f"`{key.name}`" in row_of(f"{family}.md", kind)
                 for key in kind_class(family, kind).keys
             )
     for name, command in COMMANDS.items():
@@ -111,7 +113,7 @@ def test_every_key_option_and_parameter_is_documented():
         ):
             assert flag in row_of("commands.md", name) + row_of("commands.md", flag), flag
         if name in patchctl.__all__:
-            own = set(inspect.signature(getattr(patchctl, name)).parameters) - {"options"}
+            own = set(inspect.signature(getattr(patchctl, name)).parameters) - {"keywords"}
             assert all(f"`{parameter}`" in row_of("api.md", name) for parameter in own)
 
 

@@ -68,7 +68,7 @@ class Job:
         """`options` go to every patchctl command."""
         patchctl = f'{shlex.join(PATCHCTL)} "$@" {shlex.join(map(str, options))}'
         return subprocess.run(
-            ["sh", "-c", f"patchctl() {{ {patchctl}; }}\n{script}"],
+            ["sh", "-ec", f"patchctl() {{ {patchctl}; }}\n{script}"],
             cwd=self.project.folder,
             env=os.environ | self.env,
             capture_output=True,
@@ -95,7 +95,7 @@ def job(project, server):
     return job
 
 
-def test_one_line_replaces_the_script(job):
+def test_two_lines_replace_the_script(job):
     job.write_registry(CUBINS)
     site, earlier_pool = job.project.snapshot(), snapshot(job.pool)
 

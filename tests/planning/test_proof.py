@@ -74,7 +74,7 @@ SCRIPTED = {
     "an append": ("a = 1", [text(append="b = 2")], "a = 1\nb = 2\n"),
     "two appends": ("a\n", [text(append="b"), text(append="c")], "a\nb\nc\n"),
     "a regex": ("# lib <3,>=1\n", [text(regex="^# lib *<3,", replace="# lib")], "# lib>=1\n"),
-    "a class": ("t = 7\n", [text(regex=r"t\s*=\s*\d", replace="t = 5")], "t = 5\n"),
+    "a class": ("t = 7\n", [text(regex=r"t\s*=\s*[78]", replace="t = 5")], "t = 5\n"),
     "groups": ("x=y\n", [text(regex=r"^(\w)=(\w)$", replace=r"\2=\1")], "y=x\n"),
     "the whole match": ("f()\n", [text(regex=r"^f\(.*", replace=r"# \g<0>")], "# f()\n"),
     "a rewrite": ("y = f(1)\n", [ast("f($X)", "log(f($X))")], "y = log(f(1))\n"),

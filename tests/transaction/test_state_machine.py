@@ -49,6 +49,8 @@ class Environment(RuleBasedStateMachine):
         self.version = "1.0"
         self.registry, self.applied, self.edits = {}, {}, {}
         self.saved = set()
+        self.lost = set()
+        """Patches that the last `apply` left in place, and that a reinstall removed."""
         self.serial = itertools.count()
 
     @initialize(ids=st.sets(IDS, min_size=1))
@@ -74,6 +76,7 @@ class Environment(RuleBasedStateMachine):
     @rule(version=st.sampled_from(VERSIONS))
     def reinstall_or_upgrade(self, version):
         self.project.install_wheel(self.wheels[version])
+        self.lost |= self.applied.keys()
         self.version, self.applied, self.edits = version, {}, {}
 
     @precondition(lambda self: self.applied)
@@ -87,9 +90,12 @@ class Environment(RuleBasedStateMachine):
     def apply(self, force, orphans):
         orphaned = {id: self.applied[id] for id in self.applied.keys() - self.registry.keys()}
         works = self.version != "2.0" and not (orphaned and orphans == "fail")
+        works = works and (orphans == "revert" or self.lost <= self.registry.keys())
         wanted = self.registry | (orphaned if orphans == "keep" else {})
         report = patchctl.apply(force=force, orphans=orphans, **self.options)
         self._expect(report, works and (force or not self.edits), wanted)
+        if report.ok:
+            self.lost = set()
 
     @precondition(lambda self: self.applied)
     @rule(data=st.data(), force=st.booleans(), everything=st.booleans())
@@ -99,6 +105,7 @@ class Environment(RuleBasedStateMachine):
         report = patchctl.revert(ids, all=everything, force=force, site=self.project.site)
         self._expect(report, force or not self.edits, wanted)
         if report.ok and everything:
+            self.lost = set()
             assert not [path for path in self.project.snapshot() if "patchctl" in path]
 
     @precondition(lambda self: self.applied and not self.edits)
@@ -139,7 +146,7 @@ class Environment(RuleBasedStateMachine):
     @invariant()
     def states_are_as_modelled(self):
         report = patchctl.check(**self.options)
-        states = {id: self._state(id) for id in self.registry | self.applied}
+        states = {id: self._state(id) for id in {*self.registry, *self.applied, *self.lost}}
         assert {patch.id: patch.state for patch in report.patches} == states
         assert report.ok == (set(states.values()) == {"applied"})
         self.seen.update(states.values())
