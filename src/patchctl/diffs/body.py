@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import chain, takewhile
 
 from unidiff.errors import UnidiffParseError
-from unidiff.patch import PatchSet
+from unidiff.patch import Line, PatchSet
 
 from patchctl.diffs.section import USUAL_CONTEXT, Hunk
 from patchctl.errors import Invalid
@@ -36,21 +36,21 @@ def read_hunk(
         parsed = _OneHunk(chain([header], body, padding))[0][0]
     except UnidiffParseError:
         raise Invalid(_MISCOUNTED, line=line) from None
-    lines = [(each.line_type, each.value) for each in parsed]
-    lost = max(len(lines) - len(body), 0)
-    if len(lines) < len(body) and body[len(lines)].startswith("\\"):
-        lines.append(("\\", ""))
-    taken = len(lines) - lost
+    # unidiff stops before a marker under the hunk's last line.
+    if len(parsed) < len(body) and body[len(parsed)].startswith("\\"):
+        parsed.append(Line("", "\\"))
+    lost = max(len(parsed) - len(body), 0)
+    taken = len(parsed) - lost
     # A last added line may be cut short, or be followed by blank context that an editor trimmed.
     # Such a hunk keeps its padding, so that the file decides which it is.
     is_doubtful = may_be_cut and taken == len(body) > 0 and body[-1].startswith("+")
-    lines = lines if is_doubtful else lines[:taken]
+    lines = parsed if is_doubtful else parsed[:taken]
 
-    marks = "".join(mark for mark, _ in lines if mark != "\\")
+    marks = "".join(each.line_type for each in lines).replace("\\", "")
     texts: list[bytes] = []
-    for mark, text in lines:
-        if mark != "\\":
-            texts.append(text.encode("latin-1"))
+    for each in lines:
+        if each.line_type != "\\":
+            texts.append(each.value.encode("latin-1"))
         elif texts:
             # "No newline at end of file", in any language.
             texts[-1] = texts[-1].removesuffix(b"\n")
