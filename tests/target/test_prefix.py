@@ -69,3 +69,14 @@ def test_the_rest_of_the_prefix_is_not_the_distributions(project, path):
     project.patch("a", step("copy", source="x", to=f"{{prefix}}/{path}"), files={"x": "x = 1"})
     assert "is not one of demo's files" in project.run("apply", code=1).err
     assert snapshot(project.venv) == before
+
+
+def test_a_change_to_an_installed_scripts_source_is_never_left_out(project):
+    project.install(files=FILES)
+    script = "--- a/scripts/demo-tool\n+++ b/scripts/demo-tool\n@@ -2 +2 @@\n-echo old\n+echo new\n"
+    diff = DIFF.replace("/demo/", "/share/demo/") + script
+    project.diff_patch("a", diff)
+    assert "installed as {prefix}/bin/demo-tool" in project.run("apply", code=1).err
+    project.diff_patch("a", diff, paths={"scripts": "{prefix}/bin"})
+    project.run("apply")
+    assert "echo new" in (project.venv / SCRIPT).read_text()

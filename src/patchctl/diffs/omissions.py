@@ -14,6 +14,8 @@ from patchctl.diffs.fits import fits
 from patchctl.diffs.inventory import Inventory, Parts
 from patchctl.diffs.section import Section
 from patchctl.diffs.unshipped import COMPILED, is_document, is_python
+from patchctl.system.layout import SCRIPTS
+from patchctl.system.paths import PREFIX
 
 _NATIVE = r".*\.(so(\.\d+)*|pyd|dll|dylib|a|exe|wasm|cubin|jar)"
 # What a build makes, and the files that it may be made from.
@@ -40,6 +42,8 @@ class Omissions:
         """
         if copy := self._copy_of(section, path, is_customary):
             return f"its hunks fit {copy}"
+        if self._wheel.owns((PREFIX, SCRIPTS, path[-1])):
+            return f"it is installed as {PREFIX}/{SCRIPTS}/{path[-1]}"
         if is_customary:
             return ""
         if owner := next(filter(None, map(self._wheel.tree.disk.other_owner, path)), ""):
