@@ -14,6 +14,7 @@ from patchctl.files.tree import Tree
 
 if TYPE_CHECKING:
     from patchctl.pysource.module import Parser
+    from patchctl.sources.download import Download
 
 DEFAULT_TIMEOUT = 300
 
@@ -38,10 +39,15 @@ class Script(NamedTuple):
     timeout: float = DEFAULT_TIMEOUT
     must_finish: bool = False
     """Whether exiting 0 before the last line, as an imported module may do, is a failure."""
+    arguments: tuple[str, ...] = ()
+    files: tuple[tuple[str, bytes, bool], ...] = ()
+    """What to put in its folder: each file's path, its contents, and whether it is executable."""
 
 
 class Check(ABC):
     keys: ClassVar[Sequence[Key]]
+    downloads: Sequence[Download] = ()
+    """What its script needs. Their paths in the cache are added to the script's arguments."""
 
     @abstractmethod
     def __init__(self, values: Table, payloads: Payloads) -> None:

@@ -32,8 +32,8 @@ class Python(Check):
             code = payloads.read(values["source"])
         if not payloads.is_stored and (tests := uncalled_tests(code)):
             raise Invalid(
-                f"defines {', '.join(tests)}, which it never runs; a check is run as a script, so "
-                "call each test at its end, or call unittest.main() for TestCase classes",
+                f"defines {', '.join(tests)}, which it never runs; this check is run as a script, "
+                'so use kind = "pytest" with the file as `source`, or call each test at its end',
                 key=key,
             )
         self.script = Script(code, values["timeout"])

@@ -18,7 +18,8 @@ from patchctl.system.paths import is_outside
 from patchctl.target.environment import Target
 from patchctl.target.scripts import Failure, Job, run_scripts
 
-_NONSENSE = re.compile(r"(NameError|UnboundLocalError)\b")
+# pytest puts an `E` before the lines of an exception.
+_NONSENSE = re.compile(r"(E +)?(NameError|UnboundLocalError)\b")
 
 
 def checks_fail_undone(target: Target, plan: Plan, layer: Layer) -> bool:

@@ -20,8 +20,10 @@ def fetch(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
     """Fills the cache with every download that the registry names, whatever is installed."""
     with machine_errors():
         options = Options(**keywords)
-        steps = (part for patch in options.registry().select(as_list(ids)) for part in patch.steps)
-        downloads = {each.digests: each for part in steps if (each := part.action.download)}
+        patches = options.registry().select(as_list(ids))
+        wanted = [part.action.download for patch in patches for part in patch.steps]
+        wanted += (each for p in patches for part in p.checks for each in part.action.downloads)
+        downloads = {each.digests: each for each in wanted if each}
         fetched: dict[str | None, Download] = {}
         for target in options.targets() if downloads else ():
             python = target.interpreter.executable

@@ -61,7 +61,10 @@ def new_layer(patch: Patch, version: str, disk: Disk) -> Layer:
 
 
 def inspected(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
-    """Runs the checks that reading settles, and gathers the scripts of the rest."""
+    """Runs the checks that reading settles, and gathers the scripts of the rest.
+
+    Raises `NotFetched` if a script needs a download first.
+    """
     tree.reads = {}
     failures = []
     scripts: list[tuple[Part[Any], Script]] = []
@@ -71,7 +74,7 @@ def inspected(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
             if isinstance(part.action, Step):
                 found = part.action.post_conditions(tree, layer.edits, context.parse)
             else:
-                found = list(filter(None, [part.action.inspect(tree, context.parse)]))
+                found = _scripts_of(part.action, tree, context)
             scripts += ((part, script) for script in found)
         except (CheckFailed, Conflict) as failure:
             failures.append((part, str(failure)))
@@ -82,6 +85,15 @@ def inspected(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
         looked_at={*layer.looked_at, *tree.reads},
         problem=layer.problem or failed(layer, failures),
     )
+
+
+def _scripts_of(check: "Check", tree: Tree, context: PlanContext) -> "list[Script]":
+    script = check.inspect(tree, context.parse)
+    if script is None:
+        return []
+    context.require(check.downloads)
+    paths = map(context.downloaded, check.downloads)
+    return [script._replace(arguments=(*script.arguments, *paths))]
 
 
 def failed(layer: Layer, failures: Sequence[tuple[Part[Any], str]]) -> Outcome | None:

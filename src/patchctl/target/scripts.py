@@ -75,11 +75,17 @@ class _Run:
         )
         with open(script, "wb") as file:
             file.write(self.job.script.code + last_line.encode())
+        for name, contents, is_executable in self.job.script.files:
+            path = os.path.join(self.folder, name)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(path, "wb") as file:
+                file.write(contents)
+            os.chmod(path, 0o755 if is_executable else 0o644)
         # Output goes to a file, because a pipe stays open while any child of the check lives.
         # Signals wait until `self.process` is set, or the process could not be stopped.
         with open(self.output, "wb") as output, DeferredSignals():
             self.process = subprocess.Popen(
-                [self.job.python, script],
+                [self.job.python, script, *self.job.script.arguments],
                 cwd=self.folder,
                 env=self.job.variables,
                 stdin=subprocess.DEVNULL,
@@ -106,7 +112,7 @@ class _Run:
         elif status > 0:
             cause = f"exited with {status}"
         elif self.job.script.must_finish and not os.path.exists(self.finished):
-            cause = "exited before the import was complete"
+            cause = "exited before the import or the tests were complete"
         else:
             return None
         with open(self.output, "rb") as file:

@@ -1,0 +1,84 @@
+"""The script of a `pytest` check. It runs in the target, so it must suit Python 3.9.
+
+Its arguments are the settings as JSON, then the wheels of pytest. The tests are in `work`.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import sys
+import zipfile
+from typing import Any
+
+# These only work in matching versions, so the target's own must not be mixed in.
+PYTEST_ITSELF = {"pytest", "_pytest", "pluggy", "iniconfig"}
+# Some distributions install their tests under these names by mistake.
+TEST_NAMES = {"test", "tests", "conftest"}
+
+
+class Tally:
+    """A plugin. pytest also exits 0 if every test is skipped, or if a test tells it to."""
+
+    def __init__(self) -> None:
+        self.passed = self.failed = self.unfinished = 0
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        self.unfinished = len(session.items)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        self.passed += report.when == "call" and report.passed
+        self.failed += report.failed
+
+    def pytest_runtest_logfinish(self) -> None:
+        self.unfinished -= 1
+
+
+def unpack(wheels: list[str], scratch: str, patched: set[str]) -> None:
+    """Puts pytest before the target's packages on the path, and its other dependencies after."""
+    first, last = os.path.join(scratch, "first"), os.path.join(scratch, "last")
+    ahead = PYTEST_ITSELF - patched
+    for wheel in wheels:
+        with zipfile.ZipFile(wheel) as archive:
+            for name in archive.namelist():
+                archive.extract(name, first if name.partition("/")[0] in ahead else last)
+    # The first entry was this script's folder.
+    sys.path[0] = first
+    sys.path.append(last)
+
+
+def run_pytest(source: str, select: str, scratch: str, tally: Tally) -> int:
+    for name in [name for name in os.environ if name.startswith("PYTEST_")]:
+        del os.environ[name]
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    # Given a configuration file, pytest looks for no other.
+    with open("pytest.ini", "x") as file:
+        file.write("[pytest]\n")
+    options = ["-c", "pytest.ini", "--confcutdir=.", "--basetemp", os.path.join(scratch, "tmp")]
+    # Only the end of the output is kept, so the first failure has to come last.
+    options += ["-x", "--capture=no", "--show-capture=no", "--disable-warnings"]
+    options += ["-q", "-rs", "--tb=short", "--color=no", "-k", select]
+    return int(importlib.import_module("pytest").main([*options, f"./{source}"], [tally]))
+
+
+def main(settings: dict[str, Any], wheels: list[str]) -> None:
+    scratch, patched, tally = os.getcwd(), set(settings["patched"]), Tally()
+    unpack(wheels, scratch, patched)
+    os.chdir("work")
+    work = os.getcwd() + os.sep
+    status = run_pytest(settings["source"], settings["select"], scratch, tally)
+    for name in sorted(patched - TEST_NAMES):
+        file = getattr(sys.modules.get(name), "__file__", None) or ""
+        if file.startswith(work):
+            raise SystemExit(f"{file.removeprefix(work)} shadows the patched {name}; rename it")
+    if status not in (0, 5) or tally.failed:  # 5 means that no test was collected.
+        raise SystemExit(status or 1)
+    if tally.unfinished > 0:
+        raise SystemExit("pytest stopped before its last test was over")
+    if not tally.passed:
+        raise SystemExit("no test passed: none was found or selected, or all were skipped")
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]), sys.argv[2:])
