@@ -1,0 +1,1 @@
+"""What vulnerability scanners are told about the patches."""

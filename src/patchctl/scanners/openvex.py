@@ -1,0 +1,50 @@
+"""Writes an OpenVEX 0.2.0 document."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from importlib_metadata import PathDistribution
+
+from patchctl.scanners.advisories import Fixed
+from patchctl.target.distribution import Distribution
+from patchctl.version import VERSION
+
+
+def document(fixed: Fixed, purls: Mapping[str, list[str]], author: str) -> dict[str, Any]:
+    # Each id gets a statement of its own. A patch's ids need not be aliases of one advisory.
+    statements = [
+        {
+            "vulnerability": {"name": advisory},
+            "products": [{"@id": purl} for purl in purls[package]],
+            "status": "fixed",
+            "status_notes": "Patched by "
+            + ", ".join(f"{patch.id} (revision {patch.revision})" for patch in patches),
+        }
+        for (advisory, package), patches in fixed.items()
+    ]
+    return {
+        "@context": "https://openvex.dev/ns/v0.2.0",
+        "@id": uuid.uuid4().urn,
+        # The field is required. This is what vexctl writes where it is not told.
+        "author": author or "Unknown Author",
+        "timestamp": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        "version": 1,
+        "tooling": f"patchctl {VERSION}",
+        "statements": statements,
+    }
+
+
+def purls_of(distribution: Distribution) -> list[str]:
+    """Scanners compare purls as text, and spell the version as the metadata does.
+
+    A purl keeps the dots of a name, but syft and grype write dashes, so such a name gets both.
+    """
+    metadata = PathDistribution(Path(distribution.folder))
+    names = dict.fromkeys([metadata.name.lower().replace("_", "-"), distribution.name])
+    return [f"pkg:pypi/{name}@{quote(metadata.version, safe='')}" for name in names]
