@@ -99,6 +99,12 @@ def indexes(session):
 
 
 @nox.session
+def scanners(session):
+    """docs/security-fixes.md. It needs grype and vexctl on PATH, and a TMPDIR outside /dev."""
+    heavy(session, "tests/scanners")
+
+
+@nox.session
 def ship(session):
     """The main job, from the sdist, a git URL, uvx and the zipapp."""
     heavy(session, "tests/test_shipping.py")

@@ -11,7 +11,7 @@ SOURCE = ROOT / "src/patchctl"
 LAYERS = """
     version errors limits findings model system files fields versions diffs pysource sources checks
     steps registry target storage transaction preflight planning engine surveys rebase capture
-    wheels operations __init__ cli __main__
+    wheels scanners operations __init__ cli __main__
 """.split()  # noqa: SIM905
 MODULES = sorted(SOURCE.rglob("*.py"))
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from patchctl.operations.revert import revert
     from patchctl.operations.status import status
     from patchctl.operations.survey import survey
+    from patchctl.operations.vex import vex
     from patchctl.operations.wheel import wheel
 
 __all__ = [
@@ -59,6 +60,7 @@ __all__ = [
     "revert",
     "status",
     "survey",
+    "vex",
     "wheel",
 ]
 

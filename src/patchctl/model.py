@@ -113,6 +113,12 @@ class Report(SimpleNamespace):
         """What a survey was told to fail on, and found."""
         self.env: dict[str, str] = {}
         self.diff = b""
+        self.vex: dict[str, object] = {}
+        """An OpenVEX document."""
+        self.advisories: list[str] = []
+        """The ids that are fixed in every installed package whose patches name them."""
+        self.releases: list[str] = []
+        """For each patched wheel, `name==version` of the release that it was made from."""
 
     @property
     def ok(self) -> bool:

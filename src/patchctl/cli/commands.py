@@ -58,6 +58,7 @@ ORPHANS = option(
     choices=ORPHAN_POLICIES,
     help="what to do about applied patches that are in no registry (default: fail)",
 )
+DEEP = switch("--deep", help="run the post-conditions again")
 PRE = switch("--pre", help="try pre-releases too")
 OUTPUT = [
     switch("--json", help="print one JSON object, also on failure"),
@@ -74,7 +75,7 @@ COMMANDS = {
     ),
     "check": Command(
         "fail unless every patch is in place; read-only",
-        [IDS, switch("--deep", help="run the post-conditions again"), ORPHANS, *USUAL],
+        [IDS, DEEP, ORPHANS, *USUAL],
         ["check", "check --deep --json"],
     ),
     "status": Command("show every patch's state", [IDS, *USUAL], ["status --python .venv"]),
@@ -94,6 +95,19 @@ COMMANDS = {
         "print the applied patches' variables",
         [option("--format", choices=("shell", "dotenv"), help="default: shell"), *USUAL],
         ["env > patches.sh", 'env --format dotenv >> "$GITHUB_ENV"'],
+    ),
+    "vex": Command(
+        "tell scanners which advisories the patches fix",
+        [
+            option(
+                "--format",
+                choices=("openvex", "pip-audit", "requirements"),
+                help="default: openvex; `requirements` lists the releases of patched wheels",
+            ),
+            option("--author", metavar="NAME", help="who issues the OpenVEX document"),
+            *(DEEP, ORPHANS, *USUAL),
+        ],
+        ["vex > vex.json", "vex --format pip-audit", "vex --format requirements > releases.txt"],
     ),
     "fetch": Command("fill the download cache, for `apply --offline`", [IDS, *USUAL], ["fetch"]),
     "add": Command(

@@ -25,6 +25,7 @@ def report_json(command: str, report: Report) -> str:
         "apply": {"digest": report.digest},
         "status": {"digest": report.digest},
         "env": {"env": report.env},
+        "vex": {"vex": report.vex, "advisories": report.advisories, "releases": report.releases},
         "diff": {"diff": report.diff.decode(errors="replace")},
         **{name: {"failures": report.failures} for name in ("survey", "retire")},
     }

@@ -125,7 +125,7 @@ class Output:
             from patchctl.cli import github
 
             write_lines(sys.stderr, github.report_annotations(report))
-            if self.command not in ("diff", "env"):
+            if self.command not in ("diff", "env", "vex"):
                 github.add_summary(self.command, report)
 
     # The views are made of these.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from patchctl.cli import text
 from patchctl.errors import counted
+from patchctl.model import Alert
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,6 +56,16 @@ def env(report: Report, out: Output) -> None:
     from patchctl.cli.formats import variables
 
     out.data(variables(report.env, out.format, out.is_read_by_person))
+    out.notes(report, beside_data=True)
+    out.problems(report)
+
+
+def vex(report: Report, out: Output) -> None:
+    from patchctl.cli.scanners import render
+
+    data, warnings = render(report, out.format)
+    out.data(data)
+    report.notes += (Alert(f"warning: {warning}") for warning in warnings)
     out.notes(report, beside_data=True)
     out.problems(report)
 

@@ -102,11 +102,15 @@ def _with_layers(as_found: Plan, request: Request, context: PlanContext) -> Plan
         # With a download missing, a patch that is not applied is simply pending.
         with suppress(NotFetched, PermissionError):
             return _replayed(as_found, request, context)
-    if is_settled and request.deep:
-        # The checks need neither the originals nor any download.
+    if request.deep:
+        # The checks need neither the originals nor the downloads of the steps.
         distribution = as_found.distribution
         tree = Tree(distribution, distribution.files(distribution.record), {})
-        layers = (inspected(layer, tree, context) for layer in _layers(as_found, request))
+        layers = (
+            inspected(layer, tree, context)
+            for layer in _layers(as_found, request)
+            if as_found.found[layer.patch.id].state in IN_PLACE
+        )
         return as_found._replace(layers={layer.patch.id: layer for layer in layers}, tree=tree)
     return as_found
 

@@ -24,7 +24,9 @@ from patchctl.transaction.commit import Transaction, transact
 
 Result = TypeVar("Result")
 
-_IMPORT_ERROR = re.compile(r"[\w.]*(ImportError|ModuleNotFoundError|PackageNotFoundError): (.*)")
+_IMPORT_ERROR = re.compile(
+    r"(?:E +)?[\w.]*(ImportError|ModuleNotFoundError|PackageNotFoundError): (.*)"
+)
 
 
 class Checked(NamedTuple):
@@ -46,7 +48,8 @@ class ScratchInstall:
 
     def untouched(self, patch: Patch, variant: str) -> Layer:
         """The patch's checks on the release as it is. Their scripts are still to be run."""
-        return inspected(new_layer(patch, variant, self.distribution), self.tree(), self.context)
+        layer = new_layer(patch, variant, self.distribution)
+        return self.fetching(lambda: inspected(layer, self.tree(), self.context))
 
     def plan(self, stack: Sequence[Patch], variants: Mapping[str, str]) -> Plan:
         request = Request("apply", replays_all=True, as_version=variants)
