@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import csv
+import hashlib
 import io
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -16,12 +17,27 @@ OriginalRows = dict[str, list[tuple[int, str]]]
 
 # The interpreter and other distributions live in these folders of the prefix.
 OFF_LIMITS = ("lib", "lib64", "conda-meta")
+# RECORD may use any of these. SHAKE has no fixed length, so no tool writes it.
+_ALGORITHMS = hashlib.algorithms_guaranteed - {"shake_128", "shake_256"}
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
-def record_hash(digest: str) -> str:
+def record_hash(digest: str, algorithm: str = "sha256") -> str:
     encoded = binascii.b2a_base64(bytes.fromhex(digest)).translate(_URL_SAFE)
-    return "sha256=" + encoded.decode().rstrip("=\n")
+    return f"{algorithm}=" + encoded.decode().rstrip("=\n")
+
+
+def has_hash(node: Node | None, recorded: str) -> bool:
+    """Whether `node` is a file with the hash in a row of RECORD, by that row's algorithm."""
+    algorithm = recorded.partition("=")[0]
+    if node is None or not node.is_file or algorithm not in _ALGORITHMS:
+        return False
+    if algorithm == "sha256":
+        return record_hash(node.fingerprint) == recorded
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    for chunk in node.chunks():
+        digest.update(chunk)
+    return record_hash(digest.hexdigest(), algorithm) == recorded
 
 
 def row_for(path: str, node: Node, ending: str) -> str:

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from patchctl.errors import Conflict
 from patchctl.files.node import Node, same, with_execute_bits
-from patchctl.files.record import record_hash
+from patchctl.files.record import has_hash
 from patchctl.system.paths import (
     BYTECODE_FOLDER,
     DIST_INFO,
@@ -112,7 +112,7 @@ class Tree:
         """Whether `node` is what the installer put at `path`, by RECORD."""
         if node is None or node.is_folder:
             return path not in self.listed
-        return node.is_file and record_hash(node.fingerprint) == self.listed.get(path)
+        return has_hash(node, self.listed.get(path, ""))
 
     def was_edited(self, path: str) -> bool:
         """Whether something other than an installer or patchctl has changed the file."""
