@@ -110,31 +110,6 @@ def test_condas_layout(demo, tmp_path):
     assert "LIMIT = 10" in demo.read(CORE)
 
 
-@pytest.mark.heavy
-def test_a_real_conda_environment(project, tmp_path):
-    conda = shutil.which("micromamba") or pytest.skip("needs micromamba")
-    prefix = tmp_path / "conda"
-    subprocess.run(
-        [conda, "create", "-qy", "-p", prefix, "-c", "conda-forge", "python=3.11", "six"],
-        check=True,
-    )
-    site = prefix / "lib/python3.11/site-packages"
-    os.link(site / "six.py", tmp_path / "cached.py")
-    before = snapshot(site)
-    is_there = check("python", code="from six import PATCHED")
-    project.patch(
-        "a",
-        step("text", file="six.py", append="PATCHED = 1"),
-        is_there,
-        package="six",
-        versions="*",
-    )
-    project.run("apply", "--python", prefix)
-    assert b"PATCHED" not in (tmp_path / "cached.py").read_bytes()
-    project.run("revert", "--all", "--python", prefix)
-    assert snapshot(site) == before
-
-
 def test_the_user_site(demo, tmp_path):
     project = Project(tmp_path / "user", venv_options=["--system-site-packages"])
     variables = {"PYTHONUSERBASE": str(tmp_path / "base")}

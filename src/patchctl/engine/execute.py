@@ -10,6 +10,7 @@ from patchctl.engine.verify import verify
 from patchctl.errors import StateError
 from patchctl.files.node import Node, fingerprint_of, same
 from patchctl.model import Alert, Report
+from patchctl.planning.bookkeeping import conda_change
 from patchctl.planning.imports import runs_at_start, shadowed_patches
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.states import Results, expectations
@@ -92,8 +93,14 @@ def _transactions(session: Session) -> list[Transaction]:
     for target, plan in session.plans():
         changes = [*plan.changes.values(), *plan.bookkeeping]
         distribution = plan.distribution
-        transaction = add(distribution.site.path, changes, target.interpreter.pycache_prefix)
         roots = [*plan.ledger.outside, *plan.new_ledger.outside, distribution.checkout]
+        if conda := conda_change(plan.new_ledger):
+            meta = os.path.dirname(conda.path)
+            # A run with nothing else to do has to work on a read-only tree.
+            if changes or all(os.access(each, os.W_OK) for each in (meta, distribution.site.path)):
+                changes.append(conda)
+                roots.append(meta)
+        transaction = add(distribution.site.path, changes, target.interpreter.pycache_prefix)
         if any(map(is_in_prefix, plan.changes)):
             roots.append(distribution.site.prefix)
         transaction.outside += filter(None, roots)

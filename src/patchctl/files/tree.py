@@ -18,6 +18,7 @@ from patchctl.system.paths import (
     DIST_INFO,
     is_contained,
     is_glob,
+    is_in_prefix,
     is_outside,
     matcher,
     parents,
@@ -215,7 +216,9 @@ class Tree:
         before = self.get(path)
         if same(before, node):
             return
-        if refusal := self.disk.refusal_to_touch(path):
+        # conda-pack ships the installer's RECORD, so only the ledger knows such a file to be ours.
+        is_ours = is_in_prefix(path) and path in self._originals
+        if not is_ours and (refusal := self.disk.refusal_to_touch(path)):
             raise Conflict(refusal)
         self._log.append((path, before))
         self.overlay[path] = node

@@ -12,7 +12,8 @@ from patchctl.files.tree import Edits, Tree
 from patchctl.planning.layer import Layer
 from patchctl.storage.ledger import Entry, Ledger, Patched
 from patchctl.system.paths import is_outside
-from patchctl.target.distribution import BOOKKEEPING, Distribution
+from patchctl.target.conda import conda_record
+from patchctl.target.distribution import BOOKKEEPING, LEDGER, UNDO, Distribution
 from patchctl.transaction.commit import Change
 
 PRIVATE_MODE = 0o600
@@ -120,3 +121,21 @@ def bookkeeping_changes(
             change = change_of(distribution, path, Node.at(full), node)
             changes.append(change._replace(turn=turn if layers else -turn))
     return changes
+
+
+def conda_change(ledger: Ledger) -> Change | None:
+    """Makes conda's record of the package list our files, as RECORD does."""
+    distribution = ledger.distribution
+    record = conda_record(distribution)
+    if record is None:
+        return None
+    state = [f"{distribution.dist_info}/{name}" for name in (UNDO, LEDGER) if ledger.entries]
+    added = {distribution.locate(path) for path in (*state, *ledger.added())}
+    data, old = record.listing(added), Node.at(record.path)
+    if old is None or data == record.text.encode():
+        return None
+    # It changes before RECORD or after it, for the same reason. And it stands for its own install,
+    # so that a rollback does not bring back a record that conda has removed since.
+    turn = len(BOOKKEEPING) + 1
+    new = Node.file(data, os.stat(record.path).st_mode & 0o777)
+    return Change(record.path, old, new, record.path, -turn if ledger.entries else turn)

@@ -23,7 +23,7 @@ class Item(NamedTuple):
     old_access: tuple[int, int, int]
     """The mode, user and group with which to make a removed folder again."""
     record: str
-    """The RECORD of the install that the path is part of, if any."""
+    """The RECORD, or conda's record, of the install that the path is part of, if any."""
 
     @property
     def had_file(self) -> bool:

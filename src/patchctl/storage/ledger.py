@@ -114,6 +114,15 @@ class Ledger:
             if is_in_prefix(path) and folder in ("", *OFF_LIMITS):
                 raise ValueError(f"it names {path}, which lies outside the distribution")
 
+    def added(self) -> dict[str, str]:
+        """The files and links that patches added, and an uninstall is to remove, by fingerprint."""
+        return {
+            path: file.after
+            for path, file in self.files.items()
+            if file.after and not file.is_folder and file.before in (None, DIRECTORY)
+            if self.distribution.is_in_site(path)
+        }
+
     def encode(self) -> bytes:
         return checksummed(
             {

@@ -25,7 +25,7 @@ class Change(NamedTuple):
     old: Node | None
     new: Node | None
     record: str = ""
-    """The RECORD of the install that the path is part of, if any."""
+    """The RECORD, or conda's record, of the install that the path is part of, if any."""
     turn: int = 0
     """Changes with a lower turn are made first."""
 

@@ -33,12 +33,17 @@ def require_no_journal(site: str) -> None:
 
 def recover(site: str) -> list[str]:
     """Puts right whatever an earlier run left. Returns notes for the user."""
-    was_interrupted = os.path.lexists(os.path.join(site, names.JOURNAL))
-    notes = roll_back(site) if was_interrupted else []
+    # The sweep is a transaction, so its module imports this one.
+    from patchctl.transaction.ghosts import sweep
+
+    notes = []
+    if os.path.lexists(os.path.join(site, names.JOURNAL)):
+        notes += [f"rolled back an interrupted run in {site}", *roll_back(site)]
     # What is left after a commit does no harm, so a read-only tree may keep it.
     if os.access(site, os.W_OK):
         tidy_up(site)
-    return [f"rolled back an interrupted run in {site}", *notes] if was_interrupted else []
+        notes += sweep(site)
+    return notes
 
 
 def set_aside(site: str) -> list[str]:

@@ -1,0 +1,114 @@
+"""conda's record of a package. conda removes what that lists, and never reads RECORD.
+
+conda goes by the record's `files`, and mamba by its `paths_data`. Our files lead both lists. The
+rest of the text is left as it is, so that taking them out gives the same bytes again.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Set
+from typing import Any, NamedTuple
+
+from patchctl.system.paths import BYTECODE_FOLDER
+from patchctl.target.distribution import Distribution, Site
+
+_MARK = "patchctl"
+
+
+class CondaRecord(NamedTuple):
+    path: str
+    text: str
+    files: list[str]
+    entries: list[dict[str, Any]]
+
+    def listing(self, added: Collection[str]) -> bytes:
+        """The record, with `added` in place of the files that it lists for us now."""
+        meta = os.path.dirname(self.path)
+        ours = {entry["_path"] for entry in self.entries if entry.get(_MARK)}
+        kinds = dict.fromkeys(added, "hardlink")
+        kinds |= dict.fromkeys(_bytecode(added, meta), "pyc_file")
+        theirs = set(self.files) - ours
+        entries = [
+            {"_path": name, "path_type": kind, _MARK: True}
+            for path, kind in sorted(kinds.items())
+            if (name := _spelled(path, os.path.dirname(meta))) not in theirs
+        ]
+        names = [entry["_path"] for entry in entries]
+        if set(names) == ours:
+            return self.text.encode()
+        text = _edited(self.text, "files", self.files, ours, names)
+        return _edited(text, "paths", self.entries, ours, entries).encode()
+
+
+def conda_record(distribution: Distribution) -> CondaRecord | None:
+    """The record of the conda package that installed it, if one did."""
+    site = distribution.site
+    records = _records(site, [f"{distribution.folder}/RECORD"], likely=distribution.name)
+    return next((record for record, _ in records if record.entries), None)
+
+
+def listed_by_conda(site: Site, paths: Collection[str]) -> set[str]:
+    return {path for _, listed in _records(site, paths) for path in listed}
+
+
+def _records(
+    site: Site, paths: Collection[str], likely: str = ""
+) -> Iterator[tuple[CondaRecord, list[str]]]:
+    """Each record that lists any of the paths, with those. conda may name a package otherwise."""
+    meta = os.path.join(site.prefix, "conda-meta")
+    if not (paths and site.prefix and os.path.isdir(meta)):
+        return
+    wanted = {_spelled(path, site.prefix): path for path in paths}
+    for name in sorted(os.listdir(meta), key=lambda name: (not name.startswith(likely), name)):
+        path = os.path.join(meta, name)
+        if not name.endswith(".json") or not os.path.isfile(path):
+            continue
+        try:
+            with open(path, "rb") as file:
+                text = file.read().decode()
+            # Records are large, and searching one is much quicker than parsing it.
+            if len(wanted) == 1 and next(iter(wanted)) not in text:
+                continue
+            content = json.loads(text)
+            files, entries = content["files"], content.get("paths_data", {}).get("paths", [])
+        except (ValueError, LookupError, TypeError, AttributeError):
+            # conda cannot read such a record either, so it removes nothing by it.
+            continue
+        if listed := [wanted[each] for each in files if each in wanted]:
+            yield CondaRecord(path, text, files, entries), listed
+
+
+def _spelled(path: str, prefix: str) -> str:
+    return os.path.relpath(path, prefix).replace(os.sep, "/")
+
+
+def _bytecode(paths: Iterable[str], meta: str) -> Iterator[str]:
+    """What Python will write for these. Left behind, it would keep the package importable."""
+    pythons = (re.match(r"python-(\d+)\.(\d+)\.", name) for name in os.listdir(meta))
+    tags = [f"cpython-{found[1]}{found[2]}" for found in pythons if found]
+    for folder, name in map(os.path.split, paths):
+        if name.endswith(".py"):
+            yield from (f"{folder}/{BYTECODE_FOLDER}/{name[:-3]}.{tag}.pyc" for tag in tags)
+
+
+def _edited(text: str, key: str, array: list[Any], dropped: Set[str], head: list[Any]) -> str:
+    """In the JSON array that `key` holds, puts `head` first and drops the items for those paths."""
+    decode = json.JSONDecoder().raw_decode
+    starts = (found.end() for found in re.finditer(rf'"{key}"\s*:\s*\[', text))
+    start = position = next(each for each in starts if decode(text, each - 1)[0] == array)
+    items = [f"\n{json.dumps(each)}" for each in head]
+    for item in array:
+        end = _after_space(text, decode(text, _after_space(text, position))[1])
+        if (item["_path"] if isinstance(item, dict) else item) not in dropped:
+            items.append(text[position:end])
+        position = end + 1
+    return text[:start] + ",".join(items) + text[position - 1 :]
+
+
+def _after_space(text: str, position: int) -> int:
+    while text[position].isspace():
+        position += 1
+    return position

@@ -1,0 +1,73 @@
+"""Sweeps ghosts: dist-info folders of which an uninstall left nothing but patchctl's files.
+
+conda leaves one if its record does not list those files. pip, uv and `importlib.metadata` then take
+the folder for a broken install.
+"""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from patchctl.errors import MachineError
+from patchctl.files.fingerprint import holds
+from patchctl.files.node import Node
+from patchctl.storage.ledger import Ledger
+from patchctl.system.paths import BYTECODE_FOLDER, PREFIX, is_in_prefix, parents
+from patchctl.target.conda import listed_by_conda
+from patchctl.target.distribution import LEDGER, UNDO, Distribution, Site
+from patchctl.transaction import disk
+from patchctl.transaction.commit import Change, Transaction, transact
+
+
+def sweep(folder: str) -> list[str]:
+    """Removes the ghosts in a site folder, and the files that their patches added. Gives notes."""
+    site = Site(folder)
+    everything = [each for found in site.distributions.values() for each in found]
+    transaction = Transaction(folder)
+    notes = []
+    for ghost in filter(_may_be_ghost, everything):
+        paths = _leftovers(ghost, everything)
+        if ghost.dist_info in paths:
+            for full in map(ghost.locate, paths):
+                transaction.changes[full] = Change(full, Node.at(full), None)
+            transaction.outside += [site.prefix] if any(map(is_in_prefix, paths)) else []
+            notes.append(f"removed {ghost.folder}, which an uninstall had left behind")
+    if not notes:
+        return []
+    try:
+        transaction.require_writable()
+    except MachineError as error:
+        return [f"what an uninstall left behind has to stay: {error.message}"]
+    return notes + transact([transaction], lambda: True)[1]
+
+
+def _may_be_ghost(distribution: Distribution) -> bool:
+    return not distribution.has_metadata and os.path.isfile(f"{distribution.folder}/{LEDGER}")
+
+
+def _leftovers(ghost: Distribution, everything: list[Distribution]) -> set[str]:
+    """Our files that are as we wrote them and that nobody else lists, and their bare folders."""
+    added = {}
+    # With a ledger that cannot be read, only its own two files are known to be ours.
+    with suppress(MachineError):
+        added = Ledger.read(ghost).added()
+    found = {path for path, after in added.items() if holds(ghost.locate(path), after)}
+    # The next release may well ship the very file that a patch had added.
+    for distribution in everything if found else ():
+        with suppress(OSError):
+            found -= distribution.record.hashes(with_prefix=True).keys()
+    found |= {f"{ghost.dist_info}/{name}" for name in (LEDGER, UNDO)}
+    taken = listed_by_conda(ghost.site, list(map(ghost.locate, found)))
+    found = {
+        path
+        for path in found
+        if (full := ghost.locate(path)) not in taken
+        and os.path.lexists(full)
+        and disk.is_plain_folder(os.path.dirname(full))
+    }
+    for folder in sorted({up for path in found for up in parents(path)} - {PREFIX}, reverse=True):
+        names = set(os.listdir(ghost.locate(folder))) - {BYTECODE_FOLDER}
+        if all(f"{folder}/{name}" in found for name in names):
+            found.add(folder)
+    return found
