@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import time
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from patchctl.model import Progress
 
 POLL_SECONDS = 0.02
+# EBADF comes from NFS, which locks exclusively only what is open for writing, as no folder can be.
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EBADF)
 
 
 class Lock:
@@ -24,6 +27,7 @@ class Lock:
         # One order for everyone, so that two runs never wait for each other.
         self._folders = sorted(set(folders))
         self._operation = (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB
+        self._exclusive = exclusive
         self._timeout = timeout
         self._progress = progress
         self._descriptors: list[int] = []
@@ -57,3 +61,13 @@ class Lock:
                     self._progress(f"Waiting for another process to unlock {folder}", 0, 0)
                     announced = True
                 time.sleep(POLL_SECONDS)
+            except OSError as error:
+                # No run writes to a folder that it cannot lock, so a reader has nobody to wait for.
+                is_unneeded = not self._exclusive or not os.access(folder, os.W_OK)
+                if error.errno in _NO_LOCKS and is_unneeded:
+                    return None
+                raise MachineError(
+                    f"the file system cannot lock {folder}: {error.strerror}",
+                    "Nothing was changed. Mount it with locks (`-o flock` on Lustre), or build "
+                    "patched wheels on a local disk with `patchctl wheel` and install those.",
+                ) from error
