@@ -9,29 +9,63 @@ from patchctl.cli import markdown, text
 from patchctl.errors import PatchctlError, RegistryError
 from patchctl.model import Report
 
+# GitHub cuts a longer message, hides further errors of a step, and drops a larger summary whole.
+MESSAGE_BYTES = 4096
+MOST_ANNOTATIONS = 10
+SUMMARY_BYTES = 1 << 20
+_CUT = "Cut short: the log has the rest."
+
 
 def report_annotations(report: Report) -> list[str]:
     found = [
-        _annotation(text.headline(patch), patch.detail, patch.file, patch.line)
+        _annotation(
+            text.headline(patch), markdown.cause_first(patch.detail), patch.file, patch.line
+        )
         for patch in report.patches
         if patch.problem
     ]
-    return found + [_annotation("patchctl", failure) for failure in report.failures]
+    return _few(found + [_annotation("patchctl", failure) for failure in report.failures])
 
 
 def error_annotations(error: PatchctlError) -> list[str]:
     if not isinstance(error, RegistryError):
         return [_annotation("patchctl", error.message)]
-    return [_annotation(p.key or "patchctl", p.message, p.file, p.line) for p in error.problems]
+    return _few(
+        [_annotation(p.key or "patchctl", p.message, p.file, p.line) for p in error.problems]
+    )
 
 
 def add_summary(command: str, report: Report) -> None:
     path = os.environ.get("GITHUB_STEP_SUMMARY")
     if path and (report.patches or report.findings):
         body = markdown.survey(report) if report.findings else markdown.states(report)
+        failures = "".join(f"- {markdown.escaped(each)}\n" for each in report.failures)
+        heading = f"### patchctl {command}\n\n"
+        body = f"{failures}\n{body}\n" if failures else f"{body}\n"
         # A container often has the variable but not the file, and the work is done either way.
-        with suppress(OSError), open(path, "a", encoding="utf-8") as file:
-            file.write(f"### patchctl {command}\n\n{body}\n")
+        with suppress(OSError), open(path, "ab") as file:
+            room = SUMMARY_BYTES - file.tell()
+            summary = (heading + body).encode()
+            if len(summary) > room:
+                # The notice goes first, since the cut may fall inside a block of code.
+                whole = f"{heading}{_CUT}\n\n{body}".encode()
+                summary = whole[: whole.rfind(b"\n", 0, max(room, 0)) + 1]
+            file.write(summary)
+
+
+def _few(annotations: list[str]) -> list[str]:
+    if len(annotations) <= MOST_ANNOTATIONS:
+        return annotations
+    shown = annotations[: MOST_ANNOTATIONS - 1]
+    rest = f"{len(annotations) - len(shown)} more problems are in the log"
+    return [*shown, _annotation("patchctl", rest)]
+
+
+def _shortened(message: str) -> str:
+    data = "\n".join(map(text.clean, message.split("\n"))).encode()
+    if len(data) <= MESSAGE_BYTES:
+        return message
+    return data[: MESSAGE_BYTES - len(_CUT) - 1].decode(errors="ignore") + f"\n{_CUT}"
 
 
 def _annotation(title: str, message: str, file: str = "", line: int = 0) -> str:
@@ -43,7 +77,7 @@ def _annotation(title: str, message: str, file: str = "", line: int = 0) -> str:
         for name, value in properties.items()
         if value
     )
-    return f"::error {settings}::{_escaped(message)}"
+    return f"::error {settings}::{_escaped(_shortened(message))}"
 
 
 def _escaped(value: str) -> str:

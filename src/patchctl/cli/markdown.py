@@ -27,12 +27,22 @@ def fenced(body: str, language: str) -> str:
     return f"{fence}{language}\n{lines}{fence}\n"
 
 
+def cause_first(detail: str) -> str:
+    """A failed script's output ends with the cause. This repeats it in the first line."""
+    first, newline, rest = detail.partition("\n")
+    output = re.search(r"(?m)(?:^\| .*\n?)+", rest)
+    said = [line[2:].strip() for line in output[0].split("\n")] if output else []
+    cause = next(filter(None, reversed(said)), "")
+    return f"{first}: {cause}{newline}{rest}" if cause else detail
+
+
 def states(report: Report) -> str:
     parts = []
-    for label in report.targets:
+    failing = {patch.label for patch in report.patches if patch.problem}
+    for label in sorted(report.targets, key=lambda label: label not in failing):
         rows = [
-            [patch.state, patch.id, text.release(patch), patch.detail.partition("\n")[0]]
-            for patch in report.patches
+            [patch.state, patch.id, text.release(patch), cause_first(patch.detail).split("\n")[0]]
+            for patch in sorted(report.patches, key=lambda patch: not patch.problem)
             if patch.label == label
         ]
         parts += [f"{escaped(label)}\n", table([["state", "patch", "package", "detail"], *rows])]
