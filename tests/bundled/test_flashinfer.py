@@ -1,5 +1,6 @@
 """The bundled patches for flashinfer-python, on the real releases, with no torch installed."""
 
+import re
 import zipfile
 
 import pytest
@@ -131,12 +132,14 @@ def test_python_3_12_needs_no_lazy_imports(tmp_path):
     assert project.run("apply", "--json").states == {LAZY_COMM: NOT_NEEDED}
 
 
-def test_the_watch_trips_on_the_release_that_changes_the_class(project):
-    with_flashinfer(project, "0.6.18", WATCH)
+@pytest.mark.parametrize("version", ["0.6.18rc10", pytest.param("0.6.18", marks=pytest.mark.heavy)])
+def test_the_watch_trips_where_the_class_changes_and_its_advice_works(project, version):
+    with_flashinfer(project, version, WATCH)
     assert "DynamicTensorSpec has changed" in project.run("apply", code=1).err
 
     manifest = project.registry / WATCH / "patch.toml"
-    manifest.write_text('fixed-in = "0.6.18"\n' + manifest.read_text())
+    (advice,) = re.findall(r'add (fixed-in = ".*")', manifest.read_text())
+    manifest.write_text(f"{advice}\n{manifest.read_text()}")
     assert project.run("apply", "--json").states == {WATCH: NOT_NEEDED}
 
 
