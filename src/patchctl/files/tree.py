@@ -12,12 +12,13 @@ from typing import Protocol
 
 from patchctl.errors import Conflict
 from patchctl.files.node import Node, same, with_execute_bits
-from patchctl.files.record import record_hash
+from patchctl.files.record import has_hash
 from patchctl.system.paths import (
     BYTECODE_FOLDER,
     DIST_INFO,
     is_contained,
     is_glob,
+    is_in_prefix,
     is_outside,
     matcher,
     parents,
@@ -112,7 +113,7 @@ class Tree:
         """Whether `node` is what the installer put at `path`, by RECORD."""
         if node is None or node.is_folder:
             return path not in self.listed
-        return node.is_file and record_hash(node.fingerprint) == self.listed.get(path)
+        return has_hash(node, self.listed.get(path, ""))
 
     def was_edited(self, path: str) -> bool:
         """Whether something other than an installer or patchctl has changed the file."""
@@ -215,7 +216,9 @@ class Tree:
         before = self.get(path)
         if same(before, node):
             return
-        if refusal := self.disk.refusal_to_touch(path):
+        # conda-pack ships the installer's RECORD, so only the ledger knows such a file to be ours.
+        is_ours = is_in_prefix(path) and path in self._originals
+        if not is_ours and (refusal := self.disk.refusal_to_touch(path)):
             raise Conflict(refusal)
         self._log.append((path, before))
         self.overlay[path] = node
