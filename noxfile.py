@@ -1,5 +1,6 @@
 """`nox` runs what CI runs. `nox -l` lists the heavier sessions."""
 
+import os
 import shutil
 import zipapp as stdlib_zipapp
 from pathlib import Path
@@ -82,8 +83,36 @@ def releases(session):
 
 @nox.session
 def large(session):
-    """FlashInfer on CPU torch, its 268 MB cubin wheel, 1 GiB archives, and a real conda."""
-    heavy(session, "tests/bundled", "tests/sources/test_downloads.py", "tests/target")
+    """FlashInfer on CPU torch, its 268 MB cubin wheel, and 1 GiB archives."""
+    heavy(session, "tests/bundled", "tests/sources/test_downloads.py")
+
+
+def conda_tools(session, *packages):
+    """Installs programs from conda-forge with micromamba, and puts them last on PATH."""
+    prefix = Path(session.create_tmp()).resolve() / "tools"
+    create = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge"]
+    session.run(*create, *packages, external=True)
+    session.env["PATH"] = f"{os.environ['PATH']}{os.pathsep}{prefix / 'bin'}"
+
+
+@nox.session
+def conda(session):
+    """Upgrades, removals, clones and packs, by the real tools. Needs micromamba."""
+    conda_tools(session, "conda", "conda-pack")
+    heavy(session, "tests/target/test_conda.py")
+
+
+@nox.session
+def images(session):
+    """Builds and starts the manual's Dockerfiles. Needs root, buildah and mmdebstrap."""
+    heavy(session, "tests/docs/test_dockerfiles.py")
+
+
+@nox.session
+def action(session):
+    """Runs the GitHub action's steps, and lints it and the manual's workflows. Needs micromamba."""
+    conda_tools(session, "actionlint", "shellcheck")
+    heavy(session, "tests/test_action.py")
 
 
 @nox.session
@@ -156,4 +185,6 @@ def zipapp(session):
     target = Path(session.posargs[0] if session.posargs else "dist/patchctl.pyz")
     target.parent.mkdir(parents=True, exist_ok=True)
     stdlib_zipapp.create_archive(app, target, "/usr/bin/env python3", compressed=True)
+    # zipapp lets only the owner run it, and an image runs it as another user.
+    target.chmod(0o755)
     session.log(f"wrote {target}")

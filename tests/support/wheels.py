@@ -66,7 +66,7 @@ def pip(*arguments, python=None):
 
 
 @contextmanager
-def _made_once(name):
+def made_once(name):
     """Yields the folder, and a scratch folder to fill if it is not there yet."""
     DOWNLOADS.mkdir(parents=True, exist_ok=True)
     folder = DOWNLOADS / name
@@ -81,7 +81,7 @@ def _made_once(name):
 
 def real_wheel(requirement):
     """The wheel of `name==version`."""
-    with _made_once(requirement) as (folder, scratch):
+    with made_once(requirement) as (folder, scratch):
         if scratch:
             flags = ["--no-deps", "--only-binary", ":all:", "--ignore-requires-python"]
             pip("download", *flags, "-d", scratch, requirement)
@@ -91,7 +91,7 @@ def real_wheel(requirement):
 def real_packages(*requirements, without=None):
     """A folder that holds these and their dependencies, less the distribution `without`."""
     digest = hashlib.sha256(repr((requirements, without)).encode()).hexdigest()[:12]
-    with _made_once(f"packages-{sys.implementation.cache_tag}-{digest}") as (folder, scratch):
+    with made_once(f"packages-{sys.implementation.cache_tag}-{digest}") as (folder, scratch):
         if scratch:
             pip("install", "--no-compile", "--target", scratch, *requirements)
             for path in scratch.glob(f"{without}*") if without else ():
