@@ -47,3 +47,12 @@ def explanations(report: Report, everything: bool) -> list[str]:
         body = finding.detail.split("\n") + [f"| {line}" for line in finding.diff.splitlines()]
         lines += ["", title, *(f"  {line}" for line in body)]
     return [*lines, ""] if lines and report.notes else lines
+
+
+def conclusion(report: Report) -> list[str]:
+    """One line for each run of releases that have the same verdict."""
+    lines = []
+    for (package, verdict), group in groupby(report.findings, lambda f: (f.package, f.verdict)):
+        first, *rest = (finding.version for finding in group)
+        lines.append(f"{package} {first}{f' to {rest[-1]}' if rest else ''}: {verdict}")
+    return lines

@@ -53,7 +53,7 @@ def apply_sections(
             explains=len(conflicts) < CONFLICTS_TO_SHOW,
         )
 
-    for batch in _batches(sections):
+    for batch in batches(sections):
         for placed, source in _take_sources(tree, batch):
             try:
                 _apply(tree, placed, source, origin, patch)
@@ -65,7 +65,7 @@ def apply_sections(
 
 def undo_sections(tree: Tree, sections: list[Placed]) -> None:
     """Takes the diff out, last commit first. Where a hunk fits twice, this guesses."""
-    for batch in reversed(_batches(sections)):
+    for batch in reversed(batches(sections)):
         tree.remove(*(new for section, _, new in batch if section.copies and new))
         turned = [
             Placed(reversed_section(section), new, old)
@@ -79,7 +79,7 @@ def undo_sections(tree: Tree, sections: list[Placed]) -> None:
 def has_results(tree: Tree, sections: list[Placed]) -> bool:
     """Whether each file is what its last section makes of it, by git's hash or as a whole."""
     last: dict[str, Placed | None] = {}
-    for batch in _batches(sections):
+    for batch in batches(sections):
         # A section that leaves the contents alone keeps what an earlier one says of them.
         written = {
             new: each if section.hunks or section.new_blob else last.get(old or "") or each
@@ -132,7 +132,7 @@ def _gathered(conflicts: list[Conflict]) -> Conflict:
     return (PartlyPresent if is_partial else Conflict)("\n".join(lines))
 
 
-def _batches(sections: list[Placed]) -> list[list[Placed]]:
+def batches(sections: list[Placed]) -> list[list[Placed]]:
     """Splits where a commit ends, or where a section goes on from an earlier one's result."""
     batches: list[list[Placed]] = []
     written: set[str | None] = set()

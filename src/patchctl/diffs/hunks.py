@@ -125,6 +125,10 @@ class Lines:
             return f"{ALREADY_THERE}, at line {others[0] + 1}, and also fits at line {at + 1}"
         return at
 
+    def is_misplaced(self, hunk: Hunk, at: int) -> bool:
+        """Whether `at` is outside the function that the hunk's heading names."""
+        return not self._is_under(hunk.heading, at) and self._is_in_other_function(hunk)
+
     def _is_in_other_function(self, hunk: Hunk) -> bool:
         """For a hunk that is not under its heading. One that shows a `def` says where it goes."""
         names_function = _DEFINITION.match(hunk.heading) and self._heading_lines(hunk.heading)

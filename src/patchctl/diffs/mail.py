@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable
+
+from patchctl.diffs.section import Section
 
 START = re.compile(r"From [0-9a-f]{40,64} |commit [0-9a-f]{40}")
 SIGNATURE_STARTS = ("-- \n", "--\n")
@@ -22,3 +26,19 @@ def is_empty_commit(lines: list[str]) -> bool:
     )
     # `---` comes between a message and its changes.
     return bool(subject and int(subject[1] or 0) == int(subject[2] or 0)) and "---\n" not in lines
+
+
+def as_comment(diff: bytes, sections: Iterable[Section]) -> bytes:
+    """The text above each commit's first section, as `#` lines."""
+    lines = diff.removeprefix(BOM_UTF8).decode(errors="replace").split("\n")
+    comment: list[str] = []
+    firsts = {each.commit: each.line for each in sorted(sections, key=lambda each: -each.line)}
+    for end in sorted(firsts.values()):
+        start = next((at for at in reversed(range(end - 1)) if START.match(lines[at])), None)
+        if start is not None or not comment:
+            # The list of changed files, and the lines that diff and svn put above a section, go.
+            above = "\n".join(line.rstrip() for line in lines[start : end - 1])
+            message = re.split(r"(?m)^(?:---$|diff -|Index: )", above)[0].strip("\n")
+            comment += [*message.splitlines(), ""]
+    text = "\n".join(comment).strip("\n").splitlines()
+    return "".join(f"# {line.removeprefix('# ')}".rstrip() + "\n" for line in text).encode()

@@ -1,26 +1,31 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from typing import TYPE_CHECKING
 
-from patchctl.diffs.render import render
+from packaging.version import Version
+
+from patchctl.engine.assess import assess
 from patchctl.engine.options import Options
-from patchctl.errors import StateError, UsageError, machine_errors
+from patchctl.engine.session import run
+from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.findings import Finding
 from patchctl.model import Report
+from patchctl.planning.hints import command_line
+from patchctl.planning.request import Request
+from patchctl.rebase.installed import InstalledReleases
 from patchctl.rebase.merge import Merger
-from patchctl.rebase.steps import Rebased, rebase
-from patchctl.registry.authoring import RegistryEdit, editing
-from patchctl.registry.bare import SERIES, write_series
-from patchctl.registry.manifest_text import ManifestText
-from patchctl.registry.patch import Part, Patch, active
-from patchctl.sources.download import redacted
-from patchctl.steps.base import Step
-from patchctl.surveys.releases import Releases, is_newer
+from patchctl.rebase.regression import proves_nothing
+from patchctl.rebase.steps import rebase
+from patchctl.rebase.variants import write_variant
+from patchctl.registry.authoring import editing
+from patchctl.registry.bare import bare_release
+from patchctl.registry.load import Registry
+from patchctl.registry.patch import Patch
+from patchctl.surveys.releases import Releases
 from patchctl.surveys.verdicts import Surveyor
-from patchctl.versions import Ranges, exactly, is_version
+from patchctl.versions import is_version
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -28,121 +33,142 @@ if TYPE_CHECKING:
     from patchctl.engine.options import Keywords
 
 
-def refresh(id: str, *, to: str, **keywords: Unpack[Keywords]) -> Report:
-    """Carries a patch over to another release, and adds that release to its range."""
-    if not is_version(to):
+def refresh(
+    id: str | None = None,
+    *,
+    to: str | None = None,
+    all: bool = False,
+    **keywords: Unpack[Keywords],
+) -> Report:
+    """Carries a patch over to a release, by default the installed one, and adds it to its range.
+
+    `all` does so for every patch that the installed releases do not take.
+    """
+    if bool(id) == all or (all and to):
+        raise UsageError("give a patch's id, or else --all without --to")
+    if to and not is_version(to):
         raise UsageError(f"--to {to} is not a version")
     with machine_errors():
         options = Options(**keywords)
-        registry = options.registry()
-        (patch,) = registry.select([id])
-        releases = Releases(options, options.target())
-        registry.prefer(releases.target.find)
-        surveyor = Surveyor(releases, registry)
-        (finding,) = surveyor.findings([(patch, to)])
-        if finding.verdict not in ("needed", "conflict", "partial"):
-            raise _refusal(finding)
-
-        beside_registry = os.path.dirname(os.path.abspath(options.registry_folders[-1]))
-        folder = os.path.relpath(os.path.join(beside_registry, f"{id}-{to}.merge"))
-        merger = Merger(folder, f"{patch.package} {to}")
-        rebased = {} if finding.verdict == "needed" else rebase(surveyor, patch, to, merger)
-        if finding.verdict != "needed" and not rebased:
-            raise _refusal(finding)
-        with editing(options.registry_folders) as edit:
-            new_id = _write_to_registry(surveyor, patch, to, rebased, edit)
-            if rebased:
-                changed = edit.read()
-                changed.prefer(releases.target.find)
-                (finding,) = Surveyor(releases, changed).findings([(changed.patches[new_id], to)])
-                if finding.verdict != "needed":
-                    raise _refusal(finding)
-        merger.finish()
-
-    report = Report(targets=[releases.target.label], changed=bool(edit.files), files=edit.files)
-    report.findings = [finding]
-    report.notes = [f"wrote {path}" for path in edit.files] or [f"{id} covers {to} already"]
+        releases = InstalledReleases(options, options.target())
+        report = Report(targets=[releases.target.label])
+        if id:
+            command = command_line(["refresh", id], {"to": to, **keywords})
+            carry(releases, id, to, command, report)
+        else:
+            _carry_all(releases, command_line(["refresh", "--all"], keywords), report)
     return report
 
 
-def _refusal(finding: Finding) -> StateError:
-    hint = "The registry is as it was."
-    if finding.verdict == "upstream":
-        hint += f" Try: patchctl retire {shlex.quote(finding.id)}"
-    return StateError(
-        f"{finding.id} is not carried over to {finding.package} {finding.version}: "
-        f"{finding.verdict}\n{finding.detail}",
-        hint,
-    )
-
-
-def _write_to_registry(
-    surveyor: Surveyor,
-    patch: Patch,
-    to: str,
-    rebased: dict[Part[Step], Rebased],
-    edit: RegistryEdit,
-) -> str:
-    """Returns the id of the patch that covers the release now."""
-    variant = surveyor.variant(patch, to)
-    if not rebased and variant == to and to in patch.coverage.versions:
-        return patch.id
-    if patch.is_bare:
-        return _write_sibling(patch, to, rebased, edit)
-
-    manifest = ManifestText(patch, edit)
-    kept = [part for part in active(patch.steps, variant) if part not in rebased]
-    manifest.widen(to, [*kept, *active(patch.checks, variant)])
-    for part, (origin, edits) in reversed(rebased.items()):
-        table = manifest.table_of(part)
-        old, new = _split_range((part.versions or patch.coverage.versions).specifiers, origin, to)
-        manifest.set_versions(table, old)
-        if edits:
-            stem = os.path.splitext(os.path.basename(redacted(table["source"])))[0]
-            name = manifest.unused_name(f"{re.sub(r'-[0-9][^-]*$', '', stem)}-{to}")
-            edit.write(manifest.beside(name), render(edits))
-            versions = new[0] if len(new) == 1 else new
-            manifest.add_step({"kind": "diff", "versions": versions, "source": name}, after=part)
-    manifest.save()
-    return patch.id
-
-
-def _write_sibling(
-    patch: Patch, to: str, rebased: dict[Part[Step], Rebased], edit: RegistryEdit
-) -> str:
-    """Writes bare diffs for the release, laid out as the patch's own are. Returns their id."""
-    id = f"{patch.package}+{to}"
-    edit.new_folder(id)
-    registry = os.path.dirname(patch.paths[0])
-    steps = []
-    for part, step in zip(patch.steps, patch.behaviour["steps"], strict=True):
-        name = step["source"]
-        data = render(rebased[part].edits) if part in rebased else patch.payloads[name].read()
-        if not data:
-            # The release has this part of the series already.
+def _carry_all(releases: Releases, command: str, report: Report) -> None:
+    """A patch that cannot be carried over does not hold the others up."""
+    options, target = releases.options, releases.target
+    registry = options.registry()
+    request = Request("check", registry, orphans="keep")
+    rows = run(options, request, assess, [target]).patches
+    stale = {row.id: row for row in rows if row.state in ("uncovered", "conflict")}
+    for id in _nearest_siblings_first([id for id in registry.patches if id in stale], releases):
+        row, registry = stale[id], _registry(releases)
+        judged = registry.judge(registry.patches[id], row.version, target.interpreter.marker_holds)
+        if judged and judged[0] == "not-needed":
+            # A sibling that was just written covers the release.
             continue
-        steps.append({"source": name} if part in rebased else step)
-        if patch.has_folder:
-            edit.write(os.path.join(registry, id, name), data)
-        else:
-            number_and_title = os.path.splitext(name)[0].removeprefix(patch.id)
-            edit.write(os.path.join(registry, f"{id}{number_and_title}.patch"), data)
-    if os.path.basename(patch.file) == SERIES:
-        edit.write(os.path.join(registry, id, SERIES), write_series(steps))
-    return id
+        try:
+            if not carry(releases, id, None, command, report):
+                cause = f"{id} fits {row.package} as released, but not as installed\n{row.detail}"
+                raise StateError(cause, row.hint)
+        except StateError as error:
+            report.failures.append(f"{error.message}\n{error.hint}".strip())
+    if not stale:
+        report.notes.append("no patch needs carrying over")
 
 
-def _split_range(specifiers: list[str], origin: str, to: str) -> tuple[list[str], list[str]]:
-    """Splits a step's range into one for the old diff and one for the new diff."""
-    old, new = [], []
-    for specifier in specifiers:
-        start = "" if specifier == "*" else f"{specifier},"
-        if to not in Ranges([specifier]):
-            old.append(specifier)
-        elif specifier != exactly(to) and is_newer(to, origin):
-            # Later releases go to the new diff, since they are more like this one.
-            old.append(f"{start}<{to}")
-            new.append(f"{start}>={to}")
-        elif specifier != exactly(to):
-            old.append(f"{start}!={to}")
-    return old, new or [exactly(to)]
+def _nearest_siblings_first(ids: list[str], releases: Releases) -> list[str]:
+    """Of a package's bare diffs, the one for the latest earlier release is the one to carry."""
+
+    def closeness(id: str) -> tuple[bool, Version]:
+        version = Version(bare[id].version)
+        return version <= Version(releases.installed(bare[id].package) or "0"), version
+
+    bare = {id: name for id in ids if (name := bare_release(id))}
+    nearest = iter(sorted(bare, key=closeness, reverse=True))
+    return [next(nearest) if id in bare else id for id in ids]
+
+
+def carry(releases: Releases, id: str, to: str | None, command: str, report: Report) -> bool:
+    """Adds what it did to `report`, and says if it wrote. `command` finishes a merge."""
+    registry = _registry(releases)
+    (patch,) = registry.select([id])
+    to = Version(to).public if to else releases.installed(patch.package)
+    if not to:
+        raise StateError(
+            f"no release of {patch.package} is installed in {releases.target.name}",
+            "Name the right --python, or name the release with --to.",
+        )
+    surveyor = Surveyor(releases, registry)
+    (finding,) = surveyor.findings([(patch, to)])
+    if finding.verdict not in ("needed", "conflict", "partial"):
+        raise _refusal(patch, finding)
+
+    merger = Merger(releases.options, id, patch.package, to, command)
+    try:
+        merged = {} if finding.verdict == "needed" else rebase(surveyor, patch, to, merger)
+    except Conflict as conflict:
+        finding.detail = str(conflict)
+        raise _refusal(patch, finding) from None
+    if finding.verdict != "needed" and not any(each.edits for each in merged.values()):
+        if merged:
+            finding.detail = "merging changes nothing, so the release seems to have the change"
+        raise _refusal(patch, finding, seems_fixed=bool(merged))
+    with editing(releases.options.registry_folders) as edit:
+        new_id = write_variant(patch, surveyor.variant(patch, to), to, merged, edit)
+        if merged:
+            surveyor = Surveyor(releases, _registry(releases))
+            patch = surveyor.registry.patches[new_id]
+            (finding,) = surveyor.findings([(patch, to)])
+            if finding.verdict != "needed":
+                raise _refusal(registry.patches[id], finding)
+    merger.finish()
+
+    report.findings.append(finding)
+    report.files += edit.files
+    report.changed = bool(report.files)
+    report.notes += [*merger.notes, *proves_nothing(patch, to, surveyor.results[patch.id, to])]
+    changes = [f"{'wrote' if os.path.lexists(path) else 'removed'} {path}" for path in edit.files]
+    report.notes += changes or [f"{id} covers {to} already"]
+    return bool(edit.files)
+
+
+def _registry(releases: Releases) -> Registry:
+    registry = releases.options.registry()
+    registry.prefer(releases.target.find)
+    return registry
+
+
+def _refusal(patch: Patch, finding: Finding, *, seems_fixed: bool = False) -> StateError:
+    if finding.verdict == "upstream":
+        hint = f"Try: patchctl retire {shlex.quote(patch.id)}"
+    elif finding.verdict == "not-needed":
+        hint = "There is nothing to do."
+    elif finding.verdict == "changed":
+        hint = f"If the watch is still needed, put the new digest into {patch.file}."
+    elif patch.is_bare:
+        hint = (
+            f"If no environment needs it any more, delete {', '.join(patch.paths)}."
+            if seems_fixed
+            else f"Make the change again, with `patchctl edit {patch.package}` and `patchctl new`."
+        )
+    elif seems_fixed:
+        hint = f'If it has, set `fixed-in = "{finding.version}"` in {patch.file}.'
+    elif finding.verdict == "unverified":
+        hint = "Install that release with its dependencies, and run this again."
+    else:
+        hint = (
+            f"Mend the step or check in {patch.file}, or add one with "
+            f'`versions = "=={finding.version}"`. Then run this again.'
+        )
+    return StateError(
+        f"{patch.id} is not carried over to {finding.package} {finding.version}: "
+        f"{finding.verdict}\n{finding.detail}",
+        f"The registry is as it was. {hint}",
+    )

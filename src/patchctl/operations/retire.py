@@ -11,11 +11,12 @@ from patchctl.findings import Finding
 from patchctl.model import Report
 from patchctl.planning.request import Request
 from patchctl.planning.selection import applied_ids
+from patchctl.rebase.installed import InstalledReleases
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.manifest_text import ManifestText, specifiers_of
 from patchctl.registry.patch import Patch, active
 from patchctl.sources.fetch import AT_ONCE
-from patchctl.surveys.releases import Releases, is_newer
+from patchctl.surveys.releases import is_newer
 from patchctl.surveys.verdicts import Surveyor
 from patchctl.versions import LAST_VERSION, Ranges
 
@@ -34,7 +35,7 @@ def retire(
         registry, target = options.registry(), options.target()
         registry.prefer(target.find)
         (patch,) = registry.select([id])
-        surveyor = Surveyor(Releases(options, target, pre=pre), registry)
+        surveyor = Surveyor(InstalledReleases(options, target, pre=pre), registry)
         with editing(options.registry_folders) as edit:
             report = (_remove if remove else _set_fixed_in)(surveyor, patch, edit)
         report.files, report.changed = edit.files, bool(edit.files)
@@ -50,13 +51,15 @@ def _set_fixed_in(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Repor
     if not patch.steps:
         raise StateError(
             f"{patch.id} is a watch, and a change upstream does not say that the fault is gone",
-            "See what changed with `patchctl survey`, then set `fixed-in` or use --remove.",
+            "See what changed with `patchctl survey`, then set `fixed-in` in its manifest.",
         )
     report.findings = _search(surveyor, patch)
     fixed = _first_fixed(report.findings)
     if fixed is None:
         report.failures = [
-            f"{patch.id} is not known to be upstream in any release; nothing was changed"
+            f"{patch.id} is not known to be upstream in any release; nothing was changed\n"
+            "Add -v to see why. If you know the release that has the fix, set `fixed-in`;\n"
+            f"if no environment needs the patch, delete {', '.join(patch.paths)}."
         ]
         return report
 
@@ -92,7 +95,8 @@ def _search(surveyor: Surveyor, patch: Patch) -> list[Finding]:
     listed, needing = releases.listed(patch.package), releases.needing(patch)
     if not needing:
         raise StateError(
-            f"the index has no release of {patch.package} in {patch.coverage.versions}"
+            f"the index has no release of {patch.package} in {patch.coverage.versions}",
+            f"Set `fixed-in` by hand or, if no environment needs it, delete {patch.paths[0]}.",
         )
 
     def on(versions: list[str]) -> list[Finding]:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 from shlex import quote
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from patchctl.versions import without_label
+from patchctl.sources.download import redacted
+from patchctl.versions import is_version, without_label
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from patchctl.model import State
     from patchctl.planning.layer import Layer
     from patchctl.planning.request import Request
@@ -18,7 +21,8 @@ if TYPE_CHECKING:
 
 def for_state(state: State, subject: Subject, request: Request) -> str:
     id = quote(subject.id)
-    apply = "patchctl apply" if request.registry else "patchctl apply --registry DIR"
+    registry = "" if request.registry else " --registry DIR"
+    apply = f"patchctl apply{registry}"
     if state in ("pending", "outdated"):
         return f"Try: {apply}"
     if state == "drifted":
@@ -26,11 +30,13 @@ def for_state(state: State, subject: Subject, request: Request) -> str:
         keep = f"To keep the edit: patchctl new {id} --update\n" if subject.patch else ""
         return f"{keep}To save the edit elsewhere and go on: {force}"
     if state == "uncovered" and subject.distribution:
-        version = quote(without_label(subject.distribution.version).partition("+")[0])
-        return (
-            f"To see what the release does to it: patchctl survey {subject.package}=={version}\n"
-            f"To carry it over: patchctl refresh {id} --to {version}"
-        )
+        version, _, build = without_label(subject.distribution.version).partition("+")
+        if not is_version(version):
+            return ""
+        refresh = f"To carry it over: patchctl refresh {id} --to {quote(version)}{registry}"
+        survey = f"patchctl survey {quote(f'{subject.package}=={version}')}{registry}"
+        # `survey` would try the index's wheel, which is not this build.
+        return refresh if build else f"To see what the release does to it: {survey}\n{refresh}"
     if state == "missing":
         return "Install it, check --python and the name in `pip list`, or set `optional = true`."
     return _for_orphan(subject, request) if state == "orphaned" else ""
@@ -55,12 +61,13 @@ def for_conflict(
     seems_made: bool,
     is_for_one_release: bool,
 ) -> str:
+    from patchctl.steps.diff import Diff
+
     id, version = quote(layer.patch.id), without_label(distribution.version)
     has_diff = any(part.kind == "diff" for part in layer.steps)
     hints = []
     if was_edited:
-        requirement = quote(f"{distribution.name}=={version}")
-        hints.append(f"To drop the edit: pip install --force-reinstall --no-deps {requirement}")
+        hints.append(to_reinstall(distribution))
     if not layer.patch.file:
         return "\n".join(hints)
     if seems_made:
@@ -70,8 +77,27 @@ def for_conflict(
     elif has_diff and not was_edited and not is_for_one_release:
         hints.append(f"Try: patchctl refresh {id} --to {quote(version.partition('+')[0])}")
     elif has_diff and not was_edited:
-        hints.append(
-            f"The diff was not made from this release. Take it out of the registry, then make the "
-            f"change with `patchctl edit {distribution.name}` and `patchctl new`."
+        diffs = [part.action.origin for part in layer.steps if isinstance(part.action, Diff)]
+        command = command_line(
+            ["new", layer.patch.id], {"package": distribution.name, "diff": diffs}
         )
+        hints.append(f"The diff was not made from this release. To merge it: {command}")
     return "\n".join(hints)
+
+
+def to_reinstall(distribution: Distribution) -> str:
+    requirement = quote(f"{distribution.name}=={without_label(distribution.version)}")
+    return f"To drop the edit: pip install --force-reinstall --no-deps {requirement}"
+
+
+def command_line(words: list[str], keywords: Mapping[str, Any]) -> str:
+    """The command that does what a call of the API with these keywords does."""
+    words = ["patchctl", *words]
+    for name, given in keywords.items():
+        option = f"--{name.replace('_', '-')}"
+        if given is True:
+            words.append(option)
+        elif given and name not in ("progress", "lock_timeout"):
+            for value in [given] if isinstance(given, (str, os.PathLike)) else given:
+                words += [option, redacted(os.fspath(value))]
+    return " ".join(map(quote, words))

@@ -1,101 +1,147 @@
-"""Carries one step's changes over to another release, by three-way merge."""
+"""Merges a change into a release's file, three ways. Conflicts wait in files for the user."""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
-from typing import Any
 
+from patchctl.diffs.content import blob_id
 from patchctl.diffs.hunks import split_lines
-from patchctl.errors import MachineError, StateError
-from patchctl.files.node import Node
+from patchctl.diffs.render import render
+from patchctl.engine.options import Options
+from patchctl.errors import Conflict, StateError
+from patchctl.files.node import Node, fingerprint_of
 from patchctl.files.tree import Edits, Tree
+from patchctl.model import Alert
+from patchctl.rebase.git import merge_file
 
-_MARKER = re.compile(rb"(?m)^(<{7}|>{7}) ")
+_OURS, _BASE = "the patch", "before the patch"
+_CONFLICT = re.compile(
+    rb"(?ms)^<{7} the patch\r?\n(.*?)^\|{7} before the patch\r?\n(.*?)^={7}\r?\n(.*?)^>{7} .*?\n"
+)
+_INPUTS = ".inputs"
+LINES_TO_SHOW = 200
 
 
 class Merger:
     """Files with conflicts wait in `folder`, and are taken from there once they have none."""
 
-    def __init__(self, folder: str, release: str) -> None:
-        self.folder = folder
-        self.release = release
-        self.unresolved: list[str] = []
+    def __init__(self, options: Options, id: str, package: str, version: str, command: str) -> None:
+        """`command` is the one that takes the resolved files up."""
+        registry = os.path.abspath(
+            options.registry_folders[-1] if options.registry_folders else "_"
+        )
+        self.folder = os.path.relpath(os.path.join(registry, os.pardir, f"{id}-{version}.merge"))
+        self.id, self.package, self.version = id, package, version
+        self.release = f"{package} {version}"
+        self.notes: list[str] = []
+        """What was merged rather than matched."""
+        self._command = command
+        self._unresolved: list[str] = []
+        self._marker = re.compile(
+            rb"(?m)^(<{7} the patch|\|{7} before the patch|>{7} %s)"
+            % re.escape(self.release.encode())
+        )
 
-    def rebase(self, edits: Edits, tree: Tree, subfolder: str) -> None:
+    def rebase(self, edits: Edits, tree: Tree, subfolder: str, origin: str) -> None:
+        """Makes the edits that a step made to the release `origin`."""
         for path, (base, ours) in edits.items():
             if any(node and node.is_folder for node in (base, ours)):
                 continue
             theirs = tree.resolve(path)
             if ours is None:
                 tree.remove(*filter(tree.get, [path]))
-            elif base and not theirs:
-                raise StateError(
-                    f"{path} is not in {self.release}, so the change to it cannot be merged",
-                    "Make the change again there, with `patchctl edit` and `patchctl new`.",
-                )
-            elif (
-                not theirs or not ours.is_file or (base and base.fingerprint == theirs.fingerprint)
-            ):
+            elif not ours.is_file or fingerprint_of(base) == fingerprint_of(theirs):
                 tree.place(path, ours, ours.executable)
             else:
-                waiting = os.path.join(self.folder, subfolder, path)
-                changes_mode = base and base.executable != ours.executable
-                merged = self._merged(path, base, ours, theirs, waiting)
-                tree.write(path, merged, ours.executable if changes_mode else None)
+                before = base.read() if base else b""
+                source = f"{self.package} {origin}"
+                self.merge(tree, path, before, ours.read(), source, subfolder, by_line=True)
+                if base and base.executable != ours.executable and (merged := tree.resolve(path)):
+                    tree.place(path, merged, ours.executable)
 
-    def _merged(
-        self, path: str, base: Node | None, ours: Node, theirs: Node, waiting: str
-    ) -> bytes:
-        if resolved := Node.at(waiting):
-            data, is_clean = resolved.read(), not _MARKER.search(resolved.read())
-        elif b"\0" in ours.read() + theirs.read():
-            raise StateError(f"{path} is binary, and both the patch and {self.release} change it")
-        else:
-            data, is_clean = self._three_way(
-                base.read() if base else b"", ours.read(), theirs.read()
+    def merge(
+        self,
+        tree: Tree,
+        path: str,
+        base: bytes,
+        ours: bytes | None,
+        source: str,
+        subfolder: str,
+        *,
+        by_line: bool = False,
+    ) -> None:
+        """`ours` is None for a deletion. `source` says where the base came from.
+
+        `by_line` also merges changes to neighbouring lines, which git takes for a conflict.
+        """
+        standing = tree.resolve(path)
+        theirs = standing.read() if standing else b""
+        sides = [ours or b"", base, theirs]
+        if any(b"\0" in side for side in sides) and sides[0] != theirs:
+            raise Conflict(f"{path} is binary, and both the patch and {self.release} change it")
+        # A wheel that was built on Windows may have other line ends than the repository.
+        if b"\r" not in base + sides[0] and 0 < theirs.count(b"\n") == theirs.count(b"\r\n"):
+            sides[:2] = (side.replace(b"\n", b"\r\n") for side in sides[:2])
+        data = theirs if sides[0] == theirs else merge_file(sides, (_OURS, _BASE, self.release))
+        how = f"with {source} as the base"
+        if by_line and (joined := _CONFLICT.sub(_line_by_line, data)) != data:
+            data, how = joined, f"{how}, joining changes to neighbouring lines"
+        if self._marker.search(data):
+            data, how = self._resolved(os.path.join(subfolder, path), data), "as you resolved it"
+            if not standing and self._marker.search(data):
+                self._unresolved[-1] += f" ({self.release} lacks it; empty it to leave it out)"
+
+        mark = tree.mark()
+        if data or (standing and ours is not None):
+            tree.write(path, data)
+        elif standing:
+            tree.remove(path)
+        shown = render(tree.edits_since(mark)).decode(errors="replace").splitlines()
+        shown = [line for line in shown if not line.startswith(("diff ", "index "))][2:]
+        if shown[LINES_TO_SHOW:]:
+            shown[LINES_TO_SHOW:] = ["... the stored diff has the rest"]
+        self.notes.append(Alert(f"merged {path}, {how}{'' if shown else '; it does not change'}"))
+        self.notes += ["\n".join(f"  | {line}" for line in shown)] if shown else []
+
+    def marked(self, ours: list[bytes], base: list[bytes], theirs: list[bytes]) -> bytes:
+        """A conflict, as git writes one."""
+        texts = [
+            b"".join(side).removesuffix(b"\n") + b"\n" if side else b""
+            for side in (ours, base, theirs)
+        ]
+        layout = b"<<<<<<< the patch\n%s||||||| before the patch\n%s=======\n%s>>>>>>> %s\n"
+        return layout % (*texts, self.release.encode())
+
+    def _resolved(self, name: str, marked: bytes) -> bytes:
+        """The user's version of a file with conflicts, or the marked one until there is that."""
+        waiting, stamp = os.path.join(self.folder, name), os.path.join(self.folder, _INPUTS, name)
+        digest = blob_id(marked).encode()
+        resolved, earlier = Node.at(waiting, follow=True), Node.at(stamp)
+        if resolved and earlier and earlier.read() != digest:
+            raise StateError(
+                f"{waiting} is left from a merge of other text",
+                f"Move it away, then run: {self._command}",
             )
-            if not is_clean:
-                os.makedirs(os.path.dirname(waiting), exist_ok=True)
-                with open(waiting, "xb") as file:
+        if not resolved:
+            for path, data in ((stamp, digest), (waiting, marked)):
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                with open(path, "wb") as file:
                     file.write(data)
-        if not is_clean:
-            self.unresolved.append(waiting)
+        data = resolved.read() if resolved else marked
+        if self._marker.search(data):
+            self._unresolved.append(waiting)
         return data
 
-    def _three_way(self, base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool]:
-        try:
-            from merge3 import Merge3
-        except ImportError:
-            hint = "The zipapp leaves it out; install patchctl with pip, pipx or uv."
-            raise MachineError("merging needs the merge3 library", hint) from None
-
-        lines: list[bytes] = []
-        is_clean = True
-        merge: Any = Merge3(split_lines(base), split_lines(ours), split_lines(theirs))
-        for kind, *sides in merge.merge_groups():
-            if kind != "conflict":
-                lines += sides[0]
-            elif (combined := _line_by_line(*sides)) is not None:
-                lines += combined
-            else:
-                base, ours, theirs = (
-                    b"".join(side).removesuffix(b"\n") + b"\n" * bool(side) for side in sides
-                )
-                lines.append(
-                    b"<<<<<<< the patch\n%s||||||| before the patch\n%s=======\n%s>>>>>>> %s\n"
-                    % (ours, base, theirs, self.release.encode())
-                )
-                is_clean = False
-        return b"".join(lines), is_clean
-
-    def require_resolved(self, id: str) -> None:
-        if self.unresolved:
+    def require_resolved(self) -> None:
+        if self._unresolved:
             raise StateError(
-                "\n".join([f"{id} and {self.release} change the same lines", *self.unresolved]),
-                "Edit between <<<<<<< and >>>>>>> there, then run this command again.\n"
-                f"To give up, delete {self.folder}. The registry is as it was.",
+                "\n".join(
+                    [f"{self.id} does not merge cleanly with {self.release}", *self._unresolved]
+                ),
+                f"The registry is as it was. To give up, delete {self.folder}.\n"
+                f"Edit between <<<<<<< and >>>>>>> in each file, then run: {self._command}",
             )
 
     def finish(self) -> None:
@@ -103,11 +149,12 @@ class Merger:
             shutil.rmtree(self.folder)
 
 
-def _line_by_line(base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[bytes] | None:
-    """Changes to neighbouring lines count as a conflict, though no line was changed twice."""
+def _line_by_line(conflict: re.Match[bytes]) -> bytes:
+    """Settles a conflict in which no line was changed twice."""
+    ours, base, theirs = map(split_lines, conflict.groups())
     if not len(base) == len(ours) == len(theirs):
-        return None
+        return conflict[0]
     rows = list(zip(base, ours, theirs, strict=True))
     if any(len(set(row)) == len(row) for row in rows):
-        return None
-    return [their if our == old else our for old, our, their in rows]
+        return conflict[0]
+    return b"".join(their if our == old else our for old, our, their in rows)

@@ -5,48 +5,60 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import NamedTuple
 
-from patchctl.errors import Conflict, StateError
+from patchctl.diffs.placement import place_sections
+from patchctl.errors import Conflict
 from patchctl.files.tree import Edits, Tree
 from patchctl.planning.context import StepContext
+from patchctl.rebase.backport import Backport
+from patchctl.rebase.bases import Bases
 from patchctl.rebase.merge import Merger
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.index import NoWheel
 from patchctl.steps.base import Step
+from patchctl.steps.diff import Diff
 from patchctl.surveys.scratch import ScratchInstall
 from patchctl.surveys.trials import Trials
 
 
 class Rebased(NamedTuple):
-    origin: str
-    """The release that it was merged from."""
+    origin: str | None
+    """The release that it was merged from. None if it fits none that can be had."""
     edits: Edits
 
 
 def rebase(trials: Trials, patch: Patch, to: str, merger: Merger) -> dict[Part[Step], Rebased]:
-    """Empty if merging cannot help, as when a step that is no diff does not fit."""
+    """Empty if merging cannot help, as when a step that is no diff does not fit.
+
+    Raises `Conflict` for a diff that cannot be merged.
+    """
     steps = active(patch.steps, trials.variant(patch, to))
     rebased = {}
     with trials.scratch(patch.package, to) as scratch:
         tree = _below(trials, scratch, patch, to)
+        backport = Backport(merger, Bases(trials.releases, patch.package, to), tree)
         for part in steps:
-            mark = tree.mark()
+            mark, diff = tree.mark(), part.action
             with suppress(Conflict):
-                _apply(scratch, tree, part)
+                _apply(scratch, tree, patch, part, to)
                 continue
             tree.undo(mark)
-            if part.kind != "diff":
+            if not isinstance(diff, Diff):
                 return {}
-            origin, edits = _where_it_fits(trials, patch, part, to)
             subfolder = f"step-{patch.steps.index(part) + 1}" if len(steps) > 1 else ""
-            merger.rebase(edits, tree, subfolder)
-            merger.require_resolved(patch.id)
+            origin, edits = _where_it_fits(trials, patch, part, to)
+            if origin:
+                merger.rebase(edits, tree, subfolder, origin)
+                merger.require_resolved()
+            else:
+                placed, _ = place_sections(diff.sections, tree, diff.path_keys, diff.origin)
+                backport.make(placed, diff.origin, subfolder, by_number=False)
             rebased[part] = Rebased(origin, _in_memory(tree.edits_since(mark)))
-    return rebased if any(each.edits for each in rebased.values()) else {}
+    return rebased
 
 
 def _where_it_fits(trials: Trials, patch: Patch, wanted: Part[Step], to: str) -> Rebased:
     """A covered release on which the step applies, and what it does there."""
-    needing = trials.releases.needing(patch)
+    needing = [each for each in trials.releases.needing(patch) if each != to]
     likely = [trials.nearest(patch, to), trials.releases.installed(patch.package)]
     for origin in dict.fromkeys([*likely, *needing[:1], *needing[-1:]]):
         if origin is None or origin not in needing or wanted not in active(patch.steps, origin):
@@ -55,11 +67,10 @@ def _where_it_fits(trials: Trials, patch: Patch, wanted: Part[Step], to: str) ->
             tree = _below(trials, scratch, patch, origin)
             for part in active(patch.steps, origin):
                 mark = tree.mark()
-                ranges = part.versions or patch.coverage.versions
-                _apply(scratch, tree, part, by_number=ranges.is_one_release)
+                _apply(scratch, tree, patch, part, origin)
                 if part is wanted and (edits := tree.edits_since(mark)):
                     return Rebased(origin, _in_memory(edits))
-    raise StateError(f"{patch.id}: no release was found that {wanted} fits, to merge from")
+    return Rebased(None, {})
 
 
 def _below(trials: Trials, scratch: ScratchInstall, patch: Patch, version: str) -> Tree:
@@ -70,8 +81,10 @@ def _below(trials: Trials, scratch: ScratchInstall, patch: Patch, version: str) 
 
 
 def _apply(
-    scratch: ScratchInstall, tree: Tree, part: Part[Step], *, by_number: bool = False
+    scratch: ScratchInstall, tree: Tree, patch: Patch, part: Part[Step], version: str
 ) -> None:
+    ranges = part.versions or patch.coverage.versions
+    by_number = ranges.is_one_release and version in ranges
     context = StepContext(scratch.context, (), lambda path: by_number)
     scratch.fetching(lambda: part.action.apply(tree, context))
 

@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 from codecs import BOM_UTF8 as BOM
 from collections.abc import Iterable
-from itertools import count
+from itertools import count, groupby
 from typing import Any
 
 import tomlkit
 
+from patchctl.files.tree import Edits
 from patchctl.registry.authoring import RegistryEdit
 from patchctl.registry.bare import SERIES
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import SCHEMA
 from patchctl.registry.patch import Part, Patch
 from patchctl.registry.path_keys import escaped
+from patchctl.system.paths import is_glob, is_url
 from patchctl.versions import Ranges, exactly
 
 
@@ -26,6 +28,13 @@ def new_manifest(
     head |= {name: value for name, value in keys.items() if value}
     tables = "".join(f"\n[[{family}]]\n{_table(part).as_string()}" for part in parts)
     return (tomlkit.dumps(head) + tables).encode()
+
+
+def diff_step(source: str, edits: Edits) -> dict[str, Any]:
+    """It has `paths` for new files, or one under `tests/` would be skipped."""
+    tops = {path.partition("/")[0] for path, (before, _) in edits.items() if not before}
+    paths = {"paths": {top: top for top in sorted(tops)}} if tops else {}
+    return {"kind": "diff", "source": source, **paths}
 
 
 def _table(values: dict[str, Any]) -> Any:
@@ -74,13 +83,12 @@ class ManifestText:
     def beside(self, name: str) -> str:
         return os.path.join(os.path.dirname(self.file), name)
 
-    def unused_name(self, stem: str) -> str:
-        names = (f"{stem}{f'-{number}' if number > 1 else ''}.diff" for number in count(1))
+    def unused_name(self, stem: str, extension: str = ".diff") -> str:
+        names = (f"{stem}{f'-{number}' if number > 1 else ''}{extension}" for number in count(1))
         return next(name for name in names if not os.path.lexists(self.beside(name)))
 
     def table_of(self, part: Part[Any]) -> Any:
-        family, number = part.key.rstrip("]").split("[")
-        return self.document[family][int(number) - 1]
+        return self.document[part.key.partition("[")[0]][_number(part) - 1]
 
     def set_versions(self, table: Any, specifiers: list[str]) -> None:
         old = table.get("versions")
@@ -109,19 +117,57 @@ class ManifestText:
     def set_summary(self, summary: str) -> None:
         _set(self.document, "summary", summary, "versions")
 
-    def add_step(self, values: dict[str, Any], after: Part[Any] | None = None) -> None:
+    def add_step(self, values: dict[str, Any]) -> None:
+        self.add_steps([values])
+
+    def add_steps(self, tables: list[dict[str, Any]], after: Part[Any] | None = None) -> None:
         steps = self.document.setdefault("steps", tomlkit.aot())
-        index = int(after.key.rstrip("]").split("[")[1]) if after else len(steps)
-        if not isinstance(steps, tomlkit.items.AoT):
-            steps.insert(index, escaped(values))
-        elif index:
-            _add_below(_last_item(steps[index - 1]), f"\n[[steps]]\n{_table(values).as_string()}")
-        else:
-            steps.append(_table(values))
+        index = _number(after) if after else len(steps)
+        for added, values in enumerate(tables):
+            if not isinstance(steps, tomlkit.items.AoT):
+                steps.insert(index + added, escaped(values))
+            elif index:
+                text = f"\n[[steps]]\n{_table(values).as_string()}"
+                _add_below(_last_item(steps[index - 1]), text)
+            else:
+                steps.append(_table(values))
+
+    def replace_step(self, part: Part[Any], tables: list[dict[str, Any]]) -> None:
+        """The first of `tables` takes the step's place, below its comments."""
+        if not tables:
+            del self.document["steps"][_number(part) - 1]
+            return
+        table, first = self.table_of(part), _table(tables[0])
+        for key in [key for key in table if key not in first]:
+            del table[key]
+        for key in first:
+            table[key] = _item(first, key) if key == "paths" else first[key]
+        self.add_steps(tables[1:], after=part)
+
+    def spell_out_globs(self) -> None:
+        """Or they would also match the diffs that are about to be added."""
+        steps = zip(self.patch.steps, self.patch.behaviour["steps"], strict=True)
+        for _, group in groupby(steps, lambda pair: pair[0].key):
+            parts, tables = zip(*group, strict=True)
+            written = self.table_of(parts[0]).get("source", "")
+            patterns = [written] if isinstance(written, str) else written
+            if parts[0].kind == "diff" and any(is_glob(p) and not is_url(p) for p in patterns):
+                sources = [escaped(table)["source"] for table in tables]
+                order = -1 if tables[0].get("reverse") else 1
+                self.table_of(parts[0])["source"] = sources[::order]
+
+    def set_checks(self, tables: list[dict[str, Any]]) -> None:
+        self.document["checks"] = checks = tomlkit.aot()
+        for values in tables:
+            checks.append(_table(values))
 
     def save(self) -> None:
         text = tomlkit.dumps(self.document).replace("\n", self._ending)
         self.edit.write(self.file, self._bom + text.encode())
+
+
+def _number(part: Part[Any]) -> int:
+    return int(part.key.rstrip("]").partition("[")[2])
 
 
 def _set(table: Any, key: str, value: Any, below: str) -> None:

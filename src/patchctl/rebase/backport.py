@@ -1,0 +1,91 @@
+"""Makes a diff on a release that it was not written for, merging each file that does not match."""
+
+from __future__ import annotations
+
+import os
+
+from patchctl.diffs.apply import Placed, apply_sections, batches
+from patchctl.diffs.content import is_blob
+from patchctl.errors import Conflict
+from patchctl.files.tree import Tree
+from patchctl.rebase.bases import Base, Bases, made
+from patchctl.rebase.merge import Merger
+from patchctl.rebase.rebuilt import rebuilt
+
+
+class Backport:
+    def __init__(self, merger: Merger, bases: Bases, tree: Tree) -> None:
+        self.merger = merger
+        self.bases = bases
+        self.tree = tree
+
+    def make(self, sections: list[Placed], origin: str, subfolder: str, *, by_number: bool) -> None:
+        """Raises `Conflict` for what no merge can mend, and `StateError` for marked files."""
+        tree, commits = self.tree, batches(sections)
+        for number, commit in enumerate(commits, 1):
+            folder = os.path.join(subfolder, f"commit-{number}") if commits[1:] else subfolder
+            matching, merging = [], []
+            for placed in commit:
+                source = tree.resolve(placed.old) if placed.old else None
+                is_source = bool(source and is_blob(source.read(), placed.section.old_blob))
+                # The true base also tells a hunk's own place from a twin that it happens to fit.
+                has_text = bool(placed.section.hunks) and not placed.section.is_link
+                base = (
+                    self.bases.in_repository(placed.section) if has_text and not is_source else None
+                )
+                misfit = self._misfit(placed, origin, by_number)
+                if misfit and (is_source or placed.section.is_link):
+                    raise misfit
+                if misfit or base:
+                    merging.append((placed, source, base, misfit))
+                else:
+                    matching.append(placed)
+            apply_sections(tree, matching, origin, lambda path: by_number)
+            for placed, source, base, misfit in merging:
+                section, old, new = placed
+                if source and new and new != old:
+                    if tree.get(new):
+                        raise misfit or Conflict(f"{origin}: {new} is there already")
+                    tree.place(new, source, source.executable)
+                    tree.remove(*filter(None, [placed.vacated]))
+                self._merge(placed, base, origin, folder, misfit)
+                if new and section.makes_executable is not None and (node := tree.resolve(new)):
+                    tree.place(new, node, section.makes_executable)
+            self.merger.require_resolved()
+
+    def _misfit(self, placed: Placed, origin: str, by_number: bool) -> Conflict | None:
+        try:
+            with self.tree.on_paper():
+                apply_sections(self.tree, [placed], origin, lambda path: by_number)
+        except Conflict as conflict:
+            return conflict
+        return None
+
+    def _merge(
+        self, placed: Placed, base: Base | None, origin: str, folder: str, misfit: Conflict | None
+    ) -> None:
+        section, old, new = placed
+        path = new or old or ""
+        standing = self.tree.resolve(path)
+        is_done = standing and (
+            is_blob(standing.read(), section.new_blob) or not (section.hunks or section.binary)
+        )
+        if is_done if new else not standing:
+            self.merger.notes.append(f"{self.merger.release} has the change to {path} already")
+            return
+        if not section.hunks and misfit:
+            raise misfit
+        if not base and not (old and new):
+            # A diff that adds or deletes a file holds all of it.
+            whole = b"".join(line for hunk in section.hunks for line in hunk.old)
+            base = Base(whole, "the diff's own text")
+        if base := base or self.bases.in_releases(placed):
+            before, source = base
+            after = made(section, before, origin)
+        else:
+            data = standing.read() if standing else b""
+            before, after = rebuilt(section.hunks, data, self.merger.marked)
+            source = "the diff's own lines"
+            if self.bases.failure:
+                self.merger.notes.append(f"no other release was tried: {self.bases.failure}")
+        self.merger.merge(self.tree, path, before, after if new else None, source, folder)

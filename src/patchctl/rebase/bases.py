@@ -1,0 +1,91 @@
+"""Finds the text that a diff's section was made from, in a repository or a nearby release."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from patchctl.diffs.apply import Placed
+from patchctl.diffs.content import is_blob, patched
+from patchctl.diffs.reverse import reversed_section
+from patchctl.diffs.section import Section
+from patchctl.errors import Conflict, MachineError
+from patchctl.rebase.git import Repository
+from patchctl.sources.index import NoWheel
+from patchctl.sources.wheels import Wheel
+from patchctl.surveys.releases import Releases, is_newer
+from patchctl.versions import is_version
+
+LATER_RELEASES = 8
+EARLIER_RELEASES = 2
+
+
+class Base(NamedTuple):
+    data: bytes
+    source: str
+
+
+def made(section: Section, data: bytes, origin: str = "") -> bytes:
+    """Raises `Conflict` unless the section fits by git's hash or by its context."""
+    path = section.new_path or section.old_path or ""
+    return patched(section, data, path, origin, by_number=False, explains=bool(origin))
+
+
+class Bases:
+    def __init__(
+        self, releases: Releases, package: str, version: str, repository: Repository | None = None
+    ) -> None:
+        self._releases = releases
+        self._package, self._version = package, version
+        self._repository = repository
+        self._wheels: dict[str, Wheel | None] = {}
+        self.failure = ""
+        """Why the index could not be asked."""
+
+    def in_repository(self, section: Section) -> Base | None:
+        if not (self._repository and section.old_path and section.old_blob):
+            return None
+        data = self._repository.blob(section.old_blob)
+        return None if data is None else Base(data, "the repository's file")
+
+    def in_releases(self, placed: Placed) -> Base | None:
+        """A file with git's hash, else a later one with the diff undone, else one that it fits."""
+        section, old, new = placed
+        fitting = None
+        for version, wheel in self._nearby():
+            name = f"{self._package} {version}"
+            before, after = (wheel.files.get(path or "") for path in (old, new))
+            if before and is_blob(before.read(), section.old_blob):
+                return Base(before.read(), f"the file of {name}")
+            with suppress(Conflict):
+                if before:
+                    made(section, before.read())
+                    fitting = Base(before.read(), f"the file of {name}, which the diff fits,")
+                    if not section.old_blob:
+                        break
+                    continue
+            with suppress(Conflict):
+                if after and is_newer(version, self._version):
+                    undone = made(reversed_section(section), after.read())
+                    if made(section, undone) == after.read():
+                        return Base(undone, f"{name} less the diff")
+        return fitting
+
+    def _nearby(self) -> Iterator[tuple[str, Wheel]]:
+        """Later releases first, since a fix is most often newer than the release that lacks it."""
+        if self.failure or not is_version(self._version):
+            return
+        try:
+            listed = self._releases.listed(self._package)
+            later = [each for each in listed if is_newer(each, self._version)]
+            earlier = [each for each in reversed(listed) if is_newer(self._version, each)]
+            for version in later[:LATER_RELEASES] + earlier[:EARLIER_RELEASES]:
+                if version not in self._wheels:
+                    self._wheels[version] = None
+                    with suppress(NoWheel):
+                        self._wheels[version] = self._releases.wheel(self._package, version)
+                if wheel := self._wheels[version]:
+                    yield version, wheel
+        except MachineError as error:
+            self.failure = error.message.partition("\n")[0]

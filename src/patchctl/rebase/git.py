@@ -1,0 +1,117 @@
+"""What authoring asks of git: to merge one file, and to read a repository's commits."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from patchctl.engine.options import Options
+from patchctl.errors import MachineError, UsageError
+from patchctl.sources.download import redacted
+
+# `git merge-file` exits with the number of conflicts, up to this. More means an error.
+MOST_CONFLICTS = 127
+# A git hook sets these, and they would lead git to the user's own repository.
+_OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+
+
+def _git(folder: str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    variables = {name: value for name, value in os.environ.items() if name not in _OTHER_REPOSITORY}
+    try:
+        return subprocess.run(["git", "-C", folder, *arguments], env=variables, capture_output=True)
+    except FileNotFoundError:
+        raise MachineError(
+            "merging a change needs git, which is not on PATH",
+            "Install git and run this again. `apply` does not need it.",
+        ) from None
+
+
+def _complaint(result: subprocess.CompletedProcess[bytes]) -> str:
+    return redacted(result.stderr.decode(errors="replace").strip())
+
+
+def merge_file(sides: Sequence[bytes], labels: Sequence[str]) -> bytes:
+    """Takes the changed text, its base and the other text. Marks the conflicts in the result."""
+    with tempfile.TemporaryDirectory(prefix="patchctl-") as folder:
+        names = ("ours", "base", "theirs")
+        for name, data in zip(names, sides, strict=True):
+            with open(os.path.join(folder, name), "wb") as file:
+                file.write(data)
+        # The second style shows the base, but finds conflicts that the first can settle.
+        for style in ("--no-diff3", "--diff3"):
+            options = [word for label in labels for word in ("-L", label)]
+            result = _git(folder, "merge-file", "--stdout", style, *options, *names)
+            if not 0 <= result.returncode <= MOST_CONFLICTS:
+                raise MachineError(f"git merge-file failed: {_complaint(result)}")
+            if not result.returncode:
+                break
+        return result.stdout
+
+
+class Repository:
+    def __init__(self, folder: str, shown: str, *, is_clone: bool) -> None:
+        self._folder = folder
+        self._is_clone = is_clone
+        self.shown = shown
+
+    def commit(self, revision: str) -> tuple[str, bytes]:
+        """Its short hash, and its message and diff. A merge is compared with its first parent."""
+        found = self._resolved(revision)
+        # A clone lacks the commits that no branch has, such as a pull request's.
+        if not found and self._is_clone:
+            fetched = _git(self._folder, "fetch", "--quiet", "--", "origin", revision)
+            found = "" if fetched.returncode else self._resolved("FETCH_HEAD")
+        if not found:
+            raise UsageError(f"--commit: {self.shown} has no commit {revision!r}")
+        if not self._resolved(f"{found}^"):
+            raise UsageError(
+                f"--commit: {revision} has no parent in {self.shown}",
+                "If that is a shallow clone, run `git fetch --deepen 1` in it.",
+            )
+        layout = "--format=commit %H%nAuthor: %an <%ae>%n%n%w(0,4,4)%B"
+        message = self._read("log", "-1", "--no-show-signature", "--encoding=UTF-8", layout, found)
+        diff = self._read("diff-tree", "-M", "--binary", "--full-index", f"{found}^", found)
+        if not diff:
+            raise UsageError(f"--commit: {revision} changes no file")
+        return found[:12], message + diff
+
+    def blob(self, hash: str) -> bytes | None:
+        result = _git(self._folder, "cat-file", "blob", hash)
+        return None if result.returncode else result.stdout
+
+    def _resolved(self, revision: str) -> str:
+        name = f"{revision}^{{commit}}"
+        result = _git(self._folder, "rev-parse", "--verify", "--quiet", "--end-of-options", name)
+        return "" if result.returncode else result.stdout.decode().strip()
+
+    def _read(self, *arguments: str) -> bytes:
+        result = _git(self._folder, *arguments)
+        if result.returncode:
+            raise MachineError(f"{self.shown} cannot be read: {_complaint(result)}")
+        return result.stdout
+
+
+@contextmanager
+def opened(location: str, options: Options) -> Iterator[Repository]:
+    """A folder is only read. Anything else is cloned, with files fetched as they are needed."""
+    shown = redacted(location)
+    if os.path.isdir(location):
+        if (result := _git(location, "rev-parse", "--git-dir")).returncode:
+            raise UsageError(f"--repo {shown}: {_complaint(result)}")
+        yield Repository(location, shown, is_clone=False)
+        return
+    if ":" not in location:
+        raise UsageError(f"--repo {shown} is neither a folder nor a URL")
+    if options.offline:
+        raise UsageError(f"with --offline, --repo must be a folder, not {shown}")
+    options.progress(f"Cloning {shown}", 0, 0)
+    with tempfile.TemporaryDirectory(prefix="patchctl-") as folder:
+        result = _git(
+            folder, "clone", "--quiet", "--bare", "--filter=blob:none", "--", location, "."
+        )
+        if result.returncode:
+            raise MachineError(f"{shown} cannot be cloned: {_complaint(result)}")
+        yield Repository(folder, shown, is_clone=True)

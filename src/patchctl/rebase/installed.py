@@ -1,0 +1,81 @@
+"""Lets the installed copy stand for its release. It may be a build that no index has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from patchctl.engine.options import Options
+from patchctl.engine.session import run
+from patchctl.errors import StateError
+from patchctl.files.tree import Tree
+from patchctl.planning.drift import compare
+from patchctl.planning.hints import to_reinstall
+from patchctl.planning.outcome import named
+from patchctl.planning.request import Request
+from patchctl.sources.index import NoWheel
+from patchctl.sources.wheels import Wheel
+from patchctl.storage.ledger import Ledger
+from patchctl.surveys.releases import Releases, in_order
+from patchctl.system.paths import is_bytecode
+from patchctl.target.distribution import Distribution
+from patchctl.target.environment import Target
+from patchctl.versions import without_label
+
+
+class _InstalledWheel(Wheel):
+    """A distribution's files as they were before any patch."""
+
+    def __init__(self, distribution: Distribution) -> None:
+        ledger = Ledger.read(distribution)
+        listed = distribution.files(distribution.record.restored(ledger.rows))
+        tree = Tree(distribution, listed, compare(ledger).originals())
+        # With direct_url.json, the copy of an editable install would lead back to the checkout.
+        skipped = f"{distribution.dist_info}/direct_url.json"
+        self.dist_info = distribution.dist_info
+        self.files = {
+            path: node
+            for path in listed
+            if not (path == skipped or is_bytecode(path) or distribution.refusal_to_touch(path))
+            and (node := tree.resolve(path))
+        }
+        self.edited = list(filter(tree.was_edited, self.files))
+
+
+class InstalledReleases(Releases):
+    """The index's releases, and the installed one."""
+
+    def __init__(self, options: Options, target: Target, *, pre: bool = False) -> None:
+        super().__init__(options, target, pre=pre)
+        self._copies: dict[str, Wheel | None] = {}
+
+    def listed(self, package: str) -> list[str]:
+        installed = self.installed(package)
+        if not installed:
+            return super().listed(package)
+        with suppress(NoWheel):
+            return in_order([installed, *super().listed(package)])
+        return [installed]
+
+    def download(self, package: str, versions: Sequence[str]) -> None:
+        super().download(package, [each for each in versions if not self._copy(package, each)])
+
+    def wheel(self, package: str, version: str) -> Wheel:
+        return self._copy(package, version) or super().wheel(package, version)
+
+    def _copy(self, package: str, version: str) -> Wheel | None:
+        """None for another release, or for an edited copy whose wheel the index may have."""
+        found = self.target.find(package)
+        if not found or version != self.installed(package) or found.refusal():
+            return None
+        if package not in self._copies:
+            copy = run(
+                self.options, Request("look"), lambda _: _InstalledWheel(found), [self.target]
+            )
+            if copy.edited and "+" in without_label(found.version):
+                raise StateError(
+                    f"{package} {found.version} has been edited by hand: {named(copy.edited)}",
+                    to_reinstall(found),
+                )
+            self._copies[package] = None if copy.edited else copy
+        return self._copies[package]

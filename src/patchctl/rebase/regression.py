@@ -1,0 +1,128 @@
+"""Makes a commit's regression test the patch's post-condition, if it tells patched from not."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from patchctl.diffs.hunks import split_lines
+from patchctl.diffs.section import Section
+from patchctl.errors import Conflict, MachineError
+from patchctl.model import Alert
+from patchctl.rebase.bases import Bases, made
+from patchctl.registry.authoring import editing
+from patchctl.registry.load import Registry
+from patchctl.registry.manifest_text import ManifestText
+from patchctl.registry.patch import Patch
+from patchctl.surveys.releases import Releases
+from patchctl.surveys.trials import Trial, Trials
+
+_TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
+_FUNCTION = re.compile(rb"( {4})?(?:async )?def (\w+)")
+LINES_TO_SHOW = 8
+
+
+class Test(NamedTuple):
+    path: str
+    data: bytes | None
+    """None if the diff holds only part of the file."""
+    names: list[str]
+    """The test functions that the commit adds or changes."""
+
+
+def tests_in(sections: Iterable[Section], bases: Bases) -> list[Test]:
+    found: dict[str, Test] = {}
+    for section in sections:
+        path = section.new_path or ""
+        if not _TEST_FILE.fullmatch(path) or not section.hunks:
+            continue
+        earlier, base = found.get(path, Test(path, None, [])), bases.in_repository(section)
+        is_new = not section.old_path or section.may_create
+        before = base.data if base else b"" if is_new else earlier.data
+        data = None
+        with suppress(Conflict):
+            data = None if before is None else made(section, before)
+        names = [*earlier.names, *_changed_tests(section, data or b"")]
+        found[path] = Test(path, data, list(dict.fromkeys(names)))
+    return [test for test in found.values() if test.names or test.data is None]
+
+
+def _changed_tests(section: Section, data: bytes) -> Iterator[str]:
+    added = set()
+    for hunk in section.hunks:
+        marks = enumerate(hunk.marks.replace("-", ""), hunk.new_index)
+        added |= {at for at, mark in marks if mark == "+"}
+    name, is_changed, is_decorated = "", False, False
+    for at, line in enumerate(split_lines(data)):
+        function = _FUNCTION.match(line)
+        if function and (not function[1] or function[2].startswith(b"test")):
+            # A decorator belongs to the function below it.
+            name, is_changed = function[2].decode(), is_changed and is_decorated
+            is_decorated = False
+        elif re.match(rb"( {4})?@pytest|@|class ", line) and not is_decorated:
+            name, is_changed, is_decorated = "", False, not line.startswith(b"class")
+        is_changed |= at in added and bool(line.strip())
+        if is_changed and name.startswith("test"):
+            yield name
+
+
+def add_test(releases: Releases, id: str, version: str, test: Test) -> tuple[list[str], str]:
+    """The files that it wrote, and a note on what became of the test."""
+    if test.data is None:
+        return [], (
+            f"the diff has only part of {test.path}, so that test is not a check\n"
+            "With --repo, `new` has all of it. Or put it beside the manifest, as a `pytest` check."
+        )
+    with editing(releases.options.registry_folders) as edit:
+        manifest = ManifestText(edit.read().patches[id], edit)
+        stem = os.path.basename(test.path).removesuffix(".py")
+        name = manifest.unused_name(stem, ".py")
+        edit.write(manifest.beside(name), test.data)
+        others = manifest.patch.behaviour.get("checks", [])
+        check = {"kind": "pytest", "source": name, "select": " or ".join(test.names)}
+        # Alone, or an earlier test's failure would count as this one's.
+        manifest.set_checks([check])
+        manifest.save()
+        try:
+            registry = edit.read()
+            trial = trial_of(releases, registry, registry.patches[id], version)
+            fault = "" if trial.proves else _fault(trial)
+        except MachineError as error:
+            fault = f"it could not be run\n{error.message}"
+        if fault:
+            edit.undo()
+            return [], Alert(f"{test.path} is not made a check: {fault}")
+        manifest.set_checks([*others, check])
+        manifest.save()
+    return [manifest.beside(name)], (
+        f"{test.path} fails without the patch and passes with it, so it is now a `pytest` check\n"
+        "To do without it, delete that check from the manifest."
+    )
+
+
+def _fault(trial: Trial) -> str:
+    if trial.untouched.result == "held":
+        return "it also passes unpatched, so it proves nothing"
+    lines = (trial.patched.detail or trial.untouched.detail).splitlines()[-LINES_TO_SHOW:]
+    return "\n  ".join(["it does not pass with the patch; it may need upstream's fixtures", *lines])
+
+
+def trial_of(releases: Releases, registry: Registry, patch: Patch, version: str) -> Trial:
+    trials = Trials(releases, registry)
+    trials.make([(patch, version)])
+    return trials.results[patch.id, version]
+
+
+def proves_nothing(patch: Patch, version: str, trial: Trial) -> list[str]:
+    """A warning, if the release passes the patch's checks without it."""
+    if not patch.steps or trial.untouched.result != "held":
+        return []
+    return [
+        Alert(
+            f"warning: the checks of {patch.id} also pass on {patch.package} {version} unpatched, "
+            "so they prove nothing\nAdd a check that fails without the patch."
+        )
+    ]

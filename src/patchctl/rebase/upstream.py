@@ -1,0 +1,123 @@
+"""Writes upstream's diffs and commits into the registry, fitted to the installed release."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from typing import Any, NamedTuple
+
+from patchctl.diffs.mail import as_comment
+from patchctl.diffs.parse import parse_diff
+from patchctl.diffs.placement import PathKeys, place_sections, refuse_unusable
+from patchctl.diffs.render import render
+from patchctl.diffs.section import Section
+from patchctl.engine.options import Options
+from patchctl.engine.session import Session, run
+from patchctl.errors import Conflict, Invalid, StateError, UsageError
+from patchctl.files.payloads import FolderPayloads
+from patchctl.planning.context import PlanContext
+from patchctl.planning.drift import compare
+from patchctl.planning.plan import Plan, plan
+from patchctl.planning.request import Request
+from patchctl.rebase.backport import Backport
+from patchctl.registry.load import Registry
+from patchctl.registry.manifest_text import diff_step
+from patchctl.storage.ledger import Ledger
+from patchctl.system.paths import glob_regex, is_url, tidy
+from patchctl.target.distribution import Distribution
+from patchctl.target.environment import Target
+
+
+class Change(NamedTuple):
+    """One of upstream's diffs or commits."""
+
+    origin: str
+    data: bytes
+    sections: list[Section]
+
+
+class Fitted(NamedTuple):
+    diffs: dict[str, bytes]
+    steps: list[dict[str, Any]]
+    paths: set[str]
+    """The installed files that it changes."""
+    notes: list[str]
+
+
+def read_diff(file: str) -> bytes:
+    folder, name = ("", file) if is_url(file) else os.path.split(file)
+    try:
+        return FolderPayloads(folder).read(name)
+    except Invalid as fault:
+        raise UsageError(f"--diff: {fault}") from None
+
+
+def read_change(origin: str, data: bytes, exclude: list[str]) -> Change:
+    try:
+        sections = parse_diff(data)
+        refuse_unusable(sections, _keys(exclude))
+    except Invalid as fault:
+        raise UsageError(f"{origin}:{fault.line}: {fault}") from None
+    return Change(origin, data, sections)
+
+
+def with_registry(
+    options: Options, target: Target, registry: Registry, found: Distribution
+) -> Plan:
+    """The distribution with the registry's patches made on paper, applied or not."""
+    context = PlanContext(target.interpreter, target.protected)
+
+    def stacked(session: Session) -> Plan:
+        known = session.targets[0].plans.get(found.folder)
+        installed = known.installed if known else compare(Ledger.read(found))
+        request = Request("look", replays_all=True)
+        return plan(installed, known.stack if known else [], request, context)
+
+    return run(options, Request("look", registry, orphans="keep"), stacked, [target])
+
+
+def fit(backport: Backport, changes: list[Change], exclude: list[str]) -> Fitted:
+    tree, merger = backport.tree, backport.merger
+    fitted = Fitted({}, [], set(), [])
+    for number, (origin, data, sections) in enumerate(changes, 1):
+        name = f"fix-{len(fitted.diffs) + 1}.diff" if fitted.diffs else "fix.diff"
+        mark = tree.mark()
+        try:
+            placed, left_out = place_sections(sections, tree, _keys(exclude), origin)
+            paths = {path for each in placed for path in (each.old, each.new) if path}
+            if any(map(tree.was_edited, paths)):
+                # A script may have made this very change. The planner looks for proof of that.
+                fitted.diffs[name] = data
+                fitted.steps.append({"kind": "diff", "source": name})
+                fitted.steps[-1].update({"exclude": exclude} if exclude else {})
+                fitted.paths.update(paths)
+                continue
+            backport.make(placed, origin, f"diff-{number}" if changes[1:] else "", by_number=True)
+        except Conflict as conflict:
+            raise StateError(
+                f"{merger.id} does not fit {merger.release}\n{conflict}",
+                "Nothing was changed. To leave a file out, add: --exclude PATH\n"
+                "`paths`, `strip` and `file` are keys of a manifest. Write one by hand, then run: "
+                f"patchctl refresh {shlex.quote(merger.id)}",
+            ) from None
+        if left_out:
+            names = ", ".join(left_out)
+            fitted.notes.append(f"left out of {origin}, as excluded or not shipped: {names}")
+        if edits := tree.edits_since(mark):
+            fitted.diffs[name] = as_comment(data, sections) + render(edits)
+            fitted.steps.append(diff_step(name, edits))
+            fitted.paths.update(edits)
+        elif placed:
+            fitted.notes.append(
+                f"{merger.release}, with the registry's patches, has {origin} already, "
+                "unless that diff points backwards"
+            )
+    if not fitted.steps:
+        raise StateError(
+            "\n".join([f"nothing is left to patch in {merger.release}", *fitted.notes])
+        )
+    return fitted
+
+
+def _keys(exclude: list[str]) -> PathKeys:
+    return PathKeys(None, [glob_regex(tidy(pattern)) for pattern in exclude], {}, None)
