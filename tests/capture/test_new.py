@@ -129,7 +129,7 @@ def test_a_failure_leaves_the_registry_and_the_edit_as_they_were(
     assert demo.snapshot() == before and not demo.registry.exists()
 
 
-def test_a_diff_is_imported_only_if_it_fits(demo):
+def test_a_diff_is_imported_only_if_it_fits(demo, index):
     diff = "--- a/src/demo/data.txt\n+++ b/src/demo/data.txt\n@@ -1 +1 @@\n-one\n+1\n"
     write_files(
         demo.folder, {"pr.txt": diff, "bad.diff": diff.replace("one", "nil"), "page": "<html>"}

@@ -78,7 +78,9 @@ def new(
         more = {"exclude": exclude, "no_test": no_test, "summary": summary}
         command = command_line(["new", id], {**given, **more, **keywords})
         registry = options.registry() if any(map(os.path.isdir, options.registry_folders)) else None
-        if registry and id in registry.patches and _are_its_own(registry.patches[id], diffs):
+        if registry and id in registry.patches:
+            if not _are_its_own(registry.patches[id], diffs):
+                raise UsageError(f"the registry has a patch {id!r} already", "Give another id.")
             if repo or exclude or summary:
                 raise UsageError(f"{id} is mended as it is, with no --repo, --exclude or --summary")
             report = Report(targets=[releases.target.label])

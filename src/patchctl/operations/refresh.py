@@ -11,7 +11,7 @@ from patchctl.engine.options import Options
 from patchctl.engine.session import run
 from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.findings import Finding
-from patchctl.model import Report
+from patchctl.model import PatchStatus, Report
 from patchctl.planning.hints import command_line
 from patchctl.planning.request import Request
 from patchctl.rebase.installed import InstalledReleases
@@ -62,10 +62,8 @@ def refresh(
 
 def _carry_all(releases: Releases, command: str, report: Report) -> None:
     """A patch that cannot be carried over does not hold the others up."""
-    options, target = releases.options, releases.target
-    registry = options.registry()
-    request = Request("check", registry, orphans="keep")
-    rows = run(options, request, assess, [target]).patches
+    target, registry = releases.target, _registry(releases)
+    rows = _states(releases)
     stale = {row.id: row for row in rows if row.state in ("uncovered", "conflict")}
     for id in _nearest_siblings_first([id for id in registry.patches if id in stale], releases):
         row, registry = stale[id], _registry(releases)
@@ -74,9 +72,7 @@ def _carry_all(releases: Releases, command: str, report: Report) -> None:
             # A sibling that was just written covers the release.
             continue
         try:
-            if not carry(releases, id, None, command, report):
-                cause = f"{id} fits {row.package} as released, but not as installed\n{row.detail}"
-                raise StateError(cause, row.hint)
+            carry(releases, id, None, command, report)
         except StateError as error:
             report.failures.append(f"{error.message}\n{error.hint}".strip())
     if not stale:
@@ -95,8 +91,8 @@ def _nearest_siblings_first(ids: list[str], releases: Releases) -> list[str]:
     return [next(nearest) if id in bare else id for id in ids]
 
 
-def carry(releases: Releases, id: str, to: str | None, command: str, report: Report) -> bool:
-    """Adds what it did to `report`, and says if it wrote. `command` finishes a merge."""
+def carry(releases: Releases, id: str, to: str | None, command: str, report: Report) -> None:
+    """Adds what it did to `report`. `command` finishes a merge."""
     registry = _registry(releases)
     (patch,) = registry.select([id])
     to = Version(to).public if to else releases.installed(patch.package)
@@ -109,6 +105,13 @@ def carry(releases: Releases, id: str, to: str | None, command: str, report: Rep
     (finding,) = surveyor.findings([(patch, to)])
     if finding.verdict not in ("needed", "conflict", "partial"):
         raise _refusal(patch, finding)
+
+    if finding.verdict == "needed" and to == releases.installed(patch.package):
+        # It fits the release by itself, but another patch or an edit may be in its way.
+        rows = _states(releases) if patch.coverage.needs(to) else []
+        for row in rows:
+            if row.id == id and row.state == "conflict":
+                finding.verdict, finding.detail = "conflict", row.detail
 
     merger = Merger(releases.options, id, patch.package, to, command)
     try:
@@ -136,7 +139,11 @@ def carry(releases: Releases, id: str, to: str | None, command: str, report: Rep
     report.notes += [*merger.notes, *proves_nothing(patch, to, surveyor.results[patch.id, to])]
     changes = [f"{'wrote' if os.path.lexists(path) else 'removed'} {path}" for path in edit.files]
     report.notes += changes or [f"{id} covers {to} already"]
-    return bool(edit.files)
+
+
+def _states(releases: Releases) -> list[PatchStatus]:
+    request = Request("check", releases.options.registry(), orphans="keep")
+    return run(releases.options, request, assess, [releases.target]).patches
 
 
 def _registry(releases: Releases) -> Registry:

@@ -58,8 +58,8 @@ def _set_fixed_in(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Repor
     if fixed is None:
         report.failures = [
             f"{patch.id} is not known to be upstream in any release; nothing was changed\n"
-            "Add -v to see why. If you know the release that has the fix, set `fixed-in`;\n"
-            f"if no environment needs the patch, delete {', '.join(patch.paths)}."
+            "Add -v to see why. If you know the fixed release, set `fixed-in` in a manifest.\n"
+            f"If no environment needs the patch, delete {', '.join(patch.paths)}."
         ]
         return report
 

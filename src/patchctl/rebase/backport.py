@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from patchctl.diffs.apply import Placed, apply_sections, batches
 from patchctl.diffs.content import is_blob
@@ -61,6 +62,14 @@ class Backport:
             return conflict
         return None
 
+    def _unpatched(self, placed: Placed) -> Base | None:
+        """The file as released, if the diff fits that and only other patches are in its way."""
+        if placed.old and (released := self.tree.original(placed.old)):
+            with suppress(Conflict):
+                made(placed.section, released.read())
+                return Base(released.read(), f"the unpatched file of {self.merger.release}")
+        return None
+
     def _merge(
         self, placed: Placed, base: Base | None, origin: str, folder: str, misfit: Conflict | None
     ) -> None:
@@ -79,7 +88,7 @@ class Backport:
             # A diff that adds or deletes a file holds all of it.
             whole = b"".join(line for hunk in section.hunks for line in hunk.old)
             base = Base(whole, "the diff's own text")
-        if base := base or self.bases.in_releases(placed):
+        if base := base or self._unpatched(placed) or self.bases.in_releases(placed):
             before, source = base
             after = made(section, before, origin)
         else:

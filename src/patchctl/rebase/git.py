@@ -55,7 +55,7 @@ class Repository:
     def __init__(self, folder: str, shown: str, *, is_clone: bool) -> None:
         self._folder = folder
         self._is_clone = is_clone
-        self.shown = shown
+        self._shown = shown
 
     def commit(self, revision: str) -> tuple[str, bytes]:
         """Its short hash, and its message and diff. A merge is compared with its first parent."""
@@ -65,15 +65,18 @@ class Repository:
             fetched = _git(self._folder, "fetch", "--quiet", "--", "origin", revision)
             found = "" if fetched.returncode else self._resolved("FETCH_HEAD")
         if not found:
-            raise UsageError(f"--commit: {self.shown} has no commit {revision!r}")
+            raise UsageError(f"--commit: {self._shown} has no commit {revision!r}")
         if not self._resolved(f"{found}^"):
             raise UsageError(
-                f"--commit: {revision} has no parent in {self.shown}",
+                f"--commit: {revision} has no parent in {self._shown}",
                 "If that is a shallow clone, run `git fetch --deepen 1` in it.",
             )
         layout = "--format=commit %H%nAuthor: %an <%ae>%n%n%w(0,4,4)%B"
         message = self._read("log", "-1", "--no-show-signature", "--encoding=UTF-8", layout, found)
-        diff = self._read("diff-tree", "-M", "--binary", "--full-index", f"{found}^", found)
+        # `:/` is the whole repository, even from a folder inside it.
+        diff = self._read(
+            "diff-tree", "-M", "--binary", "--full-index", f"{found}^", found, "--", ":/"
+        )
         if not diff:
             raise UsageError(f"--commit: {revision} changes no file")
         return found[:12], message + diff
@@ -90,7 +93,7 @@ class Repository:
     def _read(self, *arguments: str) -> bytes:
         result = _git(self._folder, *arguments)
         if result.returncode:
-            raise MachineError(f"{self.shown} cannot be read: {_complaint(result)}")
+            raise MachineError(f"{self._shown} cannot be read: {_complaint(result)}")
         return result.stdout
 
 

@@ -15,6 +15,7 @@ from patchctl.files.node import Node, fingerprint_of
 from patchctl.files.tree import Edits, Tree
 from patchctl.model import Alert
 from patchctl.rebase.git import merge_file
+from patchctl.registry.location import DEFAULT_REGISTRY
 
 _OURS, _BASE = "the patch", "before the patch"
 _CONFLICT = re.compile(
@@ -29,11 +30,9 @@ class Merger:
 
     def __init__(self, options: Options, id: str, package: str, version: str, command: str) -> None:
         """`command` is the one that takes the resolved files up."""
-        registry = os.path.abspath(
-            options.registry_folders[-1] if options.registry_folders else "_"
-        )
+        registry = os.path.abspath([DEFAULT_REGISTRY, *options.registry_folders][-1])
         self.folder = os.path.relpath(os.path.join(registry, os.pardir, f"{id}-{version}.merge"))
-        self.id, self.package, self.version = id, package, version
+        self.id, self.package = id, package
         self.release = f"{package} {version}"
         self.notes: list[str] = []
         """What was merged rather than matched."""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from difflib import SequenceMatcher
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
 from patchctl.diffs.hunks import ALREADY_THERE, FEW_CANDIDATES, Lines, comparable
-from patchctl.diffs.section import Hunk
+from patchctl.diffs.section import Hunk, shared_ending
 
 # How many more of a hunk's lines its place must have than any other place.
 CLEAR_LEAD = 2
@@ -62,27 +64,33 @@ def _likeliest(hunk: Hunk, lines: Lines) -> _Place:
     telling = [(at, line) for at, line in enumerate(old) if line.strip()]
     # The rarest lines say the most about where to look.
     found = sorted(((at, lines.find([line], FEW_CANDIDATES)) for at, line in telling), key=_count)
-    starts = dict.fromkeys(each - at for at, places in found for each in places)
-    ranked = sorted((_compared(old, lines, at) for at in list(starts)[:MOST_PLACES]), reverse=True)
-    if not ranked:
+    anchors = {each - at: (at, each) for at, places in found for each in places}
+    pairings = [_paired(old, lines.keys, *each) for each in list(anchors.values())[:MOST_PLACES]]
+    if not pairings:
         at = min(hunk.old_index, len(lines.keys))
         return _Place(at, at, False)
-    score, _, start, end = ranked[0]
-    rival = next((each for each, _, a, b in ranked if b <= start or a >= end), 0)
-    return _Place(start, end, 2 * score >= len(telling) and score >= rival + CLEAR_LEAD)
+    best = max(pairings, key=lambda pairs: (len(pairs), min(pairs)[1] - max(pairs)[1]))
+    rival = max((len(pairs) for pairs in pairings if pairs.isdisjoint(best)), default=0)
+    (first, start), (last, end) = min(best), max(best)
+    # Blank lines at its edges belong to it.
+    start -= shared_ending(old[:first], lines.keys[max(start - first, 0) : start])
+    end += sum(takewhile(bool, map(eq, old[last:], lines.keys[end : end + len(old)])))
+    return _Place(start, end, 2 * len(best) >= len(telling) and len(best) >= rival + CLEAR_LEAD)
 
 
 def _count(found: tuple[int, list[int]]) -> int:
     return len(found[1])
 
 
-def _compared(old: list[bytes], lines: Lines, at: int) -> tuple[int, int, int, int]:
-    """How many lines that are not blank match near `at`, how tightly, and from where to where."""
-    first = max(at - len(old), 0)
-    near = lines.keys[first : at + 2 * len(old)]
-    blocks = SequenceMatcher(None, old, near).get_matching_blocks()
-    counts = {each: sum(bool(x.strip()) for x in old[each.a :][: each.size]) for each in blocks}
-    # Blank lines match anywhere, so they must not stretch the place.
-    kept = [each for each in blocks if counts[each]] or blocks
-    start, end = first + kept[0].b, first + kept[-1].b + kept[-1].size
-    return sum(counts.values()), start - end, start, end
+def _paired(old: list[bytes], keys: list[bytes], at: int, place: int) -> set[tuple[int, int]]:
+    """Pairs the hunk's lines with the file's, outwards from one pair. Blank ones do not count."""
+    reach = 2 * len(old)
+    above = (-1, old[:at][::-1], keys[max(place - reach, 0) : place][::-1])
+    below = (1, old[at + 1 :], keys[place + 1 : place + 1 + reach])
+    return {(at, place)} | {
+        (at + way * (a + n + 1), place + way * (b + n + 1))
+        for way, ours, theirs in (above, below)
+        for a, b, size in SequenceMatcher(None, ours, theirs).get_matching_blocks()
+        for n in range(size)
+        if ours[a + n].strip()
+    }

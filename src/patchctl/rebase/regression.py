@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from patchctl.diffs.hunks import split_lines
 from patchctl.diffs.section import Section
-from patchctl.errors import Conflict, MachineError
+from patchctl.errors import Conflict, PatchctlError
 from patchctl.model import Alert
 from patchctl.rebase.bases import Bases, made
 from patchctl.registry.authoring import editing
@@ -90,7 +90,7 @@ def add_test(releases: Releases, id: str, version: str, test: Test) -> tuple[lis
             registry = edit.read()
             trial = trial_of(releases, registry, registry.patches[id], version)
             fault = "" if trial.proves else _fault(trial)
-        except MachineError as error:
+        except PatchctlError as error:
             fault = f"it could not be run\n{error.message}"
         if fault:
             edit.undo()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from patchctl.diffs.mail import as_comment
 from patchctl.diffs.parse import parse_diff
 from patchctl.diffs.placement import PathKeys, place_sections, refuse_unusable
-from patchctl.diffs.render import render
+from patchctl.diffs.render import LARGEST_SHOWN, render
 from patchctl.diffs.section import Section
 from patchctl.engine.options import Options
 from patchctl.engine.session import Session, run
@@ -85,8 +85,9 @@ def fit(backport: Backport, changes: list[Change], exclude: list[str]) -> Fitted
         try:
             placed, left_out = place_sections(sections, tree, _keys(exclude), origin)
             paths = {path for each in placed for path in (each.old, each.new) if path}
-            if any(map(tree.was_edited, paths)):
-                # A script may have made this very change. The planner looks for proof of that.
+            is_huge = any(node and node.size > LARGEST_SHOWN for node in map(tree.get, paths))
+            # An edit may be this very change, made by a script. The planner looks for proof.
+            if is_huge or any(map(tree.was_edited, paths)):
                 fitted.diffs[name] = data
                 fitted.steps.append({"kind": "diff", "source": name})
                 fitted.steps[-1].update({"exclude": exclude} if exclude else {})
