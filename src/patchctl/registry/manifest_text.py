@@ -26,8 +26,11 @@ def new_manifest(
 ) -> bytes:
     head = {"schema": SCHEMA, "package": package, "versions": versions}
     head |= {name: value for name, value in keys.items() if value}
-    tables = "".join(f"\n[[{family}]]\n{_table(part).as_string()}" for part in parts)
-    return (tomlkit.dumps(head) + tables).encode()
+    return (tomlkit.dumps(head) + _tables(family, parts)).encode()
+
+
+def _tables(family: str, parts: Iterable[dict[str, Any]]) -> str:
+    return "".join(f"\n[[{family}]]\n{_table(part).as_string()}" for part in parts)
 
 
 def diff_step(source: str, edits: Edits) -> dict[str, Any]:
@@ -127,8 +130,7 @@ class ManifestText:
             if not isinstance(steps, tomlkit.items.AoT):
                 steps.insert(index + added, escaped(values))
             elif index:
-                text = f"\n[[steps]]\n{_table(values).as_string()}"
-                _add_below(_last_item(steps[index - 1]), text)
+                _add_below(_last_item(steps[index - 1]), _tables("steps", [values]))
             else:
                 steps.append(_table(values))
 
@@ -157,9 +159,9 @@ class ManifestText:
                 self.table_of(parts[0])["source"] = sources[::order]
 
     def set_checks(self, tables: list[dict[str, Any]]) -> None:
-        self.document["checks"] = checks = tomlkit.aot()
-        for values in tables:
-            checks.append(_table(values))
+        self.document.pop("checks", None)
+        text = tomlkit.dumps(self.document).rstrip("\n") + "\n"
+        self.document = tomlkit.parse(text + _tables("checks", tables))
 
     def save(self) -> None:
         text = tomlkit.dumps(self.document).replace("\n", self._ending)
