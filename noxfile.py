@@ -167,9 +167,7 @@ def zipapp(session):
         "tomli",
         "typing-extensions",
     )
-    # merge3 is under the GPL, and serves only `refresh`, which an image has no use for.
-    for path in [app / "bin", *app.glob("merge3*")]:
-        shutil.rmtree(path)
+    shutil.rmtree(app / "bin")
     (app / "__main__.py").write_text(ZIPAPP_MAIN)
     # Python cannot cache bytecode for a zip. Another version ignores these, and reads the source.
     session.run(

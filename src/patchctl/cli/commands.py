@@ -128,11 +128,15 @@ COMMANDS = {
         ["edit requests", "edit requests requests/adapters.py"],
     ),
     "new": Command(
-        "make a patch from edits in place, diffs, or a watch",
+        "make a patch from edits in place, diffs, commits, or a watch",
         [
             ID,
             option("--package", metavar="NAME", help="the distribution"),
-            option("--diff", action="append", metavar="FILE", help="import this diff; repeatable"),
+            option("--diff", action="append", metavar="FILE", help="fit this diff; repeatable"),
+            option("--repo", metavar="REPO", help="upstream's git repository: a folder or a URL"),
+            option("--commit", action="append", metavar="REV", help="fit this commit; repeatable"),
+            option("--exclude", action="append", metavar="GLOB", help="leave out; repeatable"),
+            switch("--no-test", help="do not run the change's tests, or make them checks"),
             option("--watch", metavar="TARGET", help="watch this module:qualname"),
             option("--summary", metavar="TEXT", help="what the patch is for"),
             switch("--update", help="fold further edits into an existing patch"),
@@ -142,6 +146,7 @@ COMMANDS = {
             "new pool-size --package requests",
             "new pool-size --update",
             "new pr-123 --package requests --diff 123.diff",
+            "new fix --package requests --repo ../requests --commit 96ba401",
             "new retry --package requests --watch requests.adapters:HTTPAdapter",
         ],
     ),
@@ -163,8 +168,13 @@ COMMANDS = {
     ),
     "refresh": Command(
         "carry a patch over to another release",
-        [ID, option("--to", required=True, metavar="VERSION", help="the release"), OFFLINE, *USUAL],
-        ["refresh pool-size --to 2.33.0"],
+        [
+            words("id", "ID", "the patch", nargs="?"),
+            option("--to", metavar="VERSION", help="the release (default: the installed one)"),
+            switch("--all", help="every patch that the installed releases do not take"),
+            *(OFFLINE, *USUAL),
+        ],
+        ["refresh pool-size --to 2.33.0", "refresh --all"],
     ),
     "retire": Command(
         "record where upstream landed a fix",

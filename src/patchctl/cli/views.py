@@ -94,9 +94,20 @@ def survey(report: Report, out: Output) -> None:
     out.problems(report)
 
 
+def retire(report: Report, out: Output) -> None:
+    from patchctl.cli import matrix
+
+    if out.verbose:
+        survey(report, out)
+        return
+    out.lines([*(f"target: {label}" for label in report.targets), *matrix.conclusion(report)])
+    out.notes(report)
+    out.problems(report)
+
+
 revert = apply
 wheel = new
-refresh = retire = survey
+refresh = survey
 
 _NOTHING_CHANGED = "Nothing was changed."
 _NOTHING_TO_CHANGE = "Dry run: nothing to change."
