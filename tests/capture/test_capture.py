@@ -5,7 +5,8 @@ import re
 import shutil
 
 import pytest
-from support.project import replace, snapshot, write_files
+from support.project import Project, replace, snapshot, write_files
+from support.wheels import make_wheel
 
 import patchctl
 
@@ -78,23 +79,47 @@ def test_a_file_with_no_hash_is_captured_after_edit_and_named_without(demo):
 
 
 def test_what_is_not_captured_is_named(project):
-    data = {f"demo-1.0.data/data/share/demo/{name}": "x" for name in ("edited", "gone", "same")}
+    data = {f"demo-1.0.data/data/lib/{name}": "x" for name in ("edited", "gone", "same")}
     project.install(files={CORE: "X = 1\n", **data})
     project.run("edit", "demo")
     inside = ["stray.py", "hook.pth", "demo/table.bak", "demo/old.pyc", "demo-1.0.dist-info/extra"]
     quiet = ["demo/.core.py.swp", "demo/core.py~", "egg/__init__.py"]
     write_files(project.site, dict.fromkeys([*inside, *quiet], ""))
     write_files(project.site, {CORE: "import egg\n", "e-1.egg-info/top_level.txt": "egg\n"})
-    write_files(project.venv / "share/demo", {"edited": "y", "new": ""})
-    (project.venv / "share/demo/gone").unlink()
+    write_files(project.venv / "lib", {"edited": "y"})
+    (project.venv / "lib/gone").unlink()
     (project.site / "demo/empty").mkdir()
     os.mkfifo(project.site / "demo/pipe")
 
     said = project.run("new", "mine", "--package", "demo", "-q").text
     named = {line.strip() for line in said.splitlines() if line.startswith(" ")}
-    outside = [str(project.venv / "share/demo" / name) for name in ("edited", "gone", "new")]
+    outside = [str(project.venv / "lib" / name) for name in ("edited", "gone")]
     assert named == {*inside, *outside, "demo/empty", "demo/pipe"}
     assert (project.registry / "mine/fix.diff").read_text().count("diff --git") == 1
+
+
+@pytest.mark.parametrize("source", ["edit", "wheel"])
+def test_files_under_the_prefix_are_captured_for_any_environment(project, index, tmp_path, source):
+    files = {f"demo-1.0.data/data/share/demo/{name}": "x\n" for name in ("edited", "gone")}
+    files["demo-1.0.data/scripts/tool"] = "#!python\nprint('old')\n"
+    wheel = make_wheel(index, "demo", "1.0", {CORE: "", **files})
+    project.install_wheel(wheel, "--cache-dir", tmp_path / "uv", "--link-mode=copy")
+    if source == "edit":
+        os.link(project.venv / "share/demo/edited", tmp_path / "cached")
+        project.run("edit", "demo")
+        wheel = shutil.move(wheel, tmp_path)
+    write_files(project.venv / "share/demo", {"edited": "y\n", "new": "z\n"})
+    (project.venv / "share/demo/gone").unlink()
+    tool = project.venv / "bin/tool"
+    tool.write_text(tool.read_text().replace("old", "new"))
+    assert "warning" not in project.run("new", "mine", "--package", "demo").text
+    assert source == "wheel" or (tmp_path / "cached").read_text() == "x\n"
+
+    fresh = Project(tmp_path / "fresh")
+    fresh.install_wheel(wheel)
+    fresh.run("apply", "--registry", project.registry)
+    assert snapshot(fresh.venv / "share") == snapshot(project.venv / "share")
+    assert (fresh.venv / "bin/tool").read_text() == f"#!{fresh.python}\nprint('new')\n"
 
 
 def test_each_diff_becomes_a_step_in_order(demo):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import shlex
-from typing import Any
+from collections.abc import Mapping
 
 from patchctl.capture.hand_edits import HandEdits, editable_in_place
+from patchctl.capture.listings import Listings
+from patchctl.capture.steps import Steps, as_diff, as_file_steps
 from patchctl.diffs.render import render
 from patchctl.engine.execute import execute
 from patchctl.engine.options import Options
@@ -25,6 +27,7 @@ from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger
 from patchctl.surveys.releases import Releases
 from patchctl.system.paths import is_outside
+from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
 from patchctl.versions import without_label
 
@@ -34,19 +37,38 @@ def _as_diffed(node: Node | None) -> tuple[str, bool] | None:
     return (node.fingerprint, node.is_file and node.executable) if node else None
 
 
+def _wheel(options: Options, target: Target, distribution: Distribution) -> Wheel:
+    name, version = distribution.name, without_label(distribution.version)
+    try:
+        return Releases(options, target).wheel(name, version)
+    except MachineError as error:
+        error.hint = (
+            "The edited files' originals come from that wheel. For one that is on no index, "
+            f"save your edits, reinstall, and begin with `patchctl edit {name}`."
+        )
+        raise
+
+
 class Capture:
     """What differs between a package as patchctl left it, and the package as it is."""
 
-    def __init__(self, options: Options, target: Target, package: str) -> None:
+    def __init__(
+        self,
+        options: Options,
+        target: Target,
+        ledger: Ledger,
+        originals: Mapping[str, Node | None],
+        *,
+        is_script: bool = False,
+    ) -> None:
+        """`originals` has edited paths as they were installed. The ledger knows the rest."""
         self.options = options
         self.target = target
-        ledger, by_hand = run(
-            options, Request("look"), lambda _: self._find_edits(package), [target]
-        )
         self.distribution = ledger.distribution
-        self.originals = by_hand.originals(self._wheel)
-        self.shared = by_hand.shared(self.originals)
-        self.left_out = by_hand.left_out()
+        self.originals = originals
+        self.is_script = is_script
+        self.shared: list[str] = []
+        self.left_out: list[str] = []
         request = Request("look", replays_all=True, originals=self.originals)
         context = PlanContext(target.interpreter, target.protected)
         stack = list(ledger.entries.values())
@@ -59,48 +81,48 @@ class Capture:
         ):
             before, now = tree.get(path), tree.on_disk(path)
             # uv may install a file as a link into its cache. Compare the file, not the link.
-            if now and os.path.isabs(now.link_target or "") and not same(before, now):
+            # A script runs with no such links, so any that it leaves are its own.
+            is_absolute = now and os.path.isabs(now.link_target or "")
+            if is_absolute and not is_script and not same(before, now):
                 now = Node.at(self.distribution.locate(path), follow=True) or now
             if before and now and now.is_file:
                 before = tree.resolve(path) or before
             is_new_folder = not before and now and now.is_folder
             if _as_diffed(before) != _as_diffed(now) and not is_new_folder and not is_outside(path):
                 self.edits[path] = (before, now)
-        if not self.edits:
+
+    @classmethod
+    def by_hand(cls, options: Options, target: Target, package: str) -> Capture:
+        def find(_: object) -> HandEdits:
+            return HandEdits(Ledger.read(editable_in_place(target, package)))
+
+        found = run(options, Request("look"), find, [target])
+        originals = found.originals(lambda: _wheel(options, target, found.distribution))
+        capture = cls(options, target, found.ledger, originals)
+        capture.shared, capture.left_out = found.shared(originals), found.left_out()
+        if not capture.edits:
+            site = found.distribution.site.path
             raise StateError(
-                "\n".join(
-                    [f"{package} has no edits in {self.distribution.site.path}", *self.left_out]
-                ),
+                "\n".join([f"{package} has no edits in {site}", *capture.left_out]),
                 f"Begin with `patchctl edit {shlex.quote(package)}`, then change its files.",
             )
-
-    def _find_edits(self, package: str) -> tuple[Ledger, HandEdits]:
-        ledger = Ledger.read(editable_in_place(self.target, package))
-        return ledger, HandEdits(ledger)
-
-    def _wheel(self) -> Wheel:
-        name, version = self.distribution.name, without_label(self.distribution.version)
-        try:
-            return Releases(self.options, self.target).wheel(name, version)
-        except MachineError as error:
-            error.hint = (
-                "The edited files' originals come from that wheel. For one that is on no index, "
-                f"save your edits, reinstall, and begin with `patchctl edit {name}`."
-            )
-            raise
+        return capture
 
     def patches_on_the_same_files(self) -> list[str]:
         layers = self.plan.layers.items()
         return [id for id, layer in layers if not self.edits.keys().isdisjoint(layer.edits)]
 
-    def step(self, source: str) -> dict[str, Any]:
-        """The diff step. It has `paths` for new files, or one under `tests/` would be skipped."""
-        tops = {path.partition("/")[0] for path, (before, _) in self.edits.items() if not before}
-        paths = {"paths": {top: top for top in sorted(tops)}} if tops else {}
-        return {"kind": "diff", "source": source, **paths}
+    def steps(self, diff_name: str) -> Steps:
+        prefix, ledger, tree = self.distribution.site.prefix, self.plan.ledger, self.plan.tree
+        if not self.is_script:
+            return as_diff(self.edits, diff_name, prefix)
+        assert tree
+        hashes = Listings(self.distribution.site).hashes(ledger)
+        unpatched = {path: each for path, each in hashes.items() if path not in ledger.files}
+        return as_file_steps(self.edits, diff_name, prefix, tree, unpatched)
 
-    def diff(self, on_top_of: Edits | None = None) -> bytes:
-        edits = dict(on_top_of or {})
+    def diff(self, on_top_of: Edits) -> bytes:
+        edits = dict(on_top_of)
         for path, (before, now) in self.edits.items():
             edits[path] = (edits[path][0] if path in edits else before, now)
         return render({path: sides for path, sides in edits.items() if not same(*sides)})

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from patchctl.capture.listings import file_at
 from patchctl.files.fingerprint import digest_of
-from patchctl.files.node import Node
 from patchctl.sources import cache
 from patchctl.storage.checksummed import checksummed, read_checksummed
 from patchctl.storage.ledger import Ledger
@@ -19,15 +20,14 @@ class Baseline(NamedTuple):
     """For the files that have no sha256 in RECORD."""
 
 
-def keep_baseline(ledger: Ledger) -> None:
+def keep_baseline(ledger: Ledger, hashes: Mapping[str, str]) -> None:
     """The first one stays, since a second `edit` may come after some edits."""
     path, distribution = _path(ledger), ledger.distribution
     if os.path.exists(path):
         return
     baseline = Baseline({}, {})
-    for name, recorded in distribution.record.hashes().items():
-        full = distribution.locate(name)
-        node = Node.at(full, follow=True) if os.path.isfile(full) else None
+    for name, recorded in hashes.items():
+        node = file_at(distribution.locate(name))
         if node and name not in ledger.files and not is_within(name, distribution.dist_info):
             baseline.executable[name] = node.executable
             if not recorded.startswith("sha256="):

@@ -6,9 +6,11 @@ import os
 
 from patchctl import fields
 from patchctl.capture.adopt import Capture
+from patchctl.capture.steps import Steps
 from patchctl.diffs.render import render
 from patchctl.engine.options import Options
 from patchctl.errors import StateError
+from patchctl.files.node import with_execute_bits
 from patchctl.model import Alert, Report
 from patchctl.registry.authoring import RegistryEdit
 from patchctl.registry.location import MANIFEST
@@ -23,24 +25,36 @@ DIFF = "fix.diff"
 def from_edits(
     options: Options, target: Target, edit: RegistryEdit, id: str, package: str, summary: str
 ) -> Report:
-    folder = edit.new_folder(id)
-    capture = Capture(options, target, package)
+    # A bad id is refused before any wheel is downloaded.
+    edit.new_folder(id)
+    return write_entry(edit, id, Capture.by_hand(options, target, package), summary)
+
+
+def write_entry(edit: RegistryEdit, id: str, capture: Capture, summary: str) -> Report:
+    """The entry is then `applied`, unless the report says why not."""
+    folder, steps = edit.new_folder(id), capture.steps(DIFF)
     known = edit.read().patches
     after = [other for other in capture.patches_on_the_same_files() if other in known]
     name, versions = capture.distribution.name, exactly(capture.distribution.version)
-    manifest = new_manifest(
-        name, versions, "steps", capture.step(DIFF), after=after, summary=summary
-    )
+    manifest = new_manifest(name, versions, "steps", *steps.tables, after=after, summary=summary)
     edit.write(os.path.join(folder, MANIFEST), manifest)
-    edit.write(os.path.join(folder, DIFF), capture.diff())
+    _write_payloads(edit, folder, steps)
     return capture.adopt(edit.read(), id)
+
+
+def _write_payloads(edit: RegistryEdit, folder: str, steps: Steps) -> None:
+    for name, node in steps.payloads.items():
+        path = os.path.join(folder, name)
+        edit.write(path, b"".join(node.chunks()))
+        if node.executable:
+            os.chmod(path, with_execute_bits(os.stat(path).st_mode, True))
 
 
 def fold_in(
     options: Options, target: Target, edit: RegistryEdit, patch: Patch, summary: str
 ) -> Report:
     package = next(filter(target.find, patch.packages), patch.package)
-    capture = Capture(options, target, package)
+    capture = Capture.by_hand(options, target, package)
     layers = capture.plan.layers
     if patch.id not in layers or layers[patch.id].patch.revision != patch.revision:
         raise StateError(
@@ -61,17 +75,23 @@ def fold_in(
             "To be rid of it, delete its entry and run `patchctl apply --orphans revert`.",
         )
     # Rewrite a diff that patchctl wrote, and keep any comment above it. Otherwise add a step.
-    if source and written and source.read().endswith(written) and _places_new_files(capture, last):
+    if (
+        source
+        and written
+        and source.read().endswith(written)
+        and _can_join(capture.steps(DIFF), last)
+    ):
         comment = source.read().removesuffix(written)
         path = os.path.join(os.path.dirname(patch.file), last["source"])
         edit.write(path, comment + folded)
         manifest = ManifestText(patch, edit) if summary else None
     else:
         manifest = ManifestText(patch, edit)
-        name = manifest.unused_name("update")
-        edit.write(manifest.beside(name), capture.diff())
+        steps = capture.steps(manifest.unused_name("update"))
+        _write_payloads(edit, os.path.dirname(manifest.file), steps)
         variant = {"versions": last["versions"]} if "versions" in last else {}
-        manifest.add_step(capture.step(name) | variant)
+        for step in steps.tables:
+            manifest.add_step(step | variant)
     if manifest:
         if summary:
             manifest.set_summary(summary)
@@ -87,6 +107,9 @@ def fold_in(
     return report
 
 
-def _places_new_files(capture: Capture, step: fields.Table) -> bool:
-    """Whether the step's `paths` already places every file that the edits add."""
-    return bool(capture.step("").get("paths", {}).items() <= step.get("paths", {}).items())
+def _can_join(steps: Steps, diff: fields.Table) -> bool:
+    """Whether the edits are all in a diff, and the earlier one's `paths` places them too."""
+    return all(
+        step["kind"] == "diff" and step.get("paths", {}).items() <= diff.get("paths", {}).items()
+        for step in steps.tables
+    )

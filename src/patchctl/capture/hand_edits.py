@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from patchctl.capture.baseline import read_baseline
-from patchctl.capture.unlisted import Unlisted, changed_outside, unowned_names
-from patchctl.errors import StateError, UsageError
+from patchctl.capture.listings import Listings, can_judge, file_at, sha256_in
+from patchctl.capture.shebang import as_installed
+from patchctl.capture.unlisted import Unlisted, unowned_names
+from patchctl.errors import MachineError, StateError, UsageError
 from patchctl.files.node import Node, fingerprint_of, with_execute_bits
-from patchctl.files.record import record_hash
+from patchctl.files.record import has_hash, record_hash
 from patchctl.model import Alert
 from patchctl.planning.outcome import named
 from patchctl.sources.cache import cached
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger
-from patchctl.system.paths import is_within, parents
+from patchctl.system.paths import is_in_prefix, is_within, parents
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
 from patchctl.versions import canonical_name
+
+NOT_IN_PATCH = "warning: these are not in the patch"
 
 
 def installed(target: Target, package: str) -> Distribution:
@@ -48,7 +51,8 @@ class HandEdits:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.distribution = distribution = ledger.distribution
-        self.hashes = distribution.record.restored(ledger.rows).hashes()
+        self.listings = Listings(distribution.site)
+        self.hashes = self.listings.hashes(ledger)
         baseline = read_baseline(ledger)
         self.was_executable = baseline.executable if baseline else None
         if baseline:
@@ -57,38 +61,49 @@ class HandEdits:
         self.changed = [
             path
             for path in unpatched
-            if self.hashes[path].startswith("sha256=") and not self._is_original(path)
+            if can_judge(self.hashes[path]) and not self._is_original(path)
         ]
         self.unhashed = [
             path
             for path in unpatched
-            if not self.hashes[path].startswith("sha256=")
-            and not is_within(path, distribution.dist_info)
+            if not can_judge(self.hashes[path]) and not is_within(path, distribution.dist_info)
         ]
+        self.without_original: list[str] = []
         self.unlisted = Unlisted(distribution, self.hashes)
         self.unowned = unowned_names(distribution.site)
 
     def _file(self, path: str) -> Node | None:
-        full = self.distribution.locate(path)
-        return Node.at(full, follow=True) if os.path.isfile(full) else None
+        return file_at(self.distribution.locate(path))
 
     def _is_original(self, path: str) -> bool:
-        return self._is_recorded(path, self._file(path))
-
-    def _is_recorded(self, path: str, node: Node | None) -> bool:
-        return bool(node and record_hash(node.fingerprint) == self.hashes[path])
+        node = self._file(path)
+        is_recorded = has_hash(node, self.hashes[path])
+        return is_recorded or self.listings.is_anothers(self.distribution, path, node)
 
     def originals(self, get_wheel: Callable[[], Wheel]) -> dict[str, Node | None]:
         """The files before the edits: from `edit`, else from the wheel. Each matches RECORD."""
         found: dict[str, Node | None] = {}
         for path in self.changed:
-            kept = cached(_digest(self.hashes[path]))
+            kept = cached(sha256_in(self.hashes[path]))
             found[path] = Node.at(kept) if kept else None
         if lacking := [path for path in self.changed if found[path] is None]:
-            wheel = get_wheel()
-            found |= {path: wheel.files.get(path) for path in lacking}
-            self._compare_with(wheel)
-        if wrong := [path for path in self.changed if not self._is_recorded(path, found[path])]:
+            try:
+                wheel = get_wheel()
+            except MachineError:
+                if not all(map(is_in_prefix, lacking)):
+                    raise
+            else:
+                prefix = self.distribution.site.prefix
+                for path in lacking:
+                    found[path] = as_installed(wheel.files.get(path), self._file(path), prefix)
+                self._compare_with(wheel)
+        wrong = [path for path in self.changed if not has_hash(found[path], self.hashes[path])]
+        # An installer writes entry points itself, so no wheel has them.
+        self.without_original = list(filter(is_in_prefix, wrong))
+        for path in self.without_original:
+            self.changed.remove(path)
+            del found[path]
+        if wrong := [path for path in wrong if path in found]:
             raise StateError(
                 f"the index's wheel does not have the originals of {named(wrong)}",
                 "Save your edits, reinstall, and begin with `patchctl edit`.",
@@ -96,6 +111,7 @@ class HandEdits:
         self._take_imported_modules(found)
         self._restore_modes(found)
         added = [path for path in self.unlisted.files if path not in self.ledger.files]
+        added = [p for p in added if not (is_in_prefix(p) and self.listings.is_listed(p))]
         installed_folders = {above for path in self.hashes for above in parents(path)}
         new_folders = {above for path in added for above in parents(path)} - installed_folders
         return dict.fromkeys([*sorted(new_folders), *added]) | found
@@ -112,7 +128,10 @@ class HandEdits:
             self.was_executable = {
                 path: node.executable
                 for path, node in wheel.files.items()
-                if path in self.hashes and not is_within(path, wheel.dist_info)
+                if path in self.hashes
+                and not is_within(path, wheel.dist_info)
+                # An installer makes scripts executable, whatever the wheel says.
+                and not is_in_prefix(path)
             }
 
     def _take_imported_modules(self, originals: dict[str, Node | None]) -> None:
@@ -122,7 +141,7 @@ class HandEdits:
             if self.unowned and path.endswith((".py", ".pth")):
                 patched = self.ledger.files.get(path)
                 before = self.ledger.node(patched.before, 0) if patched else originals.get(path)
-                names = _imported(self._file(path)) - _imported(before)
+                names = newly_imported(before, self._file(path))
                 taken = [name for name in self.unowned if name.partition(".")[0] in names]
                 self.unowned = [name for name in self.unowned if name not in taken]
                 pending += self.unlisted.search(taken)
@@ -139,7 +158,7 @@ class HandEdits:
                 if now and now.executable != file.ends_executable:
                     originals[path] = self.ledger.node(file.before, file.before_mode)
         was_executable = self.was_executable or {}
-        for path in {*self.changed, *was_executable} - self.ledger.files.keys():
+        for path in {*self.changed, *was_executable} - {*self.ledger.files, *self.without_original}:
             now, original = self._file(path), originals.get(path)
             if now:
                 mode = with_execute_bits(now.mode, was_executable.get(path, now.executable))
@@ -154,7 +173,14 @@ class HandEdits:
         listed = distribution.record.hashes()
         in_metadata = (f"{distribution.dist_info}/{n}" for n in os.listdir(distribution.folder))
         kinds: dict[str, Iterable[str]] = {
-            "they lie outside the site folder": changed_outside(distribution),
+            "a patch cannot reach them": (
+                path
+                for path, recorded in self.listings.elsewhere(self.ledger).items()
+                if can_judge(recorded) and not has_hash(file_at(path), recorded)
+            ),
+            "their originals are not known; begin with `patchctl edit`": map(
+                distribution.locate, self.without_original
+            ),
             "no package owns them, and no edit imports them; a `copy` step adds one": self.unowned,
             "they look like leftovers; a `copy` step adds one": self.unlisted.likely_litter,
             "a diff holds only files and links": set(self.unlisted.not_files).difference(
@@ -167,11 +193,7 @@ class HandEdits:
             ),
             "RECORD has no sha256 to tell an edit by; begin with `patchctl edit`": self.unhashed,
         }
-        notes: list[str] = [
-            Alert("\n  ".join([f"warning: these are not in the patch, since {why}:", *paths]))
-            for why, found in kinds.items()
-            if (paths := sorted(set(found)))
-        ]
+        notes = listing_notes(NOT_IN_PATCH, kinds)
         if self.was_executable is None:
             notes.append("modes were not compared: that needs `patchctl edit` before the edits")
         return notes
@@ -182,11 +204,23 @@ class HandEdits:
         return [path for path in edited if path in self.hashes and is_shared(locate(path))]
 
 
+def listing_notes(verdict: str, by_reason: Mapping[str, Iterable[str]]) -> list[str]:
+    return [
+        Alert("\n  ".join([f"{verdict}, since {why}:", *paths]))
+        for why, found in by_reason.items()
+        if (paths := sorted(set(found)))
+    ]
+
+
 def is_shared(path: str) -> bool:
     """uv and conda install files as hard links, and uv also as absolute symbolic links."""
     if os.path.islink(path):
         return os.path.isabs(os.readlink(path)) and os.path.isfile(path)
     return os.path.isfile(path) and os.stat(path).st_nlink > 1
+
+
+def newly_imported(before: Node | None, now: Node | None) -> set[str]:
+    return _imported(now) - _imported(before)
 
 
 def _imported(node: Node | None) -> set[str]:
@@ -199,10 +233,3 @@ def _imported(node: Node | None) -> set[str]:
     )
     names = (name for groups in found for name in "".join(groups).split(","))
     return {re.split(r"\W", name.strip())[0] for name in names} - {""}
-
-
-def _digest(recorded: str) -> str:
-    try:
-        return base64.urlsafe_b64decode(recorded.removeprefix("sha256=") + "==").hex()
-    except ValueError:
-        return ""

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from patchctl.files.node import Node
-from patchctl.files.record import record_hash
-from patchctl.system.paths import BYTECODE_FOLDER, is_bytecode, is_contained
+from patchctl.capture.listings import own_folders
+from patchctl.system.paths import BYTECODE_FOLDER, PREFIX
 from patchctl.target.distribution import Distribution, Site
 from patchctl.versions import canonical_name
 
@@ -23,6 +22,10 @@ _OF_THE_ENVIRONMENT = re.compile(
 )
 
 
+def is_litter(name: str) -> bool:
+    return bool(_LITTER.fullmatch(name) or _LIKELY_LITTER.fullmatch(name))
+
+
 class Unlisted:
     """New files in the package's folders, and in the top-level names given to `search`."""
 
@@ -34,7 +37,8 @@ class Unlisted:
         self.not_files: list[str] = []
         """Empty folders, sockets and the like, which a diff cannot hold."""
         tops = {path.partition("/")[0] for path in listed if "/" in path}
-        self.search(sorted(tops - {distribution.dist_info}))
+        self.search(sorted(tops - {distribution.dist_info, PREFIX}))
+        self.search(own_folders(distribution, listed))
 
     def search(self, tops: Iterable[str]) -> list[str]:
         """Returns the files that it adds."""
@@ -77,26 +81,3 @@ def unowned_names(site: Site) -> list[str]:
         and name.partition(".")[0] not in modules
         and all(each.folder.endswith(".dist-info") for each in site.installed(canonical_name(name)))
     ]
-
-
-def changed_outside(distribution: Distribution) -> Iterator[str]:
-    """Scripts and data files outside the site folder that were changed, removed or added."""
-    outside = dict(_rows_outside(distribution))
-    for path, recorded in outside.items():
-        node = Node.at(path, follow=True) if os.path.isfile(path) else None
-        if not node or (
-            recorded.startswith("sha256=") and record_hash(node.fingerprint) != recorded
-        ):
-            yield path
-    # Only a folder that is named after the package, since `bin` or `share/man` is everyone's.
-    for folder in sorted({os.path.dirname(path) for path in outside}):
-        if canonical_name(os.path.basename(folder)) == distribution.name:
-            for parent, _, names in os.walk(folder):
-                paths = (f"{parent}/{name}" for name in names if not _LITTER.fullmatch(name))
-                yield from (p for p in paths if p not in outside and not is_bytecode(p))
-
-
-def _rows_outside(distribution: Distribution) -> Iterator[tuple[str, str]]:
-    for path, recorded, _ in distribution.record.rows:
-        if path and "\0" not in path and not is_contained(path) and not is_bytecode(path):
-            yield os.path.normpath(os.path.join(distribution.site.path, path)), recorded

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 from patchctl.capture.baseline import keep_baseline
 from patchctl.capture.hand_edits import editable_in_place, is_shared
+from patchctl.capture.listings import Listings, can_judge
+from patchctl.capture.steps import is_text
 from patchctl.engine.options import Options, as_list
 from patchctl.engine.session import Session, run
 from patchctl.errors import StateError, UsageError, machine_errors
-from patchctl.files.node import Node
-from patchctl.files.record import record_hash
+from patchctl.files.record import has_hash
 from patchctl.files.tree import Tree
 from patchctl.model import Report
 from patchctl.planning.bookkeeping import change_of
@@ -18,6 +19,7 @@ from patchctl.planning.outcome import named
 from patchctl.planning.request import Request
 from patchctl.sources import cache
 from patchctl.storage.ledger import Ledger
+from patchctl.system.paths import PREFIX, is_in_prefix, is_within
 from patchctl.target.distribution import BOOKKEEPING
 from patchctl.transaction.commit import Transaction, transact
 
@@ -35,10 +37,15 @@ def edit(package: str, files: Iterable[str] = (), **keywords: Unpack[Keywords]) 
 
         def work(session: Session) -> Report:
             distribution = editable_in_place(target, package)
-            tree = Tree(distribution, distribution.record.hashes(), {})
+            ledger = Ledger.read(distribution)
+            hashes = Listings(distribution.site).hashes(ledger)
+            now = distribution.record.hashes(with_prefix=True)
+            unpatched = {path: each for path, each in hashes.items() if path not in ledger.files}
+            patched = {path: now[path] for path in ledger.files if path in now}
+            tree = Tree(distribution, unpatched | patched, {})
             paths = [path for name in as_list(files) for path in _find(tree, name)]
-            paths = paths or [path for path in _candidates(tree) if _is_text(tree.resolve(path))]
-            keep_baseline(Ledger.read(distribution))
+            paths = paths or [path for path in _candidates(tree) if is_text(tree.resolve(path))]
+            keep_baseline(ledger, hashes)
             transaction = Transaction(distribution.site.path)
             edited = []
             for path in dict.fromkeys(paths):
@@ -48,14 +55,16 @@ def edit(package: str, files: Iterable[str] = (), **keywords: Unpack[Keywords]) 
                         f"{distribution.locate(path)} is missing, or is a link that leads nowhere",
                         f"Reinstall {distribution.name}.",
                     )
-                if record_hash(node.fingerprint) == tree.listed[path]:
+                if has_hash(node, tree.listed[path]):
                     cache.store(node.chunks())
-                elif tree.listed[path]:
+                elif can_judge(tree.listed[path]):
                     edited.append(path)
                 if is_shared(distribution.locate(path)):
                     copy = node.with_mode(node.mode | 0o200)
                     change = change_of(distribution, path, tree.on_disk(path), copy)
                     transaction.changes[change.path] = change
+            if any(map(is_in_prefix, paths)):
+                transaction.outside.append(distribution.site.prefix)
             if transaction.changes:
                 transaction.require_writable()
                 transact([transaction], lambda: True)
@@ -84,15 +93,15 @@ def _candidates(tree: Tree) -> list[str]:
     return [path for path in tree.listed if path not in kept]
 
 
-def _is_text(node: Node | None) -> bool:
-    return node is not None and b"\0" not in next(iter(node.chunks()), b"")
-
-
 def _find(tree: Tree, name: str) -> list[str]:
-    """`name` is a path or glob, relative to the working, the site or the package's folder."""
+    """`name` is a path or glob, from the working, site, package or prefix folder."""
     from_here = os.path.join(os.path.realpath(os.path.dirname(name)), os.path.basename(name))
     candidates = set(_candidates(tree))
-    for pattern in (from_here.removeprefix(tree.disk.locate("")), name, f"*/{name}", f"{name}/**"):
+    site, prefix = tree.disk.locate(""), tree.disk.locate(PREFIX)
+    if is_within(from_here, prefix) and not is_within(from_here, site):
+        from_here = PREFIX + from_here.removeprefix(prefix)
+    patterns = (from_here.removeprefix(site), name, f"*/{name}", f"{name}/**", f"{PREFIX}/{name}")
+    for pattern in patterns:
         if found := [path for path in tree.glob(pattern) if path in candidates]:
             return found
     raise UsageError(f"{tree.disk.name} has no file {name}")

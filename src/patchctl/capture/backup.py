@@ -1,0 +1,234 @@
+"""Keeps a copy of an environment's files while a script runs, and can put them all back.
+
+Each file is copied once. One that is linked to an installer's cache is replaced by its copy, and
+the link becomes the backup. An installed file is only ever replaced by a rename.
+"""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import shutil
+import stat
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from patchctl.capture.threads import filter_in_threads
+from patchctl.files.fingerprint import read_chunks
+from patchctl.files.node import Node, same
+from patchctl.system.copying import copy_file
+from patchctl.system.filesystem import set_owner
+from patchctl.system.paths import is_bytecode
+from patchctl.transaction.disk import remove_file
+
+if TYPE_CHECKING:
+    from patchctl.model import Progress
+
+DRAFT = ".patchctl-draft-"
+INDEX = "index.json"
+
+
+class Status(NamedTuple):
+    """Any write to a file changes this."""
+
+    mode: int
+    user: int
+    group: int
+    inode: int = 0
+    size: int = 0
+    modified: int = 0
+    changed: int = 0
+    link: str = ""
+
+    @classmethod
+    def of(cls, path: str) -> Status | None:
+        try:
+            now = os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        access = (now.st_mode, now.st_uid, now.st_gid)
+        if stat.S_ISREG(now.st_mode):
+            return cls(*access, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns)
+        return cls(*access, link=os.readlink(path) if stat.S_ISLNK(now.st_mode) else "")
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.mode)
+
+
+class Backup:
+    def __init__(self, folder: str, skipped: Collection[str]) -> None:
+        """The copies go in `folder`. Nothing at or below `skipped` is watched."""
+        self.folder = folder
+        self.skipped = skipped
+        self._roots: list[str] = []
+        self.before: dict[str, Status] = {}
+        self._numbers: dict[str, int] = {}
+        self._shared: dict[str, str] = {}
+        """The files that were links to a cache, with a symbolic link's target."""
+        self._last_tick = 0
+
+    def take(self, paths: Iterable[str], cache_links: Collection[str], progress: Progress) -> None:
+        """Watches `paths` and all below them. `cache_links` are links that stand for files."""
+        seen = set(self.skipped)
+        for root in sorted(paths):
+            # Only the topmost are walked again, since a folder may have become a link by then.
+            if root not in seen:
+                self._roots.append(root)
+                self.before.update(_walk([root], seen))
+        for path, status in list(self.before.items()):
+            if os.path.basename(path).startswith(DRAFT):
+                os.unlink(path)
+                del self.before[path]
+            elif status.is_file or path in cache_links:
+                self._numbers[path] = len(self._numbers)
+        filter_in_threads(self._keep, list(self._numbers), "Backing up the environment", progress)
+        self._last_tick = max((each.changed for each in self.before.values()), default=0)
+        index = [(path, number, self.before[path]) for path, number in self._numbers.items()]
+        with open(os.path.join(self.folder, INDEX), "x", encoding="utf-8") as file:
+            file.write(json.dumps(index))
+
+    def _keep(self, path: str) -> None:
+        link, kept = self.before[path].link, self._kept(path)
+        if not link and os.lstat(path).st_nlink == 1:
+            copy_file(path, kept)
+            return
+        try:
+            os.link(os.path.realpath(path) if link else path, kept)
+        except OSError:
+            copy_file(path, kept)
+        self._replace(path, lambda draft: copy_file(path, draft))
+        self.before[path] = Status.of(path) or self.before[path]
+        self._shared[path] = link
+
+    def node(self, path: str) -> Node | None:
+        """What stood at `path` before the script."""
+        status = self.before.get(path)
+        if status and status.is_file:
+            kept = self._kept(path)
+            return Node(lambda: read_chunks(kept), status.size, stat.S_IMODE(status.mode))
+        if status and status.is_folder:
+            return Node.folder(stat.S_IMODE(status.mode))
+        return Node.link(status.link) if status and status.link else None
+
+    def touched(self) -> dict[str, Status | None]:
+        """The paths that were written, made or removed, as they are now. Folders come first."""
+        now = dict(_walk(self._roots, set(self.skipped)))
+        paths = {*now, *self.before}
+        touched = [path for path in paths if not self._is_untouched(path, now.get(path))]
+        return {path: now.get(path) for path in sorted(touched)}
+
+    def _is_untouched(self, path: str, now: Status | None) -> bool:
+        if now != self.before.get(path):
+            return False
+        # A write within the same tick of the file system's clock leaves the times as they were.
+        is_recent = now and now.is_file and now.changed >= self._last_tick
+        return not is_recent or same(self.node(path), Node.at(path))
+
+    def put_back(self) -> None:
+        touched = self.touched()
+        for path, now in touched.items():
+            if now and now.is_folder:
+                os.chmod(path, now.mode | stat.S_IRWXU)
+        for path, now in reversed(touched.items()):
+            old = self.before.get(path)
+            if now and not (old and old.is_folder == now.is_folder):
+                (shutil.rmtree if now.is_folder else os.unlink)(path)
+        for path in filter(self.before.__contains__, touched):
+            old = self.before[path]
+            os.makedirs(path if old.is_folder else os.path.dirname(path), exist_ok=True)
+            if old.is_file:
+                self._restore(path)
+            elif old.link:
+                self.link(path, old.link)
+        for path in reversed(touched):
+            if (old := self.before.get(path)) and old.is_folder:
+                set_owner(path, (old.user, old.group))
+                os.chmod(path, stat.S_IMODE(old.mode))
+
+    def _restore(self, path: str) -> None:
+        link, kept = self._shared.pop(path, ""), self._kept(path)
+        if os.path.isfile(link):
+            self.link(path, link)
+            return
+        try:
+            os.replace(kept, path)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            self._replace(path, lambda draft: copy_file(kept, draft))
+
+    def discard(self, progress: Progress) -> None:
+        """Untouched files get their links back, so that they take no more room than before."""
+        remove_file(os.path.join(self.folder, INDEX))
+
+        def release(path: str) -> None:
+            if path in self._shared and self._is_untouched(path, Status.of(path)):
+                self._restore(path)
+            remove_file(self._kept(path))
+
+        filter_in_threads(release, list(self._numbers), "Removing the backup", progress)
+
+    def link(self, path: str, target: str) -> None:
+        self._replace(path, lambda draft: os.symlink(target, draft))
+
+    def write(self, path: str, data: bytes) -> None:
+        def make(draft: str) -> None:
+            with open(draft, "xb") as file:
+                file.write(data)
+            shutil.copymode(path, draft)
+
+        self._replace(path, make)
+
+    def _replace(self, path: str, make: Callable[[str], None]) -> None:
+        draft = os.path.join(os.path.dirname(path), f"{DRAFT}{self._numbers.get(path, '')}")
+        try:
+            make(draft)
+            os.replace(draft, path)
+        except BaseException:
+            remove_file(draft)
+            raise
+
+    def _kept(self, path: str) -> str:
+        """A number, so that a script's `find / -name` does not come upon it."""
+        return f"{self.folder}/{self._numbers[path]}"
+
+
+def _walk(roots: Iterable[str], seen: set[str]) -> Iterator[tuple[str, Status]]:
+    pending = list(roots)
+    while pending:
+        path = pending.pop()
+        if path not in seen and (status := Status.of(path)):
+            seen.add(path)
+            yield path, status
+            if status.is_folder:
+                with suppress(PermissionError):
+                    pending += (f"{path}/{name}" for name in os.listdir(path))
+
+
+def clear_leftovers(folder: str) -> str:
+    """Empties the backup of a run that was killed.
+
+    The copies of the files that have changed since are moved to a new folder, which is returned.
+    """
+    index = []
+    with suppress(FileNotFoundError, ValueError), open(os.path.join(folder, INDEX), "rb") as file:
+        index = json.load(file)
+    rescued = f"{folder}-rescued-{os.urandom(4).hex()}"
+    for path, number, status in index:
+        kept = f"{folder}/{number}"
+        if Status.of(path) != tuple(status) and os.path.exists(kept) and not is_bytecode(path):
+            copy = os.path.join(rescued, os.path.splitdrive(path)[1].lstrip("/"))
+            os.makedirs(rescued, 0o700, exist_ok=True)
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            # The backup may be a link to an installer's cache, which an edit must not reach.
+            copy_file(kept, copy)
+    for name in os.listdir(folder):
+        os.unlink(os.path.join(folder, name))
+    return rescued if os.path.isdir(rescued) else ""

@@ -1,0 +1,40 @@
+"""What conda installed. It rewrites scripts and libraries, and leaves RECORD as pip wrote it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from patchctl.files.record import record_hash
+from patchctl.target.distribution import Site
+
+META = "conda-meta"
+
+
+def conda_packages(site: Site) -> Iterator[dict[str, str]]:
+    """For each package, its files' full paths, with hashes as RECORD spells them or else ""."""
+    folder = os.path.join(site.prefix, META)
+    for name in sorted(os.listdir(folder)) if site.prefix and os.path.isdir(folder) else ():
+        if name.endswith(".json"):
+            # RECORD then judges that package's files, so a damaged list hides nothing.
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                yield _read(site, os.path.join(folder, name))
+
+
+def _read(site: Site, path: str) -> dict[str, str]:
+    with open(path, "rb") as file:
+        package = json.load(file)
+    hashes = {f"{site.prefix}/{name}": "" for name in package["files"]}
+    for entry in package.get("paths_data", {}).get("paths", ()):
+        # For a noarch package, conda gives the path that the file has in the archive.
+        top, _, rest = entry["_path"].partition("/")
+        full = (
+            f"{site.path}/{rest}" if top == "site-packages" else f"{site.prefix}/{entry['_path']}"
+        )
+        as_shipped = None if entry.get("prefix_placeholder") else entry.get("sha256")
+        digest = entry.get("sha256_in_prefix") or as_shipped
+        if digest and full in hashes and entry.get("path_type") != "softlink":
+            hashes[full] = record_hash(digest)
+    return hashes

@@ -1,0 +1,127 @@
+"""What the installers put in a site folder and its prefix, by RECORD and by conda's own lists."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+
+from patchctl.capture.conda import conda_packages
+from patchctl.files.node import Node
+from patchctl.files.record import has_hash, record_hash
+from patchctl.storage.ledger import Ledger
+from patchctl.system.paths import is_bytecode, is_contained, is_in_prefix, is_within, parents
+from patchctl.target.distribution import Distribution, Site
+from patchctl.versions import canonical_name
+
+
+def can_judge(recorded: str) -> bool:
+    """Whether a row of RECORD has a hash by a known algorithm."""
+    return recorded.partition("=")[0] in hashlib.algorithms_guaranteed
+
+
+def _as_specified(recorded: str) -> str:
+    """Some build tools pad the hash, or write it in hexadecimal."""
+    digest = recorded.removeprefix("sha256=")
+    is_hex = len(digest) == 64 and re.fullmatch("[0-9a-f]+", digest)
+    return record_hash(digest) if is_hex else recorded.rstrip("=")
+
+
+def sha256_in(recorded: str) -> str:
+    """The fingerprint of the file that has this hash in RECORD, or ""."""
+    algorithm, _, encoded = recorded.partition("=")
+    try:
+        return base64.urlsafe_b64decode(encoded + "==").hex() if algorithm == "sha256" else ""
+    except ValueError:
+        return ""
+
+
+def file_at(path: str) -> Node | None:
+    """Through any links, since uv can install a file as one."""
+    return Node.at(path, follow=True) if os.path.isfile(path) else None
+
+
+def own_folders(distribution: Distribution, listed: Iterable[str]) -> list[str]:
+    """Its folders under the prefix: those named after it, since `bin` or `share` is everyone's."""
+    folders = {above for path in listed if is_in_prefix(path) for above in parents(path)}
+    named = {
+        each
+        for each in folders
+        if each.count("/") > 1 and canonical_name(os.path.basename(each)) == distribution.name
+    }
+    return sorted(each for each in named if named.isdisjoint(parents(each)))
+
+
+class Listings:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    @cached_property
+    def conda(self) -> dict[str, dict[str, str]]:
+        """By full path, the conda package that has the file."""
+        return {path: package for package in conda_packages(self.site) for path in package}
+
+    def hashes(self, ledger: Ledger) -> dict[str, str]:
+        """The files that can be patched, with their hashes before any patch."""
+        distribution = ledger.distribution
+        hashes = distribution.record.restored(ledger.rows).hashes(with_prefix=True)
+        if package := self._conda_package(ledger):
+            paths = ((path, distribution.locate(path)) for path in hashes)
+            return {path: package[full] for path, full in paths if full in package}
+        return {path: _as_specified(recorded) for path, recorded in hashes.items()}
+
+    def elsewhere(self, ledger: Ledger) -> dict[str, str]:
+        """By full path, the rest of its RECORD, such as libraries in the prefix's `lib`."""
+        found = {}
+        for path, recorded, _ in ledger.distribution.record.rows:
+            if path and "\0" not in path and not is_contained(path) and not is_bytecode(path):
+                found[self._locate(path)] = _as_specified(recorded)
+        found.pop("", None)
+        if package := self._conda_package(ledger):
+            return {full: package[full] for full in found if full in package}
+        return found
+
+    def _locate(self, path: str) -> str:
+        """Empty for a file that was never installed."""
+        full = os.path.normpath(os.path.join(self.site.path, path))
+        # `pip install --target` writes RECORD in lib/python of a scratch prefix. It then moves
+        # that prefix's other folders into the site folder, and drops the rest of `lib`.
+        moved = os.path.normpath(os.path.join("lib/python", path))
+        if os.path.lexists(full) or not is_contained(moved):
+            return full
+        in_site = os.path.join(self.site.path, moved)
+        if self.site.prefix:
+            return in_site if os.path.lexists(in_site) else full
+        return "" if is_within(moved, "lib") else in_site
+
+    def is_listed(self, path: str) -> bool:
+        return any(path in hashes for hashes in self._current.values())
+
+    def is_anothers(self, distribution: Distribution, path: str, node: Node | None) -> bool:
+        """Whether it is another distribution's file of that name. The last one installed wins."""
+        return any(
+            other.dist_info != distribution.dist_info and has_hash(node, hashes.get(path, ""))
+            for other, hashes in self._current.items()
+        )
+
+    @cached_property
+    def _current(self) -> dict[Distribution, dict[str, str]]:
+        found = {}
+        for each in (each for named in self.site.distributions.values() for each in named):
+            with suppress(OSError):
+                found[each] = each.record.hashes(with_prefix=True)
+        return found
+
+    def _conda_package(self, ledger: Ledger) -> dict[str, str]:
+        """Empty unless this RECORD is the one that conda installed. pip may have come since."""
+        distribution = ledger.distribution
+        path = f"{distribution.folder}/RECORD"
+        if package := self.conda.get(path):
+            record = Node.file(distribution.record.restored(ledger.rows).encode())
+            if has_hash(record, package[path]):
+                return package
+        return {}

@@ -1,0 +1,167 @@
+"""Runs a patch script in a target, with a backup that undoes it."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from patchctl.capture.backup import Backup, clear_leftovers
+from patchctl.capture.conda import META
+from patchctl.capture.hand_edits import is_shared
+from patchctl.capture.listings import Listings, own_folders
+from patchctl.engine.options import Options
+from patchctl.engine.session import run
+from patchctl.errors import MachineError, PatchctlError, StateError, UsageError, machine_errors
+from patchctl.files.fingerprint import digest_of
+from patchctl.model import Alert
+from patchctl.planning.request import Request
+from patchctl.sources.cache import cache_folder
+from patchctl.storage.ledger import Ledger
+from patchctl.system.layout import SCRIPTS, prefix_of
+from patchctl.system.lock import Lock
+from patchctl.system.paths import user_folder
+from patchctl.system.processes import OWN_GROUP, end_group
+from patchctl.system.signals import DeferredSignals
+from patchctl.target.distribution import Site
+from patchctl.target.environment import Target
+
+STANDARD_ERROR = 2
+# Not the whole prefix: it may also hold a project, or conda's cache and its other environments.
+_ENVIRONMENT_FOLDERS = (SCRIPTS, META, "etc", "include", "lib", "lib64", "share")
+_VENV = "pyvenv.cfg"
+
+
+def package_sites(target: Target) -> list[Site]:
+    """Those that installers fill. The path may also hold a checkout."""
+    return [
+        site
+        for site in target.sites
+        if site.path == target.home or any(name.endswith(".dist-info") for name in site.names)
+    ]
+
+
+def ledgers_in(site: Site) -> list[Ledger]:
+    """One for each distribution that has a RECORD."""
+    found = (each for name in site.distributions for each in site.installed(name))
+    return [Ledger.read(each) for each in found if os.path.isfile(f"{each.folder}/RECORD")]
+
+
+class Recording:
+    """The target as it was before the script."""
+
+    def __init__(self, options: Options, target: Target) -> None:
+        self.options = options
+        self.target = target
+        self.notes: list[str] = []
+        self.ledgers: dict[str, Ledger] = {}
+        """By dist-info folder."""
+        state = os.path.realpath(user_folder("XDG_STATE_HOME", "~/.local/state"))
+        folder = os.path.join(state, "recording", digest_of([os.fsencode(target.home)])[:16])
+        skipped = map(os.path.realpath, [state, cache_folder(), *options.registry_folders])
+        self.backup = Backup(folder, set(skipped))
+
+    @contextmanager
+    def backed_up(self) -> Iterator[None]:
+        """If the block raises, every file is put back. The target is not locked meanwhile."""
+        options, backup = self.options, self.backup
+        os.makedirs(backup.folder, 0o700, exist_ok=True)
+        with ExitStack() as stack:
+            try:
+                # No waiting, since the other run may be the one whose script started this one.
+                lock = Lock([backup.folder], exclusive=True, timeout=0, progress=options.progress)
+                stack.enter_context(lock)
+            except MachineError:
+                raise MachineError(f"another `record` is at work in {self.target.name}") from None
+            if rescued := clear_leftovers(backup.folder):
+                note = "an earlier `record` was killed; the files that have changed since are kept"
+                self.notes.append(Alert(f"{note} in {rescued}"))
+            try:
+                run(options, Request("look"), lambda _: self._take(), [self.target], exclusive=True)
+            except BaseException:
+                self._discard()
+                raise
+            try:
+                with machine_errors():
+                    yield
+            except BaseException as error:
+                self.put_back()
+                self._discard()
+                if isinstance(error, PatchctlError):
+                    lines = ["The installed files were put back.", error.hint, *self.notes]
+                    error.hint = "\n".join(filter(None, lines))
+                raise
+            self._discard()
+
+    def _take(self) -> None:
+        roots: set[str] = set()
+        listed: set[str] = set()
+        patched: set[str] = set()
+        for site in package_sites(self.target):
+            if not os.access(site.path, os.W_OK):
+                continue
+            listings = Listings(site)
+            roots.add(site.path)
+            if site.prefix and any(os.path.exists(f"{site.prefix}/{n}") for n in (_VENV, META)):
+                roots.update(f"{site.prefix}/{name}" for name in _ENVIRONMENT_FOLDERS)
+            roots.update(listings.conda)
+            for ledger in ledgers_in(site):
+                distribution, hashes = ledger.distribution, listings.hashes(ledger)
+                self.ledgers[distribution.folder] = ledger
+                listed.update(map(distribution.locate, hashes), listings.elsewhere(ledger))
+                patched.update(map(distribution.locate, ledger.files))
+                roots.update(map(distribution.locate, own_folders(distribution, hashes)))
+        if not roots:
+            raise MachineError(f"{self.target.home} is not writable")
+        links = {path for path in listed - patched if os.path.islink(path) and is_shared(path)}
+        self.backup.take(roots | listed | patched, links, self.options.progress)
+
+    def run(self, command: Sequence[str]) -> None:
+        """Its output goes to standard error, which leaves standard output to the report."""
+        try:
+            process = subprocess.Popen(
+                command, stdout=STANDARD_ERROR, env=self._variables(), **OWN_GROUP
+            )
+        except OSError as error:
+            hint = "A script needs its path and its execute bit, or a shell: -- sh SCRIPT"
+            raise UsageError(f"{command[0]} cannot be run: {error.strerror}", hint) from None
+        try:
+            code = process.wait()
+        finally:
+            # Nothing that it started may go on writing while the files are read or put back.
+            end_group(process)
+        if code:
+            how = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
+            raise StateError(f"{command[0]} {how}, so nothing was recorded")
+
+    def _variables(self) -> dict[str, str]:
+        """The script's `python` has to be the target's, since no other is backed up."""
+        python = self.target.interpreter.executable
+        variables = dict(os.environ)
+        for name, first in (("PATH", os.path.dirname(python)), ("PYTHONPATH", self.target.site)):
+            if first:
+                variables[name] = os.pathsep.join(filter(None, (first, variables.get(name))))
+        if os.path.exists(os.path.join(prefix_of(python), _VENV)):
+            variables["VIRTUAL_ENV"] = prefix_of(python)
+        # What the script installs, and may then edit, must not be linked to a cache either.
+        copies = {"CONDA_ALWAYS_COPY": "true", "MAMBA_ALWAYS_COPY": "true", "UV_LINK_MODE": "copy"}
+        return variables | copies
+
+    def put_back(self) -> None:
+        options, folders = self.options, filter(os.path.isdir, self.target.folders)
+        lock = Lock(
+            folders, exclusive=True, timeout=options.lock_timeout, progress=options.progress
+        )
+        try:
+            with machine_errors(), DeferredSignals(), lock:
+                self.backup.put_back()
+        except MachineError as error:
+            raise MachineError(
+                f"the script's changes could not all be undone: {error.message}",
+                f"Reinstall what `patchctl scan` lists. The backup is in {self.backup.folder}",
+            ) from error
+
+    def _discard(self) -> None:
+        with DeferredSignals():
+            self.backup.discard(self.options.progress)

@@ -1,0 +1,200 @@
+"""Says a package's edits as the steps of a manifest, and the files that go beside it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from patchctl.capture.listings import sha256_in
+from patchctl.capture.shebang import split_shebang
+from patchctl.diffs.render import LARGEST_SHOWN, render
+from patchctl.diffs.section import USUAL_CONTEXT
+from patchctl.files.node import Node
+from patchctl.files.tree import MOST_LINKS, Edits, Tree
+from patchctl.system.paths import PREFIX, is_glob, is_in_prefix, is_within, parents
+
+Step = dict[str, Any]
+FILES = "files"
+
+
+class Steps(NamedTuple):
+    tables: list[Step]
+    payloads: dict[str, Node]
+
+
+def diff_step(edits: Edits, source: str) -> Step:
+    """It has `paths` for new files, or one under `tests/` would be skipped, and for the prefix."""
+    placed = (path for path, (before, _) in edits.items() if not before or is_in_prefix(path))
+    tops = sorted({path.partition("/")[0] for path in placed})
+    return {"kind": "diff", "source": source} | ({"paths": {t: t for t in tops}} if tops else {})
+
+
+def as_diff(edits: Edits, source: str, prefix: str) -> Steps:
+    """One diff, and a `text` step for each script that has the environment's path in it."""
+    scripts = {path: _script_step(path, *sides, prefix) for path, sides in edits.items()}
+    rest = {path: sides for path, sides in edits.items() if not scripts[path]}
+    steps = Steps(list(filter(None, scripts.values())), {})
+    for path, (before, now) in edits.items():
+        if scripts[path] and before and now and before.executable != now.executable:
+            rest[path] = (now.with_mode(before.mode), now)
+    if diff := render(rest):
+        steps.tables.append(diff_step(rest, source))
+        steps.payloads[source] = Node.file(diff)
+    return steps
+
+
+def _script_step(path: str, before: Node | None, now: Node | None, prefix: str) -> Step | None:
+    """A diff would quote the first line, which differs from one environment to the next."""
+    if not (is_in_prefix(path) and before and is_text(before)):
+        return None
+    shebang, old = split_shebang(before.read(), prefix)
+    if shebang and not now:
+        return {"kind": "delete", "file": path}
+    if not (shebang and old and now and now.read().startswith(shebang)):
+        return None
+    new = now.read().removeprefix(shebang)
+    try:
+        find, replace = _changed_lines(old.decode(), new.decode())
+    except UnicodeDecodeError:
+        return None
+    return {"kind": "text", "file": path, "find": find, "replace": replace} if old != new else None
+
+
+def _changed_lines(old: str, new: str) -> tuple[str, str]:
+    """Both texts without their common lines, but for some context, if that is found only once."""
+    one, other = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    head = _common_lines(one, other)
+    tail = _common_lines(one[head:][::-1], other[head:][::-1])
+    head, tail = (max(each - USUAL_CONTEXT, 0) for each in (head, tail))
+    find, replace = ("".join(each[head : len(each) - tail]) for each in (one, other))
+    return (find, replace) if old.count(find) == 1 else (old, new)
+
+
+def _common_lines(one: list[str], other: list[str]) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, one, other))))
+
+
+def is_text(node: Node | None) -> bool:
+    return bool(node and node.is_file and b"\0" not in next(iter(node.chunks()), b""))
+
+
+def as_file_steps(
+    edits: Edits, source: str, prefix: str, tree: Tree, unpatched: Mapping[str, str]
+) -> Steps:
+    """A diff for changed text and modes. Other files are copied, deleted or linked.
+
+    `tree` is the package before the edits. `unpatched` has the hashes of the files in no patch.
+    """
+    in_diff: Edits = {}
+    placed: dict[str, Node] = {}
+    links: dict[str, str] = {}
+    removed = []
+    for path, (before, now) in edits.items():
+        if now and now.link_target is not None:
+            links[path] = now.link_target
+        elif not now or now.is_folder:
+            removed += [path] if before and not before.is_folder else []
+        elif before and (before.fingerprint == now.fingerprint or _fits_diff(before, now, prefix)):
+            in_diff[path] = (before, now)
+        else:
+            placed[path] = now
+            # A `copy` never takes an execute bit away.
+            if before and before.is_file and before.executable and not now.executable:
+                in_diff[path] = (now.with_mode(before.mode), now)
+
+    copies, payloads = _copies(placed, tree, unpatched)
+    diff = as_diff(in_diff, source, prefix)
+    tables = [
+        *(step for step in copies if "from" in step),
+        *({"kind": "delete", "file": path} for path in _deleted(removed, tree)),
+        *(step for step in copies if "source" in step),
+        *diff.tables,
+        *({"kind": "link", "target": links[path], "to": path} for path in _targets_first(links)),
+    ]
+    return Steps(tables, payloads | diff.payloads)
+
+
+def _fits_diff(before: Node, now: Node, prefix: str) -> bool:
+    if not all(is_text(node) and node.size <= LARGEST_SHOWN for node in (before, now)):
+        return False
+    return now.read().startswith(split_shebang(before.read(), prefix)[0])
+
+
+def _deleted(removed: list[str], tree: Tree) -> list[str]:
+    """A folder stands for its files where all of them went."""
+    staying = set(tree.owned()).difference(removed)
+    in_use = {
+        above for folder in set(map(os.path.dirname, staying)) for above in parents(f"{folder}/")
+    }
+
+    def widest(path: str) -> str:
+        gone = (each for each in parents(path) if each not in in_use and not is_glob(each))
+        return path if is_in_prefix(path) else min(gone, key=len, default=path)
+
+    return sorted(set(map(widest, removed)))
+
+
+def _copies(
+    placed: dict[str, Node], tree: Tree, unpatched: Mapping[str, str]
+) -> tuple[list[Step], dict[str, Node]]:
+    """One step for each new folder, and for each other file."""
+    groups: dict[str, dict[str, Node]] = {}
+    for path, node in sorted(placed.items()):
+        new = (each for each in parents(path) if each != PREFIX and not tree.get(each))
+        to = min(new, key=len, default=path)
+        groups.setdefault(to, {})[path.removeprefix(to)] = node
+    by_digest: dict[str, list[str]] = {}
+    for path, recorded in unpatched.items() if groups else ():
+        by_digest.setdefault(sha256_in(recorded), []).append(path)
+
+    steps: list[Step] = []
+    payloads: dict[str, Node] = {}
+    for to, files in groups.items():
+        # A copy of installed files runs first, so nothing may stand in its way.
+        is_free = not tree.get(to) and all(
+            node.is_folder for node in map(tree.get, parents(to)) if node
+        )
+        if origin := is_free and next(_origins(files, tree, by_digest, unpatched), ""):
+            steps.append({"kind": "copy", "from": origin, "to": to})
+        else:
+            source = f"{FILES}/{to}"
+            steps.append({"kind": "copy", "source": source, "to": to})
+            payloads |= {source + suffix: node for suffix, node in files.items()}
+    return steps, payloads
+
+
+def _origins(
+    files: dict[str, Node],
+    tree: Tree,
+    by_digest: dict[str, list[str]],
+    unpatched: Mapping[str, str],
+) -> Iterator[str]:
+    """The installed files or folders that `files` are an exact copy of."""
+    suffix, largest = max(files.items(), key=lambda item: item[1].size)
+    for path in by_digest.get(largest.fingerprint, ()) if largest.size else ():
+        origin = path.removesuffix(suffix)
+        if path.endswith(suffix) and origin and not is_within(path, tree.disk.dist_info):
+            paths = list(filter(tree.owns, tree.below(origin))) if suffix else [origin]
+            theirs = {each.removeprefix(origin): _as_copied(tree.resolve(each)) for each in paths}
+            ours = {name: _as_copied(node) for name, node in files.items()}
+            if theirs == ours and all(each in unpatched for each in paths):
+                yield origin
+
+
+def _as_copied(node: Node | None) -> tuple[str, bool] | None:
+    return (node.fingerprint, node.executable) if node else None
+
+
+def _targets_first(links: dict[str, str]) -> list[str]:
+    """A `link` step wants its target to be there, and that may be another link."""
+
+    def depth(path: str) -> int:
+        for count in range(MOST_LINKS):
+            if path not in links:
+                return count
+            path = os.path.normpath(os.path.join(os.path.dirname(path), links[path]))
+        return MOST_LINKS
+
+    return sorted(links, key=lambda path: (depth(path), path))

@@ -1,0 +1,34 @@
+"""Works through many files side by side. Hashing and copying both release the GIL."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from patchctl.model import Progress
+
+Item = TypeVar("Item")
+
+BATCH = 128
+MOST_THREADS = 8
+
+
+def filter_in_threads(
+    test: Callable[[Item], object], items: Sequence[Item], what: str, progress: Progress
+) -> list[Item]:
+    """As `filter`. However it ends, no thread is still at work."""
+    batches = [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
+    found: list[Item] = []
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))
+    try:
+        results = pool.map(lambda batch: list(filter(test, batch)), batches)
+        for done, passed in enumerate(results, 1):
+            found += passed
+            if len(batches) > 1:
+                progress(what, done, len(batches))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return found

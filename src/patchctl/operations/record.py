@@ -1,0 +1,80 @@
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from patchctl.capture.adopt import Capture
+from patchctl.capture.entries import write_entry
+from patchctl.capture.script import Recording
+from patchctl.capture.script_edits import ScriptEdits
+from patchctl.engine.options import Options, as_list
+from patchctl.errors import StateError, UsageError, machine_errors
+from patchctl.model import Report
+from patchctl.registry.authoring import RegistryEdit, editing
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from patchctl.engine.options import Keywords, Path
+
+
+class _NotAdopted(Exception):
+    """Unwinds the registry and the environment. The report says why."""
+
+
+def record(
+    id: str, script: Iterable[Path] = (), *, summary: str = "", **keywords: Unpack[Keywords]
+) -> Report:
+    """Runs a patch script, given as a command's words, and makes entries of what it changed."""
+    command = as_list(script)
+    if not command:
+        raise UsageError(
+            "there is no command to run", f"For example: patchctl record {id} -- sh fix.sh"
+        )
+    with machine_errors():
+        options = Options(**keywords)
+        target = options.target()
+        target.require_likely(())
+        # A bad id or registry is refused before the script runs, and the script sees no new folder.
+        with editing(options.registry_folders) as edit:
+            edit.new_folder(id)
+            edit.undo()
+        recording = Recording(options, target)
+        report = Report(targets=[target.label])
+        with suppress(_NotAdopted), recording.backed_up():
+            recording.run(command)
+            with editing(options.registry_folders) as edit:
+                _write_entries(recording, edit, id, summary, report)
+                report.files, report.changed = edit.files, True
+        report.notes[:0] = [*recording.notes, *(f"wrote {path}" for path in report.files)]
+        return report
+
+
+def _write_entries(
+    recording: Recording, edit: RegistryEdit, id: str, summary: str, report: Report
+) -> None:
+    edits = ScriptEdits(recording)
+    captures = [
+        Capture(recording.options, recording.target, package.ledger, originals, is_script=True)
+        for package in edits.packages
+        if package.touched and (originals := edits.originals(package))
+    ]
+    captures = [capture for capture in captures if capture.edits]
+    if not captures:
+        raise StateError(
+            "\n".join(["the script changed nothing that a patch can hold", *edits.left_out()]),
+            f"It has to change packages in {recording.target.home}. If it has run there before, "
+            "reinstall what `patchctl scan` lists.",
+        )
+    for capture in captures:
+        name = id if len(captures) == 1 else f"{id}-{capture.distribution.name}"
+        adopted = write_entry(edit, name, capture, summary)
+        if not adopted.ok:
+            report.patches = adopted.patches
+            for patch in report.patches:
+                patch.file, patch.line = "", 0
+            raise _NotAdopted
+        report.patches += adopted.patches
+        report.notes += adopted.notes
+    report.notes = list(dict.fromkeys([*report.notes, *edits.left_out()]))

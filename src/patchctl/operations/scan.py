@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+import os
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from patchctl.capture.audit import Audit, Found
+from patchctl.capture.hand_edits import listing_notes
+from patchctl.capture.listings import file_at
+from patchctl.capture.script import package_sites
+from patchctl.capture.shebang import as_installed
+from patchctl.diffs.render import render
+from patchctl.engine.options import Options
+from patchctl.errors import MachineError, counted, machine_errors
+from patchctl.files.node import Node
+from patchctl.files.record import has_hash
+from patchctl.files.tree import Edits
+from patchctl.findings import Difference
+from patchctl.model import Alert, Report
+from patchctl.planning.outcome import named
+from patchctl.system.lock import Lock
+from patchctl.target.environment import Target
+from patchctl.transaction.recovery import require_no_journal
+from patchctl.versions import without_label
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from patchctl.engine.options import Keywords
+
+
+def scan(*, diff: bool = False, **keywords: Unpack[Keywords]) -> Report:
+    """Lists the installed files that differ from RECORD, and that no patch explains."""
+    with machine_errors():
+        options = Options(**keywords)
+        report = Report()
+        for target in options.targets():
+            report.targets.append(target.label)
+            found = _audit(options, target, report.notes)
+            report.differences += (
+                Difference(each.name, each.version, change, each.locate(path), target.name)
+                for each, path, change, _ in found
+            )
+            for _, group in groupby(found if diff else (), lambda each: each.distribution.folder):
+                report.diff += _diff(options, target, list(group), report.notes)
+        if report.differences:
+            count = counted(len(report.differences), "installed file")
+            report.failures.append(f"neither RECORD nor a patch explains {count}")
+        return report
+
+
+def _audit(options: Options, target: Target, notes: list[str]) -> list[Found]:
+    found = []
+    progress = options.progress
+    with Lock(target.folders, exclusive=False, timeout=options.lock_timeout, progress=progress):
+        target.refresh()
+        for site in package_sites(target):
+            require_no_journal(site.path)
+            audit = Audit(site, progress)
+            found += audit.found
+            notes.append(f"looked at {counted(audit.count, 'listed file')} of {site.path}")
+            notes += listing_notes("not judged", audit.unjudged)
+    return sorted(found, key=lambda each: (each.distribution.folder, each.path))
+
+
+def _diff(options: Options, target: Target, found: list[Found], notes: list[str]) -> bytes:
+    """From one distribution's wheel to its files."""
+    from patchctl.surveys.releases import Releases
+
+    distribution = found[0].distribution
+    release = f"{distribution.name} {distribution.version}"
+    shipped: dict[str, Node] = {}
+    if any(each.recorded for each in found):
+        try:
+            version = without_label(distribution.version)
+            shipped = Releases(options, target).wheel(distribution.name, version).files
+        except MachineError as error:
+            notes.append(Alert(f"warning: no wheel of {release} to compare with: {error.message}"))
+    edits: Edits = {}
+    for _, path, _, recorded in found:
+        full = distribution.locate(path)
+        now = (file_at(full) if recorded else None) or (
+            Node.at(full) if os.path.isfile(full) or os.path.islink(full) else None
+        )
+        before = as_installed(shipped.get(path), now, distribution.site.prefix)
+        if not recorded or has_hash(before, recorded):
+            edits[path] = (before if recorded else None, now)
+    if shipped and (unknown := [each.path for each in found if each.path not in edits]):
+        why = f"the wheel of {release} does not have what was installed"
+        notes.append(Alert(f"warning: no diff for {named(unknown)}, since {why}"))
+    return f"# {release}\n".encode() + render(edits) if edits else b""
