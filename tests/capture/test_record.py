@@ -229,7 +229,7 @@ def test_a_run_that_is_stopped_loses_no_file(project, wheel, tmp_path, number):
     assert "an earlier `record` was killed" in record(project, "true", code=1).err
     (rescued,) = tmp_path.glob("state/patchctl/recording/*-rescued-*")
     kept = rescued / project.site.relative_to("/")
-    assert (kept / CORE).read_text() == FILES[CORE] and (kept / "demo/sub/a.py").exists()
+    assert (kept / CORE).read_text() == FILES[CORE] and (kept / "demo/only/one.txt").exists()
 
 
 def test_the_script_may_call_installers_and_patchctl(project, wheel):
@@ -237,6 +237,9 @@ def test_the_script_may_call_installers_and_patchctl(project, wheel):
     other = make_wheel(project.wheels, "other", "2.0", {"other/__init__.py": ""})
     project.patch("zero", replace(CORE, "10", "20"))
     project.run("apply")
+    write_files(project.site, {"demo/unlisted": ""})
+    (project.site / "demo/lib.so").unlink()
+    write_files(project.site, {"demo/lib.so": "edited earlier"})
     project.patch("inner", replace("demo/sub/a.py", "1", "2"))
     text = f"""
     {uv.find_uv_bin()} pip install --no-config --no-index --cache-dir {cache} {other}
@@ -244,11 +247,12 @@ def test_the_script_may_call_installers_and_patchctl(project, wheel):
     {shlex.join(project.command("apply", "--registry", project.registry))}
     echo 'B = 1' >> demo/core.py; echo 'C = 1' >> demo/sub/a.py
     sed -i.bak s/true/false/ demo/run.sh; mkdir demo/empty; chmod 600 demo/only/one.txt
-    echo > sitecustomize.py; echo > "$VIRTUAL_ENV/bin/stray"
+    rm demo/unlisted; echo > sitecustomize.py; echo > "$VIRTUAL_ENV/bin/stray"
     """
     said = record(project, text, "-q").out
     named = {line.strip() for line in said.splitlines() if line.startswith(" ")}
-    inside = ("demo/run.sh.bak", "demo/empty", "demo/only/one.txt", "sitecustomize.py")
+    inside = ("demo/run.sh.bak", "demo/empty", "demo/only/one.txt", "demo/unlisted")
+    inside += ("sitecustomize.py", "demo/lib.so")
     paths = [project.venv / "bin/stray", *(project.site / name for name in inside)]
     assert named == {"other-2.0", *map(str, paths)}
     assert "spoilt" not in str(snapshot(cache))

@@ -84,9 +84,11 @@ def test_other_hashes_are_judged_and_the_rest_is_named(demo):
     text = re.sub(r"(demo/core.py),[^,]*", rf"\1,sha512={digest.rstrip('=')}", record.read_text())
     record.write_text(re.sub(r"(demo/data.txt),.*", r"\1,,", text))
     write_files(demo.site, {"old-1.egg-info/PKG-INFO": "", "hook.pth": "", "demo/data.txt": ""})
+    demo.install("distro", "1.0", {"distro/a.py": ""})
+    write_files(demo.site, {"distro-1.0.dist-info/INSTALLER": "debian"})
     said = demo.run("scan", "-q").out
     named = {line.rpartition("/")[2] for line in said.splitlines() if line.startswith(" ")}
-    assert named == {"old-1.egg-info", "hook.pth", "data.txt"}
+    assert named == {"old-1.egg-info", "hook.pth", "data.txt", "distro-1.0.dist-info"}
     write_files(demo.site, {CORE: ""})
     assert found(demo) == {("changed", "core.py")}
 

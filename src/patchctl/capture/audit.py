@@ -66,6 +66,10 @@ class Audit:
             if not os.path.isfile(f"{each.folder}/RECORD"):
                 self._skip("they have no RECORD", each.folder)
                 continue
+            if each.refusal() and len(self.site.installed(each.name)) == 1:
+                # It strips libraries and moves scripts, and leaves RECORD as it was.
+                self._skip("the operating system's package manager owns them", each.folder)
+                continue
             if each.checkout:
                 self._skip("they are the checkouts of editable installs", each.checkout)
             try:
@@ -79,7 +83,8 @@ class Audit:
         hashes = self.listings.hashes(ledger)
         folders = {path.partition("/")[0] for path in hashes if "/" in path} - {PREFIX}
         for path in (*folders, *own_folders(distribution, hashes)):
-            self._folders.setdefault(distribution.locate(path), (distribution, path))
+            full = self._locate(ledger, path)
+            self._folders.setdefault(full, (distribution, full if distribution.checkout else path))
         hashes = dict.fromkeys(ledger.files, "") | hashes | self.listings.elsewhere(ledger)
         kept = [f"{distribution.dist_info}/{name}" for name in BOOKKEEPING]
         self._known.update(self._locate(ledger, path) for path in (*hashes, *kept))
@@ -124,6 +129,7 @@ class Audit:
             return
         except (FileNotFoundError, NotADirectoryError):
             change = "missing"
+        path = full if ledger.distribution.checkout else path
         self.found.append(Found(ledger.distribution, path, change, recorded))
 
     def _is_explained(self, row: _Row, full: str) -> bool:

@@ -23,6 +23,7 @@ from patchctl.target.distribution import BOOKKEEPING, Distribution
 _INSTALLED = "the script installed, replaced or removed them; keep that in your requirements"
 _UNOWNED = "they lie outside any package that can be patched"
 _LITTER = "they look like leftovers; a `copy` step adds one"
+_UNLISTED = "a fresh install does not have them, so there is nothing to delete"
 _NOT_FILES = "a patch holds only files and links"
 _ACCESS = "of a mode, a patch holds only a file's execute bit"
 _EARLIER = "they were changed before the script ran; to include that, reinstall and record again"
@@ -202,7 +203,9 @@ class ScriptEdits:
                     found[path] = before
             elif self.touched[full] and not now:
                 self._leave_out(_NOT_FILES, [full])
-            elif now and not same(before, now):
+            elif not now:
+                self._leave_out(_UNLISTED, [full])
+            elif not same(before, now):
                 new = [each for each in (full, *parents(full)) if each not in self._owners]
                 if any(is_litter(os.path.basename(each)) for each in new if each in self.touched):
                     self._leave_out(_LITTER, [full])
@@ -255,7 +258,15 @@ class ScriptEdits:
             is_intact = has_hash(before, recorded) or not can_judge(recorded)
             return not is_intact and not package.listings.is_anothers(distribution, path, before)
 
-        paths = list({**package.hashes, **earlier.files})
+        # To spare hashing all of torch, files that are older than the install are taken as intact.
+        installer = self.backup.before.get(f"{distribution.folder}/INSTALLER")
+
+        def is_in_doubt(path: str) -> bool:
+            status = self.backup.before.get(distribution.locate(path))
+            is_old = status and installer and status.modified < installer.modified
+            return path in package.touched or not is_old
+
+        paths = list({*filter(is_in_doubt, package.hashes), *earlier.files})
         what = f"Comparing {distribution.name} with its RECORD"
         edited = set(filter_in_threads(was_edited, paths, what, self.recording.options.progress))
         # The script may have been run here before, and have found some of its work done.
