@@ -99,7 +99,7 @@ def conda_tools(session, *packages):
 def conda(session):
     """Upgrades, removals, clones and packs, by the real tools. Needs micromamba."""
     conda_tools(session, "conda", "conda-pack")
-    heavy(session, "tests/target/test_conda.py")
+    heavy(session, "tests/target/test_conda.py", "tests/capture")
 
 
 @nox.session

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         StateError,
         UsageError,
     )
-    from patchctl.findings import BundledPatch, Finding
+    from patchctl.findings import BundledPatch, Difference, Finding
     from patchctl.model import PatchStatus, Report
     from patchctl.operations.add import add
     from patchctl.operations.apply import apply
@@ -26,9 +26,11 @@ if TYPE_CHECKING:
     from patchctl.operations.fetch import fetch
     from patchctl.operations.lint import lint
     from patchctl.operations.new import new
+    from patchctl.operations.record import record
     from patchctl.operations.refresh import refresh
     from patchctl.operations.retire import retire
     from patchctl.operations.revert import revert
+    from patchctl.operations.scan import scan
     from patchctl.operations.status import status
     from patchctl.operations.survey import survey
     from patchctl.operations.vex import vex
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BundledPatch",
+    "Difference",
     "Finding",
     "MachineError",
     "PatchStatus",
@@ -55,9 +58,11 @@ __all__ = [
     "fetch",
     "lint",
     "new",
+    "record",
     "refresh",
     "retire",
     "revert",
+    "scan",
     "status",
     "survey",
     "vex",
@@ -70,6 +75,7 @@ if not TYPE_CHECKING:
         if name not in __all__:
             raise AttributeError(f"module 'patchctl' has no attribute {name!r}")
         homes = {"Problem": "errors", "Finding": "findings", "BundledPatch": "findings"}
+        homes["Difference"] = "findings"
         module = "errors" if name.endswith("Error") else homes.get(name, "model")
         module = f"operations.{name}" if name.islower() else module
         return getattr(__import__(f"patchctl.{module}", fromlist=[name]), name)

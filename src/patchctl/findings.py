@@ -1,4 +1,4 @@
-"""What `survey`, `refresh`, `retire` and `add` answer, beside the fields of any report."""
+"""What `survey`, `refresh`, `retire`, `scan` and `add` answer, beside the fields of any report."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,6 +6,7 @@ from typing import Literal
 Verdict = Literal[
     "needed", "upstream", "partial", "conflict", "unverified", "not-needed", "changed"
 ]
+Change = Literal["changed", "missing", "added"]
 
 
 @dataclass
@@ -19,6 +20,17 @@ class Finding:
     detail: str = ""
     diff: str = ""
     """For a watch that tripped, how the definition changed."""
+
+
+@dataclass
+class Difference:
+    """An installed file that neither RECORD nor a patch explains."""
+
+    package: str
+    version: str
+    change: Change
+    path: str
+    target: str
 
 
 @dataclass

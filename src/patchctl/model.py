@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Literal
 
-    from patchctl.findings import BundledPatch, Finding
+    from patchctl.findings import BundledPatch, Difference, Finding
 
     State = Literal[
         "applied",
@@ -109,8 +109,9 @@ class Report(SimpleNamespace):
         """The files that were written or removed, or on a dry run would be."""
         self.bundled: list[BundledPatch] = []
         self.findings: list[Finding] = []
+        self.differences: list[Difference] = []
         self.failures: list[str] = []
-        """What a survey was told to fail on, and found."""
+        """What a scan found, or what a survey was told to fail on and found."""
         self.env: dict[str, str] = {}
         self.diff = b""
         self.vex: dict[str, object] = {}

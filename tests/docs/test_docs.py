@@ -27,7 +27,8 @@ def follow(project, page):
     """Saves the page's manifests and runs its commands, in order. Returns what they printed."""
     python = shlex.quote(str(project.python))
     script = [
-        f'patchctl() {{ {shlex.join(PATCHCTL)} "$@" $([ $1 = schema ] || echo --python venv); }}',
+        f"patchctl() {{ verb=$1; shift; {shlex.join(PATCHCTL)} $verb "
+        '$([ $verb = schema ] || echo --python venv) "$@"; }',
         f'pip() {{ {shlex.quote(sys.executable)} -m pip --python {python} -q "$@"; }}',
     ]
     for language, text in blocks(page):
@@ -65,6 +66,13 @@ def test_recipes(project):
     follow(project, "recipes.md")
     (metadata,) = project.site.glob("requests-2.32.3+patchctl.*/METADATA")
     assert "Requires-Dist: urllib3>=" in metadata.read_text()
+
+
+def test_adopting(project):
+    said = follow(project, "adopting.md")
+    assert "+DEFAULT_REDIRECT_LIMIT = 5" in said and "exit 1" in said
+    assert project.states() == {"any-urllib3": "applied", "pool-size": "applied"}
+    assert "Requires-Dist: urllib3>=" in project.read("requests-2.32.3.dist-info/METADATA")
 
 
 def test_the_api_page(demo):

@@ -150,6 +150,21 @@ COMMANDS = {
             "new retry --package requests --watch requests.adapters:HTTPAdapter",
         ],
     ),
+    "record": Command(
+        "run a patch script, and make patches of what it changed",
+        [
+            ID,
+            words("script", "COMMAND", "the script and its arguments, after --"),
+            option("--summary", metavar="TEXT", help="what the patches are for"),
+            *(OFFLINE, *USUAL),
+        ],
+        ["record ci-fixes -- sh ci/fix-packages.sh", "record pins --python .venv -- python fix.py"],
+    ),
+    "scan": Command(
+        "list installed files that were changed by hand; read-only",
+        [switch("--diff", help="show the changes, against each release's wheel"), OFFLINE, *USUAL],
+        ["scan --python /opt/venv", "scan --diff > changes.diff"],
+    ),
     "survey": Command(
         "try the patches on other releases",
         [

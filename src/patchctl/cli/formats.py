@@ -27,6 +27,10 @@ def report_json(command: str, report: Report) -> str:
         "env": {"env": report.env},
         "vex": {"vex": report.vex, "advisories": report.advisories, "releases": report.releases},
         "diff": {"diff": report.diff.decode(errors="replace")},
+        "scan": {
+            "differences": list(map(vars, report.differences)),
+            "diff": report.diff.decode(errors="replace"),
+        },
         **{name: {"failures": report.failures} for name in ("survey", "retire")},
     }
     return json_object(

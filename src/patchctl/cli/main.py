@@ -16,7 +16,7 @@ INTERRUPTED = 130
 
 
 def main(argv: list[str]) -> int:
-    output = Output(as_json="--json" in argv)
+    output = Output(as_json="--json" in argv[: [*argv, "--"].index("--")])
     try:
         with machine_errors():
             arguments = parse_common(argv)

@@ -33,8 +33,12 @@ def parse(argv: list[str]) -> dict[str, Any]:
     if argv and argv[0] in COMMANDS:
         parser = _Parser(prog=f"patchctl {argv[0]}", **_settings(argv[0]))
         _add_options(parser, argv[0])
+        # What follows `--` is the script's. argparse would drop any further `--` from it.
+        end = argv.index("--") if argv[0] == "record" and "--" in argv else len(argv)
         # Intermixed, so that ids may stand on both sides of an option.
-        given = vars(parser.parse_intermixed_args(argv[1:]))
+        given = vars(parser.parse_intermixed_args(argv[1:end]))
+        if argv[end:]:
+            given["script"] = [*(given["script"] or ()), *argv[end + 1 :]]
         return {"command": argv[0]} | {k: v for k, v in given.items() if v not in (None, [])}
     if argv and argv[0].startswith("-") and argv[0] not in ("-h", "--help", "--version"):
         raise UsageError("options follow the command", "See `patchctl --help`.")

@@ -105,8 +105,23 @@ def retire(report: Report, out: Output) -> None:
     out.problems(report)
 
 
+def scan(report: Report, out: Output) -> None:
+    rows = [
+        (each.change, f"{each.package} {each.version}", each.path) for each in report.differences
+    ]
+    listing = text.columns([[text.clean(cell) for cell in row] for row in rows])
+    if report.diff:
+        # As comments, so that the output is still a diff.
+        out.diff("".join(f"# {line}\n" for line in listing).encode() + report.diff)
+    else:
+        out.lines(f"target: {label}" for label in report.targets)
+        out.data("".join(f"{line}\n" for line in listing))
+    out.notes(report, beside_data=bool(report.diff))
+    out.problems(report)
+
+
 revert = apply
-wheel = new
+record = wheel = new
 refresh = survey
 
 _NOTHING_CHANGED = "Nothing was changed."

@@ -216,7 +216,8 @@ class Tree:
         before = self.get(path)
         if same(before, node):
             return
-        # conda-pack ships the installer's RECORD, so only the ledger knows such a file to be ours.
+        # RECORD may lack a file that the ledger or `new` knows to be ours: after conda-pack, or
+        # before an added file is adopted.
         is_ours = is_in_prefix(path) and path in self._originals
         if not is_ours and (refusal := self.disk.refusal_to_touch(path)):
             raise Conflict(refusal)

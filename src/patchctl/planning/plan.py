@@ -219,7 +219,11 @@ def _refuse_outside(layers: list[Layer]) -> None:
 
 def _require_on_disk(changes: Mapping[str, Change]) -> None:
     different = [
-        p for p, change in changes.items() if not holds(change.path, fingerprint_of(change.new))
+        path
+        for path, change in changes.items()
+        if not holds(change.path, fingerprint_of(change.new))
+        # `rm` leaves a folder empty, where a patch removes it.
+        and not (change.new is None and change.old and change.old.is_folder)
     ]
     if different:
         raise StateError(f"the new patch would not give your edits of {named(different)}")

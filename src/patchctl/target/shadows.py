@@ -6,9 +6,9 @@ import os
 import re
 from collections.abc import Collection, Mapping
 
-from patchctl.files.fingerprint import DIRECTORY
+from patchctl.files.fingerprint import DIRECTORY, LINK
 from patchctl.system.layout import EXTENSION_SUFFIX
-from patchctl.system.paths import PREFIX, is_outside, is_within
+from patchctl.system.paths import PREFIX, is_outside, is_within, parents
 from patchctl.target.distribution import Distribution
 from patchctl.target.interpreter import Interpreter
 
@@ -29,7 +29,12 @@ def shadows(
     kinds = {locate(path): _kind(fingerprint) for path, fingerprint in planned.items()}
     # The transaction removes the bytecode beside a source that it removes.
     kinds |= {f"{path}c": "" for path, kind in kinds.items() if path.endswith(".py") and not kind}
-    root, paths = question(distribution, [*patched, *read])
+    links = {path for path in patched if os.path.islink(locate(path)) and path not in planned}
+    links.update(path for path, now in planned.items() if now and now.startswith(LINK))
+    # The files of a folder that became a link are gone, whatever the link leads to.
+    root, paths = question(
+        distribution, [path for path in (*patched, *read) if links.isdisjoint(parents(path))]
+    )
     found = interpreter.find_shadows(
         distribution.site.path, (root, paths), suffixes(interpreter, distribution), kinds
     )
