@@ -15,7 +15,7 @@ from patchctl.pysource.module import Module, Parser, reindented
 from patchctl.pysource.pattern import Gap, Pattern, hole_name
 from patchctl.pysource.precedence import needs_parentheses
 from patchctl.pysource.search import Hit
-from patchctl.pysource.shape import Parameter, shapes
+from patchctl.pysource.shape import Override, Parameter, shapes
 
 _PASS: list[Hashable] = [("Pass",)]
 _FILLER = r"(?:\s|#[^\n]*)*"
@@ -233,15 +233,21 @@ class _Rewriter:
             result = self.parse(spliced(self.module.text, splices, start, end)).body
         except SyntaxError:
             return False
-        return shapes(result, _plain_names) == self.expected(nodes, None)
+        top, bottom = document.line_number(first), document.line_number(last)
+        above = document.line_number(start) - 1
+        added = sum(s.text.count("\n") - document.text.count("\n", s.start, s.end) for s in splices)
+        found = shapes(result, _by_place_outside(top - above, bottom + added - above))
+        return found == self.expected(nodes, None, _by_place_outside(top, bottom))
 
-    def expected(self, value: Any, inside: Hit | None) -> list[Hashable]:
+    def expected(
+        self, value: Any, inside: Hit | None, otherwise: Override | None = None
+    ) -> list[Hashable]:
         """The shapes that `value` should have once its matches are rewritten."""
 
         def override(node: Any) -> list[Hashable] | None:
             hit = self.hit_at.get(id(node))
             if hit is None or hit is inside:
-                return _plain_names(node)
+                return (otherwise or _plain_names)(node)
             return self.expected_for(hit) if node is hit.nodes[0] else []
 
         return shapes(value, override)
@@ -266,6 +272,21 @@ def _nodes(captured: Any) -> list[Any]:
     """The nodes that a hole captured. A bare identifier is a string, and gives none."""
     nodes = captured if isinstance(captured, list) else [captured]
     return nodes if nodes and isinstance(nodes[0], ast.AST) else []
+
+
+def _by_place_outside(top: int, bottom: int) -> Override:
+    """Outside the edited lines the text is the same, so a statement's place stands for it."""
+
+    def override(node: Any) -> list[Hashable] | None:
+        # A decorator lies above its statement's first line.
+        if isinstance(node, ast.stmt) and not getattr(node, "decorator_list", None):
+            first, last = node.lineno, node.end_lineno or node.lineno
+            if last < top or first > bottom:
+                edge = top if last < top else bottom
+                return [(first - edge, node.col_offset, last - edge, node.end_col_offset)]
+        return _plain_names(node)
+
+    return override
 
 
 def _plain_names(node: Any) -> list[Hashable] | None:

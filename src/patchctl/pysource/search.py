@@ -26,7 +26,8 @@ def search(pattern: Pattern, scopes: Sequence[ast.AST], *, as_expression: bool) 
     matcher = Matcher(pattern)
     # A def or class that limits the search may itself be the match.
     roots = [ast.Module([scope], []) if isinstance(scope, ast.stmt) else scope for scope in scopes]
-    for parent in chain.from_iterable(map(ast.walk, roots)):
+    walk = ast.walk if as_expression else _walk_statements
+    for parent in chain.from_iterable(map(walk, roots)):
         for _, value in ast.iter_fields(parent):
             values = value if isinstance(value, list) else [value]
             if as_expression:
@@ -35,6 +36,14 @@ def search(pattern: Pattern, scopes: Sequence[ast.AST], *, as_expression: bool) 
                 found = matcher.statements(values)
                 hits += (Hit(nodes, parent, values, captures) for nodes, captures in found)
     return _without_overlaps(hits) if len(hits) > 1 else hits
+
+
+def _walk_statements(root: ast.AST) -> Iterator[ast.AST]:
+    """As `ast.walk`, but enters no expression, since none holds a statement."""
+    pending = [root]
+    for node in pending:
+        yield node
+        pending += (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
 
 
 def _expressions(matcher: Matcher, parent: ast.AST, values: list[Any]) -> Iterator[Hit]:

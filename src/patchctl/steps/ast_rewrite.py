@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 
 from patchctl import fields
@@ -10,7 +11,8 @@ from patchctl.fields import Key, Table
 from patchctl.files.node import Node, same
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.pysource.module import DEFINITIONS, Module, definitions
+from patchctl.pysource.excerpt import parse_excerpt
+from patchctl.pysource.module import DEFINITIONS, Module, Parser, definitions
 from patchctl.pysource.pattern import Pattern, as_written, hole_name
 from patchctl.pysource.rewrite import rewritten
 from patchctl.pysource.search import Hit, search, spelled_out
@@ -98,7 +100,10 @@ class AstRewrite(Step):
         return shapes(ours.tree) == shapes(theirs.tree)
 
     def _scopes(self, tree: Tree, context: Context) -> dict[Module, Sequence[ast.AST]]:
-        modules = (Module(path, tree.read(path), context.parse) for path in tree.select(self.file))
+        parse: Parser = context.parse
+        if self.within:
+            parse = partial(parse_excerpt, parse, self.within.partition(".")[0])
+        modules = (Module(path, tree.read(path), parse) for path in tree.select(self.file))
         scopes: dict[Module, Sequence[ast.AST]] = {
             module: definitions(module.tree, self.within) if self.within else [module.tree]
             for module in modules

@@ -1,0 +1,32 @@
+"""Parses only the top-level statements that define a name. The rest of a file is parsed once."""
+
+from __future__ import annotations
+
+import ast
+import re
+from functools import lru_cache
+
+from patchctl.pysource.module import DEFINITIONS, Parser, parse_here, statements_in_scope
+
+# Below this, parsing the whole file again costs less than cutting it up.
+SMALLEST_CHARACTERS = 20_000
+_BEFORE_DEFINITION = re.compile(r"(?<=\n\n)(?=@|def |class |async def )")
+
+
+def parse_excerpt(parse: Parser, name: str, text: str) -> ast.Module:
+    """A tree that has at least every top-level def and class of that name, at its true position."""
+    if len(text) < SMALLEST_CHARACTERS:
+        return parse(text)
+    pieces = _BEFORE_DEFINITION.split(text)
+    try:
+        # A cut inside a string, or after a decorator, leaves a piece that does not parse.
+        kept = [each if name in _defined_in(each) else "\n" * each.count("\n") for each in pieces]
+    except SyntaxError:
+        return parse(text)
+    return parse("".join(kept))
+
+
+@lru_cache(maxsize=1024)
+def _defined_in(piece: str) -> frozenset[str]:
+    statements = statements_in_scope(parse_here(piece))
+    return frozenset(each.name for each in statements if isinstance(each, DEFINITIONS))
