@@ -63,5 +63,5 @@ def _commit_time(folder: str, elsewhere: list[str]) -> int:
 
     with suppress(OSError, subprocess.CalledProcessError, ValueError):
         if not git("status", "--porcelain", "--untracked-files=normal"):
-            return int(git("log", "-1", "--first-parent", "--no-show-fingerprint", "--format=%ct"))
+            return int(git("log", "-1", "--first-parent", "--no-show-signature", "--format=%ct"))
     return 0
