@@ -85,12 +85,18 @@ class ProgressBars:
             transient=True,
         )
         self._tasks: dict[int, progress.TaskID] = {}
+        self._busy: set[int] = set()
+        # This line stands in while no other shows, so that the terminal never looks stuck.
+        self._idle = self._display.add_task("Working", total=None, share="")
         self._display.start()
 
     def show(self, what: str, done: int, total: int) -> None:
         thread = threading.get_ident()
         if thread not in self._tasks:
             self._tasks[thread] = self._display.add_task("", total=None, share="")
+        is_busy = not total or done < total
+        (self._busy.add if is_busy else self._busy.discard)(thread)
+        self._display.update(self._idle, visible=not self._busy)
         room = max(self._display.console.width - 30, 20)
         self._display.update(
             self._tasks[thread],
@@ -100,7 +106,7 @@ class ProgressBars:
             completed=done,
             total=total or None,
             share=f"{done / total:.0%}" if total else "",
-            visible=not total or done < total,
+            visible=is_busy,
         )
 
     def stop(self) -> None:

@@ -10,7 +10,6 @@ from patchctl.engine.options import Options, as_list
 from patchctl.errors import UsageError, machine_errors
 from patchctl.fields import suggest
 from patchctl.model import Report
-from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
 from patchctl.surveys.releases import Releases, in_order, is_newer
 from patchctl.surveys.verdicts import Surveyor
@@ -27,11 +26,16 @@ REASONS_TO_FAIL = ("needed", "upstream", "partial", "conflict", "unverified", "c
 def survey(
     requirements: Iterable[str] = (),
     *,
+    ids: Iterable[str] = (),
     fail_on: Iterable[str] = (),
     pre: bool = False,
     **keywords: Unpack[Keywords],
 ) -> Report:
-    """Tries the patches on other releases, and gives the report's `findings`. Changes nothing."""
+    """Tries the patches on other releases, and gives the report's `findings`. Changes nothing.
+
+    `ids` limits it to those patches.
+    """
+    ids = as_list(ids)
     reasons = {reason.strip() for reason in as_list(fail_on)}
     for reason in sorted(reasons - set(REASONS_TO_FAIL)):
         raise UsageError(f"--fail-on does not know {reason!r}; {suggest(reason, REASONS_TO_FAIL)}")
@@ -39,9 +43,12 @@ def survey(
         options = Options(**keywords)
         registry, target = options.registry(), options.target()
         registry.prefer(target.find)
-        releases = Releases(options, target, pre=pre)
-        named = _named(as_list(requirements), registry, releases)
-        patches = [patch for patch in registry.select([]) if not named or patch.package in named]
+        releases = Releases(options, target, pre=pre, by_range=True)
+        selected = registry.select(ids)
+        named = _named(as_list(requirements), selected, releases)
+        patches = [patch for patch in selected if not named or patch.package in named]
+        for id in sorted(set(ids) - {patch.id for patch in patches}):
+            raise UsageError(f"{id} is for none of the packages named: {', '.join(named)}")
         chosen = {
             patch: named.get(patch.package) or _past_range(patch, releases) for patch in patches
         }
@@ -70,9 +77,11 @@ def survey(
     return report
 
 
-def _named(requirements: list[str], registry: Registry, releases: Releases) -> dict[str, list[str]]:
+def _named(
+    requirements: list[str], patches: list[Patch], releases: Releases
+) -> dict[str, list[str]]:
     """For a name with no version, the list is empty."""
-    packages = sorted({patch.package for patch in registry.patches.values()})
+    packages = sorted({patch.package for patch in patches})
     named: dict[str, list[str]] = {}
     for text in requirements:
         try:

@@ -6,24 +6,29 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion
 
+from patchctl import limits
 from patchctl.engine.execute import execute
 from patchctl.engine.options import Options, as_list
 from patchctl.engine.session import run
 from patchctl.errors import Conflict, UsageError, machine_errors
 from patchctl.files.node import Node
-from patchctl.model import Alert, Report
+from patchctl.model import Alert, Detail, Report
 from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
+from patchctl.sources.download import redacted
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.companions import COMPANIONS, Companion, encode_companions
-from patchctl.surveys.releases import scratch_install
+from patchctl.surveys.partial import NeedsWholeWheel, partial_install
+from patchctl.surveys.releases import Releases, scratch_install
+from patchctl.system.paths import is_url
 from patchctl.target.environment import Target
 from patchctl.versions import without_label
 from patchctl.wheels.labels import labelled, last_change, patched_wheels
@@ -34,9 +39,14 @@ if TYPE_CHECKING:
 
     from patchctl.engine.options import Keywords, Path, Paths
 
+# A wheel that unpacks to less is quick to read and hash in full.
+LARGE_BYTES = 64 * limits.MIB
+
 
 class _Input(NamedTuple):
     path: str
+    file_name: str
+    """A wheel from the cache has another name there."""
     package: str
     version: str
     patches: list[Patch]
@@ -47,13 +57,15 @@ class _Input(NamedTuple):
 def wheel(wheels: Paths, *, output: Path, **keywords: Unpack[Keywords]) -> Report:
     """Writes each wheel to `output` with the registry applied, or writes none.
 
+    `wheels` has paths, or requirements to fetch from the project's index.
     The target supplies the interpreter and the dependencies for the checks, and is not changed.
     """
     with machine_errors(), tempfile.TemporaryDirectory(prefix="patchctl-") as drafts:
         options = Options(**keywords)
         registry, target = options.registry(), options.target()
         report = Report(targets=[target.label])
-        inputs = [_read_input(path, registry, target) for path in as_list(wheels)]
+        files = _files(as_list(wheels), Releases(options, target), report.notes)
+        inputs = [_read_input(path, name, registry, target) for path, name in files]
         needed = {patch.id: patch for each in inputs for patch in each.needed}
         changed_at = last_change(registry) if needed else 0
         for each in inputs:
@@ -90,9 +102,38 @@ def wheel(wheels: Paths, *, output: Path, **keywords: Unpack[Keywords]) -> Repor
         return report
 
 
-def _read_input(path: str, registry: Registry, target: Target) -> _Input:
+def _files(given: list[str], releases: Releases, notes: list[str]) -> list[tuple[str, str]]:
+    """Each wheel's path and file name."""
+    requirements = {text: _requirement(text) for text in given}
+    files: list[tuple[str, str]] = []
+    for text, wanted in requirements.items():
+        if wanted is None:
+            files.append((text, os.path.basename(text)))
+        elif wanted.marker and not releases.target.interpreter.marker_holds(str(wanted.marker)):
+            notes.append(Alert(f"{text} is left out, since its marker is false for the target"))
+        else:
+            files.append(releases.newest(wanted))
+    return files
+
+
+def _requirement(text: str) -> Requirement | None:
+    """None for a wheel's path."""
+    if text.endswith(".whl") and not is_url(text):
+        return None
+    with suppress(InvalidRequirement):
+        requirement = Requirement(text)
+        # An sdist's file name is a valid package name, too.
+        if not requirement.url and not os.path.isfile(text):
+            return requirement
+    raise UsageError(
+        f"{redacted(text)} cannot be read as a wheel: it is neither the path of a .whl file nor "
+        "a requirement, such as requests==2.32.3"
+    )
+
+
+def _read_input(path: str, file_name: str, registry: Registry, target: Target) -> _Input:
     with _reading(path):
-        package, parsed, _, _ = parse_wheel_filename(os.path.basename(path))
+        package, parsed, _, _ = parse_wheel_filename(file_name)
     if without_label(str(parsed)) != str(parsed):
         raise UsageError(f"{path} is patched already; start from the original wheel")
     patches = [
@@ -104,7 +145,7 @@ def _read_input(path: str, registry: Registry, target: Target) -> _Input:
     holds = target.interpreter.marker_holds
     judged = {patch: registry.judge(patch, str(parsed), holds) for patch in patches}
     needed = [patch for patch, verdict in judged.items() if verdict is None]
-    return _Input(path, package, str(parsed), patches, needed)
+    return _Input(path, file_name, package, str(parsed), patches, needed)
 
 
 @contextmanager
@@ -130,22 +171,37 @@ def _patch_wheel(
     companions: list[Companion],
     drafts: str,
 ) -> Report:
-    path, package, _, patches, needed = given
+    path, file_name, package, _, patches, needed = given
+    options.progress(Detail(f"Patching {file_name}"), 0, 0)
     with _reading(path):
         source = Wheel(path, path)
     if companions:
         source.files[f"{source.dist_info}/{COMPANIONS}"] = Node.file(encode_companions(companions))
-    file_name = os.path.basename(path)
-    report = Report()
-    if patches:
-        name, _, tags = file_name.split("-", 2)
-        _set_version(source, version)
-        with scratch_install(source, target, f"{name}-{version}.dist-info") as scratch:
+    name, _, tags = file_name.split("-", 2)
+    dist_info, draft = f"{name}-{version}.dist-info", f"{name}-{version}-{tags}"
+
+    def patch_in(install: AbstractContextManager[Target]) -> Report:
+        with install as scratch:
             request = Request("apply", registry, {each.id for each in patches}, for_wheel=True)
             report = run(options, request, execute, [scratch])
             scratch.refresh()
             if report.ok and needed and (patched := scratch.find(package)):
-                repack(source, patched, os.path.join(drafts, f"{name}-{version}-{tags}"))
+                with _reading(path):
+                    repack(path, source, patched, os.path.join(drafts, draft), options.progress)
+            return report
+
+    report = Report()
+    if patches:
+        _set_version(source, version)
+        is_large = sum(node.size for node in source.files.values()) > LARGE_BYTES
+        try:
+            report = patch_in(
+                partial_install(source, target, options.progress, dist_info)
+                if is_large
+                else scratch_install(source, target, dist_info)
+            )
+        except NeedsWholeWheel:
+            report = patch_in(scratch_install(source, target, dist_info))
     if not needed and report.ok:
         shutil.copyfile(path, os.path.join(drafts, file_name))
         report.notes.append(f"{file_name} needs no patch, and is copied as it is")

@@ -24,20 +24,12 @@ ZSTANDARD = b"\x28\xb5\x2f\xfd"
 Members = Iterator[tuple[str, Node]]
 
 
-def read_archive(path: str, shown: str) -> dict[str, Node]:
+def read_archive(source: str | IO[bytes], shown: str) -> dict[str, Node]:
     """The members, in the archive's order. Raises `Conflict` if it is damaged or unsafe."""
     members: dict[str, Node] = {}
     size = count = 0
-    with _damage_as_conflict(shown):
-        with open(path, "rb") as file:
-            magic = file.read(4)
-            is_zip = magic.startswith(b"PK") and zipfile.is_zipfile(file)
-        if magic == ZSTANDARD and sys.version_info < (3, 14):
-            raise Conflict(
-                f"{shown} is compressed with Zstandard (.zst), which Python reads from 3.14 on\n"
-                "run patchctl on such a Python, or use a zip or a tar with gzip, bzip2 or xz"
-            )
-        for written, node in _zip_members(path, shown) if is_zip else _tar_members(path, shown):
+    with damage_as_conflict(shown):
+        for written, node in _members(source, shown):
             name = tidy(written)
             size, count = size + node.size, count + 1
             if size > limits.ARCHIVE_BYTES or count > limits.ARCHIVE_MEMBERS:
@@ -49,15 +41,31 @@ def read_archive(path: str, shown: str) -> dict[str, Node]:
                 raise Conflict(f"{shown}: {written} would lie outside the destination")
             if name and not is_bytecode(name):
                 members[name] = node
-    for name in members:
+    # One name stands for all those in its folder.
+    for name in {name.rpartition("/")[0]: name for name in members}.values():
         for above in parents(name):
             if above in members and not members[above].is_folder:
                 raise Conflict(f"{shown}: {name} lies under {above}, which is not a folder")
     return members
 
 
+def _members(source: str | IO[bytes], shown: str) -> Members:
+    """An open file is always taken for a zip."""
+    if not isinstance(source, str):
+        return _zip_members(source, shown)
+    with open(source, "rb") as file:
+        magic = file.read(4)
+        is_zip = magic.startswith(b"PK") and zipfile.is_zipfile(file)
+    if magic == ZSTANDARD and sys.version_info < (3, 14):
+        raise Conflict(
+            f"{shown} is compressed with Zstandard (.zst), which Python reads from 3.14 on\n"
+            "run patchctl on such a Python, or use a zip or a tar with gzip, bzip2 or xz"
+        )
+    return _zip_members(source, shown) if is_zip else _tar_members(source, shown)
+
+
 @contextmanager
-def _damage_as_conflict(shown: str) -> Iterator[None]:
+def damage_as_conflict(shown: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -70,7 +78,7 @@ def _damage_as_conflict(shown: str) -> Iterator[None]:
 
 def _file(opener: Callable[[], IO[bytes] | None], size: int, mode: int, shown: str) -> Node:
     def chunks() -> Iterator[bytes]:
-        with _damage_as_conflict(shown):
+        with damage_as_conflict(shown):
             file = opener()
             while file and (chunk := file.read(CHUNK_BYTES)):
                 yield chunk
@@ -78,8 +86,8 @@ def _file(opener: Callable[[], IO[bytes] | None], size: int, mode: int, shown: s
     return Node(chunks, size, 0o755 if mode & stat.S_IXUSR else 0o644)
 
 
-def _zip_members(path: str, shown: str) -> Members:
-    archive = zipfile.ZipFile(path)
+def _zip_members(source: str | IO[bytes], shown: str) -> Members:
+    archive = zipfile.ZipFile(source)
     for info in archive.infolist():
         mode = info.external_attr >> 16
         # Some Windows tools part folders with backslashes.

@@ -10,6 +10,7 @@ import sysconfig
 import zipfile
 from collections.abc import Iterable
 from functools import cache
+from typing import IO
 
 from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -89,7 +90,7 @@ class Compatibility:
 compatibility = cache(Compatibility)
 
 
-def wheel_fields(wheel: str, file: str, field: str) -> list[str]:
+def wheel_fields(wheel: str | IO[bytes], file: str, field: str) -> list[str]:
     """A field's values in one file of the dist-info. Whoever unpacks a bad wheel reports it."""
     from email.parser import BytesHeaderParser
 

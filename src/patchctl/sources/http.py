@@ -94,12 +94,14 @@ class Client:
             url, answer = self._follow(request)
         try:
             content_type = answer.headers.get("Content-Type", "")
-            if answer.status != 200:
+            if answer.status != (206 if request.byte_range else 200):
                 pause = _seconds(answer.headers.get("Retry-After", ""))
                 raise Refused(request.shown, answer.status, content_type, pause)
             chunks = answer.stream(CHUNK_BYTES, decode_content=bool(request.accept))
             total = 0 if request.accept else answer.length_remaining or 0
-            yield Response(url, content_type, _counted(request, chunks, total, progress))
+            counted = _counted(request, chunks, total, progress)
+            has_ranges = answer.headers.get("Accept-Ranges") == "bytes"
+            yield Response(url, content_type, counted, total, has_ranges)
         finally:
             _release(answer)
 
@@ -129,6 +131,7 @@ class Client:
         def send(login: str) -> Any:
             headers = {"User-Agent": f"patchctl/{VERSION}", "Accept": request.accept or "*/*"}
             headers |= {"Accept-Encoding": "gzip"} if request.accept else {}
+            headers |= {"Range": f"bytes={request.byte_range}"} if request.byte_range else {}
             headers |= {"Authorization": login} if login else {}
             return self._pool(url, place).urlopen(
                 "GET",

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 import threading
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -19,7 +20,8 @@ from patchctl.sources.compatibility import compatibility, wheel_fields
 from patchctl.sources.download import Download
 from patchctl.sources.listing import File, files_at
 from patchctl.sources.locations import Location, NoWheel, Route
-from patchctl.sources.messages import Request
+from patchctl.sources.messages import Request, Response
+from patchctl.sources.remote import RemoteFile, suits_ranges
 from patchctl.sources.routes import Routes
 from patchctl.sources.settings.pip import PipConfig
 from patchctl.versions import canonical_name
@@ -70,6 +72,14 @@ class Index:
 
     def wheel(self, package: str, version: str, progress: Progress) -> CachedWheel:
         """The release's best wheel for the target. No sdist is ever built."""
+        found = self.find(package, version, progress, by_range=False)
+        assert isinstance(found, CachedWheel)
+        return found
+
+    def find(
+        self, package: str, version: str, progress: Progress, *, by_range: bool
+    ) -> CachedWheel | IO[bytes]:
+        """As `wheel`. With `by_range`, a large one may stay on its server, to be read in parts."""
         what = f"{package} {version}"
         route = [[place.address for place in group] for group in self._route(package)]
         key = json.dumps([route, self._target.name, canonical_name(package), version])
@@ -84,15 +94,17 @@ class Index:
         )
         if not file:
             raise self._too_new(what, wheels[0].link.requires_python)
-        digest = self._download(file, progress)
-        path = cache.cache_folder("sha256", digest)
+        found = self._download(file, progress, by_range)
+        source = cache.cache_folder("sha256", found) if isinstance(found, str) else found
         # A folder of wheels, and many a private index, does not state it.
         if not file.link.requires_python:
-            for stated in wheel_fields(path, "METADATA", "Requires-Python"):
+            for stated in wheel_fields(source, "METADATA", "Requires-Python"):
                 if not self._target.meets(stated):
                     raise self._too_new(what, stated)
-        cache.remember(key, digest, file.link.name)
-        return CachedWheel(path, file.link.name)
+        if not isinstance(found, str):
+            return found
+        cache.remember(key, found, file.link.name)
+        return CachedWheel(cache.cache_folder("sha256", found), file.link.name)
 
     def fetch(self, download: Download, progress: Progress) -> None:
         """Caches the pinned wheel that suits the target.
@@ -189,16 +201,23 @@ class Index:
             reverse=True,
         )
 
-    def _download(self, file: File, progress: Progress) -> str:
+    def _download(self, file: File, progress: Progress, by_range: bool = False) -> str | IO[bytes]:
+        """The digest of the cached file, or else the file on its server."""
         link = file.link
         if re.fullmatch(r"[0-9a-f]{64}", link.sha256) and cache.cached(link.sha256):
             return link.sha256
         shown = f"{link.name} from {file.place.shown}"
         request = Request(link.url, shown, limits.ARCHIVE_BYTES, file.place)
-        digest = self.client.get(request, lambda response: cache.store(response.chunks), progress)
-        if link.sha256 not in ("", digest):
+
+        def read(response: Response) -> str | IO[bytes]:
+            if by_range and suits_ranges(request, response):
+                return io.BufferedReader(RemoteFile(self.client, request, response.size))
+            return cache.store(response.chunks)
+
+        found = self.client.get(request, read, progress)
+        if isinstance(found, str) and link.sha256 not in ("", found):
             raise MachineError(f"{shown} does not have the sha256 that the index lists for it")
-        return digest
+        return found
 
     def _too_new(self, what: str, requires_python: str) -> NoWheel:
         return NoWheel(f"{what} requires Python {requires_python}, not {self._target.version}")

@@ -19,6 +19,8 @@ class Request(NamedTuple):
     token_variable: str = ""
     accept: str = ""
     """The types of a page. A page may be sent compressed; a file must come as it is."""
+    byte_range: str = ""
+    """Such as `0-99`, for a part of the file."""
 
 
 class Response(NamedTuple):
@@ -26,6 +28,9 @@ class Response(NamedTuple):
     """After any redirect."""
     content_type: str
     chunks: Iterator[bytes]
+    size: int = 0
+    """0 if it is not known."""
+    has_ranges: bool = False
 
 
 class Refused(MachineError):

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import re
+from collections.abc import Mapping
+from typing import IO
 
 from patchctl.errors import Conflict
 from patchctl.files.fingerprint import digest_of
 from patchctl.files.node import Node
-from patchctl.files.record import OFF_LIMITS, row_for, spelled
+from patchctl.files.record import OFF_LIMITS, Record, row_for, spelled
 from patchctl.sources.archives import read_archive
 from patchctl.system.layout import SCRIPTS, way_to_prefix
 from patchctl.system.paths import PREFIX
 
 _IN_SITE = re.compile(r"[^/]+\.data/(?:purelib|platlib)/(.+)", re.DOTALL)
 _IN_PREFIX = re.compile(r"[^/]+\.data/(?:scripts/(.+)|data/([^/]+)/(.+))", re.DOTALL)
+_SHA256 = re.compile(r"sha256=([\w-]{43})=?", re.ASCII)
 
 
 class Wheel:
-    def __init__(self, path: str, shown: str) -> None:
-        members = {
-            name: node for name, node in read_archive(path, shown).items() if not node.is_folder
+    def __init__(self, source: str | IO[bytes], shown: str) -> None:
+        self.is_remote = not isinstance(source, str)
+        """Whether it is read in parts from a server, so that its own digest is not known."""
+        self._archive = members = {
+            name: node for name, node in read_archive(source, shown).items() if not node.is_folder
         }
         folders = {name.removesuffix("/METADATA") for name in members if _is_metadata(name)}
         if len(folders) != 1:
@@ -44,30 +50,76 @@ class Wheel:
             elif not name.startswith(f"{self.dist_info}/RECORD"):
                 self.files[name], self.members[name] = node, name
 
+    def as_recorded(self) -> dict[str, Node]:
+        """`files`, each with the digest in the wheel's RECORD. Any that has none there is read."""
+        record = self._archive.get(f"{self.dist_info}/RECORD")
+        rows = Record.parse(record.read() if record else b"").rows
+        stated = {name: (digest, line.rstrip().rpartition(",")[2]) for name, digest, line in rows}
+        files = {}
+        for path, node in self.files.items():
+            member = self.members.get(path, "")
+            digest, size = stated.get(member, ("", ""))
+            fits = node is self._archive.get(member) and size == str(node.size)
+            recorded = with_recorded_hash(node, digest) if fits else None
+            if self.is_remote and not recorded:
+                raise Conflict(f"RECORD has no sha256 for {path}")
+            files[path] = recorded or _with_digest(node, node.fingerprint)
+        return files
+
+    def renamed(self, files: Mapping[str, Node], dist_info: str) -> dict[str, Node]:
+        """`files`, with another name for the dist-info folder."""
+        old = f"{self.dist_info}/"
+        return {
+            f"{dist_info}/{path.removeprefix(old)}" if path.startswith(old) else path: node
+            for path, node in files.items()
+        }
+
     def unpack(self, site: str, dist_info: str) -> None:
         """Lays the files out in an empty scratch folder, with `dist_info` as that folder's name."""
-        rows = []
-        for name, node in self.files.items():
-            is_metadata = name.startswith(self.dist_info + "/")
-            path = dist_info + name.removeprefix(self.dist_info) if is_metadata else name
-            path = spelled(path, way_to_prefix(site))
-            full = os.path.normpath(os.path.join(site, path))
-            _make_folders(os.path.dirname(full))
-            with open(full, "xb") as file:
-                digest = digest_of(chunk for chunk in node.chunks() if file.write(chunk))
-            os.chmod(full, node.mode)
-            rows.append(row_for(path, Node(node.chunks, node.size, node.mode, digest), "\n"))
-        with open(os.path.join(site, dist_info, "RECORD"), "x", encoding="utf-8") as record:
-            record.writelines([*rows, f"{dist_info}/RECORD,,\n"])
+        written = {
+            path: _with_digest(node, write_file(scratch_path(site, path), node))
+            for path, node in self.renamed(self.files, dist_info).items()
+        }
+        write_record(site, dist_info, written)
+
+
+def with_recorded_hash(node: Node, recorded: str) -> Node | None:
+    """The file with a RECORD's hash as its fingerprint. None unless that is a sha256."""
+    found = _SHA256.fullmatch(recorded)
+    return _with_digest(node, base64.urlsafe_b64decode(f"{found[1]}=").hex()) if found else None
+
+
+def scratch_path(site: str, path: str) -> str:
+    return os.path.normpath(os.path.join(site, spelled(f"{path}/", way_to_prefix(site))))
+
+
+def write_file(path: str, node: Node) -> str:
+    """Returns the digest of what was written."""
+    make_folders(os.path.dirname(path))
+    with open(path, "xb") as file:
+        digest = digest_of(chunk for chunk in node.chunks() if file.write(chunk))
+    os.chmod(path, node.mode)
+    return digest
+
+
+def write_record(site: str, dist_info: str, files: Mapping[str, Node]) -> None:
+    up = way_to_prefix(site)
+    rows = [row_for(spelled(path, up), node, "\n") for path, node in files.items()]
+    with open(os.path.join(site, dist_info, "RECORD"), "x", encoding="utf-8") as record:
+        record.writelines([*rows, f"{dist_info}/RECORD,,\n"])
+
+
+def make_folders(path: str) -> None:
+    """Sets fixed modes. They end up in a patched wheel's ledger, so the umask must not count."""
+    if not os.path.isdir(path):
+        make_folders(os.path.dirname(path))
+        os.mkdir(path)
+        os.chmod(path, 0o755)
+
+
+def _with_digest(node: Node, digest: str) -> Node:
+    return Node(node.chunks, node.size, node.mode, digest)
 
 
 def _is_metadata(name: str) -> bool:
-    return bool(re.fullmatch(r"[^/]+-[^/]+\.dist-info/METADATA", name))
-
-
-def _make_folders(path: str) -> None:
-    """Sets fixed modes. They end up in a patched wheel's ledger, so the umask must not count."""
-    if not os.path.isdir(path):
-        _make_folders(os.path.dirname(path))
-        os.mkdir(path)
-        os.chmod(path, 0o755)
+    return name.endswith("/METADATA") and bool(re.fullmatch(r"[^/]+-[^/]+\.dist-info/\w+", name))

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from packaging.version import Version
 
@@ -38,12 +38,17 @@ def is_newer(version: str, than: str) -> bool:
 
 
 class Releases:
-    def __init__(self, options: Options, target: Target, *, pre: bool = False) -> None:
+    def __init__(
+        self, options: Options, target: Target, *, pre: bool = False, by_range: bool = False
+    ) -> None:
+        """With `by_range`, trials may read a large wheel on its server."""
         self.options = options
         self.target = target
         self.pre = pre
+        self.by_range = by_range
         self._listed: dict[str, list[str]] = {}
         self._wheels: dict[tuple[str, str], CachedWheel | NoWheel] = {}
+        self._remote: dict[tuple[str, str], IO[bytes]] = {}
 
     @cached_property
     def _index(self) -> Index:
@@ -83,18 +88,26 @@ class Releases:
             known += [] if self.options.offline else self.listed(patch.package)
         return [version for version in in_order(known) if patch.coverage.needs(version)]
 
-    def download(self, package: str, versions: Sequence[str]) -> None:
+    def download(self, package: str, versions: Sequence[str], *, by_range: bool = False) -> None:
         index = self._index
 
-        def one(version: str, progress: Progress) -> CachedWheel | NoWheel:
+        def one(version: str, progress: Progress) -> CachedWheel | IO[bytes] | NoWheel:
             try:
-                return index.wheel(package, version, progress)
+                return index.find(package, version, progress, by_range=by_range)
             except NoWheel as error:
                 return error
 
         missing = [version for version in versions if (package, version) not in self._wheels]
         wheels = side_by_side(one, missing, self.options.progress)
-        self._wheels.update(((package, v), each) for v, each in zip(missing, wheels, strict=True))
+        for version, found in zip(missing, wheels, strict=True):
+            if isinstance(found, (CachedWheel, NoWheel)):
+                self._wheels[package, version] = found
+            else:
+                self._remote[package, version] = found
+
+    def take_remote(self, package: str, version: str) -> IO[bytes] | None:
+        """The wheel that `download` left on its server. It is not kept, since it grows in use."""
+        return self._remote.pop((package, version), None)
 
     def file(self, package: str, version: str) -> CachedWheel:
         self.download(package, [version])
@@ -121,10 +134,15 @@ class Releases:
 
 
 @contextmanager
+def scratch_site() -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="patchctl-") as scratch:
+        yield os.path.join(os.path.realpath(scratch), SCRATCH_SITE)
+
+
+@contextmanager
 def scratch_install(wheel: Wheel, beside: Target, dist_info: str = "") -> Iterator[Target]:
     """A target that has only this wheel, and whose checks see the packages of `beside` too."""
-    with tempfile.TemporaryDirectory(prefix="patchctl-") as scratch:
-        site = os.path.join(os.path.realpath(scratch), SCRATCH_SITE)
+    with scratch_site() as site:
         try:
             wheel.unpack(site, dist_info or wheel.dist_info)
         except Conflict as conflict:

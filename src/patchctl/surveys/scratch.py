@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
 from patchctl.engine.options import Options
@@ -41,8 +42,12 @@ class ScratchInstall:
         ((self.distribution, *_),) = target.sites[0].distributions.values()
         self.context = PlanContext(target.interpreter, target.protected)
 
+    @cached_property
+    def _listed(self) -> dict[str, str]:
+        return self.distribution.record.hashes()
+
     def tree(self) -> Tree:
-        return Tree(self.distribution, self.distribution.record.hashes(), {})
+        return Tree(self.distribution, self._listed, {})
 
     def untouched(self, patch: Patch, variant: str) -> Layer:
         """The patch's checks on the release as it is. Their scripts are still to be run."""
@@ -85,5 +90,5 @@ class ScratchInstall:
         if error is None:
             return failure.timed_out
         named = re.search(r"(?:module named|from) '(\w+)", error[2])
-        own = {re.split("[/.]", path)[0] for path in self.distribution.record.hashes()}
+        own = {re.split("[/.]", path)[0] for path in self._listed}
         return not (named and named[1] in own)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from patchctl.checks.unchanged import Unchanged, find_definition
 from patchctl.diffs.render import render
 from patchctl.engine.verify import run_checks, still_in_doubt
-from patchctl.errors import CheckFailed
+from patchctl.errors import CheckFailed, Conflict
 from patchctl.files.tree import Edits
 from patchctl.planning.layer import Layer
 from patchctl.planning.outcome import Outcome
@@ -18,9 +18,14 @@ from patchctl.pysource.lookup import is_module, namesakes
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.index import NoWheel
+from patchctl.sources.wheels import Wheel
+from patchctl.surveys.partial import NeedsWholeWheel, partial_install
 from patchctl.surveys.releases import Releases, is_newer, scratch_install
 from patchctl.surveys.scratch import Checked, ScratchInstall
 from patchctl.target.scripts import AT_ONCE
+
+_Group = dict[tuple[str, str], list[Patch]]
+"""The patches to try on each package and version."""
 
 
 class Trial(NamedTuple):
@@ -77,23 +82,45 @@ class Trials:
         with scratch_install(wheel, self.releases.target) as target:
             yield ScratchInstall(self.options, target)
 
+    @contextmanager
+    def _partial_scratch(self, package: str, version: str) -> Iterator[ScratchInstall]:
+        remote = self.releases.take_remote(package, version)
+        self.options.progress(f"Trying {package} {version}", 0, 0)
+        try:
+            wheel = Wheel(remote, package) if remote else self.releases.wheel(package, version)
+        except Conflict:
+            raise NeedsWholeWheel from None
+        with partial_install(wheel, self.releases.target, self.options.progress) as target:
+            yield ScratchInstall(self.options, target)
+
     def make(self, wanted: Sequence[tuple[Patch, str]]) -> None:
-        by_release: dict[tuple[str, str], list[Patch]] = {}
+        by_release: _Group = {}
         for patch, version in wanted:
             if (patch.id, version) not in self.results:
                 by_release.setdefault((patch.package, version), []).append(patch)
-        for package in dict.fromkeys(name for name, _ in by_release):
-            self.releases.download(package, [v for name, v in by_release if name == package])
+        self._download(by_release, by_range=self.releases.by_range)
         releases = list(by_release.items())
         for start in range(0, len(releases), AT_ONCE):
-            self._try_together(dict(releases[start : start + AT_ONCE]))
+            group = dict(releases[start : start + AT_ONCE])
+            try:
+                self._try_together(group, self._partial_scratch)
+            except NeedsWholeWheel:
+                self._download(group, by_range=False)
+                self._try_together(group, self.scratch)
 
-    def _try_together(self, group: dict[tuple[str, str], list[Patch]]) -> None:
+    def _download(self, group: _Group, *, by_range: bool) -> None:
+        for package in dict.fromkeys(name for name, _ in group):
+            versions = [version for name, version in group if name == package]
+            self.releases.download(package, versions, by_range=by_range)
+
+    def _try_together(
+        self, group: _Group, install: Callable[[str, str], AbstractContextManager[ScratchInstall]]
+    ) -> None:
         with ExitStack() as stack:
             untouched = []
             for (package, version), patches in group.items():
                 try:
-                    scratch = stack.enter_context(self.scratch(package, version))
+                    scratch = stack.enter_context(install(package, version))
                 except NoWheel as error:
                     cause = f"no usable wheel: {error.message.splitlines()[0]}"
                     self.results.update(

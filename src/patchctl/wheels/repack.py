@@ -2,18 +2,64 @@
 
 from __future__ import annotations
 
+import os
 import stat
+import struct
 import zipfile
+from typing import IO, TYPE_CHECKING
 
+from patchctl.errors import Conflict
+from patchctl.files.fingerprint import CHUNK_BYTES
 from patchctl.files.node import Node
 from patchctl.files.record import row_for
-from patchctl.sources.wheels import Wheel
+from patchctl.model import Detail
+from patchctl.sources.archives import damage_as_conflict
+from patchctl.sources.wheels import Wheel, with_recorded_hash
+from patchctl.storage.ledger import Ledger
 from patchctl.system.layout import SCRIPTS
-from patchctl.system.paths import PREFIX, is_in_prefix
+from patchctl.system.paths import PREFIX, is_in_prefix, is_within
 from patchctl.target.distribution import Distribution
 
+if TYPE_CHECKING:
+    from patchctl.model import Progress
 
-def repack(wheel: Wheel, patched: Distribution, path: str) -> None:
+# A member's local header, which ends with the lengths of the two fields that follow it.
+_LOCAL_HEADER = struct.Struct("<26xHH")
+
+
+def repack(source: str, wheel: Wheel, patched: Distribution, path: str, progress: Progress) -> None:
+    """`source` is the file of `wheel`."""
+    members = _members(wheel, patched)
+    # The format asks for the metadata to come last.
+    order = sorted(members, key=lambda name: (is_within(name, patched.dist_info), name))
+    record = f"{patched.dist_info}/RECORD"
+    rows = [row_for(name, members[name][0], "\n") for name in order]
+    members[record] = Node.file("".join([*rows, f"{record},,\n"]).encode()), ""
+    writing = Detail(f"Writing {os.path.basename(path)}")
+    with damage_as_conflict(source):
+        old = zipfile.ZipFile(source)
+    with old, open(source, "rb") as raw, zipfile.ZipFile(path, "w") as new:
+        # Installers read no other methods, so such a member is compressed again.
+        methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        usable = {each.filename: each for each in old.infolist() if each.compress_type in methods}
+        for done, name in enumerate([*order, record], 1):
+            (node, origin), info = members[name], zipfile.ZipInfo(name)
+            info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, node.size
+            info.external_attr = (stat.S_IFREG | (0o755 if node.executable else 0o644)) << 16
+            if origin in usable:
+                # Opening a member makes sure of its header, and that it is not encrypted.
+                with damage_as_conflict(source):
+                    old.open(usable[origin]).close()
+                _copy_compressed(raw, usable[origin], new, info)
+            else:
+                with new.open(info, "w") as file:
+                    file.writelines(node.chunks())
+            if done % 100 == 0 or done == len(members):
+                progress(writing, done, len(members))
+
+
+def _members(wheel: Wheel, patched: Distribution) -> dict[str, tuple[Node, str]]:
+    """Each new member but RECORD, with its name in the old wheel if no patch has touched it."""
     old_stem, stem = (
         name.removesuffix(".dist-info") for name in (wheel.dist_info, patched.dist_info)
     )
@@ -27,25 +73,37 @@ def repack(wheel: Wheel, patched: Distribution, path: str) -> None:
     prefixes = {
         name.partition("/")[0]: member.removesuffix(name) for name, member in wheel.members.items()
     }
-    record = f"{patched.dist_info}/RECORD"
-    members = {renamed(name): node for name, node in wheel.elsewhere.items()}
-    for name in patched.record.hashes(with_prefix=True):
+    touched = Ledger.read(patched).files
+    members = {renamed(name): (node, name) for name, node in wheel.elsewhere.items()}
+    for name, recorded in patched.record.hashes(with_prefix=True).items():
         if is_in_prefix(name):
             folder, _, rest = name.removeprefix(f"{PREFIX}/").partition("/")
             scheme = "scripts" if folder == SCRIPTS else f"data/{folder}"
             member = wheel.members.get(name, f"{stem}.data/{scheme}/{rest}")
         else:
             member = prefixes.get(name.partition("/")[0], "") + name
-        if name != record and (node := Node.at(patched.locate(name))):
-            members[renamed(member)] = node
-    # The format asks for the metadata to come last.
-    order = sorted(members, key=lambda name: (name.startswith(patched.dist_info + "/"), name))
-    rows = [row_for(name, members[name], "\n") for name in order]
-    members[record] = Node.file("".join([*rows, f"{record},,\n"]).encode())
-    with zipfile.ZipFile(path, "w") as archive:
-        for name in [*order, record]:
-            node, info = members[name], zipfile.ZipInfo(name)
-            info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, node.size
-            info.external_attr = (stat.S_IFREG | (0o755 if node.executable else 0o644)) << 16
-            with archive.open(info, "w") as file:
-                file.writelines(node.chunks())
+        is_untouched = name in wheel.members and name not in touched
+        if is_untouched and (node := with_recorded_hash(wheel.files[name], recorded)):
+            members[renamed(member)] = node, wheel.members[name]
+        elif name != f"{patched.dist_info}/RECORD" and (node := Node.at(patched.locate(name))):
+            members[renamed(member)] = node, ""
+    return members
+
+
+def _copy_compressed(
+    source: IO[bytes], old: zipfile.ZipInfo, archive: zipfile.ZipFile, new: zipfile.ZipInfo
+) -> None:
+    """zipfile has no call for this, so the member is added as its `mkdir` adds one."""
+    assert archive.fp
+    new.compress_type, new.compress_size, new.CRC = old.compress_type, old.compress_size, old.CRC
+    new.header_offset = archive.fp.tell()
+    archive.fp.write(new.FileHeader())
+    source.seek(old.header_offset)
+    source.seek(sum(_LOCAL_HEADER.unpack(source.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
+    left = old.compress_size
+    while left:
+        if not (chunk := source.read(min(left, CHUNK_BYTES))):
+            raise Conflict(f"{old.filename} is cut short")
+        left -= archive.fp.write(chunk)
+    archive.filelist.append(new)
+    archive.start_dir = archive.fp.tell()
