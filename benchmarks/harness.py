@@ -68,6 +68,14 @@ def race(jobs, rounds):
     return {name: job.ms for name, job in jobs.items()}
 
 
+def once(jobs):
+    """For jobs that take so long that one run tells enough."""
+    os.sync()
+    for job in jobs.values():
+        job.run()
+    return {name: job.ms for name, job in jobs.items()}
+
+
 def show(title, times, base):
     print(f"\n| {title} | ms | against {base} |\n|---|--:|--:|")
     for name, ms in times.items():

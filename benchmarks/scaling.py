@@ -1,7 +1,7 @@
 """What ten times the patches, the hunks or the file size costs."""
 
-from harness import quietly, race, tool, with_patchctl
-from support.project import step
+from harness import once, quietly, tool, with_patchctl
+from support.project import replace, step
 
 
 def source(functions):
@@ -59,17 +59,46 @@ def main(folder):
 
         return {"demo/m.py": "".join(source(functions))}, write
 
+    def stacked(patches):
+        def write(package):
+            for n in range(patches):
+                part = replace(f"{package}/m.py", f"g(x, {n})", f"h(x, {n})")
+                project.patch(f"p{n}", part, package=package)
+
+        return {"demo/m.py": "".join(source(2000))}, write
+
+    def data_file(megabytes, kind):
+        lines = [f"{n:099}\n" for n in range(megabytes * 10_000)]
+        at = len(lines) // 2
+
+        def write(package):
+            path = f"{package}/data.txt"
+            if kind == "text":
+                project.patch("p", replace(path, lines[at], "new\n"), package=package)
+            else:
+                hunk = f"@@ -{at},3 +{at},3 @@\n {lines[at - 1]}-{lines[at]}+new\n {lines[at + 1]}"
+                project.diff_patch("p", f"--- a/{path}\n+++ b/{path}\n{hunk}", package=package)
+
+        return {"demo/data.txt": "".join(lines)}, write
+
     pairs = {
-        "patches": (diffs(100, 2, 100), diffs(100, 2, 1000)),
+        "patches": (diffs(100, 2, 200), diffs(100, 2, 2000)),
+        "patches on one file": (stacked(200), stacked(2000)),
         "hunks": (diffs(10_000, 500), diffs(10_000, 5000)),
         "file size, diff": (diffs(2500, 20), diffs(25_000, 20)),
         "file size and matches, ast": (rewrites(500), rewrites(5000)),
+        "file size, to 100 MB, diff": (data_file(10, "diff"), data_file(100, "diff")),
+        "file size, to 100 MB, text": (data_file(10, "text"), data_file(100, "text")),
     }
     for name, (base, tenfold) in pairs.items():
         case(name, *base)
         case(f"{name} x10", *tenfold)
-    times = race(jobs, 5)
-    print("\n| ten times the | base, ms | tenfold, ms | ratio |\n|---|--:|--:|--:|")
+    print("\n| ten times the | base, ms | tenfold, ms | ratio | tenfold, peak MB |")
+    print("|---|--:|--:|--:|--:|")
     for name in pairs:
-        base, tenfold = times[name], times[f"{name} x10"]
-        print(f"| {name} | {base:.0f} | {tenfold:.0f} | {tenfold / base:.1f} |")
+        small, large = jobs[name], jobs[f"{name} x10"]
+        # This run also warms the page cache.
+        peak = large.peak_mb()
+        base, tenfold = once({"base": small, "tenfold": large}).values()
+        ratio = tenfold / base
+        print(f"| {name} | {base:.0f} | {tenfold:.0f} | {ratio:.1f} | {peak:.0f} |", flush=True)

@@ -49,7 +49,7 @@ def main(folder):
             "the script": Job(["sh", "ci.sh"], theirs.folder, after=undo),
         }
 
-    first = race(jobs(quietly(ours, "revert", "--all"), undo_script), 5)
+    first = race(jobs(quietly(ours, "revert", "--all"), undo_script), 3)
     show("flashinfer-dcp and transformers-symlink", first, "the script")
-    again = race(jobs(lambda: None, lambda: None), 5)
+    again = race(jobs(lambda: None, lambda: None), 1)
     show("the same, run again", again, "patchctl apply")

@@ -1,11 +1,14 @@
 """The other verbs, through the command line and the API, on a small package and a large one."""
 
+import os
 import shutil
 import statistics
 import time
+from unittest import mock
 
-from harness import patchable, quietly, race, small_diff, tool, with_patchctl
+from harness import patchable, quietly, small_diff, tool, with_patchctl
 from support.wheels import real_wheel
+from wheels import TORCH, torch_patch
 
 import patchctl
 
@@ -18,6 +21,7 @@ def main(folder):
     print("\n| verb | input | CLI, ms | API, ms | peak MB |\n|---|---|--:|--:|--:|")
     for size, (installed, other, count) in INPUTS.items():
         measure(with_patchctl(folder / size), size, installed, other, count)
+    large_wheel(with_patchctl(folder / "torch"))
 
 
 def measure(project, size, installed, other, count):
@@ -52,11 +56,33 @@ def measure(project, size, installed, other, count):
         "survey": ([other], {"requirements": other}, {}),
         "wheel": ([wheel, "-o", out], {"wheels": wheel, "output": out}, {}),
     }
+    time_verbs(project, size, verbs, ROUNDS)
+
+
+def large_wheel(project):
+    """The patch is for an earlier release, and `refresh` widens its range."""
+    wheel, version = real_wheel(TORCH), TORCH.partition("==")[2]
+
+    def write_patch():
+        torch_patch(project, wheel, versions="==2.12.0")
+
+    write_patch()
+    verbs = {
+        "survey": ([TORCH], {"requirements": TORCH}, {}),
+        "refresh": (["p", "--to", version], {"id": "p", "to": version}, {"after": write_patch}),
+    }
+    with mock.patch.dict(os.environ, PIP_NO_INDEX="1", PIP_FIND_LINKS=str(wheel.parent)):
+        time_verbs(project, "torch", verbs, 1)
+
+
+def time_verbs(project, size, verbs, rounds):
     for verb, (words, keywords, around) in verbs.items():
         job = tool(project, verb, *words, **around)
-        race({verb: job}, ROUNDS)
+        # This run also warms the caches.
+        peak = job.peak_mb()
         times = []
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
+            job.run()
             job.before()
             start = time.perf_counter()
             assert getattr(patchctl, verb)(
@@ -64,5 +90,5 @@ def measure(project, size, installed, other, count):
             ).ok
             times.append((time.perf_counter() - start) * 1000)
             job.after()
-        api, peak = statistics.median(times), job.peak_mb()
+        api = statistics.median(times)
         print(f"| {verb} | {size} | {job.ms:.0f} | {api:.0f} | {peak:.0f} |", flush=True)
