@@ -86,6 +86,7 @@ class ProgressBars:
         )
         self._tasks: dict[int, progress.TaskID] = {}
         self._busy: set[int] = set()
+        self._shown: dict[int, str] = {}
         # This line stands in while no other shows, so that the terminal never looks stuck.
         self._idle = self._display.add_task("Working", total=None, share="")
         self._display.start()
@@ -107,7 +108,9 @@ class ProgressBars:
             total=total or None,
             share=f"{done / total:.0%}" if total else "",
             visible=is_busy,
+            refresh=self._shown.get(thread) != what,
         )
+        self._shown[thread] = what
 
     def stop(self) -> None:
         self._display.stop()

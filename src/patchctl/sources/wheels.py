@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import IO
 
+from patchctl import limits
 from patchctl.errors import Conflict
 from patchctl.files.fingerprint import digest_of
 from patchctl.files.node import Node
@@ -19,6 +20,8 @@ from patchctl.system.paths import PREFIX
 _IN_SITE = re.compile(r"[^/]+\.data/(?:purelib|platlib)/(.+)", re.DOTALL)
 _IN_PREFIX = re.compile(r"[^/]+\.data/(?:scripts/(.+)|data/([^/]+)/(.+))", re.DOTALL)
 _SHA256 = re.compile(r"sha256=([\w-]{43})=?", re.ASCII)
+# A larger RECORD is not loaded, and counts as empty.
+_RECORD_BYTES = 64 * limits.MIB
 
 
 class Wheel:
@@ -53,7 +56,7 @@ class Wheel:
     def as_recorded(self) -> dict[str, Node]:
         """`files`, each with the digest in the wheel's RECORD. Any that has none there is read."""
         record = self._archive.get(f"{self.dist_info}/RECORD")
-        rows = Record.parse(record.read() if record else b"").rows
+        rows = Record.parse(record.read() if record and record.size < _RECORD_BYTES else b"").rows
         stated = {name: (digest, line.rstrip().rpartition(",")[2]) for name, digest, line in rows}
         files = {}
         for path, node in self.files.items():
