@@ -141,7 +141,7 @@ def ship(session):
 
 @nox.session
 def bench(session):
-    """The figures in docs/performance.md. Name `peers`, `script`, `scaling` or `verbs` after --."""
+    """The figures in docs/performance.md. Suites: peers, script, wheels, scaling, verbs."""
     session.install(".[test]")
     session.run("python", "benchmarks/run.py", *session.posargs, env={"PYTHONPATH": "tests"})
 

@@ -169,6 +169,13 @@ COMMANDS = {
         "try the patches on other releases",
         [
             words("requirements", "REQUIREMENT", "the releases; default: those past each range"),
+            option(
+                "--patch",
+                dest="ids",
+                action="append",
+                metavar="ID",
+                help="try only this patch; repeatable",
+            ),
             option("--format", choices=("table", "markdown"), help="default: table"),
             option(
                 "--fail-on",
@@ -199,11 +206,11 @@ COMMANDS = {
     "wheel": Command(
         "write patched wheels, with a local version label",
         [
-            words("wheels", "WHEEL", "the wheels to patch", nargs="+"),
+            words("wheels", "WHEEL", "a wheel's path, or a requirement to fetch", nargs="+"),
             option("-o", "--output", required=True, metavar="DIR", help="where to write them"),
             *(OFFLINE, *USUAL),
         ],
-        ["wheel downloads/*.whl -o wheelhouse"],
+        ["wheel requests==2.32.3 -o wheelhouse", "wheel downloads/*.whl -o wheelhouse"],
     ),
     "schema": Command("print the manifest's JSON Schema", [], ["schema > patch.schema.json"]),
     "completion": Command(

@@ -12,6 +12,7 @@ from patchctl.model import Alert, Detail
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
+    from threading import Timer
     from typing import Any, TextIO
 
     from patchctl.cli.terminal import ProgressBars
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from patchctl.model import Report
 
 _FILES_TO_LIST = 20
+_SILENT_SECONDS = 1.5
 
 
 def write(stream: TextIO | None, data: str | bytes, *, is_result: bool = False) -> None:
@@ -61,6 +63,7 @@ class Output:
         self.command = self.format = ""
         self.quiet = self.verbose = self.dry_run = False
         self._bars: ProgressBars | None = None
+        self._timer: Timer | None = None
         self._starting = _thread.allocate_lock()
         self._announced: set[str] = set()
 
@@ -74,9 +77,17 @@ class Output:
         self.dry_run = arguments.get("dry_run", False)
 
     def __enter__(self) -> None:
-        pass
+        """A verb that works for long without a word gets a spinner."""
+        if not (self.quiet or self.verbose) and is_terminal(sys.stderr):
+            from threading import Timer
+
+            self._timer = Timer(_SILENT_SECONDS, self._started_bars)
+            self._timer.start()
 
     def __exit__(self, *_: object) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer.join()
         if self._bars:
             self._bars.stop()
 
@@ -84,14 +95,17 @@ class Output:
         if self.quiet:
             return
         if is_terminal(sys.stderr) and not self.verbose:
-            from patchctl.cli.terminal import ProgressBars
-
-            with self._starting:
-                self._bars = self._bars or ProgressBars()
-            self._bars.show(text.clean(what), done, total)
+            self._started_bars().show(text.clean(what), done, total)
         elif what not in self._announced and (self.verbose or not isinstance(what, Detail)):
             self._announced.add(what)
             write_lines(sys.stderr, [text.clean(what)])
+
+    def _started_bars(self) -> ProgressBars:
+        from patchctl.cli.terminal import ProgressBars
+
+        with self._starting:
+            self._bars = self._bars or ProgressBars()
+            return self._bars
 
     def describe_self(self, shell: str | None) -> None:
         from patchctl.cli import formats

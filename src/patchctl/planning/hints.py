@@ -24,7 +24,7 @@ def for_state(state: State, subject: Subject, request: Request) -> str:
     registry = "" if request.registry else " --registry DIR"
     apply = f"patchctl apply{registry}"
     if state in ("pending", "outdated"):
-        return f"Try: {apply}"
+        return f"Try: {_to_rebuild(subject) or apply}"
     if state == "drifted":
         force = "add --force" if request.action != "check" else f"{apply} --force"
         keep = f"To keep the edit: patchctl new {id} --update\n" if subject.patch else ""
@@ -42,14 +42,24 @@ def for_state(state: State, subject: Subject, request: Request) -> str:
     return _for_orphan(subject, request) if state == "orphaned" else ""
 
 
+def _to_rebuild(subject: Subject) -> str:
+    """Empty unless a patched wheel is installed. `apply` would last only until its next install."""
+    version = subject.distribution.version if subject.distribution else ""
+    if without_label(version) == version:
+        return ""
+    requirement = quote(f"{subject.package}=={without_label(version)}")
+    return f"patchctl wheel {requirement} -o DIR, then install the rebuilt wheel"
+
+
 def _for_orphan(subject: Subject, request: Request) -> str:
     given = request.registry.folders if request.registry else []
     origin = subject.registry
     if origin and os.path.isdir(origin) and origin not in map(os.path.realpath, given):
         return f"It came from another registry. Add: --registry {quote(origin)}"
+    remedy = _to_rebuild(subject) or "patchctl apply --orphans revert"
     return (
         f"If {origin or 'its registry'} has moved or is not whole, name it with --registry.\n"
-        "Only if the patch was removed on purpose: patchctl apply --orphans revert"
+        f"Only if the patch was removed on purpose: {remedy}"
     )
 
 

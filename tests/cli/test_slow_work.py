@@ -1,0 +1,10 @@
+"""A terminal shows that work goes on, also where the work itself reports nothing."""
+
+from support.project import replace
+from support.terminal import on_terminal
+
+
+def test_a_silent_wait_gets_a_spinner(demo):
+    demo.patch("a", replace("demo/core.py", "10", "20"))
+    (demo.site / "slow.pth").write_text("import time; time.sleep(2)\n")
+    assert "Working" in on_terminal(demo.command("status"), demo.folder)
