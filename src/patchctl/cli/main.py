@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` imports `enum`, which is slow.
 import gc
+import os
 import sys
 
 import patchctl
 from patchctl.cli.output import Output, write
 from patchctl.errors import PatchctlError, machine_errors
 from patchctl.preflight.arguments import parse_common
+from patchctl.preflight.in_process import OldCode
 from patchctl.system.signals import SIGNALS, interrupt_until_commit
 
 INTERRUPTED = 130
@@ -31,6 +33,7 @@ def main(argv: list[str]) -> int:
                 return 0
             with output:
                 report = getattr(patchctl, command)(**arguments, progress=output.progress)
+            report.notes = [note for note in report.notes if not isinstance(note, OldCode)]
             output.report(report)
         return 0 if report.ok else 1
     except PatchctlError as error:
@@ -42,6 +45,8 @@ def main(argv: list[str]) -> int:
 
 
 def run() -> None:
+    # patchctl may be installed beside a guard, and its own dependencies may be patched.
+    os.environ["PATCHCTL_GUARD"] = "off"
     # A container is stopped by SIGTERM. That has to roll back as Ctrl-C does.
     is_one_transaction = sys.argv[1:2] in (["apply"], ["revert"])
     handler = interrupt_until_commit if is_one_transaction else _signal.default_int_handler

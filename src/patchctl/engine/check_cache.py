@@ -6,6 +6,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
+from patchctl.engine.guard_cache import depends_on_kernel, save_after_apply
 from patchctl.engine.session import Session
 from patchctl.model import Report
 from patchctl.planning.imports import patched_files, patched_sources, read_files, shadowed_patches
@@ -21,13 +22,10 @@ from patchctl.target.environment import Target
 from patchctl.target.locate import Address
 from patchctl.target.shadows import question, suffixes
 
-# These differ between the machine that builds an image and the one that runs it.
-_KERNEL_MARKERS = ("platform_release", "platform_version", "platform.version")
-
 
 def save_check_cache(session: Session, registry: Registry) -> None:
-    markers = " ".join(patch.coverage.marker or "" for patch in registry.patches.values())
-    if registry.notes or any(name in markers for name in _KERNEL_MARKERS):
+    save_after_apply(session, registry)
+    if registry.notes or depends_on_kernel(registry):
         return
     read = Facts()
     read.files.update(registry.fingerprints)
@@ -36,6 +34,9 @@ def save_check_cache(session: Session, registry: Registry) -> None:
         read.variables["HOME"] = os.environ.get("HOME")
     for name in {name for patch in registry.patches.values() for name in patch.coverage.when.env}:
         read.observe_condition(name)
+        if session.request.recalls_variables:
+            # This run did not go by the variables, so the next `apply` has to.
+            read.conditions[name] = ""
     read.folders.update({path: listing_digest(found) for path, found in registry.listings.items()})
     for plan in session.targets:
         # The work is done and committed. Without a cache, the next run is only slower.

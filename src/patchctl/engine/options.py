@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from patchctl.errors import UsageError
+from patchctl.projects.installed import installed_registries
 from patchctl.registry.location import registry_folders
 from patchctl.target.locate import addresses
 
@@ -51,14 +52,44 @@ class Options:
         lock_timeout: float = LOCK_TIMEOUT,
         progress: Progress | None = None,
     ) -> None:
-        self.registry_folders = registry_folders(as_list(registry))
+        self._given = as_list(registry)
+        self._folders: list[str] | None = None
+        self._addresses: list[Address] = []
         self._pythons, self._sites = as_list(python), as_list(site)
         self.offline = offline
         self.lock_timeout = lock_timeout
         self.progress: Progress = progress or (lambda what, done, total: None)
 
+    @property
+    def registry_folders(self) -> list[str]:
+        """Those that are installed in the target, then those that are named or found."""
+        if self._folders is None:
+            named = registry_folders(self._given)
+            installed = self._installed_registries()
+            same = {os.path.realpath(folder) for folder in named} if installed else ()
+            self._folders = [each for each in installed if each not in same] + named
+        return self._folders
+
+    @registry_folders.setter
+    def registry_folders(self, folders: list[str]) -> None:
+        self._folders = folders
+
+    def _installed_registries(self) -> list[str]:
+        try:
+            targets = self.addresses()
+        except UsageError:
+            # Some verbs need no target. The others report this themselves.
+            return []
+        first, *others = (installed_registries(each.likely_sites()) for each in targets)
+        if any(each != first for each in others):
+            raise UsageError(
+                "the targets have different registries installed", "Run patchctl for each of them."
+            )
+        return list(first)
+
     def addresses(self) -> list[Address]:
-        return addresses(self._pythons, self._sites)
+        self._addresses = self._addresses or addresses(self._pythons, self._sites)
+        return self._addresses
 
     def targets(self) -> list[Target]:
         from patchctl.target.environment import Target

@@ -13,6 +13,7 @@ from patchctl.planning.plan import Plan
 from patchctl.planning.request import Request
 from patchctl.planning.selection import TargetPlan, applied_ids, plan_target
 from patchctl.planning.states import Results, statuses
+from patchctl.preflight.in_process import guard_paused
 from patchctl.sources.download import Download
 from patchctl.storage.checksummed import Damaged
 from patchctl.system.lock import Lock
@@ -70,7 +71,7 @@ def run(
 
     def locked() -> Result:
         nonlocal request
-        with machine_errors(), lock:
+        with machine_errors(), guard_paused(), lock:
             for folder in folders:
                 if exclusive and not _recover(folder, request.force, notes):
                     # The ledgers beside a damaged journal may never have been proved.

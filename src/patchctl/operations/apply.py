@@ -3,6 +3,7 @@ from __future__ import annotations
 from patchctl.engine.options import Options, as_list
 from patchctl.errors import machine_errors
 from patchctl.preflight.cache import cached_report
+from patchctl.preflight.in_process import name_old_modules
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def apply(
         if options.registry_folders and not named:
             known = cached_report(options.addresses(), options.registry_folders, applies=True)
             if known:
-                return known
+                return name_old_modules(known)
 
         # These imports are slow, so they wait until the cache has missed.
         from patchctl.engine.check_cache import save_check_cache
@@ -45,4 +46,4 @@ def apply(
                 save_check_cache(session, registry)
             return report
 
-        return run(options, request, work)
+        return name_old_modules(run(options, request, work))

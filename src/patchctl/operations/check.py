@@ -3,6 +3,7 @@ from __future__ import annotations
 from patchctl.engine.options import Options, as_list
 from patchctl.errors import UsageError, machine_errors
 from patchctl.preflight.cache import cached_report
+from patchctl.preflight.in_process import name_old_modules
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def check(
         if not deep and not named:
             known = cached_report(options.addresses(), options.registry_folders)
             if known:
-                return known
+                return name_old_modules(known)
 
         from patchctl.engine.assess import assess
         from patchctl.engine.session import Session, run
@@ -43,6 +44,5 @@ def check(
                     )
             return assess(session)
 
-        return run(
-            options, Request("check", options.registry_if_any(), named, orphans, deep=deep), work
-        )
+        request = Request("check", options.registry_if_any(), named, orphans, deep=deep)
+        return name_old_modules(run(options, request, work))

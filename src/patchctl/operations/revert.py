@@ -1,14 +1,19 @@
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from patchctl.engine.execute import execute
 from patchctl.engine.options import Options, as_list
-from patchctl.engine.session import run
+from patchctl.engine.session import Session, run
 from patchctl.errors import UsageError, machine_errors
 from patchctl.model import Report
 from patchctl.planning.request import Request
+from patchctl.preflight.in_process import name_old_modules
+from patchctl.projects.installed import installed_registries
+from patchctl.storage.names import GUARD_CACHE
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -30,4 +35,19 @@ def revert(
         raise UsageError("either name the patches to revert, or give --all")
     with machine_errors():
         request = Request("revert", ids=named, force=force, dry_run=dry_run)
-        return run(Options(**keywords), request, execute)
+        return name_old_modules(run(Options(**keywords), request, _revert))
+
+
+def _revert(session: Session) -> Report:
+    report = execute(session)
+    if report.ok and session.request.writes:
+        sites = [folder for plan in session.targets for folder in plan.target.folders]
+        for site in sites:
+            with suppress(OSError):
+                os.unlink(os.path.join(site, GUARD_CACHE))
+        if report.changed and installed_registries(sites):
+            report.notes.append(
+                "The guard applies an installed registry's patches again at the next import.\n"
+                "To run without them, set PATCHCTL_GUARD=off."
+            )
+    return report

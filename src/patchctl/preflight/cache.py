@@ -13,6 +13,7 @@ import sys
 from patchctl.errors import MachineError
 from patchctl.files.fingerprint import digest_of, holds, read_chunks
 from patchctl.model import PatchStatus, Report
+from patchctl.preflight.in_process import guard_paused
 from patchctl.preflight.recheck import Recheck
 from patchctl.storage import names
 from patchctl.system import layout
@@ -59,7 +60,8 @@ class Facts:
 
 
 def listing_digest(found: Iterable[str]) -> str:
-    kept = sorted(set(found) - {names.CHECK_CACHE, "__pycache__"})
+    caches = (names.CHECK_CACHE, names.GUARD_CACHE)
+    kept = sorted(name for name in found if name != "__pycache__" and not name.startswith(caches))
     return digest_of([os.fsencode("/".join(kept))])
 
 
@@ -170,6 +172,7 @@ def _holds(cache: dict[str, Any], address: Address, registry: list[str]) -> bool
     if registry and not is_same_registry:
         return False
     with (
+        guard_paused(),
         Lock(cache["locks"], exclusive=False, timeout=0, progress=lambda *_: None),
         Recheck(address, cache["imports"]) as imports,
     ):

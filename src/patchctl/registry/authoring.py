@@ -9,13 +9,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from patchctl.errors import UsageError
+from patchctl.projects.installed import is_installed_copy
 from patchctl.registry.load import Registry, id_fault
-from patchctl.registry.location import DEFAULT_REGISTRY
+from patchctl.registry.location import default_registry
 
 
 class RegistryEdit:
     def __init__(self, folders: list[str]) -> None:
-        self.folders = folders or [DEFAULT_REGISTRY]
+        self.folders = folders
+        if not folders or is_installed_copy(folders[-1]):
+            self.folders = [*folders, default_registry()]
         self.files: list[str] = []
         self._undo: list[Callable[[], object]] = []
         self._scratch_folders: dict[str, str] = {}
@@ -28,12 +31,14 @@ class RegistryEdit:
     def new_folder(self, id: str) -> str:
         if fault := id_fault(id):
             raise UsageError(fault)
-        if id in self.read().patches:
+        there = self.read().patches.get(id)
+        if there and not self._installed_copy_with(there.file):
             hint = "To add your edits to it: patchctl new ID --update"
             raise UsageError(f"the registry has a patch {id!r} already", hint)
         return os.path.join(self.folders[-1], id)
 
     def write(self, path: str, data: bytes) -> None:
+        self._require_own(path)
         # Write to the link's target, so that a linked manifest stays a link.
         real = os.path.realpath(path)
         self._make_folder(os.path.dirname(real))
@@ -49,8 +54,21 @@ class RegistryEdit:
         self.files.append(path)
 
     def remove(self, path: str) -> None:
+        self._require_own(path)
         self._move_aside(path, path)
         self.files.append(path)
+
+    def _installed_copy_with(self, path: str) -> str:
+        copies = filter(is_installed_copy, self.folders)
+        return next((each for each in copies if path.startswith(each + os.sep)), "")
+
+    def _require_own(self, path: str) -> None:
+        if copy := self._installed_copy_with(path):
+            raise UsageError(
+                f"{path} is part of an installed package, and the next install would undo a change",
+                f"Change it where {os.path.basename(copy).partition('.')[0]} is maintained, "
+                f"or copy the patch into {self.folders[-1]} to override it.",
+            )
 
     def _move_aside(self, real: str, path: str) -> None:
         aside = os.path.join(self._scratch_folder(path), str(len(self._undo)))

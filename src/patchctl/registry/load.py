@@ -16,8 +16,10 @@ from patchctl.fields import suggest
 from patchctl.files.fingerprint import digest_of
 from patchctl.files.payloads import FolderPayloads
 from patchctl.model import Alert
+from patchctl.projects.installed import SHARED, rank
+from patchctl.projects.settings import PYPROJECT, is_registry_package, read_settings
 from patchctl.registry.bare import SERIES, BareName, bare_name, bare_release, doubt, read_series
-from patchctl.registry.location import MANIFEST
+from patchctl.registry.location import MANIFEST, is_packaging
 from patchctl.registry.manifest import build_patch, parse_manifest
 from patchctl.registry.patch import Patch
 from patchctl.system.paths import BYTECODE_FOLDER, parents
@@ -53,11 +55,14 @@ class Registry:
         self._problems: list[Problem] = []
         self._diffs: list[str] = []
         self._ids: dict[str, str] = {}
+        self._switched_off: dict[str, set[str]] = {}
+        """By id, the registries that switch off every other's patch of that id."""
         self._unexpected: dict[str, Problem] = {}
         self._bare_files: dict[str, BareName] = {}
         self._bare_folders: dict[str, BareName] = {}
         patches = [patch for folder in folders for patch in self._read_folder(folder)]
         patches += self._read_bare_entries()
+        patches = self._prevailing(patches)
         # An unexpected file or folder is no problem if a patch uses it.
         used = self._used()
         self._problems += [
@@ -67,6 +72,11 @@ class Registry:
         self.notes: list[str] = [
             Alert(f"warning: {path} is in no step, so it is never applied") for path in unused
         ]
+        if any(rank(folder) == SHARED for folder in folders):
+            self.notes += (
+                Alert(f"warning: no registry has the patch {id!r}, which `disable` names")
+                for id in sorted(self._switched_off.keys() - self._ids.keys())
+            )
         self.patches = {patch.id: patch for patch in self._ordered(patches)}
         if self._problems:
             raise RegistryError(self._problems)
@@ -122,8 +132,15 @@ class Registry:
         if MANIFEST in names:
             self._problems.append(Problem(folder, "is one patch; the registry is the folder above"))
             return []
+        paths = [os.path.join(folder, name) for name in names]
+        if is_registry_package(folder):
+            paths = [path for path in paths if not is_packaging(path)]
+            file = os.path.join(folder, PYPROJECT)
+            self._read_text(file)
+            for id in read_settings(file, ("disable",)).get("disable", ()):
+                self._switched_off.setdefault(id, set()).add(os.path.normpath(folder))
         patches = []
-        for path in (os.path.join(folder, name) for name in names):
+        for path in paths:
             if os.path.isdir(path):
                 patches += self._attempt(path, partial(self._read_manifest, path))
             else:
@@ -254,9 +271,24 @@ class Registry:
     def _reserve_id(self, id: str, file: str) -> None:
         if fault := id_fault(id):
             self._problems.append(Problem(file, fault))
-        if id in self._ids:
-            self._problems.append(Problem(file, f"the id {id!r} is taken by {self._ids[id]}"))
         self._ids[id] = file
+
+    def _prevailing(self, patches: list[Patch]) -> list[Patch]:
+        """Leaves out those that another registry switches off or overrides."""
+        ranks = {os.path.normpath(folder): rank(folder) for folder in self.folders}
+        homes = {patch: os.path.normpath(self.folder_of(patch)) for patch in patches}
+        kept: dict[str, Patch] = {}
+        for patch in sorted(patches, key=lambda patch: -ranks[homes[patch]]):
+            if self._switched_off.get(patch.id, set()) - {homes[patch]}:
+                continue
+            first = kept.setdefault(patch.id, patch)
+            if first is not patch and ranks[homes[first]] == ranks[homes[patch]]:
+                message = f"the id {patch.id!r} is taken by {first.file}"
+                self._problems.append(Problem(patch.file, message))
+        for patch in kept.values():
+            for id in sorted((self._switched_off.keys() - kept.keys()) & {*patch.requires}):
+                self._after_problem(patch, f"needs {id!r}, which `disable` switches off")
+        return list(kept.values())
 
     def _ordered(self, patches: list[Patch]) -> list[Patch]:
         """By id, except that a patch waits for those in its `after`."""

@@ -6,6 +6,7 @@ import os
 import sys
 
 from patchctl.errors import UsageError
+from patchctl.projects.settings import is_registry_package, project_folder
 from patchctl.system.layout import PYTHON_ON_PATH, is_program, prefix_of, pythons_in
 
 TYPE_CHECKING = False
@@ -25,8 +26,9 @@ class Guess:
             folders.append(os.path.dirname(folders[-1]))
         # A member of a workspace has a pyproject.toml, and uses the environment of one above it.
         projects = [each for each in folders if os.path.isfile(f"{each}/pyproject.toml")]
+        projects = [each for each in projects if not is_registry_package(each)]
         self.project = projects[0] if projects else ""
-        self._search = (projects or folders[:1], folders[0])
+        self._search = (projects or [project_folder() or folders[0]], folders[0])
 
         # Inside a project, a global Python may run checks or fetch, but is never patched.
         allowed = (

@@ -6,7 +6,8 @@ import os
 import sys
 
 from patchctl.errors import UsageError
-from patchctl.system.layout import is_program, prefix_of, pythons_in
+from patchctl.projects.settings import configured_paths
+from patchctl.system.layout import is_program, likely_sites, prefix_of, pythons_in
 from patchctl.target.guess import Guess
 
 
@@ -21,8 +22,21 @@ class Address:
         self.is_own = python == sys.executable
         self.prefix = prefix_of(python)
 
+    def likely_sites(self) -> list[str]:
+        """Its site folders, as far as they are known without starting the interpreter."""
+        if self.site:
+            return [self.site]
+        if self.is_own:
+            return [folder for folder in own_path() if folder.endswith("-packages")]
+        sites = likely_sites(self.prefix)
+        # Global Pythons of several versions may share a prefix.
+        name = os.path.basename(os.path.realpath(self.python))
+        return [site for site in sites if name in site.split("/")] or sites
+
 
 def addresses(pythons: list[str], sites: list[str]) -> list[Address]:
+    if not pythons and not os.environ.get("VIRTUAL_ENV"):
+        pythons = configured_paths("python")
     if not pythons and not sites:
         guess = Guess()
         return [Address(guess.python, guess=guess)]

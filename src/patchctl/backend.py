@@ -1,0 +1,121 @@
+"""The build backend (PEP 517 and 660) that makes a registry a package, with the guard in it."""
+
+from __future__ import annotations
+
+import io
+import os
+import stat
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from importlib import resources
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion, Version
+
+from patchctl.errors import UsageError
+from patchctl.files.node import Node
+from patchctl.files.record import Record
+from patchctl.projects.installed import SUFFIX
+from patchctl.projects.settings import PYPROJECT, read_toml
+from patchctl.registry.location import is_packaging
+from patchctl.system.paths import BYTECODE_FOLDER
+from patchctl.versions import canonical_name
+
+_WHEEL = "Wheel-Version: 1.0\nGenerator: patchctl\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+# The earliest time that a zip can hold. The same registry always gives the same wheel.
+_EPOCH = 315532800
+
+
+def build_wheel(
+    wheel_directory: str, config_settings: object = None, metadata_directory: object = None
+) -> str:
+    package = _Package()
+    copy = {f"{package.name}{SUFFIX}/{path}": node for path, node in _registry_files()}
+    return package.write_wheel(wheel_directory, copy)
+
+
+def build_editable(
+    wheel_directory: str, config_settings: object = None, metadata_directory: object = None
+) -> str:
+    package = _Package()
+    pointer = {package.name + SUFFIX: Node.file(os.fsencode(os.getcwd()))}
+    return package.write_wheel(wheel_directory, pointer)
+
+
+def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
+    package = _Package()
+    name = f"{package.stem}.tar.gz"
+    files = {**dict(_registry_files()), "PKG-INFO": Node.file(package.metadata)}
+    with tarfile.open(os.path.join(sdist_directory, name), "w:gz") as archive:
+        for path, node in files.items():
+            member = tarfile.TarInfo(f"{package.stem}/{path}")
+            member.size, member.mode, member.mtime = node.size, _mode(node), _EPOCH
+            with open(path, "rb") if path != "PKG-INFO" else io.BytesIO(node.read()) as file:
+                archive.addfile(member, file)
+    return name
+
+
+class _Package:
+    def __init__(self) -> None:
+        project = read_toml(PYPROJECT).get("project", {})
+        try:
+            self.name = canonical_name(Requirement(project["name"]).name).replace("-", "_")
+            version = Version(project["version"])
+            requirements = [Requirement(each) for each in project.get("dependencies", ())]
+        except KeyError as error:
+            raise UsageError(f"{os.path.abspath(PYPROJECT)}: [project] has no {error}") from None
+        except (InvalidRequirement, InvalidVersion, TypeError) as error:
+            raise UsageError(f"{os.path.abspath(PYPROJECT)}: {error}") from None
+        self.stem = f"{self.name}-{version}"
+        fields = [
+            ("Metadata-Version", "2.2"),
+            ("Name", project["name"]),
+            ("Version", version),
+            ("Summary", " ".join(project.get("description", "").split())),
+            ("Requires-Python", project.get("requires-python")),
+            *(("Classifier", each) for each in project.get("classifiers", ())),
+            *(("Requires-Dist", each) for each in requirements),
+        ]
+        self.metadata = "".join(f"{key}: {value}\n" for key, value in fields if value).encode()
+
+    def write_wheel(self, folder: str, registry: dict[str, Node]) -> str:
+        hook, info = f"_patchctl_{self.name}", f"{self.stem}.dist-info"
+        texts = {
+            f"{hook}.py": (resources.files("patchctl") / "guard" / "hook.py").read_bytes(),
+            # These sort first, so that other start-up code is guarded too.
+            f"0{hook}.pth": f"import {hook}; {hook}.install()\n".encode(),
+            f"0{hook}.start": f"{hook}:install\n".encode(),
+            f"{info}/METADATA": self.metadata,
+            f"{info}/WHEEL": _WHEEL.encode(),
+        }
+        files = registry | {path: Node.file(data) for path, data in texts.items()}
+        record = Record.parse(f"{info}/RECORD,,\n".encode(), "").edited(dict(files))
+        files[f"{info}/RECORD"] = Node.file(record.encode())
+        name = f"{self.stem}-py3-none-any.whl"
+        with zipfile.ZipFile(os.path.join(folder, name), "w") as archive:
+            for path, node in files.items():
+                member = zipfile.ZipInfo(path)
+                member.external_attr = (stat.S_IFREG | _mode(node)) << 16
+                member.compress_type, member.file_size = zipfile.ZIP_DEFLATED, node.size
+                with archive.open(member, "w") as file:
+                    file.writelines(node.chunks())
+        return name
+
+
+def _registry_files(folder: str = "") -> Iterator[tuple[str, Node]]:
+    for name in sorted(os.listdir(folder or os.curdir)):
+        path = f"{folder}/{name}" if folder else name
+        is_left_out = not folder and (name.startswith(".") or is_packaging(name))
+        if name == BYTECODE_FOLDER or (is_left_out and name != PYPROJECT):
+            continue
+        if os.path.isdir(path):
+            yield from _registry_files(path)
+        elif node := Node.at(path, follow=True):
+            yield path, node
+        else:
+            raise UsageError(f"{os.path.abspath(path)} is a link that leads nowhere")
+
+
+def _mode(node: Node) -> int:
+    return 0o755 if node.executable else 0o644

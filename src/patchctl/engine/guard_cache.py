@@ -1,0 +1,169 @@
+"""Writes the guard's cache: which modules are patched, and what shows that they still are."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Any
+
+from patchctl.engine.session import Session
+from patchctl.files.fingerprint import holds
+from patchctl.planning.imports import patched_files
+from patchctl.planning.selection import TargetPlan
+from patchctl.preflight.watcher import encode, installed_in, stamp
+from patchctl.projects.installed import Installed, installed_registries
+from patchctl.projects.settings import PYPROJECT
+from patchctl.registry.load import Registry
+from patchctl.registry.location import MANIFEST
+from patchctl.storage.ledger import Ledger
+from patchctl.storage.names import GUARD_CACHE
+from patchctl.system.filesystem import share_as_folder
+from patchctl.system.paths import BYTECODE_FOLDER, is_within, parents, tidy
+from patchctl.target.distribution import LEDGER
+from patchctl.target.environment import Target
+
+# These differ between the machine that builds an image and the one that runs it.
+_KERNEL_MARKERS = ("platform_release", "platform_version", "platform.version")
+# No file has this stamp.
+_CHANGED = "changed"
+
+
+def depends_on_kernel(registry: Registry) -> bool:
+    markers = " ".join(patch.coverage.marker or "" for patch in registry.patches.values())
+    return any(name in markers for name in _KERNEL_MARKERS)
+
+
+def save_after_apply(session: Session, registry: Registry) -> None:
+    """So that the first import is quick too, also where it could not write the cache."""
+    used = set(map(os.path.realpath, registry.folders))
+    for plan in session.targets:
+        installed = installed_registries(plan.target.folders)
+        if installed and used.issuperset(map(os.path.realpath, installed)):
+            cache = vouching(watch_list(plan.target, registry, installed), plan, registry, ())
+            for home in {os.path.dirname(each.entry) for each in installed}:
+                save(cache, home)
+
+
+def save(cache: dict[str, Any], home: str) -> None:
+    """Without the cache, the guard is only slower."""
+    path = os.path.join(home, GUARD_CACHE)
+    draft = f"{path}.{os.urandom(6).hex()}"
+    with suppress(OSError):
+        try:
+            with open(draft, "xb") as file:
+                share_as_folder(file.fileno(), home)
+                file.write(encode(cache | {"home": home}))
+            os.replace(draft, path)
+        finally:
+            os.unlink(draft)
+
+
+def watch_list(target: Target, registry: Registry, installed: list[Installed]) -> dict[str, Any]:
+    """A cache that says which modules to guard, and vouches for none."""
+    sites = {site: installed_in(site) for site in map(os.path.realpath, target.interpreter.sites)}
+    sites |= {home: installed_in(home) for home in (os.path.dirname(r.entry) for r in installed)}
+    named: dict[str, set[str]] = {each.name: set() for each in target.patched()}
+    for patch in registry.patches.values():
+        for package in patch.packages:
+            named.setdefault(package, set()).update(patch.named_files())
+    modules: dict[str, list[str]] = {}
+    for package, paths in named.items():
+        # A patch may add a module, and a fork under another name may provide one.
+        found = {module_of(path.removeprefix("src/")) for path in paths}
+        for module in filter(None, found.union(_import_roots(_files_of(target, package)))):
+            modules.setdefault(module, []).append(package)
+
+    manifests: dict[str, object] = {}
+    payloads: dict[str, object] = {}
+    # Each stamp is compared with what was read, in case of a pull in the meantime.
+    for path, names in registry.listings.items():
+        listed = sorted(set(names) - {BYTECODE_FOLDER})
+        (payloads if MANIFEST in names else manifests)[path] = listed
+    for path, fingerprint in registry.fingerprints.items():
+        kind = manifests if os.path.basename(path) in (MANIFEST, PYPROJECT) else payloads
+        now = stamp(path)
+        kind[path] = now if holds(path, fingerprint) else _CHANGED
+    for each in installed:
+        for path in (each.entry, each.source and os.path.join(each.source, PYPROJECT)):
+            manifests.setdefault(path, stamp(path))
+    stamps = {"sites": sites, "manifests": manifests, "payloads": payloads}
+    return {**stamps, "modules": modules, "packages": {}, "roots": {}}
+
+
+def vouching(
+    cache: dict[str, Any], plan: TargetPlan, registry: Registry, failing: Collection[str]
+) -> dict[str, Any]:
+    """Adds what shows that each package but the `failing` stays as the plan leaves it."""
+    ledgers = {each.distribution.name: each.new_ledger for each in plan.plans.values()}
+    is_lasting = not depends_on_kernel(registry)
+    packages, roots = {}, {}
+    for package in {each for found in cache["modules"].values() for each in found} - {*failing}:
+        found = plan.target.find(package)
+        files, env = {}, {}
+        if found:
+            ledger = ledgers.get(package) or Ledger(found)
+            paths = [f"{found.folder}/{name}" for name in (LEDGER, "RECORD")]
+            paths += map(found.locate, _telling_files(ledger))
+            files = {path: stamp(path) for path in paths}
+            for entry in ledger.entries.values():
+                env.update(entry.behaviour.get("env", {}))
+                for path in patched_files(entry):
+                    for module in map(module_of, (path, *(f"{p}.py" for p in parents(path)))):
+                        if module in cache["modules"]:
+                            roots[module] = found.checkout or found.site.path
+        packages[package] = {"files": files, "env": env, "is_lasting": is_lasting}
+    return cache | {"packages": packages, "roots": roots}
+
+
+def module_of(path: str) -> str:
+    """The name that a file is imported by, or ""."""
+    *folders, name = path.split("/")
+    stem = name.partition(".")[0]
+    parts = folders if stem == "__init__" else [*folders, stem]
+    is_code = name.endswith((".py", ".pyc", ".so", ".pyd")) and BYTECODE_FOLDER not in folders
+    return ".".join(parts) if is_code and all(map(_is_name, parts)) else ""
+
+
+def _is_name(part: str) -> bool:
+    return f"_{part}".isidentifier()
+
+
+def _files_of(target: Target, package: str) -> Collection[str]:
+    found = target.find(package)
+    if found and os.path.isfile(f"{found.folder}/RECORD"):
+        return found.files(found.record)
+    # It cannot be patched, and its import still has to be stopped.
+    return [f"{package.replace('-', '_')}.py"] if found else []
+
+
+def _import_roots(files: Collection[str]) -> set[str]:
+    """The outermost modules. Those above them are namespaces, which other distributions share."""
+    modules = set(filter(None, map(module_of, files)))
+    if not modules:
+        # A distribution of data alone is reached through its folder.
+        return {top for path in files if "/" in path and _is_name(top := path.partition("/")[0])}
+    return {
+        module
+        for module in modules
+        if modules.isdisjoint(module.rsplit(".", n)[0] for n in range(1, module.count(".") + 1))
+    }
+
+
+def _telling_files(ledger: Ledger) -> Iterator[str]:
+    """An archive may have any number of files, so one stands for all. `check` reads the rest."""
+    for entry in ledger.entries.values():
+        steps = entry.behaviour["steps"]
+        folders = [tidy(step["to"]) for step in steps if step["kind"] == "archive"]
+        folders += ledger.outside if folders else []
+        sampled: set[str] = set()
+        for path in entry.touched:
+            folder = next((each for each in folders if is_within(path, each)), "")
+            if folder in sampled or ledger.files[path].is_folder:
+                continue
+            if folder:
+                sampled.add(folder)
+            yield path
+        yield from (
+            path for path in entry.witnesses if not any(is_within(path, each) for each in folders)
+        )

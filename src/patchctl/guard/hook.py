@@ -1,0 +1,84 @@
+"""Makes sure that patchctl's patches are in place before a patched package is imported.
+
+Each registry's wheel has a copy of this file, which runs whenever Python starts. The copy outlives
+upgrades of patchctl, so it leaves all that it can to patchctl/preflight/watcher.py.
+"""
+
+import _thread
+import os
+import sys
+from _frozen_importlib_external import PathFinder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Python's own start-up imports these.
+_START_UP = ("sitecustomize", "usercustomize", "_virtualenv", "_distutils_hack", "__editable__")
+_INSTALLERS = ("pip", "setuptools", "pkg_resources", "wheel", "uv", "poetry", "pdm")
+
+
+class Guard:
+    """A finder that finds nothing. Python calls it with the import lock held."""
+
+    def __init__(self) -> None:
+        self.patchctl_sites: list[str] = []
+        self.patchctl_threads: list[int] = []
+        """The threads in which patchctl's API is at work."""
+        self._watcher: Any = None
+        self._said: set[str] = set()
+
+    def find_spec(self, name: str, path: "Any" = None, target: object = None) -> None:
+        top = name.partition(".")[0]
+        if top in sys.stdlib_module_names or top.startswith((*_START_UP, "_patchctl_")):
+            return
+        mode = os.environ.get("PATCHCTL_GUARD") or "apply"
+        if mode == "off" or top == "patchctl" or _thread.get_ident() in self.patchctl_threads:
+            return
+        # pip takes the environment off the path for an isolated build.
+        if not any(site in sys.path for site in self.patchctl_sites):
+            return
+        # A finder that was put in front, such as pytest's, would load packages unseen.
+        if self in sys.meta_path[1:] and not _thread._count():
+            sys.meta_path.insert(0, sys.meta_path.pop(sys.meta_path.index(self)))
+        try:
+            self._watcher = self._watcher or load("preflight", "watcher")["Watcher"](self, load)
+            cause = self._watcher.refusal(name, path, mode)
+        except LookupError as error:
+            # There is no telling what is patched. Installers have to work, to mend that.
+            spec = None if top in _INSTALLERS else PathFinder.find_spec(name, path)
+            sites = tuple(site + os.sep for site in self.patchctl_sites)
+            cause = str(error) if spec and (spec.origin or "").startswith(sites) else ""
+        if cause:
+            message = f"patchctl stopped the import of {name}\n{cause}"
+            # Programs catch ImportError, and would hide the cause.
+            if sys.stderr and cause not in self._said:
+                self._said.add(cause)
+                sys.stderr.write(f"{message}\n")
+            raise ImportError(message, name=name)
+
+
+def load(package: str, module: str) -> "dict[str, Any]":
+    """Runs a file of patchctl. An import could wait for a thread that waits for the import lock."""
+    found = PathFinder.find_spec("patchctl", [each for each in sys.path if each])
+    folders = found.submodule_search_locations if found else None
+    spec = PathFinder.find_spec(module, [os.path.join(each, package) for each in folders or ()])
+    if spec is None:
+        raise LookupError(
+            "error: a registry of patches is installed, but patchctl is not\n"
+            "  Install the project's dependencies again, or set PATCHCTL_GUARD=off."
+        )
+    loader: Any = spec.loader
+    names = {"__name__": f"patchctl.{package}.{module}"}
+    exec(loader.get_code(module), names)
+    return names
+
+
+def install() -> None:
+    """All registries share the guard of the first."""
+    guards: list[Any] = [each for each in sys.meta_path if hasattr(each, "patchctl_sites")]
+    if not guards:
+        guards.append(Guard())
+        sys.meta_path.insert(0, guards[0])
+    if (site := os.path.dirname(__file__)) not in guards[0].patchctl_sites:
+        guards[0].patchctl_sites.append(site)

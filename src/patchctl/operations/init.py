@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from patchctl.engine.options import as_list
+from patchctl.errors import UsageError, machine_errors
+from patchctl.model import Alert, Report
+from patchctl.projects.declare import NEXT_COMMAND, Declaration
+from patchctl.projects.reference import doubt_about, given_reference, own_reference
+from patchctl.projects.settings import project_folder
+from patchctl.registry.authoring import RegistryEdit
+from patchctl.registry.location import default_registry, registry_folders
+
+if TYPE_CHECKING:
+    from patchctl.engine.options import Paths
+    from patchctl.model import Progress
+
+
+def init(
+    *, patchctl: str | None = None, registry: Paths = None, progress: Progress | None = None
+) -> Report:
+    """Makes the registry a package that carries the guard, and a dependency of the project."""
+    with machine_errors():
+        folders = registry_folders(as_list(registry))
+        if len(folders) > 1:
+            raise UsageError("init takes one registry", "Run it for each, with --registry.")
+        folder = folders[0] if folders else default_registry()
+        if not folders and os.path.lexists(folder):
+            raise UsageError(f"{folder} is not a registry", "Name another folder with --registry.")
+        project = project_folder() or os.path.dirname(os.path.abspath(folder))
+        declaration = Declaration(project, folder)
+        given = given_reference(patchctl) if patchctl else None
+        reference = declaration.make_package(given, own_reference)
+        declaration.add_dependency()
+
+        # The registry is not read: it may name patches of one that is not installed yet.
+        edit = RegistryEdit([folder])
+        try:
+            for path, data in declaration.changes.items():
+                edit.write(path, data)
+        except BaseException:
+            edit.undo()
+            raise
+        edit.keep()
+
+    report = Report(changed=bool(edit.files), files=edit.files)
+    report.notes += [f"wrote {path}" for path in edit.files] or ["Nothing was changed."]
+    report.notes.append(f"The project depends on {declaration.name}, which is {folder}.")
+    if doubt := doubt_about(reference):
+        report.notes.append(Alert(f"warning: {doubt}"))
+    if edit.files:
+        report.notes.append(f"Next: {NEXT_COMMAND[declaration.installer]}, then commit.")
+        if declaration.installer == "uv":
+            report.notes.append(f"pip and tox need it named beside the project: -e ./{folder}")
+    return report

@@ -1,0 +1,200 @@
+"""Works out the files that make a registry a package, and a dependency of its project."""
+
+from __future__ import annotations
+
+import os
+import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import tomlkit
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from patchctl.errors import UsageError
+from patchctl.projects.settings import BACKEND, PYPROJECT, REQUIREMENTS, read_toml
+from patchctl.versions import canonical_name
+
+NEXT_COMMAND = {
+    "uv": "uv sync",
+    "poetry": "poetry lock && poetry install",
+    "pdm": "pdm lock --update-reuse && pdm install",
+    "pip": f"pip install -r {REQUIREMENTS}",
+}
+_PACKAGE = f"""\
+# This makes the patches a package. Wherever it is installed, they are applied before their
+# packages are imported.
+[build-system]
+requires = []
+build-backend = "{BACKEND}"
+
+[project]
+name = "{{name}}"
+# No public index takes a version with a "+", so no stranger's package can stand in for this one.
+version = "0+local"
+requires-python = ">=3.10"
+dependencies = []
+
+[tool.uv]
+cache-keys = [{{{{ file = "**/*" }}}}]
+"""
+
+
+class Declaration:
+    """Nothing is written here. `changes` has the new contents of the files that need any."""
+
+    def __init__(self, project: str, registry: str) -> None:
+        self.changes: dict[str, bytes] = {}
+        self._project = project
+        self._file = os.path.relpath(os.path.join(project, PYPROJECT))
+        self._package_file = os.path.join(registry, PYPROJECT)
+        self._path = Path(os.path.relpath(registry, project)).as_posix()
+        self._settings = read_toml(self._file) if os.path.isfile(self._file) else {}
+        self._metadata = self._table("project")
+        self.installer = self._installer()
+        self.name = self._version = ""
+
+    def make_package(
+        self, given: Requirement | None, own: Callable[[], Requirement]
+    ) -> Requirement:
+        """Returns the reference to patchctl. One that is there stays, unless another is given."""
+        name = self._metadata.get("name") or self._table("tool", "poetry").get("name")
+        words = re.findall("[a-z0-9]+", str(name or os.path.basename(self._project)).lower())
+        template = _PACKAGE.format(name="-".join([*(words or ["project"]), "patches"]))
+        with self._editing(self._package_file, template) as document:
+            if document.get("build-system", {}).get("build-backend") != BACKEND:
+                raise UsageError(
+                    f"{self._package_file} is another package's",
+                    "Name another folder with --registry.",
+                )
+            project = document["project"]
+            self.name, self._version = str(project["name"]), str(project["version"])
+            lists = (document["build-system"]["requires"], project["dependencies"])
+            there = [Requirement(each) for each in lists[1] if _name_of(each) == "patchctl"]
+            reference = given or (there[0] if there else own())
+            for requirements in lists:
+                _put(
+                    requirements, f"patchctl @ {reference.url}" if reference.url else str(reference)
+                )
+        return reference
+
+    def add_dependency(self) -> None:
+        if self.installer == "pip":
+            self._add_to_requirements()
+            return
+        self._require_new_python()
+        pin = f"{self.name}=={self._version}"
+        with self._editing(self._file) as document:
+            if self.installer == "pdm":
+                # PDM allows an editable install only in a development group.
+                pin = f"{self.name} @ file:///${{PROJECT_ROOT}}/{quote(self._path)}"
+            elif self.installer == "uv":
+                self._add_source(document, "uv", "sources", "editable")
+            else:
+                self._add_source(document, "poetry", "dependencies", "develop")
+            if self.installer != "poetry" or "dependencies" in self._metadata:
+                _put(document["project"].setdefault("dependencies", tomlkit.array()), pin)
+
+    def _installer(self) -> str:
+        tools = ("uv", "poetry", "pdm")
+        found = [each for each in tools if os.path.exists(f"{self._project}/{each}.lock")]
+        found += [each for each in tools if self._table("tool", each)]
+        backend = str(self._table("build-system").get("build-backend"))
+        found += ["poetry"] if backend.startswith("poetry") else []
+        if found[:1] == ["poetry"]:
+            return "poetry"
+        if not self._metadata or "dependencies" in self._metadata.get("dynamic", ()):
+            return "pip"
+        return found[0] if found else "uv"
+
+    def _table(self, *keys: str) -> dict[str, Any]:
+        table = self._settings
+        for key in keys:
+            table = table.get(key, {})
+            if not isinstance(table, dict):
+                raise UsageError(f"{self._file}: {key} must be a table")
+        return table
+
+    def _require_new_python(self) -> None:
+        """The lock would fail, and a marker would leave the older Python unpatched in silence."""
+        poetry = str(self._table("tool", "poetry", "dependencies").get("python", ""))
+        allowed = self._metadata.get("requires-python") or poetry.replace("^", ">=")
+        try:
+            is_too_old = allowed and SpecifierSet(allowed).contains("3.9.99")
+        except InvalidSpecifier:
+            # Poetry has a syntax of its own, and reports the conflict itself.
+            return
+        if is_too_old:
+            raise UsageError(
+                f"{self._file} allows Python 3.9, and the guard needs 3.10 or later",
+                "Raise the project's lowest Python, or run `patchctl apply` after each install.",
+            )
+
+    def _add_source(self, document: Any, tool: str, key: str, editable: str) -> None:
+        table = document
+        for name in ("tool", tool, key):
+            if name not in table:
+                table[name] = tomlkit.table(is_super_table=name != key)
+            table = table[name]
+        if canonical_name(self.name) not in map(canonical_name, table):
+            source = tomlkit.inline_table()
+            source.update({"path": self._path, editable: True})
+            table[self.name] = source
+
+    def _add_to_requirements(self) -> None:
+        file = os.path.relpath(os.path.join(self._project, REQUIREMENTS))
+        data = Path(file).read_bytes() if os.path.exists(file) else b""
+        # PowerShell writes `pip freeze` as UTF-16.
+        encodings = {BOM_UTF16_LE: "utf-16-le", BOM_UTF16_BE: "utf-16-be"}
+        encoding = encodings.get(data[:2], "utf-8")
+        text = data.decode(encoding, "replace").lstrip("\ufeff")
+        there = (
+            rf"""(?m)^\s*((-e|--editable)[ =]*)?["']?(\./)?{re.escape(self._path)}/?["']?\s*(#|$)"""
+        )
+        if re.search(there, text):
+            return
+        if "--hash" in text:
+            raise UsageError(
+                f"{file} has hashes, and pip cannot install a folder beside them",
+                "Build the registry as a wheel, and add that with its hash: see docs/projects.md.",
+            )
+        end = "\r\n" if "\r\n" in text else "\n"
+        path = f'"./{self._path}"' if " " in self._path else f"./{self._path}"
+        start = end if text and not text.endswith("\n") else ""
+        self.changes[file] = data + f"{start}-e {path}{end}".encode(encoding)
+
+    @contextmanager
+    def _editing(self, file: str, template: str = "") -> Iterator[Any]:
+        """Keeps comments, line endings and a byte order mark."""
+        old = ""
+        if os.path.exists(file):
+            read_toml(file)
+            old = Path(file).read_bytes().decode()
+        mark = "\ufeff" if old.startswith("\ufeff") else ""
+        plain = old.removeprefix(mark).replace("\r\n", "\n")
+        document = tomlkit.parse(plain or template)
+        try:
+            yield document
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise UsageError(f"{file} is not laid out as a pyproject.toml is: {error}") from None
+        if (new := tomlkit.dumps(document)) != plain:
+            self.changes[file] = (
+                mark + new.replace("\n", "\r\n" if "\r\n" in old else "\n")
+            ).encode()
+
+
+def _name_of(requirement: str) -> str:
+    return canonical_name(re.split(r"[^\w.-]", requirement.strip())[0])
+
+
+def _put(requirements: Any, requirement: str) -> None:
+    """Adds it, or replaces the one of that name."""
+    names = [_name_of(each) for each in requirements]
+    if _name_of(requirement) not in names:
+        requirements.append(requirement)
+    elif requirements[place := names.index(_name_of(requirement))] != requirement:
+        requirements[place] = requirement

@@ -1,0 +1,83 @@
+"""Finds the registries that are installed as packages.
+
+Each has NAME.patchctl in a site folder: a copy of the registry or, for an editable install, a file
+that holds the registry's path.
+"""
+
+from __future__ import annotations
+
+import os
+
+from patchctl.projects.settings import is_registry_package
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+SUFFIX = ".patchctl"
+# Of two patches with one id, the one from the higher rank is used.
+SHARED, OWN, GIVEN = range(3)
+
+
+class Installed(str):
+    """The folder to read an installed registry from."""
+
+    entry: str
+    """Its NAME.patchctl."""
+    source: str
+    """The folder that it was installed from, or "" if it came from an index or a wheel."""
+
+
+def rank(folder: str) -> int:
+    if not isinstance(folder, Installed):
+        return GIVEN
+    return OWN if folder.source else SHARED
+
+
+def is_installed_copy(folder: str) -> bool:
+    return isinstance(folder, Installed) and folder == folder.entry
+
+
+def installed_registries(sites: Iterable[str]) -> list[Installed]:
+    """Shared ones come first. Of two with one name, the first site's counts."""
+    found: dict[str, Installed] = {}
+    for site in sites:
+        names = os.listdir(site) if os.path.isdir(site) and os.access(site, os.R_OK) else []
+        for name in sorted(each for each in names if each.endswith(SUFFIX)):
+            stem = name.removesuffix(SUFFIX)
+            infos = [n for n in names if n.startswith(f"{stem}-") and n.endswith(".dist-info")]
+            # An uninstall may leave a folder of bytecode behind.
+            if infos and name not in found:
+                found[name] = _read(os.path.realpath(site), name, infos[0])
+    return sorted(found.values(), key=rank)
+
+
+def _read(site: str, name: str, dist_info: str) -> Installed:
+    entry = os.path.join(site, name)
+    if os.path.isfile(entry):
+        with open(entry, "rb") as file:
+            folder = source = os.fsdecode(file.read())
+    else:
+        source = _source_folder(os.path.join(site, dist_info, "direct_url.json"))
+        # No installer notices that a pull has changed the source, so the copy may be old.
+        folder = source if source and is_registry_package(source) else entry
+    registry = Installed(folder)
+    registry.entry, registry.source = entry, source
+    return registry
+
+
+def _source_folder(direct_url: str) -> str:
+    if not os.path.isfile(direct_url):
+        return ""
+    with open(direct_url, encoding="utf-8", errors="replace") as file:
+        words = file.read().split('"')
+    if "dir_info" not in words or "url" not in words:
+        return ""
+    # Importing `json` and `urllib` would double the time of a cached check.
+    url = words[words.index("url") + 2]
+    path = url.removeprefix("file://")
+    if not os.path.isdir(path):
+        from patchctl.system.urls import path_of
+
+        path = path_of(url)
+    return os.path.realpath(path)

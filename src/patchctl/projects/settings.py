@@ -1,0 +1,90 @@
+"""Finds the project around the working folder, and reads its `[tool.patchctl]`."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from patchctl.errors import UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+PYPROJECT = "pyproject.toml"
+REQUIREMENTS = "requirements.txt"
+BACKEND = "patchctl.backend"
+
+
+def project_folder() -> str:
+    """The nearest folder with a pyproject.toml, else with requirements or a checkout, or ""."""
+    folder, fallback = os.getcwd(), ""
+    while True:
+        if os.path.isfile(os.path.join(folder, PYPROJECT)) and not is_registry_package(folder):
+            return folder
+        if os.path.exists(os.path.join(folder, ".git")):
+            return fallback or folder
+        if not fallback and os.path.isfile(os.path.join(folder, REQUIREMENTS)):
+            fallback = folder
+        if folder == os.path.dirname(folder):
+            return fallback
+        folder = os.path.dirname(folder)
+
+
+def is_registry_package(folder: str) -> bool:
+    return f"build-backend={BACKEND}".encode() in _squeezed(os.path.join(folder, PYPROJECT))
+
+
+def configured_paths(key: str) -> list[str]:
+    """The project's `registry` or `python`, as paths from the working folder."""
+    if not (project := project_folder()):
+        return []
+    values = read_settings(os.path.join(project, PYPROJECT), ("registry", "python")).get(key, [])
+    paths = []
+    for value in values:
+        path = os.path.join(project, value)
+        if key == "registry":
+            paths.append(os.path.relpath(path))
+        else:
+            # A plain name may be that of a program on PATH.
+            paths.append(path if os.path.dirname(value) or os.path.exists(path) else value)
+    return paths
+
+
+def read_settings(file: str, keys: tuple[str, ...]) -> dict[str, list[str]]:
+    """Each value of `[tool.patchctl]` as a list. A file that cannot have it is not parsed."""
+    text = _squeezed(file)
+    if not any(form in text for form in (b"tool.patchctl", b"[tool]", b"tool={")):
+        return {}
+    tools = read_toml(file).get("tool")
+    table = tools.get("patchctl", {}) if isinstance(tools, dict) else {}
+    if not isinstance(table, dict):
+        raise UsageError(f"{file}: tool.patchctl must be a table")
+    settings = {key: each if isinstance(each, list) else [each] for key, each in table.items()}
+    for key, values in settings.items():
+        if key not in keys:
+            raise UsageError(f"{file}: [tool.patchctl] takes {' and '.join(keys)}, not {key!r}")
+        if not all(isinstance(value, str) and value for value in values):
+            raise UsageError(f"{file}: tool.patchctl.{key} must be text, or a list of texts")
+    return settings
+
+
+def read_toml(file: str) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    try:
+        with open(file, encoding="utf-8-sig") as stream:
+            return tomllib.loads(stream.read())
+    except ValueError as error:
+        raise UsageError(f"{file} is not valid TOML: {error}") from None
+
+
+def _squeezed(file: str) -> bytes:
+    """Without spaces and quotes, so that a search need not know how a key is spelled."""
+    if not os.path.isfile(file):
+        return b""
+    with open(file, "rb") as stream:
+        return stream.read().translate(None, b" \t\"'")

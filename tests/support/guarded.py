@@ -1,0 +1,77 @@
+"""Projects whose registry is a package, with patchctl in their environment."""
+
+import hashlib
+import os
+import subprocess
+import sys
+
+import patchctl
+from patchctl.projects.settings import read_toml
+from support.project import ROOT, Project
+from support.wheels import _made_once, make_wheel, pip
+
+SCRIPT = "[console_scripts]\npatchctl = patchctl.cli.main:run\n"
+
+
+def dependencies():
+    return read_toml(str(ROOT / "pyproject.toml"))["project"]["dependencies"]
+
+
+def dependency_wheels():
+    """A folder with the wheels that patchctl needs."""
+    names = hashlib.sha256(repr(dependencies()).encode()).hexdigest()[:12]
+    with _made_once(f"dependencies-{sys.implementation.cache_tag}-{names}") as (folder, scratch):
+        if scratch:
+            pip("download", "--only-binary", ":all:", "-d", scratch, *dependencies())
+    return folder
+
+
+def patchctl_wheel(folder):
+    """The checkout as a wheel, made without a build tool to save time."""
+    source = ROOT / "src"
+    files = {str(path.relative_to(source)): path.read_bytes() for path in source.rglob("*.py")}
+    files[f"patchctl-{patchctl.__version__}.dist-info/entry_points.txt"] = SCRIPT
+    return make_wheel(folder, "patchctl", patchctl.__version__, files, requires=dependencies())
+
+
+def build(registry, hook="build_wheel"):
+    """Calls the build backend as an installer does. Returns the file that it made."""
+    output = registry.parent / "built"
+    output.mkdir(exist_ok=True)
+    code = f"import sys, patchctl.backend as backend; print(backend.{hook}(sys.argv[1]))"
+    name = subprocess.check_output([sys.executable, "-c", code, output], cwd=registry, text=True)
+    return output / name.strip()
+
+
+class GuardedProject(Project):
+    def __init__(self, folder, wheel):
+        super().__init__(folder)
+        self.patchctl_wheel = wheel
+        self.sources = ["--no-index", "--find-links", dependency_wheels()]
+        self.uv("install", *self.sources, wheel)
+        (self.folder / "requirements.txt").touch()
+
+    def init(self, *arguments, folder=None):
+        command = [sys.executable, "-m", "patchctl", "init", "--patchctl", self.patchctl_wheel]
+        subprocess.run([*command, *arguments], cwd=folder or self.folder, check=True)
+
+    def install_registry(self):
+        self.init()
+        self.install_wheel(build(self.registry, "build_editable"))
+
+    def shared(self, name, version="1.0"):
+        """Moves the registry to a repository of its own, and installs it from there as a wheel."""
+        repository = self.folder.parent / version / name
+        repository.mkdir(parents=True)
+        os.rename(self.registry, repository / "patches")
+        self.init(folder=repository)
+        file = repository / "patches/pyproject.toml"
+        file.write_text(file.read_text().replace("0+local", version))
+        self.install_wheel(build(file.parent))
+
+    def stopped(self, code, **options):
+        """What standard error says of an import that fails."""
+        result = self.execute(code, **options)
+        assert result.returncode == 1 and "ImportError: patchctl stopped" in result.stderr, result
+        assert not result.stdout
+        return result.stderr
