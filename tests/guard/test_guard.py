@@ -268,3 +268,10 @@ def test_the_api_names_modules_that_keep_their_old_code(bare):
 
 def test_patchctl_alone_adds_no_hook(bare):
     assert bare.evaluate(LIMIT) == "10"
+
+
+def test_a_finder_that_is_put_in_front_does_not_hide_an_import(app):
+    front = "import sys, importlib.machinery as m"
+    hide = "sys.meta_path.insert(0, type('F', (), {'find_spec': staticmethod(find)}))"
+    find = "find = lambda name, *_: m.PathFinder.find_spec(name) if name == 'demo' else None"
+    assert app.evaluate(f"{front}; {find}; {hide}; import extra; {LIMIT}") == "20"

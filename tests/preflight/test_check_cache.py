@@ -22,7 +22,8 @@ def applied(demo):
     parts = [replace(CORE, "10", "20"), step("copy", source="tree", to="demo/tree")]
     demo.patch("a", *parts, check("text", file="demo/data.txt", has="one"), files={"tree/x": "x"})
     demo.diff_patch("b", MODE_DIFF)
-    demo.patch("c", parts[0], package="later", optional=True, summary="Later")
+    later = replace("later.py", "1", "2")
+    demo.patch("c", later, package="later", optional=True, summary="Later")
     demo.run("apply")
     return demo
 

@@ -1,1 +1,1 @@
-"""A project's settings, and its registry as a package. The cached check loads the first two."""
+"""A project's settings, and its registry as a package."""

@@ -40,6 +40,8 @@ def own_reference() -> Requirement:
     origin = json.loads(text)
     url, fragments = origin["url"], []
     if vcs := origin.get("vcs_info"):
+        # An older pip refuses a repository's URL that has no host.
+        url = url.replace("file:///", "file://localhost/", 1)
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     if digest := origin.get("archive_info", {}).get("hashes", {}).get("sha256"):
         fragments.append(f"sha256={digest}")

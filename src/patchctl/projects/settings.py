@@ -1,4 +1,7 @@
-"""Finds the project around the working folder, and reads its `[tool.patchctl]`."""
+"""Finds the project around the working folder, and reads its `[tool.patchctl]`.
+
+The cached check loads this, so it imports little.
+"""
 
 from __future__ import annotations
 
