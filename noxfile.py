@@ -115,15 +115,19 @@ def action(session):
     heavy(session, "tests/test_action.py")
 
 
-@nox.session
-def indexes(session):
-    """The choice of index, held against Poetry's and PDM's own."""
+def install_poetry_and_pdm(session):
     session.install("uv")
     tools = Path(session.create_tmp()).resolve()
     folders = {"UV_TOOL_DIR": str(tools), "UV_TOOL_BIN_DIR": session.bin}
     # PDM's `locked` extra pins the dependencies that it was released with.
     for tool in ("poetry", "pdm[locked]"):
         session.run("uv", "tool", "install", "--force", tool, env=folders)
+
+
+@nox.session
+def indexes(session):
+    """The choice of index, held against Poetry's and PDM's own."""
+    install_poetry_and_pdm(session)
     heavy(session, "tests/sources/test_index_choice.py")
 
 
@@ -134,6 +138,14 @@ def scanners(session):
 
 
 @nox.session
+def projects(session):
+    """The guard in fresh clones under pip, Poetry, PDM and tox, and on a Ray cluster."""
+    install_poetry_and_pdm(session)
+    session.install("tox")
+    heavy(session, "tests/guard")
+
+
+@nox.session
 def ship(session):
     """The main job, from the sdist, a git URL, uvx and the zipapp."""
     heavy(session, "tests/test_shipping.py")
@@ -141,7 +153,7 @@ def ship(session):
 
 @nox.session
 def bench(session):
-    """The figures in docs/performance.md. Suites: peers, script, wheels, scaling, verbs."""
+    """The figures in docs/performance.md. Name suites, such as `peers` or `guard`, after --."""
     session.install(".[test]")
     session.run("python", "benchmarks/run.py", *session.posargs, env={"PYTHONPATH": "tests"})
 

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-SUITES = ("peers", "script", "wheels", "scaling", "verbs", "adopt")
+SUITES = ("peers", "script", "wheels", "scaling", "verbs", "adopt", "guard")
 
 with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
     os.environ["PATCHCTL_CACHE_DIR"] = f"{scratch}/cache"

@@ -9,9 +9,9 @@ import patchctl
 
 SOURCE = ROOT / "src/patchctl"
 LAYERS = """
-    version errors limits findings model system files fields versions diffs pysource sources checks
-    steps registry target storage transaction preflight planning engine surveys rebase capture
-    wheels scanners operations __init__ cli __main__
+    version errors limits findings model system files fields versions projects diffs pysource
+    sources checks steps registry target storage transaction preflight planning engine surveys
+    rebase capture wheels scanners backend operations __init__ cli guard __main__
 """.split()  # noqa: SIM905
 MODULES = sorted(SOURCE.rglob("*.py"))
 
@@ -42,7 +42,7 @@ def test_only_the_command_line_prints_or_exits():
     for path in MODULES:
         nodes = ast.walk(ast.parse(path.read_text()))
         names = {ast.unparse(node) for node in nodes if isinstance(node, (ast.Name, ast.Attribute))}
-        assert layer_of(path) == "cli" or not names & {
+        assert layer_of(path) in ("cli", "guard") or not names & {
             "print",
             "sys.exit",
             "sys.stdout",

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from patchctl.operations.edit import edit
     from patchctl.operations.env import env
     from patchctl.operations.fetch import fetch
+    from patchctl.operations.init import init
     from patchctl.operations.lint import lint
     from patchctl.operations.new import new
     from patchctl.operations.record import record
@@ -56,6 +57,7 @@ __all__ = [
     "edit",
     "env",
     "fetch",
+    "init",
     "lint",
     "new",
     "record",

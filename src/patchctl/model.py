@@ -43,6 +43,10 @@ class Detail(str):
     """A stage of the work that is too routine for a log."""
 
 
+class Handover(str):
+    """A stage in which another program writes to the terminal, so nothing may be drawn."""
+
+
 class PatchStatus(SimpleNamespace):
     """One patch in one target."""
 
@@ -107,6 +111,8 @@ class Report(SimpleNamespace):
         self.notes = list(notes)
         self.files = list(files)
         """The files that were written or removed, or on a dry run would be."""
+        self.already_imported: list[str] = []
+        """The calling process's modules that keep their old code until it restarts."""
         self.bundled: list[BundledPatch] = []
         self.findings: list[Finding] = []
         self.differences: list[Difference] = []

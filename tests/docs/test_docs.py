@@ -64,7 +64,7 @@ def test_retiring(project):
 
 def test_recipes(project):
     follow(project, "recipes.md")
-    (metadata,) = project.site.glob("requests-2.32.3+patchctl.*/METADATA")
+    (metadata,) = project.site.glob("requests-2.32.3.dist-info/METADATA")
     assert "Requires-Dist: urllib3>=" in metadata.read_text()
 
 

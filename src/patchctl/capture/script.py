@@ -15,7 +15,7 @@ from patchctl.engine.options import Options
 from patchctl.engine.session import run
 from patchctl.errors import MachineError, PatchctlError, StateError, UsageError, machine_errors
 from patchctl.files.fingerprint import digest_of
-from patchctl.model import Alert
+from patchctl.model import Alert, Handover
 from patchctl.planning.request import Request
 from patchctl.sources.cache import cache_folder
 from patchctl.storage.ledger import Ledger
@@ -119,6 +119,7 @@ class Recording:
 
     def run(self, command: Sequence[str]) -> None:
         """Its output goes to standard error, which leaves standard output to the report."""
+        self.options.progress(Handover(f"Running {command[0]}"), 0, 0)
         try:
             process = subprocess.Popen(
                 command, stdout=STANDARD_ERROR, env=self._variables(), **OWN_GROUP

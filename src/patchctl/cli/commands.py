@@ -68,6 +68,18 @@ OUTPUT = [
 USUAL = [REGISTRY, *TARGET]
 
 COMMANDS = {
+    "init": Command(
+        "make the patches a dependency of the project",
+        [
+            option(
+                "--patchctl",
+                metavar="URL",
+                help="where installers get patchctl (default: where this one came from)",
+            ),
+            REGISTRY,
+        ],
+        ["init", "init --patchctl git+https://git.example.com/tools/patchctl@v1"],
+    ),
     "apply": Command(
         "bring the environment to what the registry says",
         [IDS, DRY_RUN, FORCE, ORPHANS, OFFLINE, *USUAL],

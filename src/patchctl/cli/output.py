@@ -7,7 +7,7 @@ import os
 import sys
 
 from patchctl.cli import text, views
-from patchctl.model import Alert, Detail
+from patchctl.model import Alert, Detail, Handover
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -85,16 +85,22 @@ class Output:
             self._timer.start()
 
     def __exit__(self, *_: object) -> None:
+        self._stop_drawing()
+
+    def _stop_drawing(self) -> None:
         if self._timer:
             self._timer.cancel()
             self._timer.join()
         if self._bars:
             self._bars.stop()
+            self._bars = None
 
     def progress(self, what: str, done: int, total: int) -> None:
         if self.quiet:
             return
-        if is_terminal(sys.stderr) and not self.verbose:
+        if isinstance(what, Handover):
+            self._stop_drawing()
+        elif is_terminal(sys.stderr) and not self.verbose:
             self._started_bars().show(text.clean(what), done, total)
         elif what not in self._announced and (self.verbose or not isinstance(what, Detail)):
             self._announced.add(what)

@@ -2,6 +2,7 @@
 
 LAST_APPLY = ".patchctl-expected.json"
 CHECK_CACHE = ".patchctl-receipt"
+GUARD_CACHE = ".patchctl-guard"
 JOURNAL_DRAFT = ".patchctl-journal.draft"
 JOURNAL = ".patchctl-journal"
 JOURNAL_COMMITTED = ".patchctl-journal.committed"
