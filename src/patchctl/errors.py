@@ -1,4 +1,4 @@
-"""Every failure that patchctl expects, with the exit code that it earns."""
+"""Every failure that patchctl expects, with its exit code."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class UsageError(PatchctlError):
 
 
 class MachineError(PatchctlError):
-    """The disk, the network or another process failed us."""
+    """The disk, the network or another process failed."""
 
     exit_code = 3
 

@@ -15,7 +15,7 @@ _NOT_IN_JSON = ("label", "hint", "contents")
 
 def json_object(**fields: object) -> str:
     text = json.dumps({"schema": SCHEMA, "ok": False, "changed": False, "patches": [], **fields})
-    # The GitHub runner would obey this, even inside a string.
+    # The GitHub runner reads `##[` as a command, even inside a JSON string.
     return text.replace("##[", "##\\u005b") + "\n"
 
 
@@ -67,7 +67,7 @@ def variables(env: Mapping[str, str], format: str, for_terminal: bool) -> bytes:
         if format != "dotenv":
             lines.append(f"export {name}={shlex.quote(value)}")
         elif "\n" in value or "\r" in value:
-            # GITHUB_ENV takes values as they stand, and several lines only in this form.
+            # GITHUB_ENV has no quoting. A value with several lines needs this heredoc form.
             end = "PATCHCTL_END"
             while end in value:
                 end += "_"

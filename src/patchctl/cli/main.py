@@ -58,6 +58,6 @@ def run() -> None:
     try:
         sys.exit(main(sys.argv[1:]))
     finally:
-        # argparse leaves --help in the buffer, to fail at exit if the pipe is closed.
+        # Flush what argparse printed now, or a closed pipe would raise an error at exit.
         write(sys.stdout, "")
         gc.freeze()

@@ -11,7 +11,7 @@ from patchctl.model import Report
 
 def escaped(line: str) -> str:
     plain = re.sub(r"[\\`*_\[\]<>|&~$!#]", r"\\\g<0>", text.clean(line))
-    # A mention or an issue number would notify somebody.
+    # Break up @name and #123 with an invisible space, or GitHub would notify people.
     return re.sub(r"(?<=[@#])(?=\w)", "&#8203;", plain)
 
 

@@ -21,7 +21,7 @@ def _table(package: str, findings: list[Finding]) -> list[list[str]]:
     rows = [[package, *ids]]
     for cells, group in groupby(versions, lambda v: [verdicts.get((v, id), "-") for id in ids]):
         first, *rest = group
-        # Nothing was tried on these, so one row says it all.
+        # No patch was tried on these releases, so they share one row.
         if rest and set(cells) <= {"not-needed", "-"}:
             rows.append([f"{first} to {rest[-1]}", *cells])
         else:
@@ -30,7 +30,7 @@ def _table(package: str, findings: list[Finding]) -> list[list[str]]:
 
 
 def runs(report: Report, everything: bool = False) -> list[tuple[str, Finding]]:
-    """The findings worth a word, each with a title. Releases in a row that agree share one."""
+    """The findings that have details, with titles. Consecutive releases that agree share one."""
     found = []
     by_patch = sorted(report.findings, key=lambda finding: finding.id)
     for _, group in groupby(by_patch, key=lambda f: (f.id, f.verdict, f.detail, f.diff)):

@@ -24,9 +24,9 @@ _SILENT_SECONDS = 1.5
 
 
 def write(stream: TextIO | None, data: str | bytes, *, is_result: bool = False) -> None:
-    """A full log, or a reader that has gone away, changes neither the work nor the exit code.
+    """Ignores a full disk or a closed pipe, so that neither changes the exit code.
 
-    A result is what the command was run for. Losing that is a failure, unless nobody reads it.
+    `is_result` marks data such as a diff. Losing that is an error, unless the pipe closed.
     """
     if stream is None:
         return

@@ -44,7 +44,7 @@ def table(rows: Sequence[Sequence[str]], *, has_header: bool) -> None:
 
 
 def _stacked(console: Console, rows: Sequence[Sequence[str]]) -> None:
-    """Where the last column would be a sliver, it goes under the others."""
+    """For a narrow terminal: puts the last column under the others."""
     grid = Table.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")

@@ -1,4 +1,4 @@
-"""Reports and errors as lines of text. Whatever a user or a package wrote stays text."""
+"""Reports and errors as lines of text. Control characters in them are escaped."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def problem_lines(patch: PatchStatus, *, name_target: bool) -> list[str]:
 
 
 def cells(patch: PatchStatus) -> list[str]:
-    """A problem's detail is left to its own message."""
+    """One row of the table of states. A problem's detail is printed later, as an error."""
     detail = "" if patch.problem else patch.detail.partition("\n")[0]
     return [patch.state, patch.id, release(patch), detail]
 

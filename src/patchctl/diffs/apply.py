@@ -133,7 +133,7 @@ def _gathered(conflicts: list[Conflict]) -> Conflict:
 
 
 def batches(sections: list[Placed]) -> list[list[Placed]]:
-    """Splits where a commit ends, or where a section goes on from an earlier one's result."""
+    """Groups the sections by commit. A second section for the same file starts a new group."""
     batches: list[list[Placed]] = []
     written: set[str | None] = set()
     for placed in sections:
@@ -153,7 +153,8 @@ def _read(tree: Tree, section: Section, path: str | None) -> _File | None:
     if path is None:
         return None
     node = tree.get(path)
-    # A renamed link carries no mode, and uv's links to its cache are absolute.
+    # A diff that only renames a link does not say that it is one. Treat a relative link as a link
+    # then, but not an absolute one, which is how uv installs files from its cache.
     is_plain_move = not section.hunks and not section.binary
     target = node.link_target if node else None
     if target and (section.is_link or (is_plain_move and not os.path.isabs(target))):

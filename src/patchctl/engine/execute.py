@@ -117,7 +117,7 @@ def _transactions(session: Session) -> list[Transaction]:
         for site, in_site in expectations(each).items():
             expected.setdefault(site, {}).update(in_site)
     for site, in_site in expected.items():
-        # A run with nothing else to do there has to work on a read-only tree.
+        # Skip a read-only folder, so that a run with nothing to patch there still succeeds.
         if os.access(site, os.W_OK):
             add(site, _state_changes(site, encode_last_apply(in_site) if in_site else None))
     return [transaction for transaction in by_site.values() if transaction.changes]
@@ -134,7 +134,7 @@ def _state_changes(site: str, expected: bytes | None) -> list[Change]:
 
 
 def _rescue_displaced(paths: list[str]) -> str:
-    """The undo file has them too, but an installer removes that with the package."""
+    """Saves files that RECORD does not own. The undo file has them, but a reinstall deletes it."""
     from patchctl.transaction.rescue import rescue
 
     folder = os.path.commonpath(list(rescue(paths, by_link=True).values()))

@@ -105,7 +105,7 @@ def same(one: Node | None, other: Node | None) -> bool:
 
 
 def with_execute_bits(mode: int, executable: bool) -> int:
-    """Whoever may read the file may run it, or nobody may."""
+    """Sets the execute bit for everyone who may read the file, or clears it for all."""
     if bool(mode & stat.S_IXUSR) == executable:
         return mode
     return mode | (mode & 0o444) >> 2 if executable else mode & ~0o111

@@ -96,7 +96,7 @@ class Record:
             if node
         }
         rows = [new.pop(row[0], None) if row[0] in changes else row for row in self.rows]
-        # New rows go first, since the last line may have no end.
+        # New rows go first, since the file's last line may lack a newline.
         return Record([*sorted(new.values()), *filter(None, rows)], self.up)
 
 

@@ -54,7 +54,7 @@ class Tree:
         self.overlay = dict(originals)
         self._originals = originals
         self.reads: dict[str, Node | None] = {}
-        """The files that were looked at. Whoever wants to know empties this first."""
+        """Every file that was read. Empty it before a step to learn what that step reads."""
         self._on_disk: dict[str, Node | None] = {}
         self._log: list[tuple[str, Node | None]] = []
         self._planned_children: dict[str, set[str]] = {}
@@ -63,7 +63,7 @@ class Tree:
 
     def on_disk(self, path: str) -> Node | None:
         if path not in self._on_disk:
-            # What lies behind a link to a folder is not part of the tree.
+            # A link to a folder is not followed, so paths below one count as absent.
             parent = next(parents(path), None)
             above = self.on_disk(parent) if parent else None
             reachable = parent is None or (above is not None and above.is_folder)

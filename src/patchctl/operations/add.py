@@ -50,7 +50,7 @@ def add(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
 def _bundled() -> dict[str, dict[str, bytes]]:
     folder: Any = resources.files("patchctl") / "bundled"
     if not folder.is_dir():
-        # The wheel takes them from the top of the checkout, which is where this is running.
+        # In a source checkout they are in the top `patches` folder. Only the wheel bundles them.
         folder = Path(__file__).parents[3] / "patches"
     return {
         patch.name: {file.name: file.read_bytes() for file in patch.iterdir() if file.is_file()}

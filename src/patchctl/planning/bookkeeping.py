@@ -23,7 +23,7 @@ def file_changes(distribution: Distribution, tree: Tree) -> dict[str, Change]:
     for path in sorted(tree.overlay, reverse=True):
         node, on_disk = tree.overlay[path], tree.on_disk(path)
         if node is None and on_disk and on_disk.is_folder and tree.children(path):
-            # Someone keeps files of their own in a folder that a patch made.
+            # Keep a folder that a patch made, if someone has put other files in it.
             tree.overlay[path] = on_disk
     for folder in {os.path.dirname(path) for path, node in tree.overlay.items() if node}:
         tree.make_folder(folder)
@@ -82,7 +82,7 @@ def _plain_mode(node: Node) -> int:
 def bookkeeping_changes(
     ledger: Ledger, edits: Edits, layers: Sequence[Layer], installed: Record
 ) -> list[Change]:
-    """`installed` is RECORD as the installer wrote it. With no layers, it is so again."""
+    """`installed` is RECORD as the installer wrote it. With no layers, RECORD goes back to that."""
     distribution = ledger.distribution
     paths = [f"{distribution.dist_info}/{name}" for name in BOOKKEEPING]
     record_path, undo_path, ledger_path = paths

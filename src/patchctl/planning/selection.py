@@ -210,7 +210,7 @@ class _Selection:
                     yield Subject(id, plain.name, plain, "", verdict=outcome)
 
     def stack(self, ledger: Ledger) -> list[Patch | Entry]:
-        """The registry's order. A patch that it lacks stays behind the one it followed."""
+        """In the registry's order. An applied patch that is not in it keeps its place."""
         folder = ledger.distribution.folder
         known = self.request.registry.patches if self.request.registry else {}
         places = {id: (place, 0) for place, id in enumerate(known)}

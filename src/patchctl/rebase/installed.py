@@ -57,8 +57,9 @@ class InstalledReleases(Releases):
             return in_order([installed, *super().listed(package)])
         return [installed]
 
-    def download(self, package: str, versions: Sequence[str]) -> None:
-        super().download(package, [each for each in versions if not self._copy(package, each)])
+    def download(self, package: str, versions: Sequence[str], *, by_range: bool = False) -> None:
+        elsewhere = [each for each in versions if not self._copy(package, each)]
+        super().download(package, elsewhere, by_range=by_range)
 
     def wheel(self, package: str, version: str) -> Wheel:
         return self._copy(package, version) or super().wheel(package, version)

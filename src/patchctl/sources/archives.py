@@ -69,7 +69,7 @@ def damage_as_conflict(shown: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # Each decompressor has errors of its own. Those of the disk are the ones with a number.
+        # Each decompressor raises its own errors. Only disk errors have an errno; pass those on.
         if isinstance(error, Conflict) or getattr(error, "errno", None):
             raise
         cause = str(error).partition("\n")[0]
@@ -124,7 +124,7 @@ def _tar_members(path: str, shown: str) -> Members:
             node = _file(partial(archive.extractfile, info), info.size, info.mode, shown)
             files[tidy(info.name)] = node
             yield info.name, node
-            # Hashed in passing, since going back in a compressed tar means starting over.
+            # Hash it now: seeking back in a compressed tar means decompressing from the start.
             _ = node.fingerprint
         else:
             raise Conflict(f"{shown}: {info.name} is a device, a pipe, or a hard link out of it")

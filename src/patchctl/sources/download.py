@@ -40,7 +40,7 @@ class Download(NamedTuple):
 def parse_url(text: str) -> str:
     if not re.fullmatch(r"(?i)(https?://[^/?#]|file://)[^\0- \x7f]*", text):
         raise Invalid("must be an http, https or file URL, with any space written as %20")
-    # Such a password would be taken for the host or the path, and shown.
+    # A password with / ? or # in it would be parsed as the host or the path, and be printed.
     if not re.fullmatch(r"(?s)[^/]*//([^/?#]*@)?(\[[^]]*]|[^/?#@:]*)(:\d*)?([/?#].*)?", text):
         raise Invalid("has no valid host; in a password, write / ? # as %2F %3F %23")
     return text

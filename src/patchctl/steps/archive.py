@@ -44,7 +44,7 @@ class Archive(Step):
         self.to: str = values["to"]
         self.root: str | None = values["root"]
         if is_outside(self.to):
-            # The way there may lead through links, as /opt sometimes does. The folder may not.
+            # Follow links above the folder, as /opt sometimes is one, but not the folder itself.
             folder, name = os.path.split(self.to)
             self.to = self.outside = os.path.join(os.path.realpath(folder), name)
 

@@ -27,7 +27,7 @@ class Copy(Step):
 
     def apply(self, tree: Tree, context: Context) -> None:
         for suffix, node in (self.files or self._installed(tree)).items():
-            # A replaced file stays executable, which a checkout on Windows would not record.
+            # Never clear the execute bit: a payload that was checked out on Windows has none.
             tree.place(tree.expand(self.to) + suffix, node, node.executable or None)
 
     def _installed(self, tree: Tree) -> dict[str, Node]:

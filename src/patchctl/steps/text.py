@@ -123,7 +123,7 @@ class Text(Step):
                         yield [(document, Splice(at, at, text))]
 
     def _respaced(self, documents: list[Document]) -> str:
-        """The file in which the old text is still there, but for white space."""
+        """The file that has the old text with different white space, if any."""
         old = "".join((self.find or "").split())
         if old not in "".join(self.result.split()):
             for document in documents:

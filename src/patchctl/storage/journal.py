@@ -19,7 +19,7 @@ class Item(NamedTuple):
     old: str | None
     new: str | None
     spare: str
-    """With `.new`, the staged file; with `.old`, a second name for the old one."""
+    """The stem of its temporary files: `.new` is the staged file, and `.old` the backup."""
     old_access: tuple[int, int, int]
     """The mode, user and group with which to make a removed folder again."""
     record: str

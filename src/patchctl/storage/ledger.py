@@ -35,7 +35,8 @@ class Entry(NamedTuple):
     touched: dict[str, tuple[str | None, str | None]]
     """Each path's fingerprint before and after this patch."""
     inputs: dict[str, str | None]
-    """For a patch with downloads, what else it read. While all is the same, it needs none again."""
+    """For a patch with downloads, the other files that it read. If they are unchanged, a
+    replay can reuse its result and skip the download."""
     witnesses: dict[str, str | None]
     """Unpatched files that its steps or checks relied on."""
     proof: str = ""
@@ -66,7 +67,7 @@ class Patched(NamedTuple):
 
     @property
     def changes_execute_bit(self) -> bool:
-        """Other modes are not compared: images commonly `chmod -R` their packages afterwards."""
+        """Only this bit of the mode is checked later, since images often run `chmod -R`."""
         sides = (self.before or LINK, self.after or LINK)
         are_files = not any(side.startswith((LINK, DIRECTORY)) for side in sides)
         return are_files and bool((self.before_mode ^ self.after_mode) & 0o100)
@@ -157,7 +158,7 @@ class Ledger:
             raise Damaged(f"{path} is missing or damaged", self._way_out)
 
     def pack(self, nodes: Iterable[Node], mode: int) -> Node:
-        """The undo file that holds `nodes`, whose places this ledger then knows."""
+        """Makes the undo file out of `nodes`, and records where each lies in it."""
         files = {node.fingerprint: node for node in nodes if node.is_file}
         size = 0
         for fingerprint, node in files.items():

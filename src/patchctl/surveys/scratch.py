@@ -86,7 +86,7 @@ class ScratchInstall:
         return Checked("unrunnable" if could_not_run else "failed", ran.problem.detail)
 
     def _could_not_run(self, failure: Failure) -> bool:
-        """Whether a check fell over its surroundings, and so says nothing about the release."""
+        """Whether a check timed out or lacked a dependency, which says nothing of the release."""
         # An error's message may run over several lines, but comes after the last traceback.
         _, _, last = "\n".join(failure.output).rpartition("Traceback (most recent call last)")
         error = next(filter(None, map(_IMPORT_ERROR.match, last.split("\n"))), None)

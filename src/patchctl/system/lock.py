@@ -24,7 +24,7 @@ class Lock:
     def __init__(
         self, folders: Iterable[str], *, exclusive: bool, timeout: float, progress: Progress
     ) -> None:
-        # One order for everyone, so that two runs never wait for each other.
+        # Every run locks in the same order, so that two runs cannot deadlock.
         self._folders = sorted(set(folders))
         self._operation = (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB
         self._exclusive = exclusive

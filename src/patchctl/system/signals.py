@@ -1,4 +1,4 @@
-"""Keeps Ctrl-C and SIGTERM out of the moments at which they would do harm."""
+"""Delays Ctrl-C and SIGTERM while a transaction commits or rolls back."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ SIGNALS = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP)
 
 
 def interrupt_until_commit(*_: object) -> None:
-    """The handler for a process whose exit code says whether its one transaction stands."""
+    """Interrupts `apply` or `revert`. It is ignored after the commit, so the exit code is 0."""
     raise KeyboardInterrupt
 
 
 class DeferredSignals:
-    """Signals wait until the block ends. A mask would let them in through any other thread."""
+    """Signals wait until the block ends. A signal mask would not do: it covers one thread only."""
 
     def __enter__(self) -> DeferredSignals:
         self._caught: list[int] = []

@@ -97,7 +97,7 @@ class Transaction:
         sync([*map(os.path.dirname, [*self.changes, *self.purge, *self._swept]), *folders])
 
     def commit(self) -> None:
-        """The point of no return. Tidying up begins by syncing it."""
+        """After this rename, the changes stand. `tidy_up` syncs it before it deletes any backup."""
         os.replace(self._named(names.JOURNAL), self._named(names.JOURNAL_COMMITTED))
 
     def roll_back(self) -> list[str]:
@@ -134,7 +134,8 @@ class Transaction:
         token = SPARE_PREFIX + os.urandom(4).hex()
         items = []
         for number, (path, old, new, record, _) in enumerate(self.changes.values()):
-            # A rename cannot cross devices. In the site folder, no package ever holds a stray file.
+            # Temporary files go in the site folder, to keep them out of packages, unless that
+            # is on another device: a rename cannot cross devices.
             folder = self._lasting_folder(path, and_after=True)
             if (
                 is_within(folder, self.site)
@@ -170,13 +171,14 @@ class Transaction:
 
     @property
     def _record_mtime(self) -> int:
-        """A moment at which no later installer can have written it."""
+        """Dates our RECORD in the past, so that recovery can tell it from an installer's."""
         return (self._started_ns // SECOND_NS - 2) * SECOND_NS
 
     def _mtime(self, item: Item) -> int | None:
         if item.path == item.record:
             return self._record_mtime
-        # Bytecode knows its source by size and whole seconds, and may lie where we cannot see it.
+        # Python checks bytecode by the source's size and mtime in whole seconds. Some bytecode
+        # cannot be found and removed, so give the new source a later second.
         if item.path.endswith(".py") and os.path.isfile(item.path):
             next_second = (os.stat(item.path).st_mtime_ns // SECOND_NS + 1) * SECOND_NS
             return max(next_second, time.time_ns())
@@ -200,7 +202,7 @@ class Transaction:
 def transact(
     transactions: Sequence[Transaction], verify: Callable[[], bool]
 ) -> tuple[bool, list[str]]:
-    """Makes every change, or none. Returns whether `verify` let them stand, and notes."""
+    """Makes every change, or none. Returns whether they were committed, and any notes."""
     committed = False
     notes: list[str] = []
     try:
@@ -216,7 +218,7 @@ def transact(
                 committed = True
                 signals.committed()
     finally:
-        # A second Ctrl-C waits until the environment is whole.
+        # Hold back a second Ctrl-C until the rollback or the clean-up is done.
         with DeferredSignals():
             notes += (_tidied_up if committed else _rolled_back)(transactions)
     return committed, notes

@@ -51,7 +51,7 @@ def remove_file(path: str) -> None:
 
 
 def remove_tree(path: str) -> None:
-    """Follows no link."""
+    """Removes a file, or a folder with its contents, without following links."""
     if holds(path, DIRECTORY):
         for name in os.listdir(path):
             remove_tree(f"{path}/{name}")
@@ -73,7 +73,7 @@ def is_plain_folder(path: str) -> bool:
 
 
 def keep_copy(path: str, node: Node, backup: str) -> bool:
-    """Gives a file a second name. Returns True if it had to be copied, and so needs a sync."""
+    """Backs a file up as a hard link. Returns True if it had to copy it, which needs a sync."""
     try:
         os.link(path, backup, follow_symlinks=False)
     except OSError as error:
@@ -86,7 +86,7 @@ def keep_copy(path: str, node: Node, backup: str) -> bool:
 
 
 def move_aside(path: str, aside: str) -> None:
-    """`aside` appears whole or not at all. A crash may leave a part of it, named with `.new`."""
+    """Moves `path` to `aside` atomically. A crash may leave a partial copy, ending in `.new`."""
     try:
         os.replace(path, aside)
     except OSError as error:
@@ -100,7 +100,7 @@ def move_aside(path: str, aside: str) -> None:
 
 
 def _mirror(path: str, copy: str) -> Iterator[str]:
-    """Yields what has to be synced. Sockets and pipes hold nothing, and are left out."""
+    """Copies a tree, without its sockets and pipes. Yields the paths that need a sync."""
     is_storable = os.path.isfile(path) or os.path.isdir(path) or os.path.islink(path)
     node = Node.at(path) if is_storable else None
     if node and node.is_folder:

@@ -39,7 +39,7 @@ def recover(site: str) -> list[str]:
     notes = []
     if os.path.lexists(os.path.join(site, names.JOURNAL)):
         notes += [f"rolled back an interrupted run in {site}", *roll_back(site)]
-    # What is left after a commit does no harm, so a read-only tree may keep it.
+    # Backups that a committed run left are harmless, so they can stay in a read-only folder.
     if os.access(site, os.W_OK):
         tidy_up(site)
         notes += sweep(site)
@@ -47,13 +47,13 @@ def recover(site: str) -> list[str]:
 
 
 def set_aside(site: str) -> list[str]:
-    """The way out of a damaged journal. Nothing is restored, and nothing is lost."""
+    """Moves a damaged journal and its backups to the rescue folder, without rolling back."""
     from patchctl.transaction.rescue import rescue
 
     prefixes = (SPARE_PREFIX, names.JOURNAL)
     paths = [os.path.join(site, name) for name in os.listdir(site) if name.startswith(prefixes)]
     copies = rescue(paths)
-    # The bytecode of files that were swapped may still be there, and there is no list of them.
+    # Without the journal it is not known which files were replaced, so remove all bytecode.
     for path in list(stale_bytecode(f"{site}/{name}" for name in Site(site).owners)):
         disk.remove_file(path)
     for path in sorted(paths, reverse=True):
@@ -68,10 +68,10 @@ def set_aside(site: str) -> list[str]:
 
 
 def tidy_up(site: str, journal: Journal | None = None) -> None:
-    """Removes what a committed transaction leaves, or one that never got to begin."""
+    """Removes the backups of a committed transaction, or the draft journal of an unbegun one."""
     disk.remove_file(os.path.join(site, names.JOURNAL_DRAFT))
     if journal := journal or Journal.read(site, names.JOURNAL_COMMITTED):
-        # Were a power cut to undo the commit, the old files would be needed again.
+        # Make the commit durable first. If a power cut undid it, the backups would be needed.
         sync([site])
         for _, aside in journal.purged:
             if disk.is_plain_folder(os.path.dirname(aside)):
@@ -92,7 +92,7 @@ def roll_back(site: str, journal: Journal | None = None) -> list[str]:
     items = sorted(item for item in journal.items if item.record not in reinstalled)
     for item in items:
         _require_old_contents(item)
-    # The journal may have had its name back only just now, because another site could not commit.
+    # If another site failed to commit, this journal was just renamed back. Make that durable.
     sync([site])
     for record in reinstalled:
         _remove_leftovers(site, [item for item in journal.items if item.record == record])
@@ -104,7 +104,7 @@ def roll_back(site: str, journal: Journal | None = None) -> list[str]:
     for item in folders:
         _remake_folder(item)
     sync(path for item in folders for path in (os.path.dirname(item.path), item.path))
-    # RECORD goes back last, since it says whether all this is still ours to touch.
+    # Restore RECORD last: a repeated rollback uses it to tell whether there was a reinstall.
     for item in sorted(items, key=lambda item: item.path == item.record):
         if item.had_file:
             notes += _put_back(item)
@@ -114,10 +114,10 @@ def roll_back(site: str, journal: Journal | None = None) -> list[str]:
     for path, aside in journal.purged:
         _put_back_cache(path, aside)
 
-    # An attempt that crashed may have swept these, and not synced them.
+    # An earlier rollback may have removed bytecode here, and crashed before it synced.
     swept = [each for path in paths for each in bytecode_folders(path, journal.pycache_prefix)]
     _finish(journal, names.JOURNAL, [*swept, *(os.path.dirname(i.path) for i in journal.items)])
-    # A journal that came back would fail `check`.
+    # Make the journal's removal durable. If it came back after a power cut, `check` would fail.
     sync([site])
     return notes
 
@@ -133,7 +133,7 @@ def _finish(journal: Journal, name: str, changed_folders: list[str]) -> None:
 
 def _is_known(record: str, known: list[tuple[str, int | None]]) -> bool:
     for fingerprint, mtime in known:
-        # An image layer keeps only whole seconds.
+        # Container images round mtimes down to whole seconds, so accept that too.
         if holds(record, fingerprint) and (
             mtime is None or os.stat(record).st_mtime_ns in (mtime, mtime - mtime % SECOND_NS)
         ):
@@ -142,7 +142,7 @@ def _is_known(record: str, known: list[tuple[str, int | None]]) -> bool:
 
 
 def _remove_leftovers(site: str, items: list[Item]) -> None:
-    """Removes what the installer left, because RECORD was ahead of the files or behind them."""
+    """After a crash, RECORD may not have listed all files, so a reinstall missed some of ours."""
     listed, listed_before = Site(site).owners, _listed_before(items)
     dist_info = os.path.dirname(items[0].record)
     for item in sorted(items, reverse=True):
@@ -157,7 +157,7 @@ def _remove_leftovers(site: str, items: list[Item]) -> None:
 
 
 def _listed_before(items: list[Item]) -> dict[str, str]:
-    """With no backup of RECORD, nothing was swapped, and the installer has removed all it lists."""
+    """The files that RECORD listed before the run. Empty if the run had not yet backed it up."""
     for item in items:
         if item.path == item.record and holds(item.spare + ".old", item.old):
             with open(item.spare + ".old", "rb") as file:
@@ -166,7 +166,7 @@ def _listed_before(items: list[Item]) -> dict[str, str]:
 
 
 def _remove_if_holding(path: str, fingerprint: str | None) -> None:
-    """What someone else has put there stays."""
+    """Removes the path only if it still has this fingerprint, and so is not someone else's."""
     if fingerprint and disk.is_plain_folder(os.path.dirname(path)) and holds(path, fingerprint):
         if fingerprint != DIRECTORY:
             os.unlink(path)
@@ -175,7 +175,7 @@ def _remove_if_holding(path: str, fingerprint: str | None) -> None:
 
 
 def _require_old_contents(item: Item) -> None:
-    """Asked before anything is undone: half a rollback would lose the ledger too."""
+    """Fails if a backup is gone. It runs first, since half a rollback would lose the ledger."""
     backup = item.spare + ".old"
     is_swapped = item.had_file and holds(item.path, item.new) and not holds(item.path, item.old)
     if is_swapped and not holds(backup, item.old):
@@ -191,13 +191,13 @@ def _remake_folder(item: Item) -> None:
 
 def _put_back(item: Item) -> list[str]:
     backup = item.spare + ".old"
-    # A backup that had to be copied may be whole, and yet lack its mode and mtime.
+    # Leave a file that is unchanged. A backup made by copying may lack its mode and mtime.
     is_old = holds(item.path, item.old) and (
         stat.S_IMODE(os.lstat(item.path).st_mode) == item.old_access[0]
     )
     if is_old or not holds(backup, item.old):
         return []
-    # Someone else's edit of a file that was never swapped stays where it is.
+    # The staged file is still there, so we never replaced this one. Keep any edit in it.
     if os.path.lexists(item.spare + ".new") and os.path.lexists(item.path):
         return []
     if not disk.is_plain_folder(os.path.dirname(item.path)):
@@ -215,6 +215,6 @@ def _put_back_cache(path: str, aside: str) -> None:
     if disk.is_plain_folder(os.path.dirname(path)):
         disk.remove_tree(aside + ".new")
         if os.path.lexists(aside):
-            # What a check built there in the meantime was built from the patched code.
+            # A check may have rebuilt the cache from the patched code. Drop that.
             disk.remove_tree(path)
             os.replace(aside, path)
