@@ -12,5 +12,5 @@ def test_a_silent_wait_gets_a_spinner(demo):
 
 def test_nothing_is_drawn_over_a_recorded_script(demo):
     script = f"echo begin; sleep 2; echo end; echo '# x' >> {demo.site}/demo/core.py"
-    said = on_terminal(demo.command("record", "a") + ["--", "sh", "-c", script], demo.folder)
+    said = on_terminal([*demo.command("record", "a"), "--", "sh", "-c", script], demo.folder)
     assert "begin\nend\n" in said
