@@ -37,7 +37,8 @@ def lint(session):
     session.install("-e", ".[lint]")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
-    session.run("mypy")
+    for platform in ("linux", "darwin", "win32"):
+        session.run("mypy", "--platform", platform)
 
 
 @nox.session
@@ -143,6 +144,12 @@ def projects(session):
     install_poetry_and_pdm(session)
     session.install("tox")
     heavy(session, "tests/guard")
+
+
+@nox.session
+def windows(session):
+    """The portable tests, on Windows CPython under Wine. It needs `wine` and `micromamba`."""
+    session.run("python", "tests/wine.py", "-n", "auto", *session.posargs)
 
 
 @nox.session

@@ -1,12 +1,16 @@
 import os
+import sys
+import traceback
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
 
+from support import posix_only  # noqa: E402
 from support.project import Project  # noqa: E402
 from support.server import serving  # noqa: E402
+from support.wheels import IS_WINE  # noqa: E402
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=60, **_COMMON)
@@ -41,6 +45,9 @@ def isolated(monkeypatch, tmp_path):
     # From the checkout, patchctl would find its own project and patches.
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    if IS_WINE:
+        # Wine reports success, and makes no link.
+        monkeypatch.setattr(os, "symlink", lambda *_, **__: pytest.skip("needs symbolic links"))
 
 
 @pytest.fixture
@@ -74,12 +81,28 @@ def index(tmp_path, monkeypatch):
     return folder
 
 
+def pytest_ignore_collect(collection_path):
+    return (sys.platform == "win32" and collection_path.name in posix_only.FILES) or None
+
+
+def pytest_collection_modifyitems(items):
+    for item in items if sys.platform == "win32" else ():
+        if need := posix_only.need_of(item.name):
+            item.add_marker(pytest.mark.skip(f"needs {need}"))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
     """patchctl needs none of these programs, but some tests make their input with them."""
     try:
         return (yield)
     except FileNotFoundError as error:
-        if error.filename in ("git", "diff", "patch", "openssl", "bash"):
-            pytest.skip(f"needs {error.filename}")
+        if (error.filename or _program_of(error)) in ("git", "diff", "patch", "openssl", "bash"):
+            pytest.skip(f"needs {error.filename or _program_of(error)}")
         raise
+
+
+def _program_of(error):
+    """Windows does not say which program it could not find, but `subprocess` knows."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return str(frame.f_locals.get("args")).partition(" ")[0]

@@ -6,9 +6,9 @@ import venv
 from pathlib import Path
 
 root = Path(__file__).resolve().parents[1]
-python = root / ".venv/bin/python"
+python = root / (".venv/Scripts/python.exe" if sys.platform == "win32" else ".venv/bin/python")
 if not python.exists():
-    venv.create(root / ".venv", symlinks=True, with_pip=True)
+    venv.create(root / ".venv", symlinks=sys.platform != "win32", with_pip=True)
 subprocess.run(
     [python, "-m", "pip", "install", "--quiet", "--editable", ".[test]"], cwd=root, check=True
 )

@@ -19,6 +19,8 @@ from patchctl.files.record import Record
 from patchctl.projects.installed import SUFFIX
 from patchctl.projects.settings import PYPROJECT, read_toml
 from patchctl.registry.location import is_packaging
+from patchctl.sources.archives import ZIP_UNIX
+from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER
 from patchctl.versions import canonical_name
 
@@ -39,7 +41,7 @@ def build_editable(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
     package = _Package()
-    pointer = {package.name + SUFFIX: Node.file(os.fsencode(os.getcwd()))}
+    pointer = {package.name + SUFFIX: Node.file(os.fsencode(ospath.getcwd()))}
     return package.write_wheel(wheel_directory, pointer)
 
 
@@ -47,7 +49,7 @@ def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
     package = _Package()
     name = f"{package.stem}.tar.gz"
     files = {**dict(_registry_files()), "PKG-INFO": Node.file(package.metadata)}
-    with tarfile.open(os.path.join(sdist_directory, name), "w:gz") as archive:
+    with tarfile.open(ospath.join(sdist_directory, name), "w:gz") as archive:
         for path, node in files.items():
             member = tarfile.TarInfo(f"{package.stem}/{path}")
             member.size, member.mode, member.mtime = node.size, _mode(node), _EPOCH
@@ -64,9 +66,9 @@ class _Package:
             version = Version(project["version"])
             requirements = [Requirement(each) for each in project.get("dependencies", ())]
         except KeyError as error:
-            raise UsageError(f"{os.path.abspath(PYPROJECT)}: [project] has no {error}") from None
+            raise UsageError(f"{ospath.abspath(PYPROJECT)}: [project] has no {error}") from None
         except (InvalidRequirement, InvalidVersion, TypeError) as error:
-            raise UsageError(f"{os.path.abspath(PYPROJECT)}: {error}") from None
+            raise UsageError(f"{ospath.abspath(PYPROJECT)}: {error}") from None
         self.stem = f"{self.name}-{version}"
         fields = [
             ("Metadata-Version", "2.2"),
@@ -93,9 +95,10 @@ class _Package:
         record = Record.parse(f"{info}/RECORD,,\n".encode(), "").edited(dict(files))
         files[f"{info}/RECORD"] = Node.file(record.encode())
         name = f"{self.stem}-py3-none-any.whl"
-        with zipfile.ZipFile(os.path.join(folder, name), "w") as archive:
+        with zipfile.ZipFile(ospath.join(folder, name), "w") as archive:
             for path, node in files.items():
                 member = zipfile.ZipInfo(path)
+                member.create_system = ZIP_UNIX
                 member.external_attr = (stat.S_IFREG | _mode(node)) << 16
                 member.compress_type, member.file_size = zipfile.ZIP_DEFLATED, node.size
                 with archive.open(member, "w") as file:
@@ -114,7 +117,7 @@ def _registry_files(folder: str = "") -> Iterator[tuple[str, Node]]:
         elif node := Node.at(path, follow=True):
             yield path, node
         else:
-            raise UsageError(f"{os.path.abspath(path)} is a link that leads nowhere")
+            raise UsageError(f"{ospath.abspath(path)} is a link that leads nowhere")
 
 
 def _mode(node: Node) -> int:

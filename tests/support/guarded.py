@@ -4,11 +4,12 @@ import hashlib
 import os
 import subprocess
 import sys
+import sysconfig
 
 import patchctl
 from patchctl.projects.settings import read_toml
 from support.project import ROOT, Project
-from support.wheels import _made_once, make_wheel, pip
+from support.wheels import IS_WINE, made_once, make_wheel, pip
 
 SCRIPT = "[console_scripts]\npatchctl = patchctl.cli.main:run\n"
 
@@ -20,7 +21,7 @@ def dependencies():
 def dependency_wheels():
     """A folder with the wheels that patchctl needs."""
     names = hashlib.sha256(repr(dependencies()).encode()).hexdigest()[:12]
-    with _made_once(f"dependencies-{sys.implementation.cache_tag}-{names}") as (folder, scratch):
+    with made_once(f"dependencies-{sys.implementation.cache_tag}-{names}") as (folder, scratch):
         if scratch:
             pip("download", "--only-binary", ":all:", "-d", scratch, *dependencies())
     return folder
@@ -29,7 +30,9 @@ def dependency_wheels():
 def patchctl_wheel(folder):
     """The checkout as a wheel, made without a build tool to save time."""
     source = ROOT / "src"
-    files = {str(path.relative_to(source)): path.read_bytes() for path in source.rglob("*.py")}
+    files = {
+        path.relative_to(source).as_posix(): path.read_bytes() for path in source.rglob("*.py")
+    }
     files[f"patchctl-{patchctl.__version__}.dist-info/entry_points.txt"] = SCRIPT
     return make_wheel(folder, "patchctl", patchctl.__version__, files, requires=dependencies())
 
@@ -47,8 +50,13 @@ class GuardedProject(Project):
     def __init__(self, folder, wheel):
         super().__init__(folder)
         self.patchctl_wheel = wheel
-        self.sources = ["--no-index", "--find-links", dependency_wheels()]
-        self.uv("install", *self.sources, wheel)
+        if IS_WINE:
+            # With no uv and no index there, the dependencies are those of the tests.
+            self.install_wheel(wheel)
+            self.add_to_path(sysconfig.get_path("purelib"))
+        else:
+            self.sources = ["--no-index", "--find-links", dependency_wheels()]
+            self.uv("install", *self.sources, wheel)
         (self.folder / "requirements.txt").touch()
 
     def init(self, *arguments, folder=None):

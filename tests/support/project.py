@@ -14,7 +14,9 @@ from pathlib import Path
 import pytest
 import uv
 
-from support.wheels import as_bytes, make_wheel, pip, record_hash
+from patchctl.system.layout import likely_sites, pythons_in
+from patchctl.system.processes import OUTPUT_VARIABLES
+from support.wheels import IS_WINE, as_bytes, make_wheel, pip, record_hash
 
 ROOT = Path(__file__).parents[2]
 PATCHCTL = [sys.executable, "-m", "patchctl"]
@@ -50,7 +52,7 @@ def snapshot(folder, *, bytecode=False):
         if not bytecode and "__pycache__" in folders:
             folders.remove("__pycache__")
         for path in (Path(parent, name) for name in folders + files):
-            name = str(path.relative_to(folder))
+            name = path.relative_to(folder).as_posix()
             if path.is_symlink():
                 found[name] = os.readlink(path)
             elif path.is_dir():
@@ -118,8 +120,8 @@ class Project:
         self.wheels = self.folder / "wheels"
         command = [python, "-m", "venv", "--without-pip", *venv_options, self.venv]
         subprocess.run(command, check=True)
-        self.python = self.venv / "bin/python"
-        self.site = next(self.venv.glob("lib/python3*/site-packages"))
+        self.python = Path(pythons_in(self.venv.as_posix())[0])
+        self.site = Path(likely_sites(self.venv.as_posix())[0])
 
     def install(self, name="demo", version="1.0", files=None, *, installer="uv", **wheel_options):
         wheel = make_wheel(self.wheels, name, version, files or {}, **wheel_options)
@@ -129,14 +131,34 @@ class Project:
     def install_wheel(self, wheel, *options, installer="uv"):
         if installer == "pip":
             self.pip("install", "--no-index", "--no-deps", "--force-reinstall", *options, wheel)
+        elif IS_WINE and not options:
+            self._install_without_uv(wheel)
         else:
             options = options or ("--no-cache", "--link-mode=copy")
             self.uv("install", "--no-index", "--no-deps", "--reinstall", *options, wheel)
+
+    def _install_without_uv(self, wheel):
+        """uv does not start under Wine, and pip takes seconds. pypa's installer stands in."""
+        from installer import install
+        from installer.destinations import SchemeDictionaryDestination
+        from installer.sources import WheelFile
+
+        name = Path(wheel).name.partition("-")[0]
+        if any(self.site.glob(f"{name}-*.dist-info")):
+            return self.install_wheel(wheel, installer="pip")
+        folders = {"purelib": self.site, "platlib": self.site, "scripts": self.python.parent}
+        folders |= {"data": self.venv, "headers": self.venv / "Include" / name}
+        scheme = {kind: str(folder) for kind, folder in folders.items()}
+        destination = SchemeDictionaryDestination(scheme, str(self.python), "win-amd64")
+        with WheelFile.open(wheel) as source:
+            return install(source, destination, {"INSTALLER": b"installer"})
 
     def pip(self, *arguments):
         return pip(*arguments, python=self.python)
 
     def uv(self, command, *arguments):
+        if IS_WINE:
+            pytest.skip("uv does not start under Wine")
         words = [uv.find_uv_bin(), "pip", command, "--no-config", "--python", self.python]
         result = subprocess.run([*words, *arguments], capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
@@ -167,7 +189,7 @@ class Project:
         process = subprocess.run(
             self.command(verb, *arguments),
             cwd=cwd or self.folder,
-            env=os.environ | (env or {}),
+            env=os.environ | OUTPUT_VARIABLES | (env or {}),
             capture_output=True,
             encoding="utf-8",
             errors="replace",
@@ -207,7 +229,7 @@ class Project:
         """Every listed file has its hash and size, and every package's file is listed."""
         listed = set()
         for record in self.site.glob("*.dist-info/RECORD"):
-            for path, digest, size in csv.reader(record.read_text().splitlines()):
+            for path, digest, size in csv.reader(record.read_text("utf-8").splitlines()):
                 listed.add(path)
                 if digest:
                     data = (self.site / path).read_bytes()

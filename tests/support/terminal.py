@@ -1,15 +1,15 @@
 """Runs a command on a real pseudo-terminal."""
 
-import fcntl
 import os
-import pty
 import struct
 import subprocess
-import termios
 from contextlib import suppress
+
+import pytest
 
 
 def on_terminal(command, cwd, columns=80, **variables):
+    fcntl, pty, termios = map(pytest.importorskip, ("fcntl", "pty", "termios"))
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 40, columns, 0, 0))
     env = os.environ | {"TERM": "xterm-256color"} | variables

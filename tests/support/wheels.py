@@ -2,11 +2,11 @@
 
 import base64
 import csv
-import fcntl
 import hashlib
 import io
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,10 +14,15 @@ import zipfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
+from patchctl.system.lock import Lock
+
 # Real wheels are kept between runs, outside the checkout.
 DOWNLOADS = Path(os.environ.get("PATCHCTL_TEST_CACHE") or Path.home() / ".cache/patchctl-tests")
 # As the run began: a test may point pip at an index of its own.
 USER_VARIABLES = dict(os.environ)
+IS_WINE = sys.platform == "win32" and "WINECONFIGDIR" in os.environ
 
 
 def as_bytes(content):
@@ -51,6 +56,7 @@ def make_wheel(folder, name, version, files, *, requires=(), executable=()):
     with zipfile.ZipFile(wheel, "w") as archive:
         for path, data in members.items():
             info = zipfile.ZipInfo(path)
+            info.create_system = 3  # Unix, whose modes these are.
             info.external_attr = (0o100755 if path in executable else 0o100644) << 16
             archive.writestr(info, data)
     return wheel
@@ -68,10 +74,12 @@ def pip(*arguments, python=None):
 @contextmanager
 def made_once(name):
     """Yields the folder, and a scratch folder to fill if it is not there yet."""
+    if IS_WINE:
+        pytest.skip("needs the index, and pip under Wine does not see this machine's settings")
     DOWNLOADS.mkdir(parents=True, exist_ok=True)
     folder = DOWNLOADS / name
-    with open(DOWNLOADS / f"{name}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    (turn := DOWNLOADS / f"{name}.turn").mkdir(exist_ok=True)
+    with Lock([str(turn)], exclusive=True, timeout=3600, progress=lambda *_: None):
         scratch = None if folder.exists() else Path(tempfile.mkdtemp(dir=DOWNLOADS))
         yield folder, scratch
         if scratch:
@@ -95,5 +103,5 @@ def real_packages(*requirements, without=None):
         if scratch:
             pip("install", "--no-compile", "--target", scratch, *requirements)
             for path in scratch.glob(f"{without}*") if without else ():
-                subprocess.run(["rm", "-r", path], check=True)
+                (shutil.rmtree if path.is_dir() else os.unlink)(path)
     return folder

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from collections.abc import Mapping
 
@@ -14,7 +13,7 @@ from patchctl.engine.execute import execute
 from patchctl.engine.options import Options
 from patchctl.engine.session import fetching, run
 from patchctl.errors import MachineError, StateError
-from patchctl.files.node import Node, same
+from patchctl.files.node import Node, same, with_execute_bits
 from patchctl.files.tree import Edits
 from patchctl.model import Alert, Report
 from patchctl.planning.context import PlanContext
@@ -26,6 +25,8 @@ from patchctl.registry.load import Registry
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger
 from patchctl.surveys.releases import Releases
+from patchctl.system import ospath
+from patchctl.system.filesystem import HAS_EXECUTE_BIT
 from patchctl.system.paths import is_outside
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
@@ -82,11 +83,16 @@ class Capture:
             before, now = tree.get(path), tree.on_disk(path)
             # uv may install a file as a link into its cache. Compare the file, not the link.
             # A script runs with no such links, so any that it leaves are its own.
-            is_absolute = now and os.path.isabs(now.link_target or "")
+            is_absolute = now and ospath.isabs(now.link_target or "")
             if is_absolute and not is_script and not same(before, now):
                 now = Node.at(self.distribution.locate(path), follow=True) or now
             if before and now and now.is_file:
                 before = tree.resolve(path) or before
+                if not HAS_EXECUTE_BIT:
+                    # Or the patch would take the bit away on every other system.
+                    now = now.with_mode(
+                        with_execute_bits(now.mode, before.is_file and before.executable)
+                    )
             is_new_folder = not before and now and now.is_folder
             if _as_diffed(before) != _as_diffed(now) and not is_new_folder and not is_outside(path):
                 self.edits[path] = (before, now)

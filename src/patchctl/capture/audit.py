@@ -13,6 +13,7 @@ from patchctl.files.fingerprint import DIRECTORY, LINK, holds
 from patchctl.files.record import has_hash
 from patchctl.storage.checksummed import Damaged
 from patchctl.storage.ledger import Entry, Ledger
+from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER, DIST_INFO, PREFIX, matcher, parents
 from patchctl.target.distribution import BOOKKEEPING, Distribution, Site
 
@@ -105,7 +106,7 @@ class Audit:
         """An editable install's RECORD lists files in the site folder, and not in its checkout."""
         distribution = ledger.distribution
         if distribution.checkout and path not in ledger.files and not path.startswith(PREFIX):
-            return os.path.join(self.site.path, path)
+            return ospath.join(self.site.path, path)
         return distribution.locate(path)
 
     def _differs(self, row: _Row) -> bool:
@@ -165,9 +166,10 @@ class Audit:
 
     def _find_unlisted(self) -> None:
         for top, (distribution, path) in self._folders.items():
-            for folder, folders, files in os.walk(top, onerror=self._unreadable):
+            for found, folders, files in os.walk(top, onerror=self._unreadable):
+                folder = ospath.slashed(found)
                 folders[:] = (name for name in folders if name != BYTECODE_FOLDER)
-                links = (name for name in folders if os.path.islink(f"{folder}/{name}"))
+                links = (name for name in folders if ospath.islink(f"{folder}/{name}"))
                 for full in (f"{folder}/{name}" for name in (*files, *links)):
                     if full not in self._known:
                         inner = path + full.removeprefix(top)

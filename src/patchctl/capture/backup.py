@@ -18,8 +18,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from patchctl.capture.threads import filter_in_threads
 from patchctl.files.fingerprint import read_chunks
 from patchctl.files.node import Node, same
+from patchctl.system import ospath, writing
 from patchctl.system.copying import copy_file
-from patchctl.system.filesystem import set_owner
+from patchctl.system.filesystem import HAS_CHANGE_TIME, mode_of, set_owner
 from patchctl.system.paths import is_bytecode
 from patchctl.transaction.disk import remove_file
 
@@ -48,10 +49,11 @@ class Status(NamedTuple):
             now = os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        access = (now.st_mode, now.st_uid, now.st_gid)
-        if stat.S_ISREG(now.st_mode):
+        kind = stat.S_IFLNK if ospath.is_link_status(now) else stat.S_IFMT(now.st_mode)
+        access = (kind | mode_of(now), now.st_uid, now.st_gid)
+        if stat.S_ISREG(kind):
             return cls(*access, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns)
-        return cls(*access, link=os.readlink(path) if stat.S_ISLNK(now.st_mode) else "")
+        return cls(*access, link=ospath.readlink(path) if stat.S_ISLNK(kind) else "")
 
     @property
     def is_folder(self) -> bool:
@@ -84,14 +86,14 @@ class Backup:
                 self.before.update(_walk([root], seen))
         for path, status in list(self.before.items()):
             if os.path.basename(path).startswith(DRAFT):
-                os.unlink(path)
+                writing.unlink(path)
                 del self.before[path]
             elif status.is_file or path in cache_links:
                 self._numbers[path] = len(self._numbers)
         filter_in_threads(self._keep, list(self._numbers), "Backing up the environment", progress)
         self._last_tick = max((each.changed for each in self.before.values()), default=0)
         index = [(path, number, self.before[path]) for path, number in self._numbers.items()]
-        with open(os.path.join(self.folder, INDEX), "x", encoding="utf-8") as file:
+        with open(ospath.join(self.folder, INDEX), "x", encoding="utf-8") as file:
             file.write(json.dumps(index))
 
     def _keep(self, path: str) -> None:
@@ -100,7 +102,7 @@ class Backup:
             copy_file(path, kept)
             return
         try:
-            os.link(os.path.realpath(path) if link else path, kept)
+            os.link(ospath.realpath(path) if link else path, kept)
         except OSError:
             copy_file(path, kept)
         self._replace(path, lambda draft: copy_file(path, draft))
@@ -128,7 +130,7 @@ class Backup:
         if now != self.before.get(path):
             return False
         # A write within the same tick of the file system's clock leaves the times as they were.
-        is_recent = now and now.is_file and now.changed >= self._last_tick
+        is_recent = now and now.is_file and (now.changed >= self._last_tick or not HAS_CHANGE_TIME)
         return not is_recent or same(self.node(path), Node.at(path))
 
     def put_back(self) -> None:
@@ -139,7 +141,7 @@ class Backup:
         for path, now in reversed(touched.items()):
             old = self.before.get(path)
             if now and not (old and old.is_folder == now.is_folder):
-                (shutil.rmtree if now.is_folder else os.unlink)(path)
+                (shutil.rmtree if now.is_folder else writing.unlink)(path)
         for path in filter(self.before.__contains__, touched):
             old = self.before[path]
             os.makedirs(path if old.is_folder else os.path.dirname(path), exist_ok=True)
@@ -158,7 +160,7 @@ class Backup:
             self.link(path, link)
             return
         try:
-            os.replace(kept, path)
+            writing.replace(kept, path)
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
@@ -166,7 +168,7 @@ class Backup:
 
     def discard(self, progress: Progress) -> None:
         """Untouched files get their links back, so that they take no more room than before."""
-        remove_file(os.path.join(self.folder, INDEX))
+        remove_file(ospath.join(self.folder, INDEX))
 
         def release(path: str) -> None:
             if path in self._shared and self._is_untouched(path, Status.of(path)):
@@ -176,7 +178,7 @@ class Backup:
         filter_in_threads(release, list(self._numbers), "Removing the backup", progress)
 
     def link(self, path: str, target: str) -> None:
-        self._replace(path, lambda draft: os.symlink(target, draft))
+        self._replace(path, lambda draft: writing.symlink(target, draft))
 
     def write(self, path: str, data: bytes) -> None:
         def make(draft: str) -> None:
@@ -187,10 +189,10 @@ class Backup:
         self._replace(path, make)
 
     def _replace(self, path: str, make: Callable[[str], None]) -> None:
-        draft = os.path.join(os.path.dirname(path), f"{DRAFT}{self._numbers.get(path, '')}")
+        draft = ospath.join(os.path.dirname(path), f"{DRAFT}{self._numbers.get(path, '')}")
         try:
             make(draft)
-            os.replace(draft, path)
+            writing.replace(draft, path)
         except BaseException:
             remove_file(draft)
             raise
@@ -218,17 +220,17 @@ def clear_leftovers(folder: str) -> str:
     The copies of the files that have changed since are moved to a new folder, which is returned.
     """
     index = []
-    with suppress(FileNotFoundError, ValueError), open(os.path.join(folder, INDEX), "rb") as file:
+    with suppress(FileNotFoundError, ValueError), open(ospath.join(folder, INDEX), "rb") as file:
         index = json.load(file)
     rescued = f"{folder}-rescued-{os.urandom(4).hex()}"
     for path, number, status in index:
         kept = f"{folder}/{number}"
         if Status.of(path) != tuple(status) and os.path.exists(kept) and not is_bytecode(path):
-            copy = os.path.join(rescued, os.path.splitdrive(path)[1].lstrip("/"))
+            copy = ospath.join(rescued, ospath.as_relative(path))
             os.makedirs(rescued, 0o700, exist_ok=True)
             os.makedirs(os.path.dirname(copy), exist_ok=True)
             # The backup may be a link to an installer's cache, which an edit must not reach.
             copy_file(kept, copy)
     for name in os.listdir(folder):
-        os.unlink(os.path.join(folder, name))
+        writing.unlink(ospath.join(folder, name))
     return rescued if os.path.isdir(rescued) else ""

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from patchctl.files.record import record_hash
+from patchctl.system import ospath
 from patchctl.target.distribution import Site
 
 META = "conda-meta"
@@ -15,12 +16,12 @@ META = "conda-meta"
 
 def conda_packages(site: Site) -> Iterator[dict[str, str]]:
     """For each package, its files' full paths, with hashes as RECORD spells them or else ""."""
-    folder = os.path.join(site.prefix, META)
+    folder = ospath.join(site.prefix, META)
     for name in sorted(os.listdir(folder)) if site.prefix and os.path.isdir(folder) else ():
         if name.endswith(".json"):
             # RECORD then judges that package's files, so a damaged list hides nothing.
             with suppress(ValueError, LookupError, TypeError, AttributeError):
-                yield _read(site, os.path.join(folder, name))
+                yield _read(site, ospath.join(folder, name))
 
 
 def _read(site: Site, path: str) -> dict[str, str]:

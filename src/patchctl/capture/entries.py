@@ -16,6 +16,7 @@ from patchctl.registry.authoring import RegistryEdit
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest_text import ManifestText, new_manifest
 from patchctl.registry.patch import Patch
+from patchctl.system import ospath
 from patchctl.target.environment import Target
 from patchctl.versions import exactly
 
@@ -37,14 +38,14 @@ def write_entry(edit: RegistryEdit, id: str, capture: Capture, summary: str) -> 
     after = [other for other in capture.patches_on_the_same_files() if other in known]
     name, versions = capture.distribution.name, exactly(capture.distribution.version)
     manifest = new_manifest(name, versions, "steps", *steps.tables, after=after, summary=summary)
-    edit.write(os.path.join(folder, MANIFEST), manifest)
+    edit.write(ospath.join(folder, MANIFEST), manifest)
     _write_payloads(edit, folder, steps)
     return capture.adopt(edit.read(), id)
 
 
 def _write_payloads(edit: RegistryEdit, folder: str, steps: Steps) -> None:
     for name, node in steps.payloads.items():
-        path = os.path.join(folder, name)
+        path = ospath.join(folder, name)
         edit.write(path, b"".join(node.chunks()))
         if node.executable:
             os.chmod(path, with_execute_bits(os.stat(path).st_mode, True))
@@ -56,7 +57,10 @@ def fold_in(
     package = next(filter(target.find, patch.packages), patch.package)
     capture = Capture.by_hand(options, target, package)
     layers = capture.plan.layers
-    if patch.id not in layers or layers[patch.id].patch.revision != patch.revision:
+    if patch.id not in layers or layers[patch.id].patch.revision not in (
+        patch.revision,
+        patch.exact_revision,
+    ):
         raise StateError(
             f"{patch.id} is not applied as the registry has it, so the edits cannot be folded in",
             "Make them a patch of their own, by giving another id and no --update.",
@@ -82,7 +86,7 @@ def fold_in(
         and _can_join(capture.steps(DIFF), last)
     ):
         comment = source.read().removesuffix(written)
-        path = os.path.join(os.path.dirname(patch.file), last["source"])
+        path = ospath.join(os.path.dirname(patch.file), last["source"])
         edit.write(path, comment + folded)
         manifest = ManifestText(patch, edit) if summary else None
     else:

@@ -18,6 +18,8 @@ from patchctl.planning.outcome import named
 from patchctl.sources.cache import cached
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger
+from patchctl.system import ospath
+from patchctl.system.filesystem import HAS_EXECUTE_BIT
 from patchctl.system.paths import is_in_prefix, is_within, parents
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
@@ -194,7 +196,7 @@ class HandEdits:
             "RECORD has no sha256 to tell an edit by; begin with `patchctl edit`": self.unhashed,
         }
         notes = listing_notes(NOT_IN_PATCH, kinds)
-        if self.was_executable is None:
+        if self.was_executable is None and HAS_EXECUTE_BIT:
             notes.append("modes were not compared: that needs `patchctl edit` before the edits")
         return notes
 
@@ -214,8 +216,8 @@ def listing_notes(verdict: str, by_reason: Mapping[str, Iterable[str]]) -> list[
 
 def is_shared(path: str) -> bool:
     """uv and conda install files as hard links, and uv also as absolute symbolic links."""
-    if os.path.islink(path):
-        return os.path.isabs(os.readlink(path)) and os.path.isfile(path)
+    if ospath.islink(path):
+        return ospath.isabs(ospath.readlink(path)) and os.path.isfile(path)
     return os.path.isfile(path) and os.stat(path).st_nlink > 1
 
 

@@ -14,6 +14,7 @@ from patchctl.capture.conda import conda_packages
 from patchctl.files.node import Node
 from patchctl.files.record import has_hash, record_hash
 from patchctl.storage.ledger import Ledger
+from patchctl.system import ospath
 from patchctl.system.paths import is_bytecode, is_contained, is_in_prefix, is_within, parents
 from patchctl.target.distribution import Distribution, Site
 from patchctl.versions import canonical_name
@@ -87,13 +88,13 @@ class Listings:
 
     def _locate(self, path: str) -> str:
         """Empty for a file that was never installed."""
-        full = os.path.normpath(os.path.join(self.site.path, path))
+        full = ospath.normpath(ospath.join(self.site.path, path))
         # `pip install --target` writes RECORD in lib/python of a scratch prefix. It then moves
         # that prefix's other folders into the site folder, and drops the rest of `lib`.
-        moved = os.path.normpath(os.path.join("lib/python", path))
+        moved = ospath.normpath(ospath.join("lib/python", path))
         if os.path.lexists(full) or not is_contained(moved):
             return full
-        in_site = os.path.join(self.site.path, moved)
+        in_site = ospath.join(self.site.path, moved)
         if self.site.prefix:
             return in_site if os.path.lexists(in_site) else full
         return "" if is_within(moved, "lib") else in_site

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -19,17 +18,19 @@ from patchctl.model import Alert, Handover
 from patchctl.planning.request import Request
 from patchctl.sources.cache import cache_folder
 from patchctl.storage.ledger import Ledger
-from patchctl.system.layout import SCRIPTS, prefix_of
+from patchctl.system import ospath
+from patchctl.system.filesystem import is_writable
+from patchctl.system.layout import INSTALLED_FOLDERS, prefix_of
 from patchctl.system.lock import Lock
-from patchctl.system.paths import user_folder
-from patchctl.system.processes import OWN_GROUP, end_group
+from patchctl.system.processes import end_group, start_group
 from patchctl.system.signals import DeferredSignals
+from patchctl.system.user_folders import user_folder
 from patchctl.target.distribution import Site
 from patchctl.target.environment import Target
 
 STANDARD_ERROR = 2
 # Not the whole prefix: it may also hold a project, or conda's cache and its other environments.
-_ENVIRONMENT_FOLDERS = (SCRIPTS, META, "etc", "include", "lib", "lib64", "share")
+_ENVIRONMENT_FOLDERS = (META, *INSTALLED_FOLDERS)
 _VENV = "pyvenv.cfg"
 
 
@@ -57,9 +58,9 @@ class Recording:
         self.notes: list[str] = []
         self.ledgers: dict[str, Ledger] = {}
         """By dist-info folder."""
-        state = os.path.realpath(user_folder("XDG_STATE_HOME", "~/.local/state"))
-        folder = os.path.join(state, "recording", digest_of([os.fsencode(target.home)])[:16])
-        skipped = map(os.path.realpath, [state, cache_folder(), *options.registry_folders])
+        state = ospath.realpath(user_folder("XDG_STATE_HOME", "~/.local/state"))
+        folder = ospath.join(state, "recording", digest_of([os.fsencode(target.home)])[:16])
+        skipped = map(ospath.realpath, [state, cache_folder(), *options.registry_folders])
         self.backup = Backup(folder, set(skipped))
 
     @contextmanager
@@ -99,7 +100,7 @@ class Recording:
         listed: set[str] = set()
         patched: set[str] = set()
         for site in package_sites(self.target):
-            if not os.access(site.path, os.W_OK):
+            if not is_writable(site.path):
                 continue
             listings = Listings(site)
             roots.add(site.path)
@@ -114,16 +115,14 @@ class Recording:
                 roots.update(map(distribution.locate, own_folders(distribution, hashes)))
         if not roots:
             raise MachineError(f"{self.target.home} is not writable")
-        links = {path for path in listed - patched if os.path.islink(path) and is_shared(path)}
+        links = {path for path in listed - patched if ospath.islink(path) and is_shared(path)}
         self.backup.take(roots | listed | patched, links, self.options.progress)
 
     def run(self, command: Sequence[str]) -> None:
         """Its output goes to standard error, which leaves standard output to the report."""
         self.options.progress(Handover(f"Running {command[0]}"), 0, 0)
         try:
-            process = subprocess.Popen(
-                command, stdout=STANDARD_ERROR, env=self._variables(), **OWN_GROUP
-            )
+            process = start_group(command, stdout=STANDARD_ERROR, env=self._variables())
         except OSError as error:
             hint = "A script needs its path and its execute bit, or a shell: -- sh SCRIPT"
             raise UsageError(f"{command[0]} cannot be run: {error.strerror}", hint) from None
@@ -143,7 +142,7 @@ class Recording:
         for name, first in (("PATH", os.path.dirname(python)), ("PYTHONPATH", self.target.site)):
             if first:
                 variables[name] = os.pathsep.join(filter(None, (first, variables.get(name))))
-        if os.path.exists(os.path.join(prefix_of(python), _VENV)):
+        if os.path.exists(ospath.join(prefix_of(python), _VENV)):
             variables["VIRTUAL_ENV"] = prefix_of(python)
         # What the script installs, and may then edit, must not be linked to a cache either.
         copies = {"CONDA_ALWAYS_COPY": "true", "MAMBA_ALWAYS_COPY": "true", "UV_LINK_MODE": "copy"}

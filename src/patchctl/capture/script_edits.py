@@ -17,6 +17,7 @@ from patchctl.files.node import Node, fingerprint_of, same, with_execute_bits
 from patchctl.files.record import has_hash
 from patchctl.planning.outcome import named
 from patchctl.storage.ledger import Ledger
+from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, is_bytecode, is_outside, is_within, parents
 from patchctl.target.distribution import BOOKKEEPING, Distribution
 
@@ -238,11 +239,11 @@ class ScriptEdits:
         """A link that names this environment would lead back here from every other."""
         full, site = distribution.locate(path), distribution.site
         status = self.touched[full]
-        if status and os.path.isabs(status.link):
-            folder, name = os.path.split(os.path.normpath(status.link))
-            target = os.path.join(os.path.realpath(folder), name)
+        if status and ospath.isabs(status.link):
+            folder, name = os.path.split(ospath.normpath(status.link))
+            target = ospath.join(ospath.realpath(folder), name)
             if is_within(target, site.prefix or site.path):
-                self.backup.link(full, os.path.relpath(target, os.path.dirname(full)))
+                self.backup.link(full, ospath.relpath(target, os.path.dirname(full)))
 
     def _require_fresh(self, package: Package, earlier: Ledger, found: Iterable[str]) -> None:
         """A diff from a file that was edited already would fit no fresh install."""

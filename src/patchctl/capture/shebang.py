@@ -6,6 +6,7 @@ import os
 import re
 
 from patchctl.files.node import Node
+from patchctl.system import ospath
 
 # Where the path is long or has spaces, the installer has the shell start Python.
 _SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*(?:\n' | #)'''\n|#!.*\n")
@@ -14,9 +15,9 @@ _SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*(?:\n' | #)'''\n|#!.*\n")
 def split_shebang(data: bytes, prefix: str) -> tuple[bytes, bytes]:
     """The lines that start this environment's Python, if there are any, and the rest."""
     found = _SHEBANG.match(data)
-    paths = re.findall(rb"/[^\"'\n]*python", found[0]) if found and prefix else []
+    paths = re.findall(rb"(?:[A-Za-z]:|/)[^\"'\n]*python", found[0]) if found and prefix else []
     # The installer may have reached the environment through a link.
-    folders = (os.path.realpath(os.path.dirname(os.fsdecode(path))) for path in paths)
+    folders = (ospath.realpath(os.path.dirname(os.fsdecode(path))) for path in paths)
     end = found.end() if found and prefix in map(os.path.dirname, folders) else 0
     return data[:end], data[end:]
 

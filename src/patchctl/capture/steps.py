@@ -13,6 +13,7 @@ from patchctl.diffs.render import LARGEST_SHOWN, render
 from patchctl.diffs.section import USUAL_CONTEXT
 from patchctl.files.node import Node
 from patchctl.files.tree import MOST_LINKS, Edits, Tree
+from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, is_glob, is_in_prefix, is_within, parents
 
 Step = dict[str, Any]
@@ -194,7 +195,7 @@ def _targets_first(links: dict[str, str]) -> list[str]:
         for count in range(MOST_LINKS):
             if path not in links:
                 return count
-            path = os.path.normpath(os.path.join(os.path.dirname(path), links[path]))
+            path = ospath.normpath(ospath.join(os.path.dirname(path), links[path]))
         return MOST_LINKS
 
     return sorted(links, key=lambda path: (depth(path), path))

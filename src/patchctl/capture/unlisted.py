@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from patchctl.capture.listings import own_folders
+from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER, PREFIX
 from patchctl.target.distribution import Distribution, Site
 from patchctl.versions import canonical_name
@@ -48,7 +49,7 @@ class Unlisted:
             full, name = distribution.locate(path), os.path.basename(path)
             if path in self.listed or not os.path.lexists(full) or _LITTER.fullmatch(name):
                 continue
-            is_folder = os.path.isdir(full) and not os.path.islink(full)
+            is_folder = os.path.isdir(full) and not ospath.islink(full)
             inside = [f"{path}/{each}" for each in sorted(os.listdir(full))] if is_folder else []
             if any(each in self.listed for each in inside):
                 pending += inside
@@ -58,7 +59,7 @@ class Unlisted:
                 self.likely_litter.append(path)
             elif inside:
                 pending += inside
-            elif os.path.isfile(full) or os.path.islink(full):
+            elif os.path.isfile(full) or ospath.islink(full):
                 self.files.append(path)
             elif not any(each.startswith(f"{path}/") for each in self.listed):
                 self.not_files.append(path)

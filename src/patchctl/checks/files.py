@@ -9,6 +9,7 @@ from patchctl.checks.base import Check, Script
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
+from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, glob_parts
 from patchctl.system.protected import glob_start
 
@@ -45,6 +46,6 @@ class Files(Check):
             start, rest = tree.disk.locate(top), below
         else:
             start, rest = glob_start(pattern, os.path.dirname(tree.disk.locate("")))
-        shown = os.path.join(start, rest.lstrip("/"))
+        shown = ospath.join(start, rest.lstrip("/"))
         count = _COUNT.format(pattern=shown, count=self.count, start=start, parts=glob_parts(rest))
         return Script(files("patchctl.system").joinpath("walk.py").read_bytes() + count.encode())

@@ -19,6 +19,7 @@ file = getattr(module, "__file__", None)
 places = [file] if file else list(getattr(module, "__path__", []))
 # Only the folders are resolved, since uv may install a file as a link into its cache.
 found = [os.path.join(os.path.realpath(os.path.dirname(p)), os.path.basename(p)) for p in places]
+found = [path.replace(os.sep, "/") for path in found]
 if home and found and not any(path.startswith(home) for path in found):
     sys.exit("%s comes from %s, which shadows the patched install" % (name, found[0]))
 """

@@ -105,7 +105,10 @@ COMMANDS = {
     ),
     "env": Command(
         "print the applied patches' variables",
-        [option("--format", choices=("shell", "dotenv"), help="default: shell"), *USUAL],
+        [
+            option("--format", choices=("shell", "powershell", "dotenv"), help="default: shell"),
+            *USUAL,
+        ],
         ["env > patches.sh", 'env --format dotenv >> "$GITHUB_ENV"'],
     ),
     "vex": Command(

@@ -64,7 +64,9 @@ def variables(env: Mapping[str, str], format: str, for_terminal: bool) -> bytes:
 
     lines = []
     for name, value in env.items():
-        if format != "dotenv":
+        if format == "powershell":
+            lines.append(f'$env:{name} = "{"".join(map(_for_powershell, value))}"')
+        elif format != "dotenv":
             lines.append(f"export {name}={shlex.quote(value)}")
         elif "\n" in value or "\r" in value:
             # GITHUB_ENV has no quoting. A value with several lines needs this heredoc form.
@@ -75,6 +77,15 @@ def variables(env: Mapping[str, str], format: str, for_terminal: bool) -> bytes:
         else:
             lines.append(f"{name}={value}")
     return "".join(f"{clean(line) if for_terminal else line}\n" for line in lines).encode()
+
+
+def _for_powershell(character: str) -> str:
+    """ASCII on one line, since PowerShell reads a pipe by lines, in the console's code page."""
+    if character in '"$`':
+        return f"`{character}"
+    return (
+        character if " " <= character <= "~" else f"$([char]::ConvertFromUtf32({ord(character)}))"
+    )
 
 
 def safe_diff(diff: bytes) -> str:

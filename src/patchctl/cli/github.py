@@ -8,6 +8,7 @@ from contextlib import suppress
 from patchctl.cli import markdown, text
 from patchctl.errors import PatchctlError, RegistryError
 from patchctl.model import Report
+from patchctl.system import ospath
 
 # GitHub cuts a longer message, hides further errors of a step, and drops a larger summary whole.
 MESSAGE_BYTES = 4096
@@ -70,7 +71,7 @@ def _shortened(message: str) -> str:
 
 def _annotation(title: str, message: str, file: str = "", line: int = 0) -> str:
     if file:
-        file = os.path.relpath(file, os.environ.get("GITHUB_WORKSPACE") or ".")
+        file = ospath.relpath(file, os.environ.get("GITHUB_WORKSPACE") or ".")
     properties = {"file": file, "line": str(line or ""), "title": title}
     settings = ",".join(
         f"{name}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}"

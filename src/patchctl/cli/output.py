@@ -8,6 +8,7 @@ import sys
 
 from patchctl.cli import text, views
 from patchctl.model import Alert, Detail, Handover
+from patchctl.system.processes import is_broken_pipe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def write(stream: TextIO | None, data: str | bytes, *, is_result: bool = False) 
         stream.buffer.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        if is_result and not isinstance(error, BrokenPipeError):
+        if is_result and not is_broken_pipe(error):
             raise
 
 

@@ -11,6 +11,7 @@ from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, PartlyPresent
 from patchctl.files.node import Node
 from patchctl.files.tree import Tree
+from patchctl.system import ospath
 from patchctl.system.paths import link_stays_inside
 
 CONFLICTS_TO_SHOW = 5
@@ -157,7 +158,7 @@ def _read(tree: Tree, section: Section, path: str | None) -> _File | None:
     # then, but not an absolute one, which is how uv installs files from its cache.
     is_plain_move = not section.hunks and not section.binary
     target = node.link_target if node else None
-    if target and (section.is_link or (is_plain_move and not os.path.isabs(target))):
+    if target and (section.is_link or (is_plain_move and not ospath.isabs(target))):
         tree.resolve(path)
         return _File(os.fsencode(target), is_link=True)
     node = tree.resolve(path)

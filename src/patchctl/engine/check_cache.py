@@ -17,6 +17,9 @@ from patchctl.registry.load import Registry
 from patchctl.storage import names
 from patchctl.storage.checksummed import Damaged
 from patchctl.storage.last_apply import read_last_apply
+from patchctl.system import ospath
+from patchctl.system.filesystem import is_writable
+from patchctl.system.layout import HOME_VARIABLE, USER_SITE_VARIABLE
 from patchctl.target.distribution import LEDGER
 from patchctl.target.environment import Target
 from patchctl.target.locate import Address
@@ -31,7 +34,7 @@ def save_check_cache(session: Session, registry: Registry) -> None:
     read.files.update(registry.fingerprints)
     read.executable.update(registry.executable)
     if any(part.action.outside for patch in registry.patches.values() for part in patch.steps):
-        read.variables["HOME"] = os.environ.get("HOME")
+        read.variables[HOME_VARIABLE] = os.environ.get(HOME_VARIABLE)
     for name in {name for patch in registry.patches.values() for name in patch.coverage.when.env}:
         read.observe_condition(name)
         if session.request.recalls_variables:
@@ -56,8 +59,8 @@ def _save(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
     # A shim may have set variables that the interpreter behind it would lack.
     if target.interpreter.is_behind_shim:
         return
-    for home in map(os.path.realpath, cache_folders(address)):
-        if expected.get(home) and os.access(home, os.W_OK):
+    for home in map(ospath.realpath, cache_folders(address)):
+        if expected.get(home) and is_writable(home):
             if imports := _imports(plan):
                 report = Report(statuses(plan, Results(is_written=True)), targets=[target.label])
                 facts = _facts(plan, address)
@@ -108,13 +111,13 @@ def _has_startup_code(target: Target) -> bool:
     # Only the target can read a zip's bytecode. A tree's interpreter is not otherwise watched.
     if is_script or target.site or any(map(os.path.isfile, interpreter.path)):
         return True
-    sites = set(map(os.path.realpath, filter(None, [*interpreter.sites, interpreter.user_site])))
+    sites = set(map(ospath.realpath, filter(None, [*interpreter.sites, interpreter.user_site])))
     for folder in filter(os.path.isdir, interpreter.path):
         for name in os.listdir(folder):
             is_hook = name.partition(".")[0] in ("sitecustomize", "usercustomize")
             lines = (
                 _lines(f"{folder}/{name}")
-                if name.endswith(".pth") and os.path.realpath(folder) in sites
+                if name.endswith(".pth") and ospath.realpath(folder) in sites
                 else []
             )
             if is_hook or name.endswith(".start") or any(map(_is_code, lines)):
@@ -131,7 +134,7 @@ def _facts(plan: TargetPlan, address: Address) -> Facts:
     for folder in {*target.folders, *missing, *([] if target.site else interpreter.path)}:
         facts.observe_folder(folder)
     if interpreter.user_site and not target.site:
-        facts.variables["HOME"] = os.environ.get("HOME")
+        facts.variables[USER_SITE_VARIABLE] = os.environ.get(USER_SITE_VARIABLE)
     facts.observe_file(f"{address.prefix}/pyvenv.cfg")
     packages = {subject.package for subject in plan.subjects}
     for site in target.sites:
@@ -162,7 +165,7 @@ def _missing_folders(site: str, pth_file: str) -> list[str]:
     """Those that a .pth file would put on the path, as when a volume is mounted later."""
     lines = _lines(f"{site}/{pth_file}")
     named = (line.rstrip() for line in lines if not line.startswith("#") and not _is_code(line))
-    return [path for line in named if not os.path.exists(path := os.path.join(site, line))]
+    return [path for line in named if not os.path.exists(path := ospath.join(site, line))]
 
 
 def _lines(pth_file: str) -> list[str]:

@@ -16,6 +16,8 @@ from patchctl.planning.outcome import Outcome
 from patchctl.planning.states import Results, expectations
 from patchctl.storage import names
 from patchctl.storage.last_apply import Expected, encode_last_apply
+from patchctl.system import ospath
+from patchctl.system.filesystem import is_writable
 from patchctl.system.paths import is_in_prefix
 from patchctl.target.distribution import Distribution
 from patchctl.target.interpreter import Interpreter
@@ -97,7 +99,7 @@ def _transactions(session: Session) -> list[Transaction]:
         if conda := conda_change(plan.new_ledger):
             meta = os.path.dirname(conda.path)
             # A run with nothing else to do has to work on a read-only tree.
-            if changes or all(os.access(each, os.W_OK) for each in (meta, distribution.site.path)):
+            if changes or all(is_writable(each) for each in (meta, distribution.site.path)):
                 changes.append(conda)
                 roots.append(meta)
         transaction = add(distribution.site.path, changes, target.interpreter.pycache_prefix)
@@ -107,7 +109,7 @@ def _transactions(session: Session) -> list[Transaction]:
         if plan.purge:
             from patchctl.planning.purge import caches
 
-            registry = map(os.path.realpath, session.options.registry_folders)
+            registry = map(ospath.realpath, session.options.registry_folders)
             found = set(caches(plan.purge, [*target.protected, *registry])) - purged
             transaction.purge += sorted(found)
             purged |= found
@@ -118,13 +120,13 @@ def _transactions(session: Session) -> list[Transaction]:
             expected.setdefault(site, {}).update(in_site)
     for site, in_site in expected.items():
         # Skip a read-only folder, so that a run with nothing to patch there still succeeds.
-        if os.access(site, os.W_OK):
+        if is_writable(site):
             add(site, _state_changes(site, encode_last_apply(in_site) if in_site else None))
     return [transaction for transaction in by_site.values() if transaction.changes]
 
 
 def _state_changes(site: str, expected: bytes | None) -> list[Change]:
-    path, cache = (os.path.join(site, name) for name in (names.LAST_APPLY, names.CHECK_CACHE))
+    path, cache = (ospath.join(site, name) for name in (names.LAST_APPLY, names.CHECK_CACHE))
     old, old_cache = Node.at(path), Node.at(cache)
     new = None if expected is None else Node.file(expected, os.stat(site).st_mode & 0o644)
     changes = [] if fingerprint_of(old) == fingerprint_of(new) else [Change(path, old, new)]
@@ -137,9 +139,9 @@ def _rescue_displaced(paths: list[str]) -> str:
     """Saves files that RECORD does not own. The undo file has them, but a reinstall deletes it."""
     from patchctl.transaction.rescue import rescue
 
-    folder = os.path.commonpath(list(rescue(paths, by_link=True).values()))
+    folder = ospath.commonpath(list(rescue(paths, by_link=True).values()))
     return Alert(
-        f"saved what stood in {os.path.commonpath(paths)} as {folder}, in case of a reinstall"
+        f"saved what stood in {ospath.commonpath(paths)} as {folder}, in case of a reinstall"
     )
 
 

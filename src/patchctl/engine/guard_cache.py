@@ -18,6 +18,7 @@ from patchctl.registry.load import Registry
 from patchctl.registry.location import MANIFEST
 from patchctl.storage.ledger import Ledger
 from patchctl.storage.names import GUARD_CACHE
+from patchctl.system import ospath
 from patchctl.system.filesystem import share_as_folder
 from patchctl.system.paths import BYTECODE_FOLDER, is_within, parents, tidy
 from patchctl.target.distribution import LEDGER
@@ -36,10 +37,10 @@ def depends_on_kernel(registry: Registry) -> bool:
 
 def save_after_apply(session: Session, registry: Registry) -> None:
     """So that the first import is quick too, also where it could not write the cache."""
-    used = set(map(os.path.realpath, registry.folders))
+    used = set(map(ospath.realpath, registry.folders))
     for plan in session.targets:
         installed = installed_registries(plan.target.folders)
-        if installed and used.issuperset(map(os.path.realpath, installed)):
+        if installed and used.issuperset(map(ospath.realpath, installed)):
             cache = vouching(watch_list(plan.target, registry, installed), plan, registry, ())
             for home in {os.path.dirname(each.entry) for each in installed}:
                 save(cache, home)
@@ -47,7 +48,7 @@ def save_after_apply(session: Session, registry: Registry) -> None:
 
 def save(cache: dict[str, Any], home: str) -> None:
     """Without the cache, the guard is only slower."""
-    path = os.path.join(home, GUARD_CACHE)
+    path = ospath.join(home, GUARD_CACHE)
     draft = f"{path}.{os.urandom(6).hex()}"
     with suppress(OSError):
         try:
@@ -61,7 +62,7 @@ def save(cache: dict[str, Any], home: str) -> None:
 
 def watch_list(target: Target, registry: Registry, installed: list[Installed]) -> dict[str, Any]:
     """A cache that says which modules to guard, and vouches for none."""
-    sites = {site: installed_in(site) for site in map(os.path.realpath, target.interpreter.sites)}
+    sites = {site: installed_in(site) for site in map(ospath.realpath, target.interpreter.sites)}
     sites |= {home: installed_in(home) for home in (os.path.dirname(r.entry) for r in installed)}
     named: dict[str, set[str]] = {each.name: set() for each in target.patched()}
     for patch in registry.patches.values():
@@ -85,7 +86,7 @@ def watch_list(target: Target, registry: Registry, installed: list[Installed]) -
         now = stamp(path)
         kind[path] = now if holds(path, fingerprint) else _CHANGED
     for each in installed:
-        for path in (each.entry, each.source and os.path.join(each.source, PYPROJECT)):
+        for path in (each.entry, each.source and ospath.join(each.source, PYPROJECT)):
             manifests.setdefault(path, stamp(path))
     stamps = {"sites": sites, "manifests": manifests, "payloads": payloads}
     return {**stamps, "modules": modules, "packages": {}, "roots": {}}

@@ -14,7 +14,9 @@ from patchctl.planning.context import PlanContext
 from patchctl.planning.layer import Layer, inspected
 from patchctl.planning.plan import Plan
 from patchctl.pysource.imports import module_name
+from patchctl.system import ospath
 from patchctl.system.paths import is_outside
+from patchctl.system.writing import stand_in
 from patchctl.target.environment import Target
 from patchctl.target.scripts import Failure, Job, run_scripts
 
@@ -34,7 +36,7 @@ def checks_fail_undone(target: Target, plan: Plan, layer: Layer) -> bool:
 
     def run(files: Mapping[str, Node | None]) -> list[Failure | None]:
         with tempfile.TemporaryDirectory(prefix="patchctl-") as scratch:
-            site = os.path.realpath(scratch)
+            site = ospath.realpath(scratch)
             listed = _mirror(plan, files, site)
             mirror = Target(target.interpreter, site, target.site)
             ((distribution, *_),) = mirror.sites[0].distributions.values()
@@ -67,12 +69,12 @@ def _mirror(plan: Plan, files: Mapping[str, Node | None], site: str) -> list[str
     linked = [path for path in plan.tree.owned() if path not in skipped and not is_outside(path)]
     written = {path: node for path, node in files.items() if node and node.is_file}
     for path in [*linked, *written]:
-        copy = os.path.join(site, path)
+        copy = ospath.join(site, path)
         os.makedirs(os.path.dirname(copy), exist_ok=True)
         if path in written:
             with open(copy, "xb") as file:
                 file.writelines(written[path].chunks())
             os.chmod(copy, written[path].mode)
         else:
-            os.symlink(distribution.locate(path), copy)
+            stand_in(distribution.locate(path), copy)
     return [*linked, *written]

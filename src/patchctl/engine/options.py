@@ -7,6 +7,7 @@ import os
 from patchctl.errors import UsageError
 from patchctl.projects.installed import installed_registries
 from patchctl.registry.location import registry_folders
+from patchctl.system import ospath
 from patchctl.target.locate import addresses
 
 TYPE_CHECKING = False
@@ -41,6 +42,10 @@ def as_list(given: Paths) -> list[str]:
     return [os.fspath(each) for each in given or ()]
 
 
+def as_paths(given: Paths) -> list[str]:
+    return list(map(ospath.slashed, as_list(given)))
+
+
 class Options:
     def __init__(
         self,
@@ -52,10 +57,10 @@ class Options:
         lock_timeout: float = LOCK_TIMEOUT,
         progress: Progress | None = None,
     ) -> None:
-        self._given = as_list(registry)
+        self._given = as_paths(registry)
         self._folders: list[str] | None = None
         self._addresses: list[Address] = []
-        self._pythons, self._sites = as_list(python), as_list(site)
+        self._pythons, self._sites = as_paths(python), as_paths(site)
         self.offline = offline
         self.lock_timeout = lock_timeout
         self.progress: Progress = progress or (lambda what, done, total: None)
@@ -66,7 +71,7 @@ class Options:
         if self._folders is None:
             named = registry_folders(self._given)
             installed = self._installed_registries()
-            same = {os.path.realpath(folder) for folder in named} if installed else ()
+            same = {ospath.realpath(folder) for folder in named} if installed else ()
             self._folders = [each for each in installed if each not in same] + named
         return self._folders
 

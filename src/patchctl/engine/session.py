@@ -1,6 +1,5 @@
 """Locks the targets and plans them. Every verb that looks at an environment starts here."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
@@ -16,6 +15,7 @@ from patchctl.planning.states import Results, statuses
 from patchctl.preflight.in_process import guard_paused
 from patchctl.sources.download import Download
 from patchctl.storage.checksummed import Damaged
+from patchctl.system import ospath
 from patchctl.system.lock import Lock
 from patchctl.target.environment import Target
 from patchctl.target.interpreter import Interpreter
@@ -61,7 +61,7 @@ def run(
     targets = targets or options.targets()
     exclusive = exclusive or request.writes
     folders = list(dict.fromkeys(each for target in targets for each in target.folders))
-    registry = [os.path.realpath(folder) for folder in options.registry_folders]
+    registry = [ospath.realpath(folder) for folder in options.registry_folders]
     contexts = [PlanContext(each.interpreter, [*each.protected, *registry]) for each in targets]
     patches = request.registry.patches.values() if request.registry else ()
     notes = list(request.registry.notes if request.registry else ())

@@ -8,6 +8,8 @@ from __future__ import annotations
 import hashlib
 import os
 
+from patchctl.system import ospath
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -38,7 +40,7 @@ def holds(path: str, fingerprint: str | None) -> bool:
     if fingerprint is None:
         return not os.path.lexists(path)
     if fingerprint == DIRECTORY:
-        return os.path.isdir(path) and not os.path.islink(path)
+        return os.path.isdir(path) and not ospath.islink(path)
     if fingerprint.startswith(LINK):
-        return os.path.islink(path) and LINK + os.readlink(path) == fingerprint
+        return ospath.islink(path) and LINK + ospath.readlink(path) == fingerprint
     return os.path.isfile(path) and digest_of(read_chunks(path)) == fingerprint

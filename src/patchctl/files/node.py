@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 
 from patchctl.errors import Conflict
 from patchctl.files.fingerprint import DIRECTORY, LINK, digest_of, read_chunks
+from patchctl.system import ospath
+from patchctl.system.filesystem import mode_of
 
 Chunks = Callable[[], Iterable[bytes]]
 
@@ -44,9 +46,9 @@ class Node:
             status = os.stat(path, follow_symlinks=follow)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        mode = stat.S_IMODE(status.st_mode)
-        if stat.S_ISLNK(status.st_mode):
-            return cls.link(os.readlink(path))
+        mode = mode_of(status)
+        if ospath.is_link_status(status):
+            return cls.link(ospath.readlink(path))
         if stat.S_ISDIR(status.st_mode):
             return cls.folder(mode)
         if not stat.S_ISREG(status.st_mode):

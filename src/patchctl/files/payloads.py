@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from collections.abc import Mapping
 from patchctl import limits
 from patchctl.errors import Conflict, Invalid
 from patchctl.files.node import Node
+from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER, glob_regex, is_glob, is_url, is_within, tidy
 
 
@@ -63,7 +65,7 @@ class FolderPayloads(Payloads):
         self.listed: dict[str, list[str]] = {}
 
     def shown(self, name: str) -> str:
-        return os.path.join(self.folder, name)
+        return ospath.join(self.folder, name)
 
     def glob(self, pattern: str) -> list[str]:
         folder, name = os.path.split(pattern)
@@ -76,17 +78,17 @@ class FolderPayloads(Payloads):
         found = [each for each in names if glob_regex(name).fullmatch(each) and each[0] != "."]
         if not found:
             raise Invalid(f"no file matches {self.shown(pattern)}")
-        return [os.path.join(folder, each) for each in sorted(found, key=_numbers_in_order)]
+        return [ospath.join(folder, each) for each in sorted(found, key=_numbers_in_order)]
 
     def _find(self, name: str) -> dict[str, Node]:
-        if not name or os.path.isabs(name):
+        if not name or ospath.isabs(name):
             raise Invalid("must name a file or folder, relative to the manifest", key="source")
         try:
             node = Node.at(self.shown(name), follow=True)
             names = os.listdir(self.shown(name)) if node and node.is_folder else None
         except (OSError, Conflict) as error:
             raise Invalid(f"cannot be read: {error}", key="source") from error
-        if node is None and os.path.islink(self.shown(name)):
+        if node is None and ospath.islink(self.shown(name)):
             raise Invalid(f"{self.shown(name)} is a link that leads nowhere", key="source")
         if names is None:
             return {name: self.used.setdefault(name, node)} if node else {}
@@ -95,6 +97,18 @@ class FolderPayloads(Payloads):
         for child in sorted(set(names) - {BYTECODE_FOLDER}):
             found.update(self._find(f"{name}/{child}"))
         return found
+
+
+def digest_with_lf(node: Node) -> str:
+    """The digest that a text file had before git checked it out with CRLF. Others keep theirs."""
+    digest, last = hashlib.sha256(), b""
+    for chunk in node.chunks():
+        # A line's end may lie across two chunks.
+        text, last = (last + chunk).removesuffix(b"\r"), b"\r" if chunk.endswith(b"\r") else b""
+        if b"\0" in text or not text.count(b"\r") == text.count(b"\r\n") == text.count(b"\n"):
+            return node.fingerprint
+        digest.update(text.replace(b"\r\n", b"\n"))
+    return node.fingerprint if last else digest.hexdigest()
 
 
 def _numbers_in_order(name: str) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from patchctl.files.node import Node
+from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, is_bytecode, is_contained, is_in_prefix, tidy
 
 OriginalRows = dict[str, list[tuple[int, str]]]
@@ -111,7 +112,8 @@ def _row(line: str, up: str) -> tuple[str, str, str]:
         cells = next(csv.reader([line])) if '"' in line else line.rstrip("\r\n").split(",")
     except csv.Error:
         return "", "", line
-    path = tidy(cells[0]) if "./" in cells[0] else cells[0]
+    path = ospath.slashed(cells[0])
+    path = tidy(path) if "./" in path else path
     if up and path.startswith(up):
         top, _, rest = path.removeprefix(up).partition("/")
         if rest and top.lower() not in OFF_LIMITS:

@@ -13,9 +13,13 @@ from typing import Protocol
 from patchctl.errors import Conflict
 from patchctl.files.node import Node, same, with_execute_bits
 from patchctl.files.record import has_hash
+from patchctl.system import ospath
+from patchctl.system.filesystem import mode_of
 from patchctl.system.paths import (
     BYTECODE_FOLDER,
     DIST_INFO,
+    PREFIX,
+    below_root,
     is_contained,
     is_glob,
     is_in_prefix,
@@ -23,6 +27,7 @@ from patchctl.system.paths import (
     matcher,
     parents,
 )
+from patchctl.system.spelling import Listings, folded, folds_names, refusal_of_name
 
 MOST_LINKS = 40
 
@@ -58,6 +63,9 @@ class Tree:
         self._on_disk: dict[str, Node | None] = {}
         self._log: list[tuple[str, Node | None]] = []
         self._planned_children: dict[str, set[str]] = {}
+        self._folds_names = folds_names(disk.locate(f"{disk.dist_info}/RECORD"))
+        self._listings = Listings()
+        self._spellings: dict[str, str] = {}
         for path in originals:
             self._index(path)
 
@@ -67,8 +75,15 @@ class Tree:
             parent = next(parents(path), None)
             above = self.on_disk(parent) if parent else None
             reachable = parent is None or (above is not None and above.is_folder)
-            self._on_disk[path] = Node.at(self.disk.locate(path)) if reachable else None
+            is_there = reachable and not refusal_of_name(path) and not self._is_alias(path)
+            self._on_disk[path] = Node.at(self.disk.locate(path)) if is_there else None
         return self._on_disk[path]
+
+    def _is_alias(self, path: str) -> bool:
+        """Whether it leads to a file of another name. A file has one path in a tree."""
+        if not self._folds_names or path in self.listed or path == PREFIX:
+            return False
+        return self._listings.is_alias(self.disk.locate(path))
 
     def get(self, path: str) -> Node | None:
         return self.overlay[path] if path in self.overlay else self.on_disk(path)
@@ -82,7 +97,7 @@ class Tree:
             target = node.link_target if node else None
             if target is None:
                 break
-            step = os.path.normpath(os.path.join(os.path.dirname(step), target))
+            step = ospath.normpath(ospath.join(os.path.dirname(step), target))
             if step not in self.overlay and not is_contained(step):
                 node = Node.at(self.disk.locate(step), follow=True)
                 break
@@ -123,7 +138,7 @@ class Tree:
     def original(self, path: str) -> Node | None:
         """The file before any patch. uv may have installed it as a link into its cache."""
         node = self._originals[path] if path in self._originals else self.on_disk(path)
-        if node and os.path.isabs(node.link_target or "") and self.listed.get(path):
+        if node and ospath.isabs(node.link_target or "") and self.listed.get(path):
             return Node.at(node.link_target or "", follow=True)
         return node
 
@@ -196,7 +211,7 @@ class Tree:
         self.put(path, content)
 
     def make_folder(self, path: str) -> None:
-        node = self.get(path) if path.strip("/") else Node.folder(0)
+        node = self.get(path) if below_root(path) else Node.folder(0)
         if node is None:
             self.make_folder(os.path.dirname(path))
             self.put(path, Node.folder(self._folder_mode(path) & 0o2775))
@@ -221,6 +236,12 @@ class Tree:
         is_ours = is_in_prefix(path) and path in self._originals
         if not is_ours and (refusal := self.disk.refusal_to_touch(path)):
             raise Conflict(refusal)
+        twin = self._spellings.get(folded(path), path) if self._folds_names else path
+        if (twin != path and twin in self.overlay) or self._is_alias(path):
+            raise Conflict(
+                f"this file system cannot tell {path} from another name in its folder, "
+                "such as one that differs only in case"
+            )
         self._log.append((path, before))
         self.overlay[path] = node
         self._index(path)
@@ -260,13 +281,15 @@ class Tree:
     def _index(self, path: str) -> None:
         folder, _, name = path.rpartition("/")
         self._planned_children.setdefault(folder, set()).add(name)
+        if self._folds_names:
+            self._spellings[folded(path)] = path
 
     def _folder_mode(self, path: str) -> int:
         for folder in parents(path):
             node = self.get(folder)
             if node and node.is_folder:
                 return node.mode
-        return os.stat(self.disk.locate("/" if is_outside(path) else "")).st_mode
+        return mode_of(os.stat(self.disk.locate(ospath.root_of(path) if is_outside(path) else "")))
 
     def require_real_folders(self, path: str) -> None:
         for folder in parents(path):

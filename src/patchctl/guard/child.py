@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from functools import partial
 from typing import Any
@@ -19,6 +18,8 @@ from patchctl.planning.request import Request
 from patchctl.preflight.watcher import ANSWER, encode
 from patchctl.projects.installed import SUFFIX, installed_registries
 from patchctl.registry.load import Registry
+from patchctl.system import ospath
+from patchctl.system.filesystem import is_writable
 from patchctl.target.locate import own_path
 
 
@@ -56,9 +57,7 @@ class _Work:
         cause = self._check() if self.packages else ""
         if cause and self.may_write:
             found = filter(None, map(target.find, self.packages))
-            if locked := [
-                each.site.path for each in found if not os.access(each.site.path, os.W_OK)
-            ]:
+            if locked := [each.site.path for each in found if not is_writable(each.site.path)]:
                 cause += f"\n  {locked[0]} is read-only, so run that where the environment is made."
             else:
                 cause = self._repair()
@@ -84,7 +83,7 @@ class _Work:
 
     def _judge(self, session: Session) -> str:
         (plan,) = session.targets
-        folders = {os.path.realpath(f) for each in self.installed for f in (each, each.source) if f}
+        folders = {ospath.realpath(f) for each in self.installed for f in (each, each.source) if f}
         orphans = [each for each in plan.subjects if each.is_orphan]
         self.left = {
             each.id: each.package

@@ -16,6 +16,7 @@ from patchctl.model import Report
 from patchctl.registry.authoring import editing
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import parse_manifest
+from patchctl.system import ospath
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -41,7 +42,7 @@ def add(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
                     continue
                 folder = edit.new_folder(id)
                 for name, data in bundled[id].items():
-                    edit.write(os.path.join(folder, name), data)
+                    edit.write(ospath.join(folder, name), data)
                 report.notes.append(f"added {folder}")
         report.files, report.changed = edit.files, bool(edit.files)
         return report

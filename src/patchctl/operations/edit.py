@@ -8,7 +8,7 @@ from patchctl.capture.baseline import keep_baseline
 from patchctl.capture.hand_edits import editable_in_place, is_shared
 from patchctl.capture.listings import Listings, can_judge
 from patchctl.capture.steps import is_text
-from patchctl.engine.options import Options, as_list
+from patchctl.engine.options import Options, as_list, as_paths
 from patchctl.engine.session import Session, run
 from patchctl.errors import StateError, UsageError, machine_errors
 from patchctl.files.record import has_hash
@@ -19,6 +19,7 @@ from patchctl.planning.outcome import named
 from patchctl.planning.request import Request
 from patchctl.sources import cache
 from patchctl.storage.ledger import Ledger
+from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, is_in_prefix, is_within
 from patchctl.target.distribution import BOOKKEEPING
 from patchctl.transaction.commit import Transaction, transact
@@ -43,7 +44,7 @@ def edit(package: str, files: Iterable[str] = (), **keywords: Unpack[Keywords]) 
             unpatched = {path: each for path, each in hashes.items() if path not in ledger.files}
             patched = {path: now[path] for path in ledger.files if path in now}
             tree = Tree(distribution, unpatched | patched, {})
-            paths = [path for name in as_list(files) for path in _find(tree, name)]
+            paths = [path for name in as_paths(files) for path in _find(tree, name)]
             paths = paths or [path for path in _candidates(tree) if is_text(tree.resolve(path))]
             keep_baseline(ledger, hashes)
             transaction = Transaction(distribution.site.path)
@@ -95,7 +96,7 @@ def _candidates(tree: Tree) -> list[str]:
 
 def _find(tree: Tree, name: str) -> list[str]:
     """`name` is a path or glob, from the working, site, package or prefix folder."""
-    from_here = os.path.join(os.path.realpath(os.path.dirname(name)), os.path.basename(name))
+    from_here = ospath.join(ospath.realpath(os.path.dirname(name)), os.path.basename(name))
     candidates = set(_candidates(tree))
     site, prefix = tree.disk.locate(""), tree.disk.locate(PREFIX)
     if is_within(from_here, prefix) and not is_within(from_here, site):

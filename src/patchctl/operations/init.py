@@ -3,7 +3,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from patchctl.engine.options import as_list
+from patchctl.engine.options import as_paths
 from patchctl.errors import UsageError, machine_errors
 from patchctl.model import Alert, Report
 from patchctl.projects.declare import NEXT_COMMAND, Declaration
@@ -11,6 +11,7 @@ from patchctl.projects.reference import doubt_about, given_reference, own_refere
 from patchctl.projects.settings import project_folder
 from patchctl.registry.authoring import RegistryEdit
 from patchctl.registry.location import default_registry, registry_folders
+from patchctl.system import ospath
 
 if TYPE_CHECKING:
     from patchctl.engine.options import Paths
@@ -22,13 +23,13 @@ def init(
 ) -> Report:
     """Makes the registry a package that carries the guard, and a dependency of the project."""
     with machine_errors():
-        folders = registry_folders(as_list(registry))
+        folders = registry_folders(as_paths(registry))
         if len(folders) > 1:
             raise UsageError("init takes one registry", "Run it for each, with --registry.")
         folder = folders[0] if folders else default_registry()
         if not folders and os.path.lexists(folder):
             raise UsageError(f"{folder} is not a registry", "Name another folder with --registry.")
-        project = project_folder() or os.path.dirname(os.path.abspath(folder))
+        project = project_folder() or os.path.dirname(ospath.abspath(folder))
         declaration = Declaration(project, folder)
         given = given_reference(patchctl) if patchctl else None
         reference = declaration.make_package(given, own_reference)

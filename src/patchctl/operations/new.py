@@ -9,7 +9,7 @@ from patchctl.capture.entries import fold_in, from_edits
 from patchctl.capture.hand_edits import installed
 from patchctl.checks.unchanged import definition_digest, find_definition
 from patchctl.engine.execute import execute
-from patchctl.engine.options import Options, as_list
+from patchctl.engine.options import Options, as_list, as_paths
 from patchctl.engine.session import run
 from patchctl.errors import CheckFailed, Invalid, PatchctlError, UsageError, machine_errors
 from patchctl.files.tree import Tree
@@ -30,6 +30,7 @@ from patchctl.registry.manifest_text import new_manifest
 from patchctl.registry.patch import Patch
 from patchctl.steps.diff import Diff
 from patchctl.surveys.releases import Releases
+from patchctl.system import ospath
 from patchctl.target.distribution import Distribution
 from patchctl.versions import exactly
 
@@ -58,7 +59,7 @@ def new(
     **keywords: Unpack[Keywords],
 ) -> Report:
     """Makes a registry entry from edits made in place, from diffs or commits, or as a watch."""
-    diffs, commits, exclude = as_list(diff), as_list(commit), as_list(exclude)
+    diffs, commits, exclude = as_paths(diff), as_list(commit), as_list(exclude)
     if sum(map(bool, (diffs, commits, watch, update))) > 1:
         raise UsageError("give only one of --diff, --commit, --watch and --update")
     if commits and not repo:
@@ -110,11 +111,9 @@ def new(
 
 def _are_its_own(patch: Patch, diffs: list[str]) -> bool:
     own = {
-        os.path.realpath(part.action.origin)
-        for part in patch.steps
-        if isinstance(part.action, Diff)
+        ospath.realpath(part.action.origin) for part in patch.steps if isinstance(part.action, Diff)
     }
-    return bool(diffs) and own.issuperset(map(os.path.realpath, diffs))
+    return bool(diffs) and own.issuperset(map(ospath.realpath, diffs))
 
 
 def _from_upstream(
@@ -135,10 +134,10 @@ def _from_upstream(
         below = {other: each for other, each in stacked.layers.items() if other in registry.patches}
         after = [other for other, layer in below.items() if fitted.paths & layer.edits.keys()]
         for name, data in fitted.diffs.items():
-            edit.write(os.path.join(folder, name), data)
+            edit.write(ospath.join(folder, name), data)
         keys = {"editable": bool(found.checkout), "after": after, "summary": summary}
         manifest = new_manifest(found.name, exactly(found.version), "steps", *fitted.steps, **keys)
-        edit.write(os.path.join(folder, MANIFEST), manifest)
+        edit.write(ospath.join(folder, MANIFEST), manifest)
         # Those that it comes after may build on others in turn.
         others = [other for other, layer in below.items() if after and not layer.problem]
         report = _dry_run(releases, edit, {id, *others})
@@ -213,4 +212,4 @@ def _write_watch(
     versions = exactly(found.version)
     versions = versions if versions.startswith("===") else ">=" + versions[2:]
     manifest = new_manifest(found.name, versions, "checks", check, summary=summary)
-    edit.write(os.path.join(folder, MANIFEST), manifest)
+    edit.write(ospath.join(folder, MANIFEST), manifest)

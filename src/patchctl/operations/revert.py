@@ -14,6 +14,7 @@ from patchctl.planning.request import Request
 from patchctl.preflight.in_process import name_old_modules
 from patchctl.projects.installed import installed_registries
 from patchctl.storage.names import GUARD_CACHE
+from patchctl.system import ospath
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -44,7 +45,7 @@ def _revert(session: Session) -> Report:
         sites = [folder for plan in session.targets for folder in plan.target.folders]
         for site in sites:
             with suppress(OSError):
-                os.unlink(os.path.join(site, GUARD_CACHE))
+                os.unlink(ospath.join(site, GUARD_CACHE))
         if report.changed and installed_registries(sites):
             report.notes.append(
                 "The guard applies an installed registry's patches again at the next import.\n"

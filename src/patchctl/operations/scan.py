@@ -18,6 +18,7 @@ from patchctl.files.tree import Edits
 from patchctl.findings import Difference
 from patchctl.model import Alert, Report
 from patchctl.planning.outcome import named
+from patchctl.system import ospath
 from patchctl.system.lock import Lock
 from patchctl.target.environment import Target
 from patchctl.transaction.recovery import require_no_journal
@@ -80,7 +81,7 @@ def _diff(options: Options, target: Target, found: list[Found], notes: list[str]
     for _, path, _, recorded in found:
         full = distribution.locate(path)
         now = (file_at(full) if recorded else None) or (
-            Node.at(full) if os.path.isfile(full) or os.path.islink(full) else None
+            Node.at(full) if os.path.isfile(full) or ospath.islink(full) else None
         )
         before = as_installed(shipped.get(path), now, distribution.site.prefix)
         if not recorded or has_hash(before, recorded):

@@ -15,7 +15,7 @@ from packaging.version import InvalidVersion
 
 from patchctl import limits
 from patchctl.engine.execute import execute
-from patchctl.engine.options import Options, as_list
+from patchctl.engine.options import Options, as_paths
 from patchctl.engine.session import run
 from patchctl.errors import Conflict, UsageError, machine_errors
 from patchctl.files.node import Node
@@ -28,6 +28,7 @@ from patchctl.sources.wheels import Wheel
 from patchctl.storage.companions import COMPANIONS, Companion, encode_companions
 from patchctl.surveys.partial import NeedsWholeWheel, partial_install
 from patchctl.surveys.releases import Releases, scratch_install
+from patchctl.system import ospath, writing
 from patchctl.system.paths import is_url
 from patchctl.target.environment import Target
 from patchctl.versions import without_label
@@ -64,7 +65,7 @@ def wheel(wheels: Paths, *, output: Path, **keywords: Unpack[Keywords]) -> Repor
         options = Options(**keywords)
         registry, target = options.registry(), options.target()
         report = Report(targets=[target.label])
-        files = _files(as_list(wheels), Releases(options, target), report.notes)
+        files = _files(as_paths(wheels), Releases(options, target), report.notes)
         inputs = [_read_input(path, name, registry, target) for path, name in files]
         needed = {patch.id: patch for each in inputs for patch in each.needed}
         changed_at = last_change(registry) if needed else 0
@@ -91,10 +92,10 @@ def wheel(wheels: Paths, *, output: Path, **keywords: Unpack[Keywords]) -> Repor
             for name in sorted(os.listdir(drafts)):
                 # Rename into place, so that an index serving the folder never sees half a wheel.
                 partial, final = (
-                    os.path.join(output, f".{name}.partial"),
-                    os.path.join(output, name),
+                    ospath.join(output, f".{name}.partial"),
+                    ospath.join(output, name),
                 )
-                shutil.move(os.path.join(drafts, name), partial)
+                writing.move_out(ospath.join(drafts, name), partial)
                 os.replace(partial, final)
                 report.files.append(final)
             report.changed = True
@@ -158,7 +159,7 @@ def _reading(path: str) -> Iterator[None]:
 
 def _digest(patches: list[Patch], companions: list[Companion]) -> str:
     """Covers all that the patched wheel has and the plain one lacks."""
-    revisions = "".join(f"{patch.id} {patch.revision}\n" for patch in patches)
+    revisions = "".join(f"{patch.id} {patch.exact_revision}\n" for patch in patches)
     return hashlib.sha256(revisions.encode() + encode_companions(companions)).hexdigest()
 
 
@@ -187,7 +188,7 @@ def _patch_wheel(
             scratch.refresh()
             if report.ok and needed and (patched := scratch.find(package)):
                 with _reading(path):
-                    repack(path, source, patched, os.path.join(drafts, draft), options.progress)
+                    repack(path, source, patched, ospath.join(drafts, draft), options.progress)
             return report
 
     report = Report()
@@ -203,7 +204,7 @@ def _patch_wheel(
         except NeedsWholeWheel:
             report = patch_in(scratch_install(source, target, dist_info))
     if not needed and report.ok:
-        shutil.copyfile(path, os.path.join(drafts, file_name))
+        shutil.copyfile(path, ospath.join(drafts, file_name))
         report.notes.append(f"{file_name} needs no patch, and is copied as it is")
     report.notes += [f"{patch.id}: a wheel cannot `purge`" for patch in needed if patch.purge]
     return report

@@ -11,6 +11,7 @@ from patchctl.files.record import Record
 from patchctl.files.tree import Edits, Tree
 from patchctl.planning.layer import Layer
 from patchctl.storage.ledger import Entry, Ledger, Patched
+from patchctl.system.filesystem import kept_mode
 from patchctl.system.paths import is_outside
 from patchctl.target.conda import conda_record
 from patchctl.target.distribution import BOOKKEEPING, LEDGER, UNDO, Distribution
@@ -30,7 +31,7 @@ def file_changes(distribution: Distribution, tree: Tree) -> dict[str, Change]:
     return {
         path: change_of(distribution, path, tree.on_disk(path), node)
         for path, node in tree.overlay.items()
-        if not same(node, tree.on_disk(path))
+        if not same(node and node.with_mode(kept_mode(node.mode)), tree.on_disk(path))
     }
 
 

@@ -8,7 +8,8 @@ from patchctl.files.fingerprint import holds
 from patchctl.files.node import Node
 from patchctl.planning.outcome import Outcome, named
 from patchctl.storage.ledger import Ledger
-from patchctl.system.filesystem import is_executable
+from patchctl.system import ospath
+from patchctl.system.filesystem import execute_bit_is, mode_of
 
 UNPROVED = Outcome("pending", "an earlier patchctl took it for present, with no proof")
 
@@ -43,8 +44,8 @@ class Installed(NamedTuple):
         for path, file in self.ledger.files.items():
             mode = file.before_mode
             full = self.ledger.distribution.locate(path)
-            if mode == file.after_mode and os.path.isfile(full) and not os.path.islink(full):
-                mode = os.stat(full).st_mode & 0o7777
+            if mode == file.after_mode and os.path.isfile(full) and not ospath.islink(full):
+                mode = mode_of(os.stat(full))
             found[path] = self.ledger.node(file.before, mode)
         return found
 
@@ -58,6 +59,6 @@ def compare(ledger: Ledger) -> Installed:
             continue
         if not holds(full, file.after):
             (reset if holds(full, file.before) else drifted).add(path)
-        elif file.changes_execute_bit and is_executable(full) != file.ends_executable:
+        elif file.changes_execute_bit and not execute_bit_is(full, file.ends_executable):
             reset.add(path)
     return Installed(ledger, drifted, reset)

@@ -7,6 +7,7 @@ from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 from patchctl.sources.download import redacted
+from patchctl.system import ospath
 from patchctl.versions import is_version, without_label
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def _to_rebuild(subject: Subject) -> str:
 def _for_orphan(subject: Subject, request: Request) -> str:
     given = request.registry.folders if request.registry else []
     origin = subject.registry
-    if origin and os.path.isdir(origin) and origin not in map(os.path.realpath, given):
+    if origin and os.path.isdir(origin) and origin not in map(ospath.realpath, given):
         return f"It came from another registry. Add: --registry {quote(origin)}"
     remedy = _to_rebuild(subject) or "patchctl apply --orphans revert"
     return (

@@ -85,6 +85,16 @@ def _as_found(installed: Installed, stack: Stack, context: PlanContext) -> Plan:
     for now, then in zip(kept, (id for id in wanted if id in ledger.entries), strict=True):
         if now != then and found[then].state in IN_PLACE:
             found[then] = Outcome("outdated", "applied in another order")
+    for item in stack:
+        is_in_place = found[item.id].state in IN_PLACE
+        if (
+            is_in_place
+            and isinstance(item, Patch)
+            and not item.copies_match(ledger.entries[item.id].payloads)
+        ):
+            found[item.id] = Outcome(
+                "outdated", "a file that it copies has other line ends or another mode"
+            )
     stale = behind_bytecode(context.interpreter, ledger)
     for id, entry in ledger.entries.items():
         if (paths := sorted(stale & {*patched_files(entry)})) and found[id].state in IN_PLACE:
@@ -185,7 +195,11 @@ def _stored_patch(entry: Entry, ledger: Ledger) -> Patch:
     payloads = Payloads({name: node for name, node in stored.items() if node})
     table = {"package": ledger.distribution.name, "versions": "*", **entry.behaviour}
     try:
-        return build_patch(entry.id, "", table, payloads).on(ledger.distribution.name)
+        return (
+            build_patch(entry.id, "", table, payloads)
+            .on(ledger.distribution.name)
+            .with_revision(entry.revision)
+        )
     except RegistryError as error:
         raise Damaged(
             f"the stored copy of {entry.id} cannot be used: {error.problems[0]}",

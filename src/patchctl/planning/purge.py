@@ -7,14 +7,22 @@ import re
 from collections.abc import Iterable, Sequence
 
 from patchctl.errors import StateError
-from patchctl.system.paths import glob_parts, is_within, parents
-from patchctl.system.protected import glob_start, refusal_to_descend, refusal_to_purge
+from patchctl.system import ospath
+from patchctl.system.paths import glob_parts, is_absolute_here, parents
+from patchctl.system.protected import (
+    expand_home,
+    glob_start,
+    is_protected,
+    refusal_to_descend,
+    refusal_to_purge,
+)
 from patchctl.system.walk import walk
 
 
 def caches(patterns: Iterable[str], protected: Sequence[str]) -> list[str]:
     found: set[str] = set()
-    for pattern in patterns:
+    # A pattern for another system has no match here.
+    for pattern in (each for each in patterns if is_absolute_here(expand_home(each))):
         # Only a ledger can hold such a pattern, from a release in which `**` was one level.
         is_too_wide = refusal_to_descend(pattern)
         start, rest = glob_start(re.sub(r"\*+", "*", pattern) if is_too_wide else pattern)
@@ -22,9 +30,9 @@ def caches(patterns: Iterable[str], protected: Sequence[str]) -> list[str]:
     for path in sorted(found):
         folder = os.path.dirname(path)
         refusal = refusal_to_purge(path, protected)
-        if os.path.realpath(folder) != folder:
-            refusal = f"{path} lies behind a link; name the real folder, {os.path.realpath(folder)}"
-        elif any(is_within(path, inner) for inner in protected):
+        if not ospath.is_real(folder):
+            refusal = f"{path} lies behind a link; name the real folder, {ospath.realpath(folder)}"
+        elif is_protected(path, protected):
             refusal = f"{path} is part of the environment or the registry"
         if refusal:
             raise StateError(f"cannot purge: {refusal}", "Nothing was changed.")

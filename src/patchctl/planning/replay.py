@@ -253,7 +253,8 @@ class _Replay:
             return None
         touched = entry.touched.items()
         if entry.lacks_proof or not (
-            all(fingerprint_of(tree.get(path)) == before for path, (before, _) in touched)
+            layer.patch.copies_match(entry.payloads)
+            and all(fingerprint_of(tree.get(path)) == before for path, (before, _) in touched)
             and all(fingerprint_of(tree.on_disk(path)) == after for path, (_, after) in touched)
             and all(fingerprint_of(tree.resolve(path)) == was for path, was in entry.inputs.items())
         ):

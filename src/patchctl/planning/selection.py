@@ -1,6 +1,5 @@
 """Selects the patches that a request is about in one target, and each distribution's stack."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +25,7 @@ from patchctl.registry.patch import Part, Patch, active
 from patchctl.storage.checksummed import Damaged
 from patchctl.storage.last_apply import Expected, read_last_apply
 from patchctl.storage.ledger import Entry, Ledger
+from patchctl.system import ospath
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
 
@@ -73,7 +73,7 @@ class _Selection:
         # The folder that is first on the path has the last word.
         self._known = {
             key: known._replace(
-                registry=known.registry and os.path.normpath(f"{site}/{known.registry}")
+                registry=known.registry and ospath.normpath(ospath.join(site, known.registry))
             )
             for site, in_site in reversed(self.expected.items())
             for key, known in in_site.items()
@@ -112,14 +112,17 @@ class _Selection:
         unmet = "" if self.request.for_wheel else when.unmet(self.target.version_of, held)
         verdict = Outcome("not-needed", unmet) if unmet else self._judge(patch, found, registry)
         if found and verdict is None:
-            self.ledgers.setdefault(found.folder, Ledger(found))
+            ledger = self.ledgers.setdefault(found.folder, Ledger(found))
+            entry = ledger.entries.get(patch.id)
+            if entry and entry.revision == patch.exact_revision:
+                patch = patch.with_revision(entry.revision)
             self._wanted.setdefault(found.folder, []).append(patch)
         elif found and verdict and verdict.state == "not-needed":
             self._dropped.add((found.folder, patch.id))
         return Subject(
             *(patch.id, patch.package, found, patch.revision, patch.summary, patch, verdict),
             loss=recall(self.target, known, found) if known and known.state in IN_PLACE else None,
-            registry=os.path.realpath(registry.folder_of(patch)),
+            registry=ospath.realpath(registry.folder_of(patch)),
             upstream=patch.upstream,
             fixes=patch.fixes,
             variables_held=held,

@@ -13,6 +13,7 @@ from patchctl.planning.plan import Plan
 from patchctl.planning.selection import TargetPlan
 from patchctl.planning.subject import Subject
 from patchctl.storage.last_apply import Expectation, Expected
+from patchctl.system import ospath
 from patchctl.system.paths import is_outside
 from patchctl.target.distribution import Distribution
 
@@ -51,7 +52,7 @@ def expectations(target: TargetPlan) -> dict[str, Expected]:
             expected[folder][row.id, row.package] = Expectation(
                 *(row.id, row.package, row.version, row.state, row.detail, row.revision),
                 coverage=subject.patch.coverage.table if subject.patch else {},
-                registry=subject.registry and os.path.relpath(subject.registry, folder),
+                registry=subject.registry and ospath.relpath(subject.registry, folder),
                 variables_held=subject.variables_held,
                 files=subject.patch.named_files() if subject.patch and not row.version else [],
                 upstream=row.upstream,

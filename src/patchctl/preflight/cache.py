@@ -16,8 +16,8 @@ from patchctl.model import PatchStatus, Report
 from patchctl.preflight.in_process import guard_paused
 from patchctl.preflight.recheck import Recheck
 from patchctl.storage import names
-from patchctl.system import layout
-from patchctl.system.filesystem import is_executable, share_as_folder
+from patchctl.system import layout, ospath
+from patchctl.system.filesystem import execute_bit_is, share_as_folder
 from patchctl.system.lock import Lock
 from patchctl.target.locate import Address, own_path
 from patchctl.version import VERSION
@@ -55,7 +55,7 @@ class Facts:
             all(os.environ.get(name) == value for name, value in self.variables.items())
             and all(_listing(path) == digest for path, digest in self.folders.items())
             and all(holds(path, fingerprint) for path, fingerprint in self.files.items())
-            and all(is_executable(path) == x for path, x in self.executable.items())
+            and all(execute_bit_is(path, x) for path, x in self.executable.items())
         )
 
 
@@ -86,13 +86,13 @@ def _identity(address: Address) -> list[object]:
         _FORMAT,
         address.python,
         address.site,
-        os.path.realpath(address.python),
+        ospath.realpath(address.python),
         status.st_size,
         status.st_mtime_ns // 10**9,
         layout.machine(),
         [sys.version, sys.pycache_prefix, *own_path()] if address.is_own else None,
-        [os.path.abspath(entry) for entry in search.split(os.pathsep)] if search else None,
-        pycache_prefix and os.path.abspath(pycache_prefix),
+        [ospath.abspath(entry) for entry in search.split(os.pathsep)] if search else None,
+        pycache_prefix and ospath.abspath(pycache_prefix),
         [os.environ.get(name) for name in _VARIABLES],
     ]
 
@@ -121,12 +121,12 @@ def write_cache(
         "locks": locks,
         "environment": vars(environment),
         "imports": imports,
-        "registry": [os.path.abspath(folder) for folder in registry[0]],
+        "registry": [ospath.abspath(folder) for folder in registry[0]],
         "registry_facts": vars(registry[1]),
         "patches": [vars(patch) for patch in report.patches],
         "targets": report.targets,
     }
-    path = os.path.join(site, names.CHECK_CACHE)
+    path = ospath.join(site, names.CHECK_CACHE)
     if _read(path) != content:
         body = marshal.dumps(content, 2)
         if os.path.lexists(path):
@@ -168,7 +168,7 @@ def _holds(cache: dict[str, Any], address: Address, registry: list[str]) -> bool
         vars(facts).update(cache[key])
         return facts.hold()
 
-    is_same_registry = [os.path.abspath(folder) for folder in registry] == cache["registry"]
+    is_same_registry = [ospath.abspath(folder) for folder in registry] == cache["registry"]
     if registry and not is_same_registry:
         return False
     with (

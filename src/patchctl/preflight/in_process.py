@@ -7,6 +7,7 @@ import os
 import sys
 
 from patchctl.model import Alert
+from patchctl.system import ospath
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def name_old_modules(report: Report) -> Report:
         # `getattr` would make a lazy module load.
         space = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
         folder, file = os.path.split(str(space.get("__file__")))
-        if file in names and os.path.join(os.path.realpath(folder), file) in changed:
+        if file in names and ospath.join(ospath.realpath(folder), file) in changed:
             _outdated[name] = space.get("__spec__")
         if name in _outdated and _outdated[name] is space.get("__spec__"):
             report.already_imported.append(name)

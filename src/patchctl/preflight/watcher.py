@@ -66,6 +66,10 @@ def _decode(data: bytes) -> "Any":
     return marshal.loads(data[8:]) if data[:8] == _imp.source_hash(_FORMAT, data[8:]) else None
 
 
+def _slashed(path: str) -> str:
+    return path.replace(os.sep, "/")
+
+
 def _hold(stamps: "dict[str, object]") -> bool:
     return all(stamp(path) == known for path, known in stamps.items())
 
@@ -73,7 +77,7 @@ def _hold(stamps: "dict[str, object]") -> bool:
 class Watcher:
     def __init__(self, guard: "Any", load: "Any") -> None:
         self._guard, self._load = guard, load
-        self._home = os.path.realpath(guard.patchctl_sites[0])
+        self._home = _slashed(os.path.realpath(guard.patchctl_sites[0]))
         self._cache: Any = None
         self._site_time = 0
         self._unknown = ""
@@ -144,9 +148,9 @@ class Watcher:
         """The program's own path may lead to another copy of a patched module."""
         root = self._cache["roots"].get(name)
         spec = PathFinder.find_spec(name, path) if root else None
-        if not spec or not spec.origin or spec.origin.startswith(root + os.sep):
+        if not spec or not spec.origin or _slashed(spec.origin).startswith(root + "/"):
             return ""
-        if (os.path.realpath(os.path.dirname(spec.origin)) + os.sep).startswith(root + os.sep):
+        if _slashed(os.path.realpath(os.path.dirname(spec.origin)) + "/").startswith(root + "/"):
             return ""
         return (
             f"error: Python would import {spec.origin} instead of the patched install\n"

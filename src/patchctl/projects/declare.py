@@ -17,6 +17,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from patchctl.errors import UsageError
 from patchctl.projects.settings import BACKEND, PYPROJECT, REQUIREMENTS, read_toml
+from patchctl.system import ospath
 from patchctl.versions import canonical_name
 
 NEXT_COMMAND = {
@@ -50,9 +51,9 @@ class Declaration:
     def __init__(self, project: str, registry: str) -> None:
         self.changes: dict[str, bytes] = {}
         self._project = project
-        self._file = os.path.relpath(os.path.join(project, PYPROJECT))
-        self._package_file = os.path.join(registry, PYPROJECT)
-        self._path = Path(os.path.relpath(registry, project)).as_posix()
+        self._file = ospath.relpath(ospath.join(project, PYPROJECT))
+        self._package_file = ospath.join(registry, PYPROJECT)
+        self._path = Path(ospath.relpath(registry, project)).as_posix()
         self._settings = read_toml(self._file) if os.path.isfile(self._file) else {}
         self._metadata = self._table("project")
         self.installer = self._installer()
@@ -146,7 +147,7 @@ class Declaration:
             table[self.name] = source
 
     def _add_to_requirements(self) -> None:
-        file = os.path.relpath(os.path.join(self._project, REQUIREMENTS))
+        file = ospath.relpath(ospath.join(self._project, REQUIREMENTS))
         data = Path(file).read_bytes() if os.path.exists(file) else b""
         # PowerShell writes `pip freeze` as UTF-16.
         encodings = {BOM_UTF16_LE: "utf-16-le", BOM_UTF16_BE: "utf-16-be"}

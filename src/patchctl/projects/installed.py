@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 
 from patchctl.projects.settings import is_registry_package
+from patchctl.system import ospath
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,17 +49,17 @@ def installed_registries(sites: Iterable[str]) -> list[Installed]:
             infos = [n for n in names if n.startswith(f"{stem}-") and n.endswith(".dist-info")]
             # An uninstall may leave a folder of bytecode behind.
             if infos and name not in found:
-                found[name] = _read(os.path.realpath(site), name, infos[0])
+                found[name] = _read(ospath.realpath(site), name, infos[0])
     return sorted(found.values(), key=rank)
 
 
 def _read(site: str, name: str, dist_info: str) -> Installed:
-    entry = os.path.join(site, name)
+    entry = ospath.join(site, name)
     if os.path.isfile(entry):
         with open(entry, "rb") as file:
             folder = source = os.fsdecode(file.read())
     else:
-        source = _source_folder(os.path.join(site, dist_info, "direct_url.json"))
+        source = _source_folder(ospath.join(site, dist_info, "direct_url.json"))
         # No installer notices that a pull has changed the source, so the copy may be old.
         folder = source if source and is_registry_package(source) else entry
     registry = Installed(folder)
@@ -80,4 +81,4 @@ def _source_folder(direct_url: str) -> str:
         from patchctl.system.urls import path_of
 
         path = path_of(url)
-    return os.path.realpath(path)
+    return ospath.realpath(path)

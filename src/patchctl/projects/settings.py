@@ -9,6 +9,7 @@ import os
 import sys
 
 from patchctl.errors import UsageError
+from patchctl.system import ospath
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,13 +22,13 @@ BACKEND = "patchctl.backend"
 
 def project_folder() -> str:
     """The nearest folder with a pyproject.toml, else with requirements or a checkout, or ""."""
-    folder, fallback = os.getcwd(), ""
+    folder, fallback = ospath.getcwd(), ""
     while True:
-        if os.path.isfile(os.path.join(folder, PYPROJECT)) and not is_registry_package(folder):
+        if os.path.isfile(ospath.join(folder, PYPROJECT)) and not is_registry_package(folder):
             return folder
-        if os.path.exists(os.path.join(folder, ".git")):
+        if os.path.exists(ospath.join(folder, ".git")):
             return fallback or folder
-        if not fallback and os.path.isfile(os.path.join(folder, REQUIREMENTS)):
+        if not fallback and os.path.isfile(ospath.join(folder, REQUIREMENTS)):
             fallback = folder
         if folder == os.path.dirname(folder):
             return fallback
@@ -35,19 +36,19 @@ def project_folder() -> str:
 
 
 def is_registry_package(folder: str) -> bool:
-    return f"build-backend={BACKEND}".encode() in _squeezed(os.path.join(folder, PYPROJECT))
+    return f"build-backend={BACKEND}".encode() in _squeezed(ospath.join(folder, PYPROJECT))
 
 
 def configured_paths(key: str) -> list[str]:
     """The project's `registry` or `python`, as paths from the working folder."""
     if not (project := project_folder()):
         return []
-    values = read_settings(os.path.join(project, PYPROJECT), ("registry", "python")).get(key, [])
+    values = read_settings(ospath.join(project, PYPROJECT), ("registry", "python")).get(key, [])
     paths = []
     for value in values:
-        path = os.path.join(project, value)
+        path = ospath.join(project, value)
         if key == "registry":
-            paths.append(os.path.relpath(path))
+            paths.append(ospath.relpath(path))
         else:
             # A plain name may be that of a program on PATH.
             paths.append(path if os.path.dirname(value) or os.path.exists(path) else value)

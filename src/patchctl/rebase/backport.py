@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import suppress
 
 from patchctl.diffs.apply import Placed, apply_sections, batches
@@ -12,6 +11,7 @@ from patchctl.files.tree import Tree
 from patchctl.rebase.bases import Base, Bases, made
 from patchctl.rebase.merge import Merger
 from patchctl.rebase.rebuilt import rebuilt
+from patchctl.system import ospath
 
 
 class Backport:
@@ -24,7 +24,7 @@ class Backport:
         """Raises `Conflict` for what no merge can mend, and `StateError` for marked files."""
         tree, commits = self.tree, batches(sections)
         for number, commit in enumerate(commits, 1):
-            folder = os.path.join(subfolder, f"commit-{number}") if commits[1:] else subfolder
+            folder = ospath.join(subfolder, f"commit-{number}") if commits[1:] else subfolder
             matching, merging = [], []
             for placed in commit:
                 source = tree.resolve(placed.old) if placed.old else None

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from patchctl.engine.options import Options
 from patchctl.errors import MachineError, UsageError
 from patchctl.sources.download import redacted
+from patchctl.system import ospath
 
 # `git merge-file` exits with the number of conflicts, up to this. More means an error.
 MOST_CONFLICTS = 127
@@ -38,7 +39,7 @@ def merge_file(sides: Sequence[bytes], labels: Sequence[str]) -> bytes:
     with tempfile.TemporaryDirectory(prefix="patchctl-") as folder:
         names = ("ours", "base", "theirs")
         for name, data in zip(names, sides, strict=True):
-            with open(os.path.join(folder, name), "wb") as file:
+            with open(ospath.join(folder, name), "wb") as file:
                 file.write(data)
         # The second style shows the base, but finds conflicts that the first can settle.
         for style in ("--no-diff3", "--diff3"):

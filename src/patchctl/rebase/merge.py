@@ -16,6 +16,7 @@ from patchctl.files.tree import Edits, Tree
 from patchctl.model import Alert
 from patchctl.rebase.git import merge_file
 from patchctl.registry.location import DEFAULT_REGISTRY
+from patchctl.system import ospath
 
 _OURS, _BASE = "the patch", "before the patch"
 _CONFLICT = re.compile(
@@ -30,8 +31,8 @@ class Merger:
 
     def __init__(self, options: Options, id: str, package: str, version: str, command: str) -> None:
         """`command` is the one that takes the resolved files up."""
-        registry = os.path.abspath([DEFAULT_REGISTRY, *options.registry_folders][-1])
-        self.folder = os.path.relpath(os.path.join(registry, os.pardir, f"{id}-{version}.merge"))
+        registry = ospath.abspath([DEFAULT_REGISTRY, *options.registry_folders][-1])
+        self.folder = ospath.relpath(ospath.join(registry, os.pardir, f"{id}-{version}.merge"))
         self.id, self.package = id, package
         self.release = f"{package} {version}"
         self.notes: list[str] = []
@@ -88,7 +89,7 @@ class Merger:
         if by_line and (joined := _CONFLICT.sub(_line_by_line, data)) != data:
             data, how = joined, f"{how}, joining changes to neighbouring lines"
         if self._marker.search(data):
-            data, how = self._resolved(os.path.join(subfolder, path), data), "as you resolved it"
+            data, how = self._resolved(ospath.join(subfolder, path), data), "as you resolved it"
             if not standing and self._marker.search(data):
                 self._unresolved[-1] += f" ({self.release} lacks it; empty it to leave it out)"
 
@@ -115,7 +116,7 @@ class Merger:
 
     def _resolved(self, name: str, marked: bytes) -> bytes:
         """The user's version of a file with conflicts, or the marked one until there is that."""
-        waiting, stamp = os.path.join(self.folder, name), os.path.join(self.folder, _INPUTS, name)
+        waiting, stamp = ospath.join(self.folder, name), ospath.join(self.folder, _INPUTS, name)
         digest = blob_id(marked).encode()
         resolved, earlier = Node.at(waiting, follow=True), Node.at(stamp)
         if resolved and earlier and earlier.read() != digest:

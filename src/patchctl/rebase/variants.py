@@ -18,6 +18,7 @@ from patchctl.registry.patch import Part, Patch, active
 from patchctl.steps.base import Step
 from patchctl.steps.diff import Diff
 from patchctl.surveys.releases import is_newer
+from patchctl.system import ospath
 from patchctl.system.paths import tidy
 from patchctl.versions import Ranges, exactly
 
@@ -84,10 +85,10 @@ def _write_bare(patch: Patch, to: str, merged: Merged, edit: RegistryEdit) -> st
     for part, step in zip(patch.steps, patch.behaviour["steps"], strict=True):
         name = step["source"]
         if patch.has_folder:
-            path = os.path.join(registry, id, name)
+            path = ospath.join(registry, id, name)
         else:
             stem, extension = os.path.splitext(name.replace(patch.id, id, 1))
-            path = os.path.join(registry, stem + (extension if in_place else ".patch"))
+            path = ospath.join(registry, stem + (extension if in_place else ".patch"))
         if part not in merged:
             steps.append(step)
             if not in_place:
@@ -99,7 +100,7 @@ def _write_bare(patch: Patch, to: str, merged: Merged, edit: RegistryEdit) -> st
             # The release has this part of the series already.
             edit.remove(path)
     if os.path.basename(patch.file) == SERIES:
-        edit.write(os.path.join(registry, id, SERIES), write_series(steps))
+        edit.write(ospath.join(registry, id, SERIES), write_series(steps))
     return id
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -12,6 +11,8 @@ from patchctl.errors import UsageError
 from patchctl.projects.installed import is_installed_copy
 from patchctl.registry.load import Registry, id_fault
 from patchctl.registry.location import default_registry
+from patchctl.system import ospath
+from patchctl.system.writing import NEW_FOLDER_MODE
 
 
 class RegistryEdit:
@@ -35,14 +36,14 @@ class RegistryEdit:
         if there and not self._installed_copy_with(there.file):
             hint = "To add your edits to it: patchctl new ID --update"
             raise UsageError(f"the registry has a patch {id!r} already", hint)
-        return os.path.join(self.folders[-1], id)
+        return ospath.join(self.folders[-1], id)
 
     def write(self, path: str, data: bytes) -> None:
         self._require_own(path)
         # Write to the link's target, so that a linked manifest stays a link.
-        real = os.path.realpath(path)
+        real = ospath.realpath(path)
         self._make_folder(os.path.dirname(real))
-        draft = os.path.join(self._scratch_folder(path), "draft")
+        draft = ospath.join(self._scratch_folder(path), "draft")
         with open(draft, "wb") as file:
             file.write(data)
         if os.path.exists(real):
@@ -60,7 +61,7 @@ class RegistryEdit:
 
     def _installed_copy_with(self, path: str) -> str:
         copies = filter(is_installed_copy, self.folders)
-        return next((each for each in copies if path.startswith(each + os.sep)), "")
+        return next((each for each in copies if path.startswith(each + "/")), "")
 
     def _require_own(self, path: str) -> None:
         if copy := self._installed_copy_with(path):
@@ -71,7 +72,7 @@ class RegistryEdit:
             )
 
     def _move_aside(self, real: str, path: str) -> None:
-        aside = os.path.join(self._scratch_folder(path), str(len(self._undo)))
+        aside = ospath.join(self._scratch_folder(path), str(len(self._undo)))
         shutil.move(real, aside)
         self._undo.append(lambda: shutil.move(aside, real))
 
@@ -85,9 +86,9 @@ class RegistryEdit:
         """A hidden folder in the registry that `path` is in, which the loader ignores."""
         folder = next((each for each in self.folders if path.startswith(each)), self.folders[-1])
         if folder not in self._scratch_folders:
-            scratch = self._scratch_folders[folder] = tempfile.mkdtemp(
-                prefix=".patchctl-", dir=folder
-            )
+            # On Windows, a file from one of `tempfile`'s folders would stay private for good.
+            scratch = self._scratch_folders[folder] = f"{folder}/.patchctl-{os.urandom(4).hex()}"
+            os.mkdir(scratch, NEW_FOLDER_MODE)
             self._undo.append(lambda: shutil.rmtree(scratch))
         return self._scratch_folders[folder]
 

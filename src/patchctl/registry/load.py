@@ -22,6 +22,7 @@ from patchctl.registry.bare import SERIES, BareName, bare_name, bare_release, do
 from patchctl.registry.location import MANIFEST, is_packaging
 from patchctl.registry.manifest import build_patch, parse_manifest
 from patchctl.registry.patch import Patch
+from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER, parents
 from patchctl.versions import without_label
 
@@ -68,7 +69,7 @@ class Registry:
         self._problems += [
             problem for path, problem in self._unexpected.items() if path not in used
         ]
-        unused = (path for path in self._diffs if os.path.abspath(path) not in used)
+        unused = (path for path in self._diffs if ospath.abspath(path) not in used)
         self.notes: list[str] = [
             Alert(f"warning: {path} is in no step, so it is never applied") for path in unused
         ]
@@ -123,7 +124,7 @@ class Registry:
 
     def _read_folder(self, folder: str) -> list[Patch]:
         try:
-            names = self.listings[os.path.abspath(folder)] = sorted(os.listdir(folder))
+            names = self.listings[ospath.abspath(folder)] = sorted(os.listdir(folder))
         except OSError as error:
             self._problems.append(
                 Problem(folder, f"cannot be read as a registry: {error.strerror}")
@@ -132,13 +133,13 @@ class Registry:
         if MANIFEST in names:
             self._problems.append(Problem(folder, "is one patch; the registry is the folder above"))
             return []
-        paths = [os.path.join(folder, name) for name in names]
+        paths = [ospath.join(folder, name) for name in names]
         if is_registry_package(folder):
             paths = [path for path in paths if not is_packaging(path)]
-            file = os.path.join(folder, PYPROJECT)
+            file = ospath.join(folder, PYPROJECT)
             self._read_text(file)
             for id in read_settings(file, ("disable",)).get("disable", ()):
-                self._switched_off.setdefault(id, set()).add(os.path.normpath(folder))
+                self._switched_off.setdefault(id, set()).add(ospath.normpath(folder))
         patches = []
         for path in paths:
             if os.path.isdir(path):
@@ -158,10 +159,10 @@ class Registry:
         return []
 
     def _read_manifest(self, folder: str) -> Patch | None:
-        id, file = os.path.basename(folder), os.path.join(folder, MANIFEST)
+        id, file = os.path.basename(folder), ospath.join(folder, MANIFEST)
         if id.startswith(".") or id == BYTECODE_FOLDER:
             return None
-        names = self.listings[os.path.abspath(folder)] = sorted(os.listdir(folder))
+        names = self.listings[ospath.abspath(folder)] = sorted(os.listdir(folder))
         if MANIFEST not in names:
             near = [name for name in names if ".toml" in name.lower()]
             if not near and (release := bare_release(id)):
@@ -175,13 +176,13 @@ class Registry:
         data = self._read_text(file)
         with self._payloads(folder) as payloads:
             patch = parse_manifest(id, file, data, payloads)
-        self._diffs += (os.path.join(folder, name) for name in names if _is_diff(name))
+        self._diffs += (ospath.join(folder, name) for name in names if _is_diff(name))
         return patch
 
     def _read_text(self, file: str) -> bytes:
         with open(file, "rb") as stream:
             data = stream.read(limits.MANIFEST_BYTES + 1)
-        self.fingerprints[os.path.abspath(file)] = digest_of([data])
+        self.fingerprints[ospath.abspath(file)] = digest_of([data])
         return data
 
     def _sort_file(self, file: str) -> None:
@@ -200,13 +201,13 @@ class Registry:
         used = self._used()
         series: dict[tuple[str, str], list[str]] = {}
         for file, name in self._bare_files.items():
-            if name.number is None or os.path.abspath(file) not in used:
+            if name.number is None or ospath.abspath(file) not in used:
                 series.setdefault((os.path.dirname(file), name.id), []).append(file)
         patches = []
         for files in series.values():
             patches += self._attempt(files[0], partial(self._read_bare_files, files))
         for folder in self._bare_folders:
-            if os.path.abspath(folder) not in used:
+            if ospath.abspath(folder) not in used:
                 patches += self._attempt(folder, partial(self._read_bare_folder, folder))
         return patches
 
@@ -225,16 +226,16 @@ class Registry:
         return patch
 
     def _read_bare_folder(self, folder: str) -> Patch:
-        listed = self.listings[os.path.abspath(folder)]
+        listed = self.listings[ospath.abspath(folder)]
         names = [name for name in listed if not _is_ignored(name) and name != SERIES]
-        paths = [os.path.join(folder, name) for name in names]
+        paths = [ospath.join(folder, name) for name in names]
         if SERIES in listed:
-            file = os.path.join(folder, SERIES)
+            file = ospath.join(folder, SERIES)
             steps = read_series(file, self._read_text(file))
             self._diffs += paths
         else:
             steps = [{"kind": "diff", "source": name} for name in names if _is_diff(name)]
-            file = os.path.join(folder, steps[0]["source"]) if steps else folder
+            file = ospath.join(folder, steps[0]["source"]) if steps else folder
             for path in paths:
                 self._note_unexpected(
                     path, f"is not named *.patch or *.diff, and there is no {SERIES} file"
@@ -260,13 +261,13 @@ class Registry:
             for name, node in payloads.used.items():
                 # Do not hash after an error, which may be that the file is too large.
                 fingerprint = node.fingerprint if succeeded else ""
-                self.fingerprints[os.path.abspath(payloads.shown(name))] = fingerprint
-                self.executable[os.path.abspath(payloads.shown(name))] = node.executable
+                self.fingerprints[ospath.abspath(payloads.shown(name))] = fingerprint
+                self.executable[ospath.abspath(payloads.shown(name))] = node.executable
             for path, names in payloads.listed.items():
-                self.listings[os.path.abspath(path)] = names
+                self.listings[ospath.abspath(path)] = names
 
     def _note_unexpected(self, path: str, message: str) -> None:
-        self._unexpected[os.path.abspath(path)] = Problem(path, message)
+        self._unexpected[ospath.abspath(path)] = Problem(path, message)
 
     def _reserve_id(self, id: str, file: str) -> None:
         if fault := id_fault(id):
@@ -275,8 +276,8 @@ class Registry:
 
     def _prevailing(self, patches: list[Patch]) -> list[Patch]:
         """Leaves out those that another registry switches off or overrides."""
-        ranks = {os.path.normpath(folder): rank(folder) for folder in self.folders}
-        homes = {patch: os.path.normpath(self.folder_of(patch)) for patch in patches}
+        ranks = {ospath.normpath(folder): rank(folder) for folder in self.folders}
+        homes = {patch: ospath.normpath(self.folder_of(patch)) for patch in patches}
         kept: dict[str, Patch] = {}
         for patch in sorted(patches, key=lambda patch: -ranks[homes[patch]]):
             if self._switched_off.get(patch.id, set()) - {homes[patch]}:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from patchctl.projects.settings import configured_paths, is_registry_package, project_folder
+from patchctl.system import ospath
 
 DEFAULT_REGISTRY = "patches"
 MANIFEST = "patch.toml"
@@ -15,21 +16,25 @@ _PACKAGING = ("pyproject.toml", "PKG-INFO", "uv.lock", "poetry.lock", "pdm.lock"
 def registry_folders(given: list[str]) -> list[str]:
     """Empty if none is named and `patches` is missing or is something else."""
     from_variable = os.environ.get("PATCHCTL_REGISTRY", "").split(os.pathsep)
-    named = given or list(filter(None, from_variable)) or configured_paths("registry")
+    named = (
+        given
+        or [ospath.slashed(each) for each in from_variable if each]
+        or configured_paths("registry")
+    )
     return named or list(filter(_is_registry, [default_registry()]))
 
 
 def default_registry() -> str:
     """`patches` in the working folder if that is a registry, else the project's."""
     project = "" if _is_registry(DEFAULT_REGISTRY) else project_folder()
-    return os.path.relpath(os.path.join(project, DEFAULT_REGISTRY))
+    return ospath.relpath(ospath.join(project, DEFAULT_REGISTRY))
 
 
 def is_packaging(path: str) -> bool:
     """Whether an entry at the top of a registry's package is no part of the registry itself."""
     name = os.path.basename(path)
     is_listed = name in _PACKAGING or name.endswith(".egg-info")
-    return is_listed and not os.path.exists(os.path.join(path, MANIFEST))
+    return is_listed and not os.path.exists(ospath.join(path, MANIFEST))
 
 
 def _is_registry(folder: str) -> bool:
@@ -37,14 +42,14 @@ def _is_registry(folder: str) -> bool:
     try:
         names = [name for name in os.listdir(folder) if not name.startswith(".")]
     except (FileNotFoundError, NotADirectoryError):
-        return os.path.islink(folder) and not os.path.exists(folder)
+        return ospath.islink(folder) and not os.path.exists(folder)
     except OSError:
         return True
     # A registry whose last patch was retired is empty, but for a README.
     is_empty = all(name.lower().startswith("readme") for name in names)
     if is_empty or is_registry_package(folder):
         return True
-    return any(_is_patch(os.path.join(folder, name)) for name in names)
+    return any(_is_patch(ospath.join(folder, name)) for name in names)
 
 
 def _is_patch(path: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -16,7 +15,7 @@ from patchctl.files.payloads import Payloads
 from patchctl.registry import coverage
 from patchctl.registry.patch import Part, Patch, line_of
 from patchctl.registry.path_keys import unescaped
-from patchctl.system.paths import tidy
+from patchctl.system.paths import is_absolute_anywhere, tidy
 
 SCHEMA = 1
 KINDS: Mapping[str, Mapping[str, str]] = {"steps": steps.KINDS, "checks": checks.KINDS}
@@ -35,7 +34,7 @@ def _purge(value: str) -> str:
     from patchctl.system.protected import expand_home, refusal_to_purge
 
     path = tidy(expand_home(value))
-    if not os.path.isabs(path) or ".." in path.split("/"):
+    if not is_absolute_anywhere(path) or ".." in path.split("/"):
         raise Invalid(f"{value!r} must start with / or ~/, and hold no '..'")
     if refusal := refusal_to_purge(path):
         raise Invalid(f"cannot be purged: {refusal}")

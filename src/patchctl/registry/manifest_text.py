@@ -17,6 +17,7 @@ from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import SCHEMA
 from patchctl.registry.patch import Part, Patch
 from patchctl.registry.path_keys import escaped
+from patchctl.system import ospath
 from patchctl.system.paths import is_glob, is_url
 from patchctl.versions import Ranges, exactly
 
@@ -74,17 +75,17 @@ class ManifestText:
         """Puts bare diffs in a folder, and drops the `series` file that the manifest replaces."""
         patch, folder = self.patch, os.path.dirname(self.patch.file)
         if patch.has_folder:
-            self.file = os.path.join(folder, MANIFEST)
+            self.file = ospath.join(folder, MANIFEST)
             if os.path.basename(patch.file) == SERIES:
                 self.edit.remove(patch.file)
             return
-        self.file = os.path.join(folder, patch.id, MANIFEST)
+        self.file = ospath.join(folder, patch.id, MANIFEST)
         for name, node in patch.payloads.items():
             self.edit.write(self.beside(name), node.read())
-            self.edit.remove(os.path.join(folder, name))
+            self.edit.remove(ospath.join(folder, name))
 
     def beside(self, name: str) -> str:
-        return os.path.join(os.path.dirname(self.file), name)
+        return ospath.join(os.path.dirname(self.file), name)
 
     def unused_name(self, stem: str, extension: str = ".diff") -> str:
         names = (f"{stem}{f'-{number}' if number > 1 else ''}{extension}" for number in count(1))

@@ -7,13 +7,15 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from patchctl.fields import Table
 from patchctl.files.node import Node
+from patchctl.files.payloads import digest_with_lf
 from patchctl.registry.coverage import Coverage
 from patchctl.sources.download import redacted
+from patchctl.system.filesystem import kept_mode
 from patchctl.system.paths import is_url, is_within, tidy
 from patchctl.versions import Ranges, canonical_name
 
@@ -94,15 +96,29 @@ class Patch:
         tokenless = [{key: step[key] for key in step if key != "token-env"} for step in steps]
         pinned = self.behaviour | {"steps": _with_urls(tokenless, lambda _: "")}
         copied = [tidy(step.get("source", "/")) for step in steps if step["kind"] == "copy"]
-        digests = {
-            name: (
-                node.fingerprint,
-                node.executable and any(is_within(name, each) for each in copied),
-            )
+        self._copied = {name for name in payloads if any(is_within(name, each) for each in copied)}
+        exact = {
+            name: (node.fingerprint, node.executable and name in self._copied)
             for name, node in payloads.items()
         }
-        identity = json.dumps([pinned, digests], sort_keys=True)
-        self.revision = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        self.exact_revision = _revision(pinned, exact)
+        """Also counts what a checkout on Windows changes: line ends, and execute bits."""
+        # A stored patch has no file, and takes its revision from the ledger.
+        plain = {name: (digest_with_lf(node), False) for name, node in payloads.items() if file}
+        self.revision = _revision(pinned, plain)
+
+    def with_revision(self, revision: str) -> Patch:
+        other = copy.copy(self)
+        other.revision = revision
+        return other
+
+    def copies_match(self, stored: Mapping[str, tuple[str, int]]) -> bool:
+        """Whether the files that it copies are, to the byte, those that a ledger has."""
+        for name in self._copied:
+            node, (fingerprint, mode) = self.payloads[name], stored.get(name, ("", 0))
+            if node.fingerprint != fingerprint or node.executable != bool(kept_mode(mode) & 0o100):
+                return False
+        return True
 
     def on(self, package: str) -> Patch:
         """The same patch, for another of its `packages`."""
@@ -130,6 +146,11 @@ class Patch:
 
     def line_of(self, key: str) -> int:
         return line_of(self.text, key)
+
+
+def _revision(behaviour: Table, payloads: Table) -> str:
+    identity = json.dumps([behaviour, payloads], sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
 
 def _with_urls(steps: Sequence[Table], change: Callable[[str], str]) -> list[Table]:

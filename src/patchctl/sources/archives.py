@@ -19,6 +19,8 @@ from patchctl.files.node import Node
 from patchctl.system.paths import is_bytecode, is_contained, parents, tidy
 
 LONGEST_LINK = 4096
+# The system whose modes a zip's members have. By default it is the one that writes the zip.
+ZIP_UNIX = 3
 ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
 Members = Iterator[tuple[str, Node]]

@@ -8,13 +8,14 @@ from collections.abc import Iterable
 from patchctl.errors import MachineError, StateError
 from patchctl.files.fingerprint import digest_of, holds
 from patchctl.sources.download import Download
+from patchctl.system import ospath
 from patchctl.system.filesystem import share_as_folder
-from patchctl.system.paths import user_folder
+from patchctl.system.user_folders import user_folder
 
 
 def cache_folder(*parts: str) -> str:
     root = os.environ.get("PATCHCTL_CACHE_DIR") or user_folder("XDG_CACHE_HOME", "~/.cache")
-    return os.path.join(os.path.abspath(root), *parts)
+    return ospath.join(ospath.abspath(root), *parts)
 
 
 def cached(digest: str) -> str | None:
@@ -81,7 +82,7 @@ def store(chunks: Iterable[bytes], wanted: Download | None = None) -> str:
                 f"{wanted.shown} has the wrong sha256\nexpected {wanted.sha256}\nreceived {digest}",
                 "Nothing was changed. If the new file is right, put its digest in the manifest.",
             )
-        os.replace(partial, os.path.join(folder, digest))
+        os.replace(partial, ospath.join(folder, digest))
     except BaseException:
         os.unlink(partial)
         raise

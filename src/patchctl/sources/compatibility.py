@@ -16,6 +16,8 @@ from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from patchctl.errors import MachineError
+from patchctl.system import ospath
+from patchctl.system.layout import prefix_of
 from patchctl.versions import marker_holds
 
 # This runs in the target, so it has to suit Python 3.9.
@@ -43,9 +45,9 @@ class Compatibility:
             raise MachineError(f"{python} did not name its platform (exit {answer.returncode})")
         facts = json.loads(answer.stdout.splitlines()[-1])
         self.version = ".".join(map(str, facts["version"]))
-        venv = os.path.dirname(os.path.dirname(os.path.abspath(python)))
+        venv = prefix_of(ospath.abspath(python))
         self.venv = venv if os.path.exists(f"{venv}/pyvenv.cfg") else ""
-        self.prefix: str = self.venv or facts["prefix"]
+        self.prefix: str = self.venv or ospath.slashed(facts["prefix"])
         self._markers = {
             "python_version": self.version.rpartition(".")[0],
             "python_full_version": self.version,

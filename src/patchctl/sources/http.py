@@ -23,7 +23,9 @@ from patchctl.files.fingerprint import CHUNK_BYTES, read_chunks
 from patchctl.sources import logins
 from patchctl.sources.download import redacted
 from patchctl.sources.locations import Location, is_among
-from patchctl.sources.messages import CONNECTIONS, Refused, Request, Response, local_path
+from patchctl.sources.messages import CONNECTIONS, Refused, Request, Response
+from patchctl.system import ospath
+from patchctl.system.urls import path_of
 from patchctl.version import VERSION
 
 if TYPE_CHECKING:
@@ -87,7 +89,7 @@ class Client:
     @contextmanager
     def _open(self, request: Request, progress: Progress) -> Iterator[Response]:
         if request.url.lower().startswith("file:"):
-            chunks = read_chunks(local_path(request.url))
+            chunks = read_chunks(path_of(request.url))
             yield Response(request.url, "", _counted(request, chunks, 0, progress))
             return
         with _network_faults(request.shown):
@@ -222,7 +224,7 @@ def _manager(proxy: str, options: dict[str, Any]) -> urllib3.PoolManager:
 @contextmanager
 def _certificate(path: str) -> Iterator[str]:
     try:
-        yield os.path.expanduser(path)
+        yield ospath.expanduser(path)
     except OSError as error:
         raise MachineError(f"cannot load the certificates in {path}: {error.strerror}") from None
 

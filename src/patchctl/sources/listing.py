@@ -18,7 +18,8 @@ from packaging.version import Version
 from patchctl import limits
 from patchctl.errors import MachineError
 from patchctl.sources.locations import Location
-from patchctl.sources.messages import Refused, Request, Response, local_path
+from patchctl.sources.messages import Refused, Request, Response
+from patchctl.system.urls import path_of
 from patchctl.versions import canonical_name, parse_version, without_label
 
 if TYPE_CHECKING:
@@ -83,12 +84,12 @@ def _links(place: Location, package: str, client: Client, progress: Progress) ->
     parts = urlsplit(place.url)
     path = parts.path if place.is_flat else f"{parts.path.rstrip('/')}/{package}/"
     url = parts._replace(path=path).geturl()
-    if parts.scheme == "file" and os.path.isdir(folder := local_path(url)):
+    if parts.scheme == "file" and os.path.isdir(folder := path_of(url)):
         if place.is_flat or not os.path.exists(f"{folder}/index.html"):
             return [Link(each.as_uri()) for each in sorted(Path(folder).iterdir())]
         url += "index.html"
     # pip passes over a local index that is not there, too.
-    if parts.scheme == "file" and not os.path.isfile(local_path(url)):
+    if parts.scheme == "file" and not os.path.isfile(path_of(url)):
         return None
     if path.endswith(".whl"):
         return [_link(url, {})]

@@ -1,12 +1,12 @@
 """A place that lists a package's files: an index, or a page or folder of links."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from patchctl.errors import Invalid, MachineError, UsageError
 from patchctl.sources.download import parse_url, redacted
+from patchctl.system import ospath
 from patchctl.system.paths import is_url
 
 
@@ -58,7 +58,7 @@ def location(text: str, named_by: str, folder: str = ".", *, is_flat: bool = Fal
     if text.startswith("file:") and not is_url(text):
         text = text.removeprefix("file:")
     if not is_url(text):
-        text = Path(os.path.abspath(os.path.join(folder, os.path.expanduser(text)))).as_uri()
+        text = Path(ospath.abspath(ospath.join(folder, ospath.expanduser(text)))).as_uri()
     try:
         url = parse_url(text.replace(" ", "%20"))
         _ = urlsplit(url).port

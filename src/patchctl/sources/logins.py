@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 from patchctl.errors import MachineError
 from patchctl.sources.locations import Location
+from patchctl.system import ospath
 
 KEYRING_SECONDS = 120
 
@@ -44,7 +45,7 @@ def from_url(url: str) -> str:
     if not password:
         # pip and curl pass over a netrc that they cannot read, too.
         with suppress(OSError, ValueError, netrc.NetrcParseError):
-            path = os.path.expanduser(os.environ.get("NETRC") or "~/.netrc")
+            path = ospath.expanduser(os.environ.get("NETRC") or "~/.netrc")
             found = netrc.netrc(path).authenticators(parts.hostname or "")
             if found and user in ("", found[0]):
                 return basic(found[0], found[2] or "")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
 
 from patchctl.errors import MachineError
 from patchctl.sources.locations import Location
@@ -45,7 +44,3 @@ class Refused(MachineError):
         self.status = status
         self.content_type = content_type
         self.pause = pause
-
-
-def local_path(url: str) -> str:
-    return unquote(urlsplit(url).path, errors="surrogateescape")

@@ -14,8 +14,10 @@ from patchctl.files.fingerprint import digest_of
 from patchctl.files.node import Node
 from patchctl.files.record import OFF_LIMITS, Record, row_for, spelled
 from patchctl.sources.archives import read_archive
+from patchctl.system import ospath
 from patchctl.system.layout import SCRIPTS, way_to_prefix
 from patchctl.system.paths import PREFIX
+from patchctl.system.spelling import refusal_of_name
 
 _IN_SITE = re.compile(r"[^/]+\.data/(?:purelib|platlib)/(.+)", re.DOTALL)
 _IN_PREFIX = re.compile(r"[^/]+\.data/(?:scripts/(.+)|data/([^/]+)/(.+))", re.DOTALL)
@@ -93,11 +95,13 @@ def with_recorded_hash(node: Node, recorded: str) -> Node | None:
 
 
 def scratch_path(site: str, path: str) -> str:
-    return os.path.normpath(os.path.join(site, spelled(f"{path}/", way_to_prefix(site))))
+    return ospath.normpath(ospath.join(site, spelled(f"{path}/", way_to_prefix(site))))
 
 
 def write_file(path: str, node: Node) -> str:
     """Returns the digest of what was written."""
+    if refusal := refusal_of_name(path):
+        raise Conflict(refusal)
     make_folders(os.path.dirname(path))
     with open(path, "xb") as file:
         digest = digest_of(chunk for chunk in node.chunks() if file.write(chunk))
@@ -108,7 +112,7 @@ def write_file(path: str, node: Node) -> str:
 def write_record(site: str, dist_info: str, files: Mapping[str, Node]) -> None:
     up = way_to_prefix(site)
     rows = [row_for(spelled(path, up), node, "\n") for path, node in files.items()]
-    with open(os.path.join(site, dist_info, "RECORD"), "x", encoding="utf-8") as record:
+    with open(ospath.join(site, dist_info, "RECORD"), "x", encoding="utf-8", newline="") as record:
         record.writelines([*rows, f"{dist_info}/RECORD,,\n"])
 
 

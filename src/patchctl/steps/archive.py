@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from patchctl import fields, limits
 from patchctl.errors import Conflict, Invalid
@@ -10,17 +11,25 @@ from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.sources.download import TOKEN_ENV, Download, parse_url
 from patchctl.steps.base import Context, Step
-from patchctl.system.paths import is_contained, is_outside, link_stays_inside, parents, tidy
+from patchctl.system import ospath
+from patchctl.system.paths import (
+    is_absolute_anywhere,
+    is_absolute_here,
+    is_contained,
+    link_stays_inside,
+    parents,
+    tidy,
+)
 from patchctl.system.protected import expand_home, refusal_to_replace
 
 
 def _destination(value: str) -> str:
     path = tidy(expand_home(value))
-    if not is_outside(path):
+    if not is_absolute_anywhere(path):
         return str(fields.PATH.parse(value))
     if refusal := refusal_to_replace(path):
         raise Invalid(f"cannot be replaced: {refusal}")
-    if not is_contained(path[1:]):
+    if not is_contained(re.sub(r"^([A-Za-z]:)?[/\\]+", "", path)):
         raise Invalid(f"{value!r} must not hold '..'")
     return path
 
@@ -43,12 +52,17 @@ class Archive(Step):
         )
         self.to: str = values["to"]
         self.root: str | None = values["root"]
-        if is_outside(self.to):
+        if is_absolute_here(self.to):
             # Follow links above the folder, as /opt sometimes is one, but not the folder itself.
             folder, name = os.path.split(self.to)
-            self.to = self.outside = os.path.join(os.path.realpath(folder), name)
+            self.to = self.outside = ospath.join(ospath.realpath(folder), name)
 
     def apply(self, tree: Tree, context: Context) -> None:
+        if is_absolute_anywhere(self.to) and not self.outside:
+            raise Conflict(
+                f"{self.to} is a folder of another operating system\n"
+                "start it with ~/, or keep the patch to that system with `marker`"
+            )
         to = tree.expand(self.to).removeprefix(tree.disk.locate(""))
         if refusal := refusal_to_replace(tree.disk.locate(to), context.protected):
             raise Conflict(f"the archive's destination cannot be replaced: {refusal}")

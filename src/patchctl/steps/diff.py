@@ -10,7 +10,7 @@ from patchctl.diffs.reverse import is_reversible, reversed_section
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, Invalid
 from patchctl.fields import Key, Table
-from patchctl.files.payloads import Payloads
+from patchctl.files.payloads import Payloads, digest_with_lf
 from patchctl.files.tree import Tree
 from patchctl.sources.download import TOKEN_ENV, Download, parse_url
 from patchctl.steps.base import Context, Files, Step
@@ -60,7 +60,8 @@ class Diff(Step):
             self.origin = payloads.shown(source)
             self.sections = self._parsed(payloads.read(source))
             self.paths = [each.old_path for each in self.sections if each.old_path]
-            if values["sha256"] not in (None, payloads.tree(source)[""].fingerprint):
+            node = payloads.tree(source)[""]
+            if values["sha256"] not in (None, node.fingerprint, digest_with_lf(node)):
                 raise Invalid(f"is not the digest of {self.origin}", key="sha256")
 
     def _parsed(self, data: bytes) -> list[Section]:

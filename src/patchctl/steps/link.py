@@ -9,6 +9,7 @@ from patchctl.files.node import Node
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.steps.base import Context, Step
+from patchctl.system import ospath
 
 
 class Link(Step):
@@ -27,16 +28,16 @@ class Link(Step):
     def apply(self, tree: Tree, context: Context) -> None:
         to, target = tree.expand(self.to), tree.expand(self.target)
         folder = os.path.dirname(to)
-        if not os.path.isabs(target) and not self._exists(tree, os.path.join(folder, target)):
+        if not ospath.isabs(target) and not self._exists(tree, ospath.join(folder, target)):
             # Every other path in a manifest starts at the site folder, so this one may too.
             if not self._exists(tree, target):
                 raise Conflict(f"{to} would point to {target}, which does not exist")
-            target = os.path.relpath(target, folder or ".")
+            target = ospath.relpath(target, folder or ".")
         tree.place(to, Node.link(target))
 
     @staticmethod
     def _exists(tree: Tree, path: str) -> bool:
-        path = os.path.normpath(path)
+        path = ospath.normpath(path)
         return (
             bool(tree.get(path)) if path in tree.overlay else os.path.exists(tree.disk.locate(path))
         )

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from patchctl.errors import MachineError
 from patchctl.files.fingerprint import digest_of
-from patchctl.system.paths import is_contained, is_outside, is_within
+from patchctl.system.paths import below_root, is_contained, is_outside, is_within
+from patchctl.system.spelling import refusal_of_name
 
 Loaded = TypeVar("Loaded")
 
@@ -54,5 +55,5 @@ def require_safe_path(path: str, outside: list[str], *, is_folder: bool) -> None
     is_known = not is_outside(path) or any(
         is_within(path, root) or (is_folder and is_within(root, path)) for root in outside
     )
-    if not is_known or not is_contained(path.removeprefix("/")):
+    if not is_known or not is_contained(below_root(path)) or refusal_of_name(path):
         raise ValueError(f"it names {path}, which lies outside the distribution")

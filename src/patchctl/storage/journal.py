@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from patchctl.files.fingerprint import DIRECTORY
 from patchctl.storage.checksummed import checksummed, read_checksummed, require_safe_path
+from patchctl.system import ospath
 
 SPARE_PREFIX = ".patchctl-spare-"
 WAY_OUT = (
@@ -62,7 +63,7 @@ class Journal(NamedTuple):
     @classmethod
     def read(cls, site: str, name: str) -> "Journal | None":
         def full(path: str) -> str:
-            return path and os.path.join(site, path)
+            return path and ospath.join(site, path)
 
         def load(content: Any) -> Journal:
             journal = cls(site, **content)
@@ -84,7 +85,7 @@ class Journal(NamedTuple):
                 records={full(path): known for path, known in journal.records.items()},
             )
 
-        return read_checksummed(os.path.join(site, name), load, WAY_OUT)
+        return read_checksummed(ospath.join(site, name), load, WAY_OUT)
 
 
 def _require_spare(path: str) -> None:
@@ -95,6 +96,6 @@ def _require_spare(path: str) -> None:
 def _require_cache(path: str, site: str) -> None:
     from patchctl.system.protected import refusal_to_purge
 
-    require_safe_path(path, ["/"], is_folder=True)
+    require_safe_path(path, [ospath.root_of(path)], is_folder=True)
     if refusal := refusal_to_purge(path, [site]):
         raise ValueError(refusal)

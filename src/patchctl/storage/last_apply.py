@@ -3,12 +3,12 @@
 A reinstall removes a package's ledger. This file outlives it, so that `check` notices.
 """
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from patchctl.storage import names
 from patchctl.storage.checksummed import checksummed, read_checksummed
+from patchctl.system import ospath
 
 if TYPE_CHECKING:
     from patchctl.model import State
@@ -46,7 +46,7 @@ def read_last_apply(site: str) -> Expected:
         return {(item["id"], item["package"]): Expectation(**item) for item in content}
 
     way_out = "Run `patchctl apply` with the registry, which writes it anew."
-    return read_checksummed(os.path.join(site, names.LAST_APPLY), load, way_out, FORMAT) or {}
+    return read_checksummed(ospath.join(site, names.LAST_APPLY), load, way_out, FORMAT) or {}
 
 
 def encode_last_apply(expected: Expected) -> bytes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,6 +16,7 @@ from patchctl.registry.patch import Patch
 from patchctl.sources.fetch import side_by_side
 from patchctl.sources.index import CachedWheel, Index, NoWheel
 from patchctl.sources.wheels import Wheel
+from patchctl.system import ospath
 from patchctl.system.layout import SCRATCH_SITE
 from patchctl.target.environment import Target
 from patchctl.versions import canonical_name, is_version, parse_version, without_label
@@ -136,7 +136,7 @@ class Releases:
 @contextmanager
 def scratch_site() -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix="patchctl-") as scratch:
-        yield os.path.join(os.path.realpath(scratch), SCRATCH_SITE)
+        yield ospath.join(ospath.realpath(scratch), SCRATCH_SITE)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 
 from patchctl.system.filesystem import set_owner
 
@@ -16,10 +17,12 @@ def copy_file(source: str, copy: str) -> None:
         status = os.fstat(old.fileno())
         left = status.st_size
         try:
-            while left > 0 and (copied := os.copy_file_range(old.fileno(), new.fileno(), _AT_ONCE)):
-                left -= copied
+            if sys.platform == "linux":
+                ends = old.fileno(), new.fileno()
+                while left > 0 and (copied := os.copy_file_range(*ends, _AT_ONCE)):
+                    left -= copied
         except (AttributeError, OSError):
-            # Only Linux has the call, and it refuses some pairs of file systems.
+            # An old C library lacks the call, and Linux refuses some pairs of file systems.
             pass
     if left:
         shutil.copyfile(source, copy)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import errno
 import os
+import stat
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,19 +13,51 @@ if TYPE_CHECKING:
 
 Owner = tuple[int, int]
 
+HAS_EXECUTE_BIT = sys.platform != "win32"
+# On Windows, `st_ctime` is when the file was made.
+HAS_CHANGE_TIME = sys.platform != "win32"
 
-def is_executable(path: str) -> bool:
-    return bool(os.stat(path).st_mode & 0o100)
+
+def execute_bit_is(path: str, executable: bool) -> bool:
+    """Where files have no such bit, it is never wrong."""
+    return not HAS_EXECUTE_BIT or bool(os.stat(path).st_mode & 0o100) == executable
+
+
+def mode_of(status: os.stat_result) -> int:
+    if sys.platform == "win32" and stat.S_ISDIR(status.st_mode):
+        return 0o755
+    return kept_mode(stat.S_IMODE(status.st_mode))
+
+
+def kept_mode(mode: int) -> int:
+    """What is left of a file's mode on disk. Windows keeps only whether it is read-only."""
+    return mode if HAS_EXECUTE_BIT else 0o444 | mode & 0o200
+
+
+def is_writable(folder: str) -> bool:
+    if sys.platform == "win32":
+        import _winapi
+
+        # `os.access` does not read a folder's access list.
+        add_file, share_all, open_folder = 0x2, 0x7, 0x02000000
+        try:
+            arguments = (add_file, share_all, 0, _winapi.OPEN_EXISTING, open_folder, 0)
+            _winapi.CloseHandle(_winapi.CreateFile(folder, *arguments))
+        except OSError:
+            return False
+        return True
+    return os.access(folder, os.W_OK | os.X_OK)
 
 
 def share_as_folder(descriptor: int, folder: str) -> None:
     """Lets whoever may read the folder read the file, whatever the umask."""
-    os.fchmod(descriptor, os.stat(folder).st_mode & 0o644)
+    if sys.platform != "win32":
+        os.fchmod(descriptor, os.stat(folder).st_mode & 0o644)
 
 
 def set_owner(path: str, owner: Owner) -> None:
     status = os.lstat(path)
-    if owner != (status.st_uid, status.st_gid):
+    if sys.platform != "win32" and owner != (status.st_uid, status.st_gid):
         # Only root may give a file away, but anyone may keep a group that they are in.
         try:  # noqa: SIM105
             os.lchown(path, owner[0] if os.geteuid() == 0 else -1, owner[1])
@@ -33,14 +67,34 @@ def set_owner(path: str, owner: Owner) -> None:
 
 def sync(paths: Iterable[str]) -> None:
     """Makes files' contents, or folders' entries, last through a power cut."""
-    for path in dict.fromkeys(paths):
-        if os.path.exists(path) and not os.path.islink(path):
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            except OSError as error:
-                # Some network and FUSE file systems cannot sync a folder.
-                if error.errno not in (errno.EINVAL, errno.ENOTSUP):
-                    raise
-            finally:
-                os.close(descriptor)
+    present = [p for p in dict.fromkeys(paths) if os.path.exists(p) and not os.path.islink(p)]
+    for path in present:
+        _flush(path)
+    if sys.platform == "darwin":
+        # There fsync stops at the drive's own cache. One request empties that, and it is slow.
+        for path in {os.stat(path).st_dev: path for path in present}.values():
+            _flush(path, whole_drive=True)
+
+
+def _flush(path: str, *, whole_drive: bool = False) -> None:
+    if sys.platform == "win32":
+        from patchctl.system.writing import flush_file
+
+        # Windows has no call that syncs a folder.
+        if os.path.isfile(path):
+            flush_file(path)
+        return
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        if sys.platform == "darwin" and whole_drive:
+            import fcntl
+
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        else:
+            os.fsync(descriptor)
+    except OSError as error:
+        # Some network and FUSE file systems cannot sync a folder, or reach the drive.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY):
+            raise
+    finally:
+        os.close(descriptor)

@@ -3,50 +3,92 @@
 from __future__ import annotations
 
 import os
+import sys
 
-EXTENSION_SUFFIX = ".so"
+from patchctl.system import ospath
+
 # Site folders that the operating system's package manager fills.
 SYSTEM_SITES = ("/usr/lib/python", "/usr/lib64/python", "/nix/store/")
-PYTHON_ON_PATH = "python3"
-SCRIPTS = "bin"
-SCRATCH_SITE = "lib/python3/site-packages"
 
 
-def pythons_in(prefix: str) -> list[str]:
-    """The interpreters that an environment may have, the usual one first."""
-    return [f"{prefix}/bin/python", f"{prefix}/bin/python3"]
+def own_python() -> str:
+    return ospath.slashed(sys.executable)
 
 
-def prefix_of(python: str) -> str:
-    return os.path.dirname(os.path.dirname(python))
+if sys.platform == "win32":
+    EXTENSION_SUFFIX = ".pyd"
+    PROGRAM_SUFFIX = ".exe"
+    PYTHON_ON_PATH = "python.exe"
+    SCRIPTS = "Scripts"
+    SCRATCH_SITE = "Lib/site-packages"
+    INSTALLED_FOLDERS = (SCRIPTS, "etc", "Include", "Lib", "Library", "share")
+    HOME_VARIABLE, USER_SITE_VARIABLE = "USERPROFILE", "APPDATA"
 
+    def pythons_in(prefix: str) -> list[str]:
+        # conda and a full install keep it at the top.
+        pythons = [f"{prefix}/Scripts/python.exe", f"{prefix}/python.exe"]
+        return sorted(pythons, key=is_program, reverse=True)
 
-def is_program(path: str) -> bool:
-    return os.access(path, os.X_OK) and os.path.isfile(path)
+    def prefix_of(python: str) -> str:
+        folder = os.path.dirname(python)
+        return os.path.dirname(folder) if folder.lower().endswith("/scripts") else folder
 
+    def is_program(path: str) -> bool:
+        # The Microsoft Store's python.exe is a kind of link that only starting it can follow.
+        is_there = os.path.lexists(path) and not os.path.isdir(path)
+        return is_there and path.lower().endswith(PROGRAM_SUFFIX)
 
-def way_to_prefix(site: str) -> str:
-    """The `../` that RECORD puts before a file under the prefix, or "" for any other layout."""
-    *_, library, python, name = ["", "", *site.split("/")]
-    if name not in ("site-packages", "dist-packages"):
-        return ""
-    return "../../../" if library in ("lib", "lib64") and python.startswith("py") else ""
+    def way_to_prefix(site: str) -> str:
+        return "../../" if site.lower().endswith("/lib/site-packages") else ""
 
+    def standard_folders(stdlib: str) -> tuple[str, ...]:
+        prefix = os.path.dirname(stdlib)
+        return stdlib, f"{prefix}/DLLs", prefix
 
-def standard_folders(stdlib: str) -> tuple[str, ...]:
-    return stdlib, f"{stdlib}/lib-dynload"
+    def likely_sites(prefix: str) -> list[str]:
+        return [f"{prefix}/Lib/site-packages"]
 
+    def machine() -> str:
+        return os.environ.get("PROCESSOR_ARCHITECTURE", "")
 
-def likely_sites(prefix: str) -> list[str]:
-    """The site folders that can be guessed without starting the interpreter."""
-    return [
-        f"{library}/{name}/{kind}-packages"
-        for library in (f"{prefix}/lib", f"{prefix}/local/lib")
-        for name in (os.listdir(library) if os.path.isdir(library) else ())
-        if name.startswith(("python3", "pypy3"))
-        for kind in ("site", "dist")
-    ]
+else:
+    EXTENSION_SUFFIX = ".so"
+    PROGRAM_SUFFIX = ""
+    PYTHON_ON_PATH = "python3"
+    SCRIPTS = "bin"
+    SCRATCH_SITE = "lib/python3/site-packages"
+    INSTALLED_FOLDERS = (SCRIPTS, "etc", "include", "lib", "lib64", "share")
+    HOME_VARIABLE = USER_SITE_VARIABLE = "HOME"
 
+    def pythons_in(prefix: str) -> list[str]:
+        """The interpreters that an environment may have, the usual one first."""
+        return [f"{prefix}/bin/python", f"{prefix}/bin/python3"]
 
-def machine() -> str:
-    return os.uname().machine
+    def prefix_of(python: str) -> str:
+        return os.path.dirname(os.path.dirname(python))
+
+    def is_program(path: str) -> bool:
+        return os.access(path, os.X_OK) and os.path.isfile(path)
+
+    def way_to_prefix(site: str) -> str:
+        """The `../` that RECORD puts before a file under the prefix, or "" in another layout."""
+        *_, library, python, name = ["", "", *site.split("/")]
+        if name not in ("site-packages", "dist-packages"):
+            return ""
+        return "../../../" if library in ("lib", "lib64") and python.startswith("py") else ""
+
+    def standard_folders(stdlib: str) -> tuple[str, ...]:
+        return stdlib, f"{stdlib}/lib-dynload"
+
+    def likely_sites(prefix: str) -> list[str]:
+        """The site folders that can be guessed without starting the interpreter."""
+        return [
+            f"{library}/{name}/{kind}-packages"
+            for library in (f"{prefix}/lib", f"{prefix}/local/lib")
+            for name in (os.listdir(library) if os.path.isdir(library) else ())
+            if name.startswith(("python3", "pypy3"))
+            for kind in ("site", "dist")
+        ]
+
+    def machine() -> str:
+        return os.uname().machine

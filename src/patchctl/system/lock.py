@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 import time
 
 from patchctl.errors import MachineError
+from patchctl.system.folder_lock import try_lock, unlock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,48 +26,52 @@ class Lock:
     ) -> None:
         # Every run locks in the same order, so that two runs cannot deadlock.
         self._folders = sorted(set(folders))
-        self._operation = (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB
         self._exclusive = exclusive
         self._timeout = timeout
         self._progress = progress
-        self._descriptors: list[int] = []
+        self._held: list[int] = []
 
     def __enter__(self) -> None:
         deadline = time.monotonic() + self._timeout
         try:
             for folder in self._folders:
-                self._descriptors.append(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
                 self._acquire(folder, deadline)
         except BaseException:
             self.__exit__()
             raise
 
     def __exit__(self, *_: object) -> None:
-        while self._descriptors:
-            os.close(self._descriptors.pop())
+        while self._held:
+            unlock(self._held.pop())
 
     def _acquire(self, folder: str, deadline: float) -> None:
         announced = False
-        while True:
-            try:
-                return fcntl.flock(self._descriptors[-1], self._operation)
-            except BlockingIOError:
-                if time.monotonic() >= deadline:
-                    raise MachineError(
-                        f"another process still locks {folder} after {self._timeout:g} s",
-                        "Nothing was changed. Try again, or raise --lock-timeout.",
-                    ) from None
-                if not announced:
-                    self._progress(f"Waiting for another process to unlock {folder}", 0, 0)
-                    announced = True
-                time.sleep(POLL_SECONDS)
-            except OSError as error:
-                # No run writes to a folder that it cannot lock, so a reader has nobody to wait for.
-                is_unneeded = not self._exclusive or not os.access(folder, os.W_OK)
-                if error.errno in _NO_LOCKS and is_unneeded:
-                    return None
+        while not self._attempt(folder):
+            if time.monotonic() >= deadline:
                 raise MachineError(
-                    f"the file system cannot lock {folder}: {error.strerror}",
-                    "Nothing was changed. Mount it with locks (`-o flock` on Lustre), or build "
-                    "patched wheels on a local disk with `patchctl wheel` and install those.",
-                ) from error
+                    f"another process still locks {folder} after {self._timeout:g} s",
+                    "Nothing was changed. Try again, or raise --lock-timeout.",
+                )
+            if not announced:
+                self._progress(f"Waiting for another process to unlock {folder}", 0, 0)
+                announced = True
+            time.sleep(POLL_SECONDS)
+
+    def _attempt(self, folder: str) -> bool:
+        try:
+            held = try_lock(folder, self._exclusive)
+        except OSError as error:
+            if error.filename:
+                raise  # The folder itself cannot be opened.
+            # No run writes to a folder that it cannot lock, so a reader has nobody to wait for.
+            is_unneeded = not self._exclusive or not os.access(folder, os.W_OK)
+            if error.errno in _NO_LOCKS and is_unneeded:
+                return True
+            raise MachineError(
+                f"the file system cannot lock {folder}: {error.strerror}",
+                "Nothing was changed. Mount it with locks (`-o flock` on Lustre), or build "
+                "patched wheels on a local disk with `patchctl wheel` and install those.",
+            ) from error
+        if held is not None:
+            self._held.append(held)
+        return held is not None

@@ -6,15 +6,34 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
+from patchctl.system import ospath
+
 BYTECODE_FOLDER = "__pycache__"
 DIST_INFO = "{dist-info}"
 PREFIX = "{prefix}"
 NAME_BYTES = 255
 
+# A drive, a share, or a way up, as Windows reads them.
+_ESCAPES_ON_WINDOWS = re.compile(r"^[A-Za-z]:|^\\|(?:^|[/\\])\.\.(?:[/\\]|$)")
+
 
 def is_outside(path: str) -> bool:
     """A tree's paths are relative to its site folder, except those outside the package."""
-    return os.path.isabs(path)
+    return ospath.isabs(path)
+
+
+def is_absolute_anywhere(path: str) -> bool:
+    """Whether some system reads it as absolute. One registry has to load on them all."""
+    return bool(re.match(r"/|[A-Za-z]:[/\\]|\\\\", path))
+
+
+def is_absolute_here(path: str) -> bool:
+    """On Windows, `/x` is not: it lies on whichever drive is the current one."""
+    return is_outside(path) and (os.name != "nt" or bool(ospath.drive_of(path)))
+
+
+def below_root(path: str) -> str:
+    return path.removeprefix(ospath.root_of(path))
 
 
 def is_in_prefix(path: str) -> bool:
@@ -28,6 +47,8 @@ def is_contained(path: str) -> bool:
     padded = f"/{path}/"
     if "//" in padded or "/./" in padded or "/../" in padded or "\0" in path:
         return False
+    if (":" in path or "\\" in path) and _ESCAPES_ON_WINDOWS.search(path):
+        return False
     encoded = path.encode(errors="replace")
     return len(encoded) <= NAME_BYTES or max(map(len, encoded.split(b"/"))) <= NAME_BYTES
 
@@ -35,6 +56,8 @@ def is_contained(path: str) -> bool:
 def tidy(path: str) -> str:
     """Drops `.` and doubled slashes. Unlike `normpath` it keeps `..`, so callers can refuse it."""
     parts = "/".join(part for part in path.split("/") if part not in ("", "."))
+    if ospath.drive_of(path).startswith("//"):
+        return "//" + parts
     return "/" + parts if path.startswith("/") else parts
 
 
@@ -44,7 +67,8 @@ def is_within(path: str, folder: str) -> bool:
 
 def parents(path: str) -> Iterator[str]:
     """The folders above `path`, nearest first, without the root."""
-    while (path := path.rpartition("/")[0]) != "":
+    drive = len(ospath.drive_of(path))
+    while len(path := path.rpartition("/")[0]) > drive:
         yield path
 
 
@@ -59,6 +83,7 @@ def link_stays_inside(link: str, target: str) -> bool:
         bool(target)
         and not target.startswith("/")
         and "\0" not in target
+        and not _ESCAPES_ON_WINDOWS.search("/".join(parts[ups:]))
         and ".." not in parts[ups:]
         and ups <= link.count("/")
     )
@@ -106,8 +131,3 @@ def matcher(pattern: str) -> Callable[[str], bool]:
     """For a distribution's files. `**` means those in the site folder, and not `{prefix}`."""
     matches = glob_regex(pattern).fullmatch
     return lambda path: bool(matches(path)) and is_in_prefix(path) == is_in_prefix(pattern)
-
-
-def user_folder(variable: str, default: str) -> str:
-    """patchctl's folder under one of the XDG base directories."""
-    return os.path.join(os.environ.get(variable) or os.path.expanduser(default), "patchctl")

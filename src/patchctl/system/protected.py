@@ -4,30 +4,38 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Iterable
 
-from patchctl.system.paths import is_within
+from patchctl.system import ospath
+from patchctl.system.paths import below_root, is_within
+from patchctl.system.spelling import folded
 
 _HOME = r"/root|/(?:home|Users)/[^/]+"
 _CACHE_NAME = r"(?i)(.*[._-])?caches?|__pycache__"
-_CACHE_OF_EVERYTHING = r".*/\.cache|.*/Library/Caches|/var/cache"
+_CACHE_OF_EVERYTHING = r".*/\.cache|.*/Library/Caches|(/private)?/var/cache|.*/AppData/Local"
 _SYSTEM = (
     r"/(bin|boot|dev|etc|home|lib|lib64|media|mnt|opt|proc|run|sbin|srv|sys|tmp|usr|var|Users)?"
     r"|/usr(/local)?(/(bin|etc|include|lib|lib64|sbin|share))?|/var/(lib|log|tmp)"
+    # macOS
+    r"|/private(/(etc|tmp|var(/(folders|log|tmp))?))?|/opt/homebrew|/Volumes(/[^/]+)?"
+    r"|/Applications|/System(/.*)?|(/Users/[^/]+)?/Library"
+    # Windows, after the drive
+    r"|/Windows(/.*)?|/Program Files( \(x86\))?|/ProgramData|.*/AppData(/Roaming|/Local/Temp)?"
 )
+_FOLDS_CASE = sys.platform in ("win32", "darwin")
 
 
 def refusal_to_replace(path: str, protected: Iterable[str] = ()) -> str:
     """Why the absolute `path` must not be replaced as a whole, or "" if it may."""
-    home = os.path.realpath(os.path.expanduser("~"))
-    if is_within(home, path) or re.fullmatch(_HOME, path):
+    if _is_within(_home(), path) or _matches(_HOME, path):
         return f"{path} is, or holds, a home folder"
-    if re.fullmatch(_SYSTEM, path):
+    if _matches(_SYSTEM, path):
         return f"{path} is a system folder"
     if _holds_every_cache(path):
         return f"{path} holds every program's cache"
     for folder in protected:
-        if is_within(folder, path):
+        if _is_within(folder, path):
             return (
                 f"{path} is, or holds, {folder}, which belongs to the environment or the registry"
             )
@@ -40,12 +48,11 @@ def refusal_to_purge(path: str, protected: Iterable[str] = ()) -> str:
     if not name.strip("*?.") and _holds_every_cache(folder):
         return f"{path} takes every program's cache"
     # Look only below the home folder, whose own path may have "cache" in it.
-    below_home = path.removeprefix(os.path.realpath(os.path.expanduser("~")))
-    cache_home = os.environ.get("XDG_CACHE_HOME")
+    below_home = path[len(_home()) :] if _is_within(path, _home()) else path
     is_cache = any(re.fullmatch(_CACHE_NAME, part) for part in below_home.split("/"))
     if refusal := refusal_to_replace(path, protected):
         return refusal
-    if not is_cache and not (cache_home and is_within(path, cache_home)):
+    if not is_cache and not (_cache_home() and _is_within(path, _cache_home())):
         return f"{path} is not inside, or named as, a cache folder"
     return ""
 
@@ -53,25 +60,51 @@ def refusal_to_purge(path: str, protected: Iterable[str] = ()) -> str:
 def refusal_to_descend(pattern: str) -> str:
     """A `**` may only search inside one program's cache."""
     start, stars, _ = expand_home(pattern).partition("**")
-    refusal = refusal_to_purge(os.path.normpath(start)) if stars else ""
+    refusal = refusal_to_purge(ospath.normpath(start)) if stars else ""
     return f"`**` must come after the name of one cache, and {refusal}" if refusal else ""
 
 
+def is_protected(path: str, protected: Iterable[str]) -> bool:
+    return any(_is_within(path, folder) for folder in protected)
+
+
 def _holds_every_cache(path: str) -> bool:
-    cache_home = os.environ.get("XDG_CACHE_HOME")
-    return bool(re.fullmatch(_CACHE_OF_EVERYTHING, path)) or (
-        bool(cache_home) and path == os.path.normpath(cache_home or "")
-    )
+    is_named = bool(_cache_home()) and _is_within(path, _cache_home())
+    return _matches(_CACHE_OF_EVERYTHING, path) or (is_named and _is_within(_cache_home(), path))
+
+
+def _matches(pattern: str, path: str) -> bool:
+    rest = path.removeprefix(ospath.drive_of(path)) or "/"
+    return bool(path and re.fullmatch(pattern, rest, re.IGNORECASE if _FOLDS_CASE else 0))
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return is_within(folded(path), folded(folder)) if _FOLDS_CASE else is_within(path, folder)
+
+
+def _home() -> str:
+    return ospath.realpath(ospath.expanduser("~"))
+
+
+def _cache_home() -> str:
+    named = os.environ.get("XDG_CACHE_HOME")
+    return ospath.normpath(named) if named else ""
 
 
 def glob_start(pattern: str, folder: str = "/") -> tuple[str, str]:
     """The folder that a glob starts in, whose own name is no glob, and the rest of the glob."""
     if pattern == "~" or pattern.startswith("~/"):
         return expand_home("~/"), pattern[1:]
-    return "/" if pattern.startswith("/") else folder, pattern
+    if not ospath.isabs(pattern):
+        return folder, pattern
+    # These are links on macOS, and nothing is purged through a link.
+    if sys.platform == "darwin" and pattern.startswith(("/tmp/", "/var/")):
+        return "/private/", pattern
+    pattern = ospath.slashed(pattern)
+    return ospath.root_of(pattern), below_root(pattern)
 
 
 def expand_home(path: str) -> str:
     if path == "~" or path.startswith("~/"):
-        return os.path.realpath(os.path.expanduser("~")).rstrip("/") + path[1:]
-    return path
+        return _home().rstrip("/") + path[1:]
+    return ospath.slashed(path)

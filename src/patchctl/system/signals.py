@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` imports `enum`, which is slow.
+import sys
 
-SIGNALS = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP)
+# Windows sends SIGBREAK for Ctrl-Break, and when the console is closed.
+_HANG_UP = _signal.SIGBREAK if sys.platform == "win32" else _signal.SIGHUP
+SIGNALS = (_signal.SIGINT, _signal.SIGTERM, _HANG_UP)
 
 
 def interrupt_until_commit(*_: object) -> None:

@@ -1,8 +1,15 @@
 """Turns a `file:` URL into a path."""
 
 import os
+import sys
 from urllib.parse import unquote_to_bytes, urlsplit
 
 
 def path_of(url: str) -> str:
-    return os.fsdecode(unquote_to_bytes(urlsplit(url).path))
+    parts = urlsplit(url)
+    path = os.fsdecode(unquote_to_bytes(parts.path))
+    if sys.platform == "win32":
+        if parts.netloc not in ("", "localhost"):
+            return parts.netloc + path if parts.netloc.endswith(":") else f"//{parts.netloc}{path}"
+        return path[1:] if path[2:3] == ":" else path
+    return path

@@ -18,14 +18,24 @@ def walk(path: str, parts: list[tuple[str, str]]) -> Iterator[str]:
         return
     kind, text = parts[0]
     if kind == "name":
-        yield from walk(os.path.join(path, text), parts[1:])
+        yield from walk(_join(path, text), parts[1:])
         return
     matches = re.compile(text, re.DOTALL).fullmatch
-    # os.walk enters no link, so `**` cannot loop.
+    # os.walk enters no symbolic link, so `**` cannot loop.
     for folder, folders, files in os.walk(path):
         for name in folders + files:
-            found = os.path.join(folder, name)
+            found = _join(folder, name)
             if matches(found[len(path) :].lstrip("/")):
                 yield from walk(found, parts[1:])
         if kind == "one level":
             break
+        if os.name == "nt":
+            folders[:] = [name for name in folders if not _is_junction(_join(folder, name))]
+
+
+def _join(folder: str, name: str) -> str:
+    return os.path.join(folder, name).replace(os.sep, "/")
+
+
+def _is_junction(path: str) -> bool:
+    return bool(getattr(os.lstat(path), "st_reparse_tag", 0) == 0xA0000003)

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 def bytecode_folders(source: str, pycache_prefix: str) -> list[str]:
     folder = os.path.dirname(source)
-    return [f"{folder}/__pycache__", *([pycache_prefix + folder] if pycache_prefix else [])]
+    # Python leaves out a drive's letter, and keeps a share's name.
+    mirrored = folder[2:] if folder[1:2] == ":" else folder.replace("//", "/")
+    return [f"{folder}/__pycache__", *([pycache_prefix + mirrored] if pycache_prefix else [])]
 
 
 def bytecode_of(sources: Collection[str], pycache_prefix: str) -> dict[str, str]:

@@ -12,6 +12,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Set
 from typing import Any, NamedTuple
 
+from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER
 from patchctl.target.distribution import Distribution, Site
 
@@ -58,12 +59,12 @@ def _records(
     site: Site, paths: Collection[str], likely: str = ""
 ) -> Iterator[tuple[CondaRecord, list[str]]]:
     """Each record that lists any of the paths, with those. conda may name a package otherwise."""
-    meta = os.path.join(site.prefix, "conda-meta")
+    meta = ospath.join(site.prefix, "conda-meta")
     if not (paths and site.prefix and os.path.isdir(meta)):
         return
     wanted = {_spelled(path, site.prefix): path for path in paths}
     for name in sorted(os.listdir(meta), key=lambda name: (not name.startswith(likely), name)):
-        path = os.path.join(meta, name)
+        path = ospath.join(meta, name)
         if not name.endswith(".json") or not os.path.isfile(path):
             continue
         try:
@@ -82,7 +83,7 @@ def _records(
 
 
 def _spelled(path: str, prefix: str) -> str:
-    return os.path.relpath(path, prefix).replace(os.sep, "/")
+    return ospath.relpath(path, prefix)
 
 
 def _bytecode(paths: Iterable[str], meta: str) -> Iterator[str]:

@@ -9,8 +9,10 @@ from functools import cached_property
 
 from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.record import OFF_LIMITS, Record
+from patchctl.system import ospath
 from patchctl.system.layout import SYSTEM_SITES, way_to_prefix
 from patchctl.system.paths import PREFIX, is_bytecode, is_in_prefix, is_outside, is_within, parents
+from patchctl.system.spelling import refusal_of_name
 from patchctl.target.editable import checkout_files, import_root
 from patchctl.versions import canonical_name
 
@@ -26,7 +28,7 @@ class Site:
     def __init__(self, path: str) -> None:
         self.path = path
         self.up = way_to_prefix(path)
-        self.prefix = os.path.normpath(f"{path}/{self.up}") if self.up else ""
+        self.prefix = ospath.normpath(f"{path}/{self.up}") if self.up else ""
         self.names = os.listdir(path)
         self.distributions: dict[str, list[Distribution]] = {}
         for name in sorted(self.names):
@@ -119,7 +121,7 @@ class Distribution:
     def locate(self, path: str) -> str:
         if self.site.prefix and is_in_prefix(path):
             return self.site.prefix + path.removeprefix(PREFIX)
-        return os.path.join(self.site.path if self.is_in_site(path) else self.checkout or "/", path)
+        return ospath.join(self.site.path if self.is_in_site(path) else self.checkout or "/", path)
 
     def refusal(self) -> str:
         """Why this distribution cannot be patched at all, or ""."""
@@ -154,13 +156,18 @@ class Distribution:
         )
 
     def refusal_to_touch(self, path: str) -> str:
+        if refusal := refusal_of_name(path):
+            return refusal
         top, _, name = path.partition("/")
         if top == PREFIX:
             return self._refusal_in_prefix(path, name)
-        if top == self.dist_info and name in ("", *BOOKKEEPING):
+        # Some file systems do not mind case, and a patched wheel may be installed on one.
+        if top == self.dist_info and name.lower() in ("", *map(str.lower, BOOKKEEPING)):
             return f"{path} is kept by patchctl itself"
-        is_other_metadata = top != self.dist_info and top.endswith((".dist-info", ".egg-info"))
-        if is_other_metadata or top.startswith(".patchctl") or is_bytecode(path):
+        is_other_metadata = top != self.dist_info and top.lower().endswith(
+            (".dist-info", ".egg-info")
+        )
+        if is_other_metadata or top.lower().startswith(".patchctl") or is_bytecode(path.lower()):
             return f"{path} is not one of {self.name}'s files"
         if owner := self.other_owner(path):
             return f"{path} belongs to {owner}, not to {self.name}"

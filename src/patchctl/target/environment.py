@@ -8,8 +8,10 @@ from functools import cached_property
 from itertools import takewhile
 
 from patchctl.errors import UsageError
+from patchctl.system import ospath
 from patchctl.system.layout import standard_folders
 from patchctl.system.paths import is_glob
+from patchctl.system.processes import OUTPUT_VARIABLES
 from patchctl.target import probe
 from patchctl.target.distribution import LEDGER, Distribution, Site
 from patchctl.target.guess import Guess
@@ -27,10 +29,14 @@ class Target:
         self._search_first = list(filter(None, (site, beside)))
         self.name = site or interpreter.executable
         self.label = f"{self.name} ({interpreter.name})"
-        standard = standard_folders(interpreter.stdlib)
-        path = [site] if site else [entry for entry in interpreter.path if entry not in standard]
+        standard = set(map(os.path.normcase, standard_folders(interpreter.stdlib)))
+        path = (
+            [site]
+            if site
+            else [entry for entry in interpreter.path if os.path.normcase(entry) not in standard]
+        )
         # conda's lib/python3.1 is a link to python3.11, so one folder may have two names.
-        real = dict.fromkeys(os.path.realpath(entry or ".") for entry in path)
+        real = dict.fromkeys(ospath.realpath(entry or ".") for entry in path)
         self.folders = [
             folder for folder in real if os.path.isdir(folder) and os.access(folder, os.R_OK)
         ]
@@ -46,14 +52,16 @@ class Target:
     @property
     def home(self) -> str:
         """Where an installer would put a new package."""
-        own = map(os.path.realpath, self.interpreter.sites)
+        # On Windows the first site folder is the prefix itself.
+        sites = sorted(self.interpreter.sites, key=lambda each: not each.endswith("-packages"))
+        own = map(ospath.realpath, sites)
         return next((folder for folder in own if folder in self.folders), "".join(self.folders[:1]))
 
     @property
     def protected(self) -> list[str]:
         python = self.interpreter.executable
-        programs = [os.path.realpath(os.path.dirname(python)), os.path.realpath(python)]
-        return [*self.folders, *programs, os.path.realpath(self.interpreter.stdlib)]
+        programs = [ospath.realpath(os.path.dirname(python)), ospath.realpath(python)]
+        return [*self.folders, *programs, ospath.realpath(self.interpreter.stdlib)]
 
     def find(self, name: str) -> Distribution | None:
         return next((found for site in self.sites for found in site.installed(name)), None)
@@ -103,10 +111,14 @@ class Target:
         """The environment of a check. It runs in a scratch folder, and writes no bytecode."""
         inherited = os.environ.get("PYTHONPATH", "")
         entries = self._search_first + (inherited.split(os.pathsep) if inherited else [])
-        return probe.variables() | {
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, entries)),
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "PYTHONUNBUFFERED": "1",
-            # Optimisation would drop the `assert`s that a check is made of.
-            "PYTHONOPTIMIZE": "",
-        }
+        return (
+            probe.variables()
+            | OUTPUT_VARIABLES
+            | {
+                "PYTHONPATH": os.pathsep.join(map(ospath.abspath, entries)),
+                "PYTHONDONTWRITEBYTECODE": "1",
+                "PYTHONUNBUFFERED": "1",
+                # Optimisation would drop the `assert`s that a check is made of.
+                "PYTHONOPTIMIZE": "",
+            }
+        )

@@ -35,7 +35,7 @@ def find_shadows(
     """
     resolver = _Resolver(search_path, suffixes, use_hooks, planned)
     found = {
-        os.path.join(root, path): resolver.shadow(root, path)
+        _join(root, path): resolver.shadow(root, path)
         for root, paths in questions
         for path in paths
     }
@@ -50,8 +50,8 @@ def is_only_thread() -> bool:
 class _Module:
     def __init__(self, origin: str | None, folders: Any = None, loader: Any = None) -> None:
         """A namespace package has no origin, and a plain module has no folders."""
-        self.origin = origin or ""
-        self.folders: list[str] = list(folders or ())
+        self.origin = _slashed(origin or "")
+        self.folders: list[str] = list(map(_slashed, folders or ()))
         self.loader = loader
 
     @property
@@ -70,13 +70,14 @@ class _Resolver:
         self.modules: dict[str, _Module | None] = {}
         self.finders: dict[str, Any] = {}
         self.packages: dict[str, bool] = {}
+        self.listings: dict[str, set[str]] = {}
         # A module moves to the end of `sys.modules` once it has run. So those before `site` were
         # loaded at start-up, and every program gets them.
         loaded = list(sys.modules) if use_hooks and not sys.flags.no_site else ["site"]
         self.preloaded = set(loaded[: loaded.index("site")])
 
     def shadow(self, root: str, path: str) -> str:
-        file = os.path.join(root, path)
+        file = _join(root, path)
         *folders, name = path.split("/")
         stem, dot, suffix = name.partition(".")
         is_module = dot + suffix in self.suffixes and stem and path != "__main__.py"
@@ -97,15 +98,15 @@ class _Resolver:
     def _data_shadow(self, root: str, path: str) -> str:
         """A data file is found through the packages above it."""
         parts = path.split("/")
-        folders = [os.path.join(root, *parts[:end]) for end in range(1, len(parts))]
+        folders = [_join(root, *parts[:end]) for end in range(1, len(parts))]
         for depth, folder in enumerate(folders, 1):
             package = None if "." in parts[depth - 1] else self._find(".".join(parts[:depth]))
             if package is None:
                 break
-            for other in map(os.path.realpath, package.folders):
+            for other in map(_realpath, package.folders):
                 if other == folder:
                     break
-                if os.path.isfile(copy := os.path.join(other, *parts[depth:])):
+                if os.path.isfile(copy := _join(other, *parts[depth:])):
                     return copy
             else:
                 is_imported = any(map(self._is_package, folders[depth - 1 :]))
@@ -184,8 +185,8 @@ class _Resolver:
         if finder and (type(finder) is not FileFinder or not self.planned):
             return _from_spec(finder.find_spec(name))
         # Planned files are known by their real paths.
-        folder = os.path.realpath(entry) if self.planned else entry
-        stem = os.path.join(folder, name.rpartition(".")[2])
+        folder = _realpath(entry) if self.planned else entry
+        stem = _join(folder, name.rpartition(".")[2])
         is_folder = self._kind(stem) == "dir"
         if is_folder and (init := self._module_file(f"{stem}/__init__")):
             return _Module(init, [stem])
@@ -205,9 +206,30 @@ class _Resolver:
     def _kind(self, path: str) -> str:
         if path in self.planned:
             return self.planned[path]
-        if not os.access(path, os.F_OK):
+        if not os.access(path, os.F_OK) or not self._is_spelled_so(path):
             return ""
         return "dir" if os.path.isdir(path) else "file"
+
+    def _is_spelled_so(self, path: str) -> bool:
+        """An import minds case, even where the file system does not."""
+        if sys.platform not in ("win32", "darwin"):
+            return True
+        folder, name = os.path.split(path)
+        if folder not in self.listings:
+            self.listings[folder] = set(os.listdir(folder or "."))
+        return name in self.listings[folder]
+
+
+def _slashed(path: str) -> str:
+    return path.replace(os.sep, "/")
+
+
+def _join(folder: str, *names: str) -> str:
+    return _slashed(os.path.join(folder, *names))
+
+
+def _realpath(path: str) -> str:
+    return _slashed(os.path.realpath(path))
 
 
 def _hook_for(entry: str) -> Any:
@@ -253,7 +275,7 @@ def _extends_its_path(package: _Module) -> bool:
 
 def _in_real_folder(file: str) -> str:
     folder, name = os.path.split(file)
-    return os.path.join(os.path.realpath(folder), name)
+    return _join(_realpath(folder), name)
 
 
 def _leads_to(origin: str, file: str) -> bool:
@@ -261,5 +283,7 @@ def _leads_to(origin: str, file: str) -> bool:
     seen = set()
     while origin != file and origin not in seen and os.path.islink(origin):
         seen.add(origin)
-        origin = _in_real_folder(os.path.join(os.path.dirname(origin), os.readlink(origin)))
+        origin = _in_real_folder(
+            _join(os.path.dirname(origin), os.readlink(origin).removeprefix("\\\\?\\"))
+        )
     return origin == file

@@ -7,7 +7,8 @@ import sys
 
 from patchctl.errors import UsageError
 from patchctl.projects.settings import is_registry_package, project_folder
-from patchctl.system.layout import PYTHON_ON_PATH, is_program, prefix_of, pythons_in
+from patchctl.system import ospath
+from patchctl.system.layout import PYTHON_ON_PATH, is_program, own_python, prefix_of, pythons_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class Guess:
     """The interpreter that was picked, and what else might have been meant."""
 
     def __init__(self) -> None:
-        folders = [os.getcwd()]
+        folders = [ospath.getcwd()]
         while folders[-1] != os.path.dirname(folders[-1]):
             folders.append(os.path.dirname(folders[-1]))
         # A member of a workspace has a pyproject.toml, and uses the environment of one above it.
@@ -53,12 +54,12 @@ def _candidates(projects: list[str], here: str) -> Iterator[tuple[str, bool]]:
     homes = [
         os.environ.get("VIRTUAL_ENV", ""),
         "" if is_base else conda,
-        *(os.path.join(project, chosen) for project in projects if chosen),
-        *(os.path.join(folder, ".venv") for folder in (here, *projects)),
+        *(ospath.join(project, chosen) for project in projects if chosen),
+        *(ospath.join(folder, ".venv") for folder in (here, *projects)),
     ]
     meant = [pythons_in(home)[0] for home in homes if home]
     in_zipapp = not os.path.exists(__file__)
-    rest = [] if in_zipapp else [sys.executable]
+    rest = [] if in_zipapp else [own_python()]
     rest += pythons_in(conda)[:1] if conda else []
     # `os.get_exec_path` would import `warnings`.
     rest += [
@@ -69,18 +70,18 @@ def _candidates(projects: list[str], here: str) -> Iterator[tuple[str, bool]]:
     for python in (*meant, *rest):
         if not is_program(python):
             continue
-        prefix = os.path.realpath(prefix_of(os.path.abspath(python)))
+        prefix = ospath.realpath(prefix_of(ospath.abspath(python)))
         is_isolated = os.path.exists(f"{prefix}/pyvenv.cfg") or (
             os.path.isdir(f"{prefix}/conda-meta") and not _is_conda_base(prefix)
         )
         # Global Pythons of several versions may share a prefix, and /bin may be /usr/bin.
-        identity = prefix if is_isolated else os.path.realpath(python)
+        identity = prefix if is_isolated else ospath.realpath(python)
         # uvx puts the tool's own environment first on PATH.
         if identity not in seen and not _is_tool_environment(prefix):
             seen.add(identity)
-            is_own = is_isolated and prefix == os.path.realpath(sys.prefix)
+            is_own = is_isolated and prefix == ospath.realpath(sys.prefix)
             yield (
-                sys.executable if is_own else os.path.abspath(python),
+                own_python() if is_own else ospath.abspath(python),
                 is_isolated or python in meant,
             )
 
@@ -92,5 +93,5 @@ def _is_conda_base(prefix: str) -> bool:
 def _is_tool_environment(prefix: str) -> bool:
     folders = prefix.split("/")[-3:-1]
     return any(folder.startswith(_UV_CACHE_BUCKETS) for folder in folders) or any(
-        os.path.exists(os.path.join(prefix, marker)) for marker in _TOOL_MARKERS
+        os.path.exists(ospath.join(prefix, marker)) for marker in _TOOL_MARKERS
     )

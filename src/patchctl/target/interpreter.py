@@ -10,8 +10,10 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from patchctl import versions
 from patchctl.errors import UsageError
-from patchctl.system.layout import standard_folders
+from patchctl.system import ospath
+from patchctl.system.layout import own_python, standard_folders
 from patchctl.system.paths import is_within
+from patchctl.system.processes import handed_down
 from patchctl.target import compiler, finders, probe
 from patchctl.target.locate import own_path
 
@@ -28,25 +30,25 @@ Answer = TypeVar("Answer")
 class Interpreter:
     def __init__(self, executable: str, *, in_new_process: bool = False) -> None:
         self.executable = executable
-        self._is_own = executable == sys.executable and not in_new_process
+        self._is_own = ospath.is_same(executable, own_python()) and not in_new_process
         facts: Any = (
             probe.describe() | {"path": own_path()} if self._is_own else self._ask("describe")
         )
         self.description = facts
         # A shim may pick another Python in another folder, so the one that it picked here is used.
-        self.executable = facts["executable"] or executable
-        self.is_behind_shim = self.executable != executable
+        self.executable = ospath.slashed(facts["executable"] or executable)
+        self.is_behind_shim = not ospath.is_same(self.executable, executable)
         self.version: tuple[int, ...] = facts["version"]
         self.name = f"Python {'.'.join(map(str, self.version))}"
         if self.version < OLDEST:
             raise UsageError(f"{executable} is {self.name}, and targets start at 3.9")
         self.abi: str = facts["abi"]
-        self.path: list[str] = facts["path"]
+        self.path: list[str] = list(map(ospath.slashed, facts["path"]))
         self.suffixes: list[str] = facts["suffixes"]
-        self.stdlib: str = facts["stdlib"]
-        self.sites: list[str] = facts["sites"]
-        self.user_site: str = facts["user_site"]
-        self.pycache_prefix: str = facts["pycache_prefix"]
+        self.stdlib: str = ospath.slashed(facts["stdlib"])
+        self.sites: list[str] = list(map(ospath.slashed, facts["sites"]))
+        self.user_site: str = ospath.slashed(facts["user_site"])
+        self.pycache_prefix: str = ospath.slashed(facts["pycache_prefix"])
         self._is_same_build = facts["build"] == sys.version
 
     def marker_holds(self, marker: str) -> bool:
@@ -62,13 +64,13 @@ class Interpreter:
 
     def is_standard(self, origin: str) -> bool:
         """Whether a module from there belongs to the standard library."""
-        stdlib = os.path.realpath(self.stdlib)
+        stdlib = ospath.realpath(self.stdlib)
         entry = max((each for each in self._real_path if is_within(origin, each)), default="")
         return origin in ("built-in", "frozen") or entry in standard_folders(stdlib)
 
     @cached_property
     def _real_path(self) -> set[str]:
-        return set(map(os.path.realpath, self.path))
+        return set(map(ospath.realpath, self.path))
 
     def find_shadows(
         self, site: str, question: finders.Question, suffixes: list[str], planned: dict[str, str]
@@ -127,14 +129,15 @@ class _Probe:
         self.python = python
         (request_out, request_in), (answer_out, answer_in) = os.pipe(), os.pipe()
         self._requests, self._answers = os.fdopen(request_in, "wb"), os.fdopen(answer_out, "rb")
+        numbers, options = handed_down(request_out, answer_in)
         try:
             self._process = subprocess.Popen(
-                probe.command(python, f"serve({request_out}, {answer_in})"),
+                probe.command(python, f"serve(*{numbers})"),
                 env=probe.variables(),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                pass_fds=(request_out, answer_in),
+                **options,
             )
         except OSError as error:
             self._requests.close()
@@ -149,7 +152,7 @@ class _Probe:
         try:
             probe.send(self._requests, request)
             return probe.receive(self._answers)
-        except (BrokenPipeError, EOFError):
+        except (OSError, EOFError):
             status = self._process.wait()
             raise UsageError(
                 f"{self.python} does not answer as Python 3.9 or later does (exit {status})",
@@ -159,7 +162,7 @@ class _Probe:
 
 def _end(process: subprocess.Popen[bytes], *pipes: IO[bytes]) -> None:
     for pipe in pipes:
-        with suppress(BrokenPipeError):
+        with suppress(OSError):
             pipe.close()
     process.kill()
     process.wait()

@@ -7,7 +7,15 @@ import sys
 
 from patchctl.errors import UsageError
 from patchctl.projects.settings import configured_paths
-from patchctl.system.layout import is_program, likely_sites, prefix_of, pythons_in
+from patchctl.system import ospath
+from patchctl.system.layout import (
+    PROGRAM_SUFFIX,
+    is_program,
+    likely_sites,
+    own_python,
+    prefix_of,
+    pythons_in,
+)
 from patchctl.target.guess import Guess
 
 
@@ -19,7 +27,7 @@ class Address:
         self.site = site
         self.guess = guess
         """Set if the user named no target."""
-        self.is_own = python == sys.executable
+        self.is_own = ospath.is_same(python, own_python())
         self.prefix = prefix_of(python)
 
     def likely_sites(self) -> list[str]:
@@ -30,7 +38,7 @@ class Address:
             return [folder for folder in own_path() if folder.endswith("-packages")]
         sites = likely_sites(self.prefix)
         # Global Pythons of several versions may share a prefix.
-        name = os.path.basename(os.path.realpath(self.python))
+        name = os.path.basename(ospath.realpath(self.python))
         return [site for site in sites if name in site.split("/")] or sites
 
 
@@ -48,22 +56,24 @@ def addresses(pythons: list[str], sites: list[str]) -> list[Address]:
     for site in sites:
         if not os.path.isdir(site):
             raise UsageError(f"--site {site} is not a folder")
-    return [Address(found[0], site) for site in dict.fromkeys(map(os.path.realpath, sites))]
+    return [Address(found[0], site) for site in dict.fromkeys(map(ospath.realpath, sites))]
 
 
 def own_path() -> list[str]:
     """`sys.path`, less the folder that is only there because of how patchctl was started."""
-    starts = ("", os.getcwd(), os.path.dirname(os.path.realpath(sys.argv[0] or ".")))
+    starts = ("", ospath.getcwd(), os.path.dirname(ospath.realpath(sys.argv[0] or ".")))
     is_safe = sys.flags.isolated or getattr(sys.flags, "safe_path", False)
-    return sys.path[1:] if not is_safe and sys.path and sys.path[0] in starts else sys.path[:]
+    path = list(map(ospath.slashed, sys.path))
+    return path[1:] if not is_safe and path and path[0] in starts else path
 
 
 def _interpreter(given: str) -> str:
     # Links are not resolved, because resolving a venv's `python` loses the venv.
-    candidates = [given, *pythons_in(given)]
+    names = dict.fromkeys((given, given + PROGRAM_SUFFIX))
+    candidates = [*names, *pythons_in(given)]
     if "/" not in given:
-        candidates += [os.path.join(folder, given) for folder in os.get_exec_path()]
+        candidates += [ospath.join(folder, name) for folder in os.get_exec_path() for name in names]
     for candidate in candidates:
         if is_program(candidate):
-            return os.path.abspath(candidate)
+            return ospath.abspath(candidate)
     raise UsageError(f"--python {given} is neither an interpreter nor a virtual environment")

@@ -31,7 +31,7 @@ for part in ("finders", "compiler", "probe"):
 
 def command(python: str, call: str) -> list[str]:
     """The command line that makes `call`, to a function of this file, in that interpreter."""
-    return [python, "-B", "-c", _START + call, os.path.dirname(__file__)]
+    return [python, "-B", "-c", _START + call, os.path.dirname(__file__).replace(os.sep, "/")]
 
 
 def variables() -> dict[str, str]:
@@ -41,6 +41,11 @@ def variables() -> dict[str, str]:
 
 def serve(request_descriptor: int, answer_descriptor: int) -> None:
     """Answers until patchctl hangs up. Start-up code may print, so it has pipes of its own."""
+    if sys.platform == "win32":
+        from msvcrt import open_osfhandle
+
+        request_descriptor = open_osfhandle(request_descriptor, os.O_RDONLY)
+        answer_descriptor = open_osfhandle(answer_descriptor, os.O_WRONLY)
     with open(request_descriptor, "rb") as requests, open(answer_descriptor, "wb") as answers:
         while requests.peek(1):
             send(answers, _answer(receive(requests)))
@@ -68,11 +73,15 @@ def _answer(request: tuple[Any, ...]) -> object:
 
 
 def describe() -> dict[str, object]:
+    if sys.platform == "win32":
+        machine = os.environ.get("PROCESSOR_ARCHITECTURE", "")
+    else:
+        machine = os.uname().machine
     return {
         "executable": sys.executable,
         "version": tuple(sys.version_info[:3]),
         "build": sys.version,
-        "abi": f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}-{os.uname().machine}",
+        "abi": f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}-{machine}",
         "path": sys.path[:],
         "suffixes": [*EXTENSION_SUFFIXES, ".py", ".pyc"],
         "stdlib": os.path.dirname(os.__file__),

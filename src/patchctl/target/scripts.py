@@ -11,7 +11,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from patchctl.checks.base import Script
-from patchctl.system.processes import OWN_GROUP, end_group
+from patchctl.system import ospath
+from patchctl.system.processes import end_group, start_group
 from patchctl.system.signals import DeferredSignals
 
 AT_ONCE = min(os.cpu_count() or 1, 4)
@@ -69,14 +70,14 @@ class _Run:
         self.output, self.finished = f"{folder}.output", f"{folder}.finished"
 
     def start(self) -> None:
-        script = os.path.join(self.folder, "patchctl_check.py")
+        script = self.folder + os.sep + "patchctl_check.py"
         last_line = (
             f"\nopen({self.finished!r}, 'w').close()\n" if self.job.script.must_finish else ""
         )
         with open(script, "wb") as file:
             file.write(self.job.script.code + last_line.encode())
         for name, contents, is_executable in self.job.script.files:
-            path = os.path.join(self.folder, name)
+            path = ospath.join(self.folder, name)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "wb") as file:
                 file.write(contents)
@@ -84,14 +85,13 @@ class _Run:
         # Output goes to a file, because a pipe stays open while any child of the check lives.
         # Signals wait until `self.process` is set, or the process could not be stopped.
         with open(self.output, "wb") as output, DeferredSignals():
-            self.process = subprocess.Popen(
+            self.process = start_group(
                 [self.job.python, script, *self.job.script.arguments],
                 cwd=self.folder,
                 env=self.job.variables,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                **OWN_GROUP,
             )
 
     def is_over(self) -> bool:
@@ -117,5 +117,7 @@ class _Run:
             return None
         with open(self.output, "rb") as file:
             file.seek(max(os.path.getsize(self.output) - OUTPUT_BYTES, 0))
-            text = file.read(OUTPUT_BYTES).decode(errors="replace").replace(self.folder + "/", "")
+            text = (
+                file.read(OUTPUT_BYTES).decode(errors="replace").replace(self.folder + os.sep, "")
+            )
         return Failure(cause, text.splitlines()[-OUTPUT_LINES:], timed_out=status is None)

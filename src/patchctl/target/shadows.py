@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 
 from patchctl.files.fingerprint import DIRECTORY, LINK
+from patchctl.system import ospath
 from patchctl.system.layout import EXTENSION_SUFFIX
 from patchctl.system.paths import PREFIX, is_outside, is_within, parents
 from patchctl.target.distribution import Distribution
@@ -29,7 +30,7 @@ def shadows(
     kinds = {locate(path): _kind(fingerprint) for path, fingerprint in planned.items()}
     # The transaction removes the bytecode beside a source that it removes.
     kinds |= {f"{path}c": "" for path, kind in kinds.items() if path.endswith(".py") and not kind}
-    links = {path for path in patched if os.path.islink(locate(path)) and path not in planned}
+    links = {path for path in patched if ospath.islink(locate(path)) and path not in planned}
     links.update(path for path, now in planned.items() if now and now.startswith(LINK))
     # The files of a folder that became a link are gone, whatever the link leads to.
     root, paths = question(
@@ -71,7 +72,7 @@ def suffixes(interpreter: Interpreter, distribution: Distribution) -> list[str]:
     if interpreter.searches(distribution.site.path):
         return interpreter.suffixes
     compiled = (path for path, _, _ in distribution.record.rows if path.endswith(EXTENSION_SUFFIX))
-    tags = (re.search(r"\.(cpython-|pypy)[^./]*\.so$", path) for path in compiled)
+    tags = (re.search(r"\.(cpython-|pypy|cp3)[^./]*\.(so|pyd)$", path) for path in compiled)
     return [*sorted({tag[0] for tag in tags if tag}), *interpreter.suffixes]
 
 

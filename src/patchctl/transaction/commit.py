@@ -11,9 +11,11 @@ from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.node import Node, fingerprint_of
 from patchctl.storage import names
 from patchctl.storage.journal import SPARE_PREFIX, Item, Journal
-from patchctl.system.filesystem import Owner, sync
+from patchctl.system import ospath
+from patchctl.system.filesystem import Owner, is_writable, sync
 from patchctl.system.paths import is_within, parents
 from patchctl.system.signals import DeferredSignals
+from patchctl.system.writing import replace, require_link_possible
 from patchctl.target.bytecode import stale_bytecode
 from patchctl.target.distribution import LEDGER
 from patchctl.transaction import disk, recovery
@@ -47,7 +49,7 @@ class Transaction:
     def require_writable(self) -> None:
         touched = [*self.changes, *self.purge, *stale_bytecode(self.changes)]
         for folder in sorted({self.site, *map(self._lasting_folder, touched)}):
-            if not os.access(folder, os.W_OK | os.X_OK):
+            if not is_writable(folder):
                 raise MachineError(
                     f"{folder} is not writable",
                     "Nothing was changed. Apply patches when the image is built, as a user who "
@@ -62,7 +64,7 @@ class Transaction:
         content = Node.file(self.journal.encode(), status.st_mode & 0o644)
         disk.create(draft, content, (status.st_uid, status.st_gid))
         sync([draft])
-        os.replace(draft, self._named(names.JOURNAL))
+        replace(draft, self._named(names.JOURNAL))
         sync([self.site])
 
     def stage(self) -> None:
@@ -70,6 +72,7 @@ class Transaction:
         written = []
         for item, change in zip(self.journal.items, self.changes.values(), strict=True):
             if change.new and item.gets_file:
+                self._require_link_possible(item.path, change.new)
                 disk.create(item.spare + ".new", change.new, self._owner(item), self._mtime(item))
                 written.append(item.spare + ".new")
             if (
@@ -98,11 +101,11 @@ class Transaction:
 
     def commit(self) -> None:
         """After this rename, the changes stand. `tidy_up` syncs it before it deletes any backup."""
-        os.replace(self._named(names.JOURNAL), self._named(names.JOURNAL_COMMITTED))
+        replace(self._named(names.JOURNAL), self._named(names.JOURNAL_COMMITTED))
 
     def roll_back(self) -> list[str]:
         if self.journal and os.path.exists(self._named(names.JOURNAL_COMMITTED)):
-            os.replace(self._named(names.JOURNAL_COMMITTED), self._named(names.JOURNAL))
+            replace(self._named(names.JOURNAL_COMMITTED), self._named(names.JOURNAL))
         return recovery.roll_back(self.site, self.journal)
 
     def _swap(self, items: list[Item]) -> None:
@@ -126,9 +129,18 @@ class Transaction:
             if new := self.changes[item.path].new:
                 recheck(item, item.old if item.had_file and item.gets_file else None)
                 if item.gets_file:
-                    os.replace(item.spare + ".new", item.path)
+                    replace(item.spare + ".new", item.path)
                 else:
                     disk.create(item.path, new, self._owner(item))
+
+    def _require_link_possible(self, path: str, node: Node) -> None:
+        if node.link_target is not None:
+            target = ospath.normpath(ospath.join(os.path.dirname(path), node.link_target))
+            planned = self.changes.get(target)
+            require_link_possible(
+                path,
+                fingerprint_of(planned.new) == DIRECTORY if planned else os.path.isdir(target),
+            )
 
     def _journal(self) -> Journal:
         token = SPARE_PREFIX + os.urandom(4).hex()
@@ -144,7 +156,7 @@ class Transaction:
                 folder = self.site
             status = self._status(path if old else self._lasting_folder(path))
             access = (old.mode if old else 0, status.st_uid, status.st_gid)
-            spare = os.path.join(folder, f"{token}-{number}")
+            spare = ospath.join(folder, f"{token}-{number}")
             items.append(
                 Item(path, fingerprint_of(old), fingerprint_of(new), spare, access, record)
             )
@@ -152,7 +164,7 @@ class Transaction:
             record: self._known_records(record) for record in {i.record for i in items} - {""}
         }
         purged = [
-            (path, os.path.join(os.path.dirname(path), f"{token}-cache-{number}"))
+            (path, ospath.join(os.path.dirname(path), f"{token}-cache-{number}"))
             for number, path in enumerate(self.purge)
         ]
         return Journal(self.site, items, records, purged, self.outside, self.pycache_prefix)
@@ -193,10 +205,10 @@ class Transaction:
             change = self.changes.get(folder)
             if change is None or (fingerprint_of(change.old) == DIRECTORY and not and_after):
                 return folder
-        return "/"
+        return ospath.root_of(path)
 
     def _named(self, name: str) -> str:
-        return os.path.join(self.site, name)
+        return ospath.join(self.site, name)
 
 
 def transact(

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from patchctl.errors import MachineError
 from patchctl.files.fingerprint import DIRECTORY, digest_of, holds
 from patchctl.files.node import Node
+from patchctl.system import ospath, writing
 from patchctl.system.filesystem import Owner, set_owner, sync
 from patchctl.system.paths import BYTECODE_FOLDER
 
@@ -16,11 +17,11 @@ from patchctl.system.paths import BYTECODE_FOLDER
 def create(path: str, node: Node, owner: Owner, mtime_ns: int | None = None) -> None:
     """Makes a new file, link or folder, whatever the umask. It is not synced."""
     if node.link_target is not None:
-        os.symlink(node.link_target, path)
+        writing.symlink(node.link_target, path)
     elif node.is_folder:
-        os.mkdir(path, 0o700)
+        os.mkdir(path, writing.NEW_FOLDER_MODE)
     else:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        descriptor = os.open(path, writing.NEW_FILE, 0o600)
         try:
             written = digest_of(_write(descriptor, chunk) for chunk in node.chunks())
         finally:
@@ -47,7 +48,7 @@ def _write(descriptor: int, chunk: bytes) -> bytes:
 
 def remove_file(path: str) -> None:
     if os.path.lexists(path):
-        os.unlink(path)
+        writing.unlink(path)
 
 
 def remove_tree(path: str) -> None:
@@ -69,13 +70,13 @@ def remove_folder(path: str) -> None:
 
 def is_plain_folder(path: str) -> bool:
     """Whether it is a folder that no link leads to."""
-    return os.path.realpath(path) == path and os.path.isdir(path)
+    return ospath.is_real(path) and os.path.isdir(path)
 
 
 def keep_copy(path: str, node: Node, backup: str) -> bool:
     """Backs a file up as a hard link. Returns True if it had to copy it, which needs a sync."""
     try:
-        os.link(path, backup, follow_symlinks=False)
+        writing.hard_link(path, backup)
     except OSError as error:
         if error.errno not in (errno.EPERM, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS):
             raise
@@ -88,23 +89,23 @@ def keep_copy(path: str, node: Node, backup: str) -> bool:
 def move_aside(path: str, aside: str) -> None:
     """Moves `path` to `aside` atomically. A crash may leave a partial copy, ending in `.new`."""
     try:
-        os.replace(path, aside)
+        writing.replace(path, aside)
     except OSError as error:
         # overlayfs cannot rename a folder of a lower layer.
         if error.errno != errno.EXDEV:
             raise
         sync(list(_mirror(path, aside + ".new")))
-        os.replace(aside + ".new", aside)
+        writing.replace(aside + ".new", aside)
         sync([os.path.dirname(aside)])
         remove_tree(path)
 
 
 def _mirror(path: str, copy: str) -> Iterator[str]:
     """Copies a tree, without its sockets and pipes. Yields the paths that need a sync."""
-    is_storable = os.path.isfile(path) or os.path.isdir(path) or os.path.islink(path)
+    is_storable = os.path.isfile(path) or os.path.isdir(path) or ospath.islink(path)
     node = Node.at(path) if is_storable else None
     if node and node.is_folder:
-        os.mkdir(copy, 0o700)
+        os.mkdir(copy, writing.NEW_FOLDER_MODE)
         for name in os.listdir(path):
             yield from _mirror(f"{path}/{name}", f"{copy}/{name}")
         status = os.lstat(path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import stat
 from contextlib import suppress
 
 from patchctl.errors import MachineError
@@ -14,8 +13,10 @@ from patchctl.model import Alert
 from patchctl.storage import names
 from patchctl.storage.checksummed import Damaged
 from patchctl.storage.journal import SPARE_PREFIX, WAY_OUT, Item, Journal
-from patchctl.system.filesystem import sync
+from patchctl.system import ospath
+from patchctl.system.filesystem import is_writable, mode_of, sync
 from patchctl.system.paths import BYTECODE_FOLDER
+from patchctl.system.writing import replace, unlink
 from patchctl.target.bytecode import bytecode_folders, stale_bytecode
 from patchctl.target.distribution import LEDGER, UNDO, Site
 from patchctl.transaction import disk
@@ -24,7 +25,7 @@ SECOND_NS = 10**9
 
 
 def require_no_journal(site: str) -> None:
-    if os.path.lexists(os.path.join(site, names.JOURNAL)):
+    if os.path.lexists(ospath.join(site, names.JOURNAL)):
         raise MachineError(
             f"an earlier run was interrupted in {site}, which may be half patched",
             "Run `patchctl apply` or `patchctl revert --all`, which first roll that run back.",
@@ -37,10 +38,10 @@ def recover(site: str) -> list[str]:
     from patchctl.transaction.ghosts import sweep
 
     notes = []
-    if os.path.lexists(os.path.join(site, names.JOURNAL)):
+    if os.path.lexists(ospath.join(site, names.JOURNAL)):
         notes += [f"rolled back an interrupted run in {site}", *roll_back(site)]
     # Backups that a committed run left are harmless, so they can stay in a read-only folder.
-    if os.access(site, os.W_OK):
+    if is_writable(site):
         tidy_up(site)
         notes += sweep(site)
     return notes
@@ -51,7 +52,7 @@ def set_aside(site: str) -> list[str]:
     from patchctl.transaction.rescue import rescue
 
     prefixes = (SPARE_PREFIX, names.JOURNAL)
-    paths = [os.path.join(site, name) for name in os.listdir(site) if name.startswith(prefixes)]
+    paths = [ospath.join(site, name) for name in os.listdir(site) if name.startswith(prefixes)]
     copies = rescue(paths)
     # Without the journal it is not known which files were replaced, so remove all bytecode.
     for path in list(stale_bytecode(f"{site}/{name}" for name in Site(site).owners)):
@@ -69,7 +70,7 @@ def set_aside(site: str) -> list[str]:
 
 def tidy_up(site: str, journal: Journal | None = None) -> None:
     """Removes the backups of a committed transaction, or the draft journal of an unbegun one."""
-    disk.remove_file(os.path.join(site, names.JOURNAL_DRAFT))
+    disk.remove_file(ospath.join(site, names.JOURNAL_DRAFT))
     if journal := journal or Journal.read(site, names.JOURNAL_COMMITTED):
         # Make the commit durable first. If a power cut undid it, the backups would be needed.
         sync([site])
@@ -80,8 +81,8 @@ def tidy_up(site: str, journal: Journal | None = None) -> None:
 
 
 def roll_back(site: str, journal: Journal | None = None) -> list[str]:
-    disk.remove_file(os.path.join(site, names.JOURNAL_DRAFT))
-    if not os.path.lexists(os.path.join(site, names.JOURNAL)):
+    disk.remove_file(ospath.join(site, names.JOURNAL_DRAFT))
+    if not os.path.lexists(ospath.join(site, names.JOURNAL)):
         return []
     journal = journal or Journal.read(site, names.JOURNAL)
     assert journal
@@ -128,7 +129,7 @@ def _finish(journal: Journal, name: str, changed_folders: list[str]) -> None:
         disk.remove_file(path)
     removed = [*spares, *(aside for _, aside in journal.purged)]
     sync([*changed_folders, *map(os.path.dirname, removed)])
-    os.unlink(os.path.join(journal.site, name))
+    unlink(ospath.join(journal.site, name))
 
 
 def _is_known(record: str, known: list[tuple[str, int | None]]) -> bool:
@@ -169,7 +170,7 @@ def _remove_if_holding(path: str, fingerprint: str | None) -> None:
     """Removes the path only if it still has this fingerprint, and so is not someone else's."""
     if fingerprint and disk.is_plain_folder(os.path.dirname(path)) and holds(path, fingerprint):
         if fingerprint != DIRECTORY:
-            os.unlink(path)
+            unlink(path)
         elif set(os.listdir(path)) <= {BYTECODE_FOLDER}:
             disk.remove_folder(path)
 
@@ -192,9 +193,7 @@ def _remake_folder(item: Item) -> None:
 def _put_back(item: Item) -> list[str]:
     backup = item.spare + ".old"
     # Leave a file that is unchanged. A backup made by copying may lack its mode and mtime.
-    is_old = holds(item.path, item.old) and (
-        stat.S_IMODE(os.lstat(item.path).st_mode) == item.old_access[0]
-    )
+    is_old = holds(item.path, item.old) and (mode_of(os.lstat(item.path)) == item.old_access[0])
     if is_old or not holds(backup, item.old):
         return []
     # The staged file is still there, so we never replaced this one. Keep any edit in it.
@@ -207,7 +206,7 @@ def _put_back(item: Item) -> list[str]:
         from patchctl.transaction.rescue import rescue
 
         notes.append(Alert(f"saved your edit of {item.path} as {rescue([item.path])[item.path]}"))
-    os.replace(backup, item.path)
+    replace(backup, item.path)
     return notes
 
 
@@ -217,4 +216,4 @@ def _put_back_cache(path: str, aside: str) -> None:
         if os.path.lexists(aside):
             # A check may have rebuilt the cache from the patched code. Drop that.
             disk.remove_tree(path)
-            os.replace(aside, path)
+            replace(aside, path)

@@ -10,8 +10,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from patchctl.files.fingerprint import DIRECTORY, holds
+from patchctl.system import ospath
 from patchctl.system.filesystem import sync
-from patchctl.system.paths import is_within, parents, user_folder
+from patchctl.system.paths import is_within, parents
+from patchctl.system.user_folders import user_folder
+from patchctl.system.writing import hard_link
 
 
 def rescue(paths: Iterable[str], *, by_link: bool = False) -> dict[str, str]:
@@ -19,16 +22,16 @@ def rescue(paths: Iterable[str], *, by_link: bool = False) -> dict[str, str]:
 
     `by_link` is for large files that are about to go: a hard link takes no room, where it works.
     """
-    root = os.path.join(user_folder("XDG_STATE_HOME", "~/.local/state"), "rescued")
+    root = ospath.join(user_folder("XDG_STATE_HOME", "~/.local/state"), "rescued")
     existing = next(filter(os.path.isdir, (root, *parents(root))), "/")
     _make_folder(root)
-    folder = tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=root)
-    copies = {path: folder + path for path in paths}
+    folder = ospath.slashed(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=root))
+    copies = {path: f"{folder}/{ospath.as_relative(path)}" for path in paths}
     for path, copy in copies.items():
         _make_folder(os.path.dirname(copy))
         if by_link:
             with suppress(OSError):
-                os.link(path, copy)
+                hard_link(path, copy, follow=True)
                 continue
         if holds(path, DIRECTORY):
             shutil.copytree(path, copy, symlinks=True, dirs_exist_ok=True)

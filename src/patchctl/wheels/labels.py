@@ -16,6 +16,7 @@ from packaging.utils import parse_wheel_filename
 
 from patchctl.errors import UsageError
 from patchctl.registry.load import Registry
+from patchctl.system import ospath
 from patchctl.system.paths import is_within
 from patchctl.versions import LOCAL_LABEL, without_label
 
@@ -36,7 +37,7 @@ def patched_wheels(folder: str, package: str, version: str) -> Iterator[tuple[st
         with suppress(ValueError):
             its_package, parsed, _, _ = parse_wheel_filename(name)
             if its_package == package and str(parsed) != without_label(str(parsed)) == version:
-                yield os.path.join(folder, name), str(parsed)
+                yield ospath.join(folder, name), str(parsed)
 
 
 def last_change(registry: Registry) -> int:
@@ -46,7 +47,7 @@ def last_change(registry: Registry) -> int:
             raise UsageError(f"SOURCE_DATE_EPOCH must be a number of seconds, not {epoch!r}")
         return int(epoch) * 1000
     read = [*registry.listings, *registry.fingerprints]
-    folders = [os.path.abspath(folder) for folder in registry.folders]
+    folders = [ospath.abspath(folder) for folder in registry.folders]
     elsewhere = [path for path in read if not any(is_within(path, each) for each in folders)]
     commits = [_commit_time(folder, elsewhere) for folder in folders]
     if all(commits):

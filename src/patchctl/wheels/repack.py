@@ -13,9 +13,10 @@ from patchctl.files.fingerprint import CHUNK_BYTES
 from patchctl.files.node import Node
 from patchctl.files.record import row_for
 from patchctl.model import Detail
-from patchctl.sources.archives import damage_as_conflict
+from patchctl.sources.archives import ZIP_UNIX, damage_as_conflict
 from patchctl.sources.wheels import Wheel, with_recorded_hash
 from patchctl.storage.ledger import Ledger
+from patchctl.system.filesystem import HAS_EXECUTE_BIT
 from patchctl.system.layout import SCRIPTS
 from patchctl.system.paths import PREFIX, is_in_prefix, is_within
 from patchctl.target.distribution import Distribution
@@ -45,6 +46,7 @@ def repack(source: str, wheel: Wheel, patched: Distribution, path: str, progress
         for done, name in enumerate([*order, record], 1):
             (node, origin), info = members[name], zipfile.ZipInfo(name)
             info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, node.size
+            info.create_system = ZIP_UNIX
             info.external_attr = (stat.S_IFREG | (0o755 if node.executable else 0o644)) << 16
             if origin in usable:
                 # Opening a member makes sure of its header, and that it is not encrypted.
@@ -86,6 +88,11 @@ def _members(wheel: Wheel, patched: Distribution) -> dict[str, tuple[Node, str]]
         if is_untouched and (node := with_recorded_hash(wheel.files[name], recorded)):
             members[renamed(member)] = node, wheel.members[name]
         elif name != f"{patched.dist_info}/RECORD" and (node := Node.at(patched.locate(name))):
+            if not HAS_EXECUTE_BIT:
+                # The scratch install has lost it, so the patch or the old wheel has to tell.
+                old = wheel.files.get(name)
+                is_set = name in touched and touched[name].ends_executable
+                node = node.with_mode(0o755 if is_set or (old and old.executable) else 0o644)
             members[renamed(member)] = node, ""
     return members
 

@@ -6,7 +6,8 @@ import os
 from fnmatch import fnmatch
 
 from patchctl.sources.locations import Location, Route
-from patchctl.sources.settings.project import Project, Settings, expanded, tool_home
+from patchctl.sources.settings.project import Project, Settings, expanded
+from patchctl.system.user_folders import tool_home
 
 
 def route(project: Project, package: str, default: list[Location]) -> Route:

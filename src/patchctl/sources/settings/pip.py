@@ -5,17 +5,12 @@ from __future__ import annotations
 import configparser
 import os
 import re
-import sys
 from urllib.parse import urlsplit
 
 from patchctl.errors import UsageError
 from patchctl.sources.locations import Location, is_among, location, public_index
-from patchctl.sources.settings.project import (
-    config_folders,
-    config_home,
-    read_text,
-    tool_home,
-)
+from patchctl.sources.settings.project import read_text
+from patchctl.system.user_folders import PIP_CONFIG, pip_folders
 
 # Later ones override earlier ones.
 _SECTIONS = ("global", "index", "download", "install")
@@ -81,12 +76,9 @@ def _files(prefix: str) -> list[str]:
     named = os.environ.get("PIP_CONFIG_FILE", "")
     if named == os.devnull:
         return []
-    folders = [*(f"{each}/pip" for each in config_folders()), "/etc"]
-    if sys.platform == "darwin":
-        folders.append("/Library/Application Support/pip")
-    if not os.path.exists(named):
-        folders += [os.path.expanduser("~/.pip"), f"{config_home()}/pip", tool_home("pip")]
-    return [*(f"{folder}/pip.conf" for folder in [*folders, prefix]), named]
+    machine, user = pip_folders()
+    folders = [*machine, *([] if os.path.exists(named) else user), prefix]
+    return [*(f"{folder}/{PIP_CONFIG}" for folder in folders), named]
 
 
 def _parsed(path: str) -> configparser.RawConfigParser:

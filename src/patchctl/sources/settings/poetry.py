@@ -6,7 +6,8 @@ import os
 
 from patchctl.errors import UsageError
 from patchctl.sources.locations import Location, Route
-from patchctl.sources.settings.project import Project, Settings, as_variable, direct, tool_home
+from patchctl.sources.settings.project import Project, Settings, as_variable, direct
+from patchctl.system.user_folders import tool_home
 
 
 def route(project: Project, package: str, default: list[Location]) -> Route:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import stat
 import sys
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,8 @@ from urllib.parse import unquote
 from patchctl.errors import UsageError
 from patchctl.sources.download import redacted
 from patchctl.sources.locations import Location, NoWheel, location
+from patchctl.system import ospath
+from patchctl.system.user_folders import is_open_to_all
 from patchctl.versions import canonical_name, without_label
 
 _AT_THE_ROOT = (".git", "uv.lock", "poetry.lock", "pdm.lock")
@@ -72,7 +73,7 @@ class Project:
 
     def paths(self, name: str) -> list[str]:
         """The files of that name, nearest first."""
-        return list(filter(os.path.isfile, (os.path.join(each, name) for each in self.folders)))
+        return list(filter(os.path.isfile, (ospath.join(each, name) for each in self.folders)))
 
     def files(self, name: str) -> list[Settings]:
         return list(map(self.read, self.paths(name)))
@@ -108,12 +109,12 @@ class Project:
 
 
 def _upwards(start: str) -> Iterator[str]:
-    folder = os.path.abspath(start)
+    folder = ospath.abspath(start)
     yield folder
-    while not any(os.path.exists(os.path.join(folder, name)) for name in _AT_THE_ROOT):
+    while not any(os.path.exists(ospath.join(folder, name)) for name in _AT_THE_ROOT):
         above = os.path.dirname(folder)
         # Anyone can leave a file in a folder such as /tmp.
-        if above == folder or os.stat(above).st_mode & stat.S_ISVTX:
+        if above == folder or is_open_to_all(above):
             return
         yield (folder := above)
 
@@ -123,21 +124,6 @@ def read_text(path: str) -> str:
         data = file.read()
     is_wide = data.startswith((BOM_UTF16_BE, BOM_UTF16_LE))
     return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
-
-
-def config_home() -> str:
-    return os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-
-
-def config_folders() -> list[str]:
-    """Those of the whole machine."""
-    return (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
-
-
-def tool_home(tool: str) -> str:
-    is_mac = sys.platform == "darwin"
-    home = os.path.expanduser("~/Library/Application Support") if is_mac else config_home()
-    return os.path.join(home, tool)
 
 
 def as_variable(name: str) -> str:

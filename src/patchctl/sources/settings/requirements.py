@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from patchctl.sources.locations import Location, is_among, location
 from patchctl.sources.settings.project import Project, direct, expanded, read_text
+from patchctl.system import ospath
 from patchctl.versions import canonical_name
 
 _SHORT = {"-i": "--index-url", "-f": "--find-links", "-r": "--requirement", "-c": "--constraint"}
@@ -83,12 +84,12 @@ class Requirements:
 
 def _lines(path: str, seen: set[str]) -> Iterator[_Line]:
     """With those of the files that it includes."""
-    if os.path.realpath(path) in seen or not os.path.isfile(path):
+    if ospath.realpath(path) in seen or not os.path.isfile(path):
         return
-    seen.add(os.path.realpath(path))
+    seen.add(ospath.realpath(path))
     for written in re.sub(r"\\\r?\n", "", read_text(path)).splitlines():
         line = _Line(path, expanded(re.sub(r"(^|\s)#.*", "", written)).strip())
         yield line
         for name, value in line.options():
             if name in ("--requirement", "--constraint"):
-                yield from _lines(os.path.join(os.path.dirname(path), value), seen)
+                yield from _lines(ospath.join(os.path.dirname(path), value), seen)

@@ -13,10 +13,10 @@ from patchctl.sources.settings.project import (
     Project,
     Settings,
     as_variable,
-    config_folders,
-    config_home,
     direct,
 )
+from patchctl.system import ospath
+from patchctl.system.user_folders import uv_folders
 
 _NOT_AN_INDEX = ("git", "url", "path", "editable", "directory", "virtual", "workspace")
 
@@ -154,7 +154,7 @@ def _files(project: Project, with_user_files: bool) -> list[Settings]:
     if named := os.environ.get("UV_CONFIG_FILE"):
         if not os.path.isfile(named):
             raise UsageError(f"UV_CONFIG_FILE: there is no file {named}")
-        return [project.read(os.path.abspath(named))]
+        return [project.read(ospath.abspath(named))]
     files = []
     for folder in project.folders:
         own = project.read(f"{folder}/uv.toml")
@@ -162,6 +162,5 @@ def _files(project: Project, with_user_files: bool) -> list[Settings]:
             own if own.values else project.read(f"{folder}/pyproject.toml").table("tool", "uv")
         )
     if with_user_files and not os.environ.get("UV_NO_CONFIG"):
-        folders = [config_home(), *config_folders(), "/etc"]
-        files += (project.read(f"{folder}/uv/uv.toml") for folder in folders)
+        files += (project.read(f"{folder}/uv.toml") for folder in uv_folders())
     return files

@@ -1,0 +1,111 @@
+"""The parts of `os.path` that would give a backslash on Windows, or overlook a junction.
+
+patchctl spells every path with forward slashes: `/x/y`, `C:/x/y` or `//server/share/x`. Elsewhere
+these are the standard functions themselves. The cached check loads this, so it imports little.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+if sys.platform == "win32":
+    # The bit of a reparse point's tag that symbolic links and junctions have.
+    _NAME_SURROGATE = 0x20000000
+
+    def slashed(path: str) -> str:
+        """For a path that comes from the user, the system or another program."""
+        path = path.replace("\\", "/")
+        if path.startswith("//?/"):
+            path = "/" + path[7:] if path[4:8].upper() == "UNC/" else path[4:]
+        return path[0].upper() + path[1:] if path[1:3] == ":/" else path
+
+    def isabs(path: str) -> bool:
+        return slashed(path).startswith("/") or slashed(path)[1:3] == ":/"
+
+    def join(path: str | os.PathLike[str], *names: str) -> str:
+        return slashed(os.path.join(path, *names))
+
+    def normpath(path: str) -> str:
+        return slashed(os.path.normpath(path))
+
+    def abspath(path: str) -> str:
+        return slashed(os.path.abspath(path))
+
+    def realpath(path: str) -> str:
+        return slashed(os.path.realpath(path))
+
+    def expanduser(path: str) -> str:
+        return slashed(os.path.expanduser(path))
+
+    def relpath(path: str, start: str = ".") -> str:
+        try:
+            return slashed(os.path.relpath(path, start))
+        except ValueError:
+            return abspath(path)  # No relative path leads to another drive.
+
+    def commonpath(paths: Sequence[str]) -> str:
+        try:
+            return slashed(os.path.commonpath(paths))
+        except ValueError:
+            return "/"
+
+    def getcwd() -> str:
+        return slashed(os.getcwd())
+
+    def readlink(path: str) -> str:
+        return slashed(os.readlink(path))
+
+    def is_link_status(status: os.stat_result) -> bool:
+        return stat.S_ISLNK(status.st_mode) or bool(status.st_reparse_tag & _NAME_SURROGATE)
+
+    def islink(path: str) -> bool:
+        return os.path.lexists(path) and is_link_status(os.lstat(path))
+
+else:
+    from os import getcwd as getcwd
+    from os import readlink as readlink
+    from os.path import abspath as abspath
+    from os.path import commonpath as commonpath
+    from os.path import expanduser as expanduser
+    from os.path import isabs as isabs
+    from os.path import islink as islink
+    from os.path import join as join
+    from os.path import normpath as normpath
+    from os.path import realpath as realpath
+    from os.path import relpath as relpath
+
+    def slashed(path: str) -> str:
+        return path
+
+    def is_link_status(status: os.stat_result) -> bool:
+        return stat.S_ISLNK(status.st_mode)
+
+
+def drive_of(path: str) -> str:
+    """`C:`, `//server/share`, or ""."""
+    return os.path.splitdrive(path)[0]
+
+
+def root_of(path: str) -> str:
+    return drive_of(path) + "/"
+
+
+def as_relative(path: str) -> str:
+    """Where an absolute path goes in a copy of the whole disk: `C:/x` becomes `C/x`."""
+    return (path.replace(":", "", 1) if drive_of(path) else path).lstrip("/")
+
+
+def is_same(one: str, other: str) -> bool:
+    """Whether two paths are spelled alike, as the system reads them. No link is followed."""
+    return os.path.normcase(one) == os.path.normcase(other)
+
+
+def is_real(path: str) -> bool:
+    """Whether no link leads to the absolute `path`."""
+    return is_same(realpath(path), path)
