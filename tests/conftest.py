@@ -1,6 +1,7 @@
 import os
 import sys
 import traceback
+from pathlib import Path, WindowsPath
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -34,6 +35,27 @@ def double(value):
 def greet(name):
     return "hello " + name
 """
+
+
+if sys.platform == "win32":
+
+    class SlashedPath(WindowsPath):
+        def __str__(self):
+            return super().__str__().replace("\\", "/")
+
+    @pytest.fixture
+    def tmp_path(tmp_path, request):
+        """Spelled as patchctl shows paths. tests/system gives it backslashes, as users do."""
+        return tmp_path if request.path.parent.name == "system" else SlashedPath(tmp_path)
+
+    @pytest.fixture(autouse=True)
+    def exact_text(monkeypatch):
+        """A test means the text that it writes, with no CRLF and no legacy code page."""
+
+        def write_text(path, text, encoding="utf-8"):
+            return path.write_bytes(text.encode(encoding))
+
+        monkeypatch.setattr(Path, "write_text", write_text)
 
 
 @pytest.fixture(autouse=True)

@@ -21,8 +21,8 @@ FOR_WINDOWS = ["colorama", "pywin32-ctypes", "installer"]
 def wine(*command):
     """Returns the exit code. Python under Wine cannot write to an inherited file, only a pipe."""
     variables = {"WINEPREFIX": str(HOME / "prefix"), "WINEDEBUG": "-all"}
-    # Without this, Wine offers to download Mono and Gecko.
-    variables["WINEDLLOVERRIDES"] = "mscoree,mshtml="
+    # No offer to download Mono and Gecko, and no device manager, which slows every `stat`.
+    variables["WINEDLLOVERRIDES"] = "mscoree,mshtml,winedevice.exe="
     # Starting Python is slow enough there with bytecode.
     variables["PYTHONDONTWRITEBYTECODE"] = ""
     with subprocess.Popen(

@@ -41,7 +41,7 @@ def app(bare):
 
 def is_quick(project, code):
     """Whether it runs with no child process, and with no module but the hook and the package."""
-    watch = "import os, sys; del os.posix_spawn; before = set(sys.modules)"
+    watch = "import sys; sys.executable = 'none'; before = set(sys.modules)"
     loaded = "print(*{each.partition('.')[0] for each in set(sys.modules) - before})"
     result = project.execute(f"{watch}\n{code}\n{loaded}")
     return result.returncode == 0 and set(result.stdout.split()) <= {"demo", "extra"}

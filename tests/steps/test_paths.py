@@ -61,8 +61,10 @@ def tree(tmp_path_factory):
 @given(st.lists(NAMES.filter(lambda name: name.strip(".")), min_size=1, max_size=3).map("/".join))
 def test_a_glob_finds_on_disk_what_it_matches_in_a_package(tree, pattern):
     everything = {name for path in PATHS for name in (path, *parents(path))}
-    wanted = {f"{tree}/{name}" for name in everything if glob_regex(pattern).fullmatch(name)}
-    assert set(walk(str(tree), glob_parts(pattern))) == wanted
+    wanted = {
+        f"{tree.as_posix()}/{name}" for name in everything if glob_regex(pattern).fullmatch(name)
+    }
+    assert set(walk(tree.as_posix(), glob_parts(pattern))) == wanted
 
 
 def test_purge_and_the_files_check_cross_folders_but_no_link(demo, tmp_path):

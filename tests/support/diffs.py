@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import patchctl
+from patchctl.system.filesystem import HAS_EXECUTE_BIT
 from support.project import snapshot, step, table, write_files
 from support.wheels import as_bytes, make_wheel
 
@@ -168,6 +169,8 @@ class Bench:
         before = snapshot(self.site)
         status = self.apply(diff, **keys)
         assert status.state == "applied", status.detail
+        if not HAS_EXECUTE_BIT:
+            wanted = {path: getattr(each, "data", each) for path, each in wanted.items()}
         assert self.files == normal(wanted)
         assert patchctl.revert(all=True, site=self.site).ok
         assert snapshot(self.site) == before

@@ -11,11 +11,26 @@ FILES = {
     "test_power_loss.py",
     "test_races.py",
     "test_recovery.py",
+    # Its scripts are for a POSIX shell.
+    "test_record.py",
     "test_state_machine.py",
 }
 
 # A name without brackets stands for all of a test's cases.
-TESTS = {}
+TESTS = {
+    "an execute bit": [
+        "test_a_copy_does_not_wipe_out_an_earlier_patch_unasked",
+    ],
+    "symbolic links": [
+        "test_a_links_target_starts_at_the_link_or_at_the_site_folder",
+    ],
+    "names that Windows does not allow": [
+        "test_diff",
+    ],
+    "a patchctl that Windows installed": [
+        "test_it_names_patchctl_by_where_it_came_from",
+    ],
+}
 
 
 def need_of(name):

@@ -114,14 +114,14 @@ class Result:
 
 class Project:
     def __init__(self, folder, python=sys.executable, venv_options=()):
-        self.folder = Path(folder).resolve()
+        self.folder = folder.resolve()
         self.venv = self.folder / "venv"
         self.registry = self.folder / "patches"
         self.wheels = self.folder / "wheels"
         command = [python, "-m", "venv", "--without-pip", *venv_options, self.venv]
         subprocess.run(command, check=True)
-        self.python = Path(pythons_in(self.venv.as_posix())[0])
-        self.site = Path(likely_sites(self.venv.as_posix())[0])
+        self.python = self.venv / pythons_in(self.venv.as_posix())[0]
+        self.site = self.venv / likely_sites(self.venv.as_posix())[0]
 
     def install(self, name="demo", version="1.0", files=None, *, installer="uv", **wheel_options):
         wheel = make_wheel(self.wheels, name, version, files or {}, **wheel_options)
@@ -197,6 +197,12 @@ class Project:
         )
         result = Result(process)
         assert "\nTraceback (most recent call last)" not in "\n" + result.err, result.text
+        if (
+            code not in (None, result.code)
+            and "needs git" in result.err
+            and not shutil.which("git")
+        ):
+            pytest.skip("needs git")
         assert code in (None, result.code), f"exit {result.code}\n{result.text}"
         return result
 

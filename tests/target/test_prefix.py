@@ -21,7 +21,7 @@ PARTS = [
 
 def assert_patched(project):
     assert (project.venv / MENU).read_text() == "minutes: 3\n"
-    assert "echo new" in (project.venv / SCRIPT).read_text()
+    assert "echo new" in project.python.with_name("demo-tool").read_text()
     project.assert_record_is_true()
     project.run_without_registry("check", "--deep")
 
@@ -79,4 +79,4 @@ def test_a_change_to_an_installed_scripts_source_is_never_left_out(project):
     assert "installed as {prefix}/bin/demo-tool" in project.run("apply", code=1).err
     project.diff_patch("a", diff, paths={"scripts": "{prefix}/bin"})
     project.run("apply")
-    assert "echo new" in (project.venv / SCRIPT).read_text()
+    assert "echo new" in project.python.with_name("demo-tool").read_text()

@@ -71,7 +71,7 @@ def test_a_label_is_kept_and_record_is_true_for_every_part_of_the_wheel(project)
         assert all(digest == record_hash(archive.read(name)) for name, digest, _ in rows[:-1])
         assert f"{stem}.data/platlib/demo/sub/copy.py" in archive.namelist()
     project.install_wheel(wheel, installer="pip")
-    assert os.access(project.venv / "bin/tool", os.X_OK)
+    assert os.access(project.python.with_name("tool"), os.X_OK)
     project.run("check")
 
 
@@ -84,7 +84,7 @@ def test_a_label_is_kept_and_record_is_true_for_every_part_of_the_wheel(project)
             "is a link, which cannot live in a wheel",
         ),
         (
-            [step("archive", url="file:///x", sha256="0" * 64, to="/opt/x")],
+            [step("archive", url="file:///x", sha256="0" * 64, to="~/opt/x")],
             {},
             "steps[1] (archive) writes to",
         ),

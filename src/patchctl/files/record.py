@@ -11,6 +11,7 @@ from itertools import islice
 
 from patchctl.files.node import Node
 from patchctl.system import ospath
+from patchctl.system.layout import SCRIPTS, SCRIPTS_ON_DISK
 from patchctl.system.paths import PREFIX, is_bytecode, is_contained, is_in_prefix, tidy
 
 OriginalRows = dict[str, list[tuple[int, str]]]
@@ -49,16 +50,17 @@ def row_for(path: str, node: Node, ending: str) -> str:
 
 
 class Record:
-    def __init__(self, rows: list[tuple[str, str, str]], up: str) -> None:
+    def __init__(self, rows: list[tuple[str, str, str]], up: str, prefix: str = "") -> None:
         self.rows = rows
         """Each line's path, hash and text."""
         self.up = up
         """How the lines spell `{prefix}/`."""
+        self.prefix = prefix
 
     @classmethod
-    def parse(cls, data: bytes, up: str = "") -> Record:
+    def parse(cls, data: bytes, up: str = "", prefix: str = "") -> Record:
         text = data.decode(errors="surrogateescape")
-        return cls([_row(line, up) for line in io.StringIO(text, newline="")], up)
+        return cls([_row(line, up, prefix) for line in io.StringIO(text, newline="")], up, prefix)
 
     def encode(self) -> bytes:
         return "".join(line for _, _, line in self.rows).encode(errors="surrogateescape")
@@ -79,8 +81,8 @@ class Record:
         merged: list[tuple[str, str, str]] = []
         for index, line in sorted(row for found in originals.values() for row in found):
             merged += islice(kept, max(index - len(merged), 0))
-            merged.append(_row(line, self.up))
-        return Record([*merged, *kept], self.up)
+            merged.append(_row(line, self.up, self.prefix))
+        return Record([*merged, *kept], self.up, self.prefix)
 
     def rows_of(self, paths: Iterable[str]) -> OriginalRows:
         originals: OriginalRows = {path: [] for path in paths}
@@ -98,15 +100,18 @@ class Record:
         }
         rows = [new.pop(row[0], None) if row[0] in changes else row for row in self.rows]
         # New rows go first, since the file's last line may lack a newline.
-        return Record([*sorted(new.values()), *filter(None, rows)], self.up)
+        return Record([*sorted(new.values()), *filter(None, rows)], self.up, self.prefix)
 
 
 def spelled(path: str, up: str) -> str:
     """A tree's path, as RECORD has it."""
-    return up + path.removeprefix(f"{PREFIX}/") if is_in_prefix(path) else path
+    if not is_in_prefix(path):
+        return path
+    top, slash, rest = path.removeprefix(PREFIX).lstrip("/").partition("/")
+    return up + (SCRIPTS_ON_DISK if top == SCRIPTS else top) + slash + rest
 
 
-def _row(line: str, up: str) -> tuple[str, str, str]:
+def _row(line: str, up: str, prefix: str = "") -> tuple[str, str, str]:
     # Few lines have quotes, and splitting the others is quicker than csv.
     try:
         cells = next(csv.reader([line])) if '"' in line else line.rstrip("\r\n").split(",")
@@ -114,8 +119,12 @@ def _row(line: str, up: str) -> tuple[str, str, str]:
         return "", "", line
     path = ospath.slashed(cells[0])
     path = tidy(path) if "./" in path else path
-    if up and path.startswith(up):
-        top, _, rest = path.removeprefix(up).partition("/")
-        if rest and top.lower() not in OFF_LIMITS:
+    # On Windows, Poetry's installer lists the files outside the site folder by their full paths.
+    is_full = path[1:2] == ":" and prefix and path.lower().startswith(f"{prefix.lower()}/")
+    if is_full or (up and path.startswith(up)):
+        top, _, rest = path[len(prefix) + 1 if is_full else len(up) :].partition("/")
+        if rest and top == SCRIPTS_ON_DISK:
+            path = f"{PREFIX}/{SCRIPTS}/{rest}"
+        elif rest and top != SCRIPTS and top.lower() not in OFF_LIMITS:
             path = f"{PREFIX}/{top}/{rest}"
     return path, cells[1] if len(cells) > 1 else "", line

@@ -9,6 +9,8 @@ from patchctl.system import ospath
 
 # Site folders that the operating system's package manager fills.
 SYSTEM_SITES = ("/usr/lib/python", "/usr/lib64/python", "/nix/store/")
+# Patches and ledgers call the scripts' folder `{prefix}/bin` on every system.
+SCRIPTS = "bin"
 
 
 def own_python() -> str:
@@ -19,9 +21,9 @@ if sys.platform == "win32":
     EXTENSION_SUFFIX = ".pyd"
     PROGRAM_SUFFIX = ".exe"
     PYTHON_ON_PATH = "python.exe"
-    SCRIPTS = "Scripts"
+    SCRIPTS_ON_DISK = "Scripts"
     SCRATCH_SITE = "Lib/site-packages"
-    INSTALLED_FOLDERS = (SCRIPTS, "etc", "Include", "Lib", "Library", "share")
+    INSTALLED_FOLDERS = (SCRIPTS_ON_DISK, "etc", "Include", "Lib", "Library", "share")
     HOME_VARIABLE, USER_SITE_VARIABLE = "USERPROFILE", "APPDATA"
 
     def pythons_in(prefix: str) -> list[str]:
@@ -55,9 +57,9 @@ else:
     EXTENSION_SUFFIX = ".so"
     PROGRAM_SUFFIX = ""
     PYTHON_ON_PATH = "python3"
-    SCRIPTS = "bin"
+    SCRIPTS_ON_DISK = SCRIPTS
     SCRATCH_SITE = "lib/python3/site-packages"
-    INSTALLED_FOLDERS = (SCRIPTS, "etc", "include", "lib", "lib64", "share")
+    INSTALLED_FOLDERS = (SCRIPTS_ON_DISK, "etc", "include", "lib", "lib64", "share")
     HOME_VARIABLE = USER_SITE_VARIABLE = "HOME"
 
     def pythons_in(prefix: str) -> list[str]:

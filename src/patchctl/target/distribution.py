@@ -8,9 +8,9 @@ from collections.abc import Collection
 from functools import cached_property
 
 from patchctl.files.fingerprint import DIRECTORY, holds
-from patchctl.files.record import OFF_LIMITS, Record
+from patchctl.files.record import OFF_LIMITS, Record, spelled
 from patchctl.system import ospath
-from patchctl.system.layout import SYSTEM_SITES, way_to_prefix
+from patchctl.system.layout import SCRIPTS, SCRIPTS_ON_DISK, SYSTEM_SITES, way_to_prefix
 from patchctl.system.paths import PREFIX, is_bytecode, is_in_prefix, is_outside, is_within, parents
 from patchctl.system.spelling import refusal_of_name
 from patchctl.target.editable import checkout_files, import_root
@@ -94,7 +94,7 @@ class Distribution:
     @cached_property
     def record(self) -> Record:
         with open(f"{self.folder}/RECORD", "rb") as file:
-            return Record.parse(file.read(), self.site.up)
+            return Record.parse(file.read(), self.site.up, self.site.prefix)
 
     @cached_property
     def checkout(self) -> str | None:
@@ -120,7 +120,7 @@ class Distribution:
 
     def locate(self, path: str) -> str:
         if self.site.prefix and is_in_prefix(path):
-            return self.site.prefix + path.removeprefix(PREFIX)
+            return self.site.prefix + ("" if path == PREFIX else spelled(path, "/"))
         return ospath.join(self.site.path if self.is_in_site(path) else self.checkout or "/", path)
 
     def refusal(self) -> str:
@@ -178,6 +178,8 @@ class Distribution:
         if not self.site.prefix:
             return f"{self.site.path} is not part of an environment, so it has no {PREFIX}"
         full, folder = self.locate(path), name.partition("/")[0]
+        if folder != SCRIPTS and ospath.is_same(folder, SCRIPTS_ON_DISK):
+            return f"write {PREFIX}/{SCRIPTS} for {SCRIPTS_ON_DISK}, as on every system"
         is_free = not os.path.lexists(full) or holds(full, DIRECTORY)
         is_allowed = folder and folder.lower() not in OFF_LIMITS and not is_bytecode(path)
         if is_allowed and (is_free or path in self._own):
