@@ -261,3 +261,18 @@ def test_the_script_may_call_installers_and_patchctl(project, wheel):
     install(project, wheel)
     project.run("apply")
     assert project.read(CORE) + project.read("demo/sub/a.py") == "LIMIT = 20\nB = 1\nA = 2\nC = 1\n"
+
+
+@pytest.mark.parametrize("other", ["a-first", "z-last"])
+def test_a_script_that_clashes_with_a_patch_that_is_not_applied(project, wheel, other):
+    install(project, wheel)
+    project.patch(other, replace(CORE, "LIMIT = 10", "LIMIT = 20"))
+    before = snapshot(project.registry), contents(project)
+    text = f"sed -i s/LIMIT/MOST/ {CORE}"
+    assert f"does not fit together with {other}" in record(project, text, code=1).err
+    assert (snapshot(project.registry), contents(project)) == before
+    project.run("apply")
+    record(project, text)
+    install(project, wheel)
+    project.run("apply")
+    assert project.read(CORE) == "MOST = 20\n"

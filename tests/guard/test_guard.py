@@ -275,3 +275,32 @@ def test_a_finder_that_is_put_in_front_does_not_hide_an_import(app):
     hide = "sys.meta_path.insert(0, type('F', (), {'find_spec': staticmethod(find)}))"
     find = "find = lambda name, *_: m.PathFinder.find_spec(name) if name == 'demo' else None"
     assert app.evaluate(f"{front}; {find}; {hide}; import extra; {LIMIT}") == "20"
+
+
+def test_the_first_import_does_not_decide_a_variable_for_every_program(app):
+    app.patch("x", replace("extra.py", "1", "2"), package="extra")
+    manifest = app.registry / "x/patch.toml"
+    manifest.write_text(f'when.env.GPU = "a"\n{manifest.read_text()}')
+    assert app.evaluate(EXTRA) == "1"
+    app.run("check")
+    app.run("check", code=1, env={"GPU": "a"})
+    assert app.execute(EXTRA, env={"GPU": "a"}).stdout == "2\n"
+    assert app.evaluate(EXTRA) == "2"
+
+
+def test_a_patched_wheel_keeps_a_patch_whose_variable_was_set_at_the_build(app):
+    manifest = app.registry / "limit/patch.toml"
+    manifest.write_text(f'when.env.GPU = "a"\n{manifest.read_text()}')
+    assert "limit is left out: only where GPU=a" in app.run("wheel", app.wheel, "-o", "plain").out
+    (wheel,) = app.run("wheel", app.wheel, "-o", "out", "--json", env={"GPU": "a"}).json["files"]
+    app.install_wheel(app.folder / wheel)
+    assert app.evaluate(LIMIT) == "20"
+
+
+def test_a_required_patch_in_another_package_is_guarded_too(app):
+    app.patch("x", replace("extra.py", "1", "2"), package="extra", requires=["limit"])
+    assert app.evaluate(EXTRA) == "2"
+    app.install_wheel(app.wheel)
+    assert app.evaluate(EXTRA) == "2" and "20" in app.read("demo/__init__.py")
+    app.install("demo", "9.0", DEMO)
+    assert "limit does not cover demo 9.0" in app.stopped(EXTRA)

@@ -107,3 +107,19 @@ def test_a_project_without_the_table_keeps_the_cached_check_light(demo):
         "assert not {'tomllib', 'tomli', 'json'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=demo.wheels, check=True)
+
+
+def test_a_second_registry_gets_its_own_name_and_a_moved_one_is_followed(tmp_path, monkeypatch):
+    write_files(tmp_path, {"pyproject.toml": HEAD})
+    monkeypatch.chdir(tmp_path)
+    patchctl.init(patchctl=URL)
+    Path("ci/p").mkdir(parents=True)
+    patchctl.init(patchctl=URL, registry="ci/p")
+    Path("patches").rename("moved")
+    patchctl.init(registry="moved")
+    sources = read_toml("pyproject.toml")["tool"]["uv"]["sources"]
+    paths = {name: source["path"] for name, source in sources.items()}
+    assert paths == {"my-app-patches": "moved", "my-app-patches-ci-p": "ci/p"}
+    write_files(tmp_path, {"copy/pyproject.toml": Path("moved/pyproject.toml").read_text()})
+    with pytest.raises(patchctl.UsageError, match="both packages named my-app-patches"):
+        patchctl.init(registry="copy")

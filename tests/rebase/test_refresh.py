@@ -96,3 +96,11 @@ def test_retire_prints_its_conclusion_and_knows_the_installed_build(project, ind
     assert "demo 1.1 to 1.2: conflict\ndemo 1.3.dev1: upstream" in shown and "hunk" not in shown
     project.run("retire", "demo+1.0", "--remove")
     assert not snapshot(project.registry)
+
+
+def test_a_deleted_file_that_the_release_changed_is_a_conflict(project, index):
+    wheels = [make_wheel(index, "demo", v, files(top)) for v, top in [("1.0", "a"), ("1.1", "A")]]
+    project.install_wheel(wheels[1])
+    text = f"--- a/{DATA}\n+++ /dev/null\n@@ -1,5 +0,0 @@\n" + lines(*(f"-{c}" for c in "abcde"))
+    project.patch("a", step("diff", source="1.diff"), versions="==1.0", files={"1.diff": text})
+    assert "does not merge cleanly" in project.run("refresh", "a", code=1).err

@@ -171,3 +171,16 @@ def test_a_patched_wheel_that_hides_a_plain_one_is_named(demo):
     earlier = build(demo, demo.wheel)
     demo.patch("a", PARTS[0], versions="<1", fixed_in="1.0")
     assert f"warning: out/{earlier.name}" in demo.run("wheel", demo.wheel, "-o", "out", "-q").out
+
+
+def test_a_required_patch_has_to_be_built_in_the_same_run(demo, tmp_path):
+    extra = make_wheel(demo.wheels, "extra", "1.0", {"extra.py": "X = 1\n"})
+    demo.patch("base", PARTS[0])
+    demo.patch("top", replace("extra.py", "1", "2"), package="extra", requires=["base"])
+    assert "Also name a wheel of demo" in demo.run("wheel", extra, "-o", "out", code=1).err
+    made = demo.run("wheel", extra, demo.wheel, "-o", "out", "--json").json["files"]
+    fleet = Project(tmp_path / "fleet")
+    fleet.install_wheel(*(demo.folder / each for each in made))
+    assert fleet.run("check", "--json").states == {"base": "applied", "top": "applied"}
+    fleet.install_wheel(demo.wheel)
+    fleet.run("check", code=1)

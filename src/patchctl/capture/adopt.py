@@ -18,8 +18,9 @@ from patchctl.files.tree import Edits
 from patchctl.model import Alert, Report
 from patchctl.planning.context import PlanContext
 from patchctl.planning.drift import compare
+from patchctl.planning.layer import Layer
 from patchctl.planning.outcome import named
-from patchctl.planning.plan import plan
+from patchctl.planning.plan import Stack, plan
 from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.sources.wheels import Wheel
@@ -133,8 +134,41 @@ class Capture:
             edits[path] = (edits[path][0] if path in edits else before, now)
         return render({path: sides for path, sides in edits.items() if not same(*sides)})
 
+    def _require_fit_with_pending(self, registry: Registry, id: str) -> None:
+        """The edits were made without the patches that are not applied, and may clash with them."""
+        look = Request("look", registry, orphans="keep")
+        plans = run(self.options, look, lambda session: session.targets[0].plans, [self.target])
+        known = plans.get(self.distribution.folder)
+        applied = {id, *self.plan.ledger.entries}
+        if not known or applied.issuperset(each.id for each in known.stack):
+            return
+        request = Request("look", replays_all=True, originals=self.originals)
+        context = PlanContext(self.target.interpreter, self.target.protected)
+
+        def layers(stack: Stack) -> Mapping[str, Layer]:
+            made = fetching(self.options, lambda: plan(known.installed, stack, request, context))
+            return made.layers
+
+        pending = [
+            other
+            for other, layer in layers([each for each in known.stack if each.id != id]).items()
+            if other not in applied and not self.edits.keys().isdisjoint(layer.edits)
+        ]
+        together = layers(known.stack) if pending else {}
+        if any(together[each].problem for each in together.keys() & {id, *pending}):
+            again = "Run `patchctl apply`, then try again."
+            by_hand = (
+                f"Copy your edits away, run `{self.distribution.reinstall_command()}` and "
+                "`patchctl apply`, then make the edits again."
+            )
+            raise StateError(
+                f"the change does not fit together with {named(pending)}, which is not applied yet",
+                again if self.is_script else by_hand,
+            )
+
     def adopt(self, registry: Registry, id: str) -> Report:
         """Records the patch as applied, if it turns the originals into the edited files."""
+        self._require_fit_with_pending(registry, id)
         request = Request(
             *("apply", registry, {id}, "keep"),
             replays_all=True,

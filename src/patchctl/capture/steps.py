@@ -13,6 +13,7 @@ from patchctl.diffs.render import LARGEST_SHOWN, render
 from patchctl.diffs.section import USUAL_CONTEXT
 from patchctl.files.node import Node
 from patchctl.files.tree import MOST_LINKS, Edits, Tree
+from patchctl.registry.manifest_text import diff_step
 from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, is_glob, is_in_prefix, is_within, parents
 
@@ -25,13 +26,6 @@ class Steps(NamedTuple):
     payloads: dict[str, Node]
 
 
-def diff_step(edits: Edits, source: str) -> Step:
-    """It has `paths` for new files, or one under `tests/` would be skipped, and for the prefix."""
-    placed = (path for path, (before, _) in edits.items() if not before or is_in_prefix(path))
-    tops = sorted({path.partition("/")[0] for path in placed})
-    return {"kind": "diff", "source": source} | ({"paths": {t: t for t in tops}} if tops else {})
-
-
 def as_diff(edits: Edits, source: str, prefix: str) -> Steps:
     """One diff, and a `text` step for each script that has the environment's path in it."""
     scripts = {path: _script_step(path, *sides, prefix) for path, sides in edits.items()}
@@ -41,7 +35,7 @@ def as_diff(edits: Edits, source: str, prefix: str) -> Steps:
         if scripts[path] and before and now and before.executable != now.executable:
             rest[path] = (now.with_mode(before.mode), now)
     if diff := render(rest):
-        steps.tables.append(diff_step(rest, source))
+        steps.tables.append(diff_step(source, rest))
         steps.payloads[source] = Node.file(diff)
     return steps
 

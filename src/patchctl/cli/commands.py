@@ -40,7 +40,7 @@ TARGET = [
         "--python",
         action="append",
         metavar="PATH",
-        help="the interpreter or venv to work on; repeatable (default: patchctl's own)",
+        help="the interpreter or venv to work on; repeatable (default: the active or the project's)",
     ),
     option("--site", action="append", metavar="DIR", help="a `pip install --target` tree"),
     option(

@@ -153,7 +153,7 @@ class Output:
 
     @property
     def is_read_by_person(self) -> bool:
-        return sys.stdout.isatty()
+        return bool(sys.stdout and sys.stdout.isatty())
 
     def data(self, data: str | bytes) -> None:
         write(sys.stdout, data, is_result=True)

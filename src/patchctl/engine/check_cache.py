@@ -37,7 +37,7 @@ def save_check_cache(session: Session, registry: Registry) -> None:
         read.variables[HOME_VARIABLE] = os.environ.get(HOME_VARIABLE)
     for name in {name for patch in registry.patches.values() for name in patch.coverage.when.env}:
         read.observe_condition(name)
-        if session.request.recalls_variables:
+        if session.request.for_guard:
             # This run did not go by the variables, so the next `apply` has to.
             read.conditions[name] = ""
     read.folders.update({path: listing_digest(found) for path, found in registry.listings.items()})
@@ -51,7 +51,8 @@ def _save(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
     target = plan.target
     expected = expectations(plan)
     is_remembered = all(read_last_apply(site) == known for site, known in expected.items())
-    if not is_remembered or any(subject.is_orphan for subject in plan.subjects):
+    is_open = any(each.is_orphan or each.variables_held is None for each in plan.subjects)
+    if not is_remembered or is_open:
         return
     if any(os.path.lexists(f"{site}/{names.JOURNAL_COMMITTED}") for site in target.folders):
         return

@@ -73,7 +73,7 @@ def watch_list(target: Target, registry: Registry, installed: list[Installed]) -
         # A patch may add a module, and a fork under another name may provide one.
         found = {module_of(path.removeprefix("src/")) for path in paths}
         for module in filter(None, found.union(_import_roots(_files_of(target, package)))):
-            modules.setdefault(module, []).append(package)
+            modules.setdefault(module, []).extend(_with_required(package, registry))
 
     manifests: dict[str, object] = {}
     payloads: dict[str, object] = {}
@@ -90,6 +90,16 @@ def watch_list(target: Target, registry: Registry, installed: list[Installed]) -
             manifests.setdefault(path, stamp(path))
     stamps = {"sites": sites, "manifests": manifests, "payloads": payloads}
     return {**stamps, "modules": modules, "packages": {}, "roots": {}}
+
+
+def _with_required(package: str, registry: Registry) -> list[str]:
+    """The package, and every package whose patches its own patches require, however indirectly."""
+    packages = [package]
+    for each in packages:
+        patches = (patch for patch in registry.patches.values() if each in patch.packages)
+        required = (registry.patches[id] for patch in patches for id in patch.requires)
+        packages += sorted({name for patch in required for name in patch.packages} - {*packages})
+    return packages
 
 
 def vouching(
@@ -114,6 +124,12 @@ def vouching(
                         if module in cache["modules"]:
                             roots[module] = found.checkout or found.site.path
         packages[package] = {"files": files, "env": env, "is_lasting": is_lasting}
+        # A program that has these variables needs a patch that the others do not.
+        packages[package]["unless"] = [
+            each.patch.coverage.when.env
+            for each in plan.subjects
+            if each.package == package and each.patch and each.variables_held is None
+        ]
     return cache | {"packages": packages, "roots": roots}
 
 

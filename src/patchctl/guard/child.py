@@ -99,7 +99,7 @@ class _Work:
 
     def _apply(self) -> str:
         """All patches at once. If some fail, those of the module's packages may still go in."""
-        apply = partial(Request, "apply", self.registry, recalls_variables=True)
+        apply = partial(Request, "apply", self.registry, for_guard=True)
         if not self.has_others and not self._attempt(apply(orphans="revert")):
             return ""
         patches = self.registry.patches.values()

@@ -38,7 +38,7 @@ def check(
             for plan in session.targets:
                 if not plan.subjects and not options.registry_folders:
                     raise UsageError(
-                        f"nothing to check: there is no registry, and no `apply` has run on "
+                        f"nothing to check: there is no registry, and no record of an `apply` on "
                         f"{plan.target.name}",
                         "Name the registry with --registry, or the right target with --python.",
                     )

@@ -47,7 +47,7 @@ def init(
 
     report = Report(changed=bool(edit.files), files=edit.files)
     report.notes += [f"wrote {path}" for path in edit.files] or ["Nothing was changed."]
-    report.notes.append(f"The project depends on {declaration.name}, which is {folder}.")
+    report.notes.append(f"The project depends on {declaration.name}, in the folder {folder}.")
     if doubt := doubt_about(reference):
         report.notes.append(Alert(f"warning: {doubt}"))
     if edit.files:

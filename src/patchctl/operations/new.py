@@ -192,7 +192,9 @@ def _conclude(report: Report, edit: RegistryEdit) -> None:
         for patch in report.patches:
             patch.file, patch.line = "", 0
     report.files, report.changed = edit.files, bool(edit.files)
-    report.notes[:0] = [f"wrote {path}" for path in edit.files]
+    report.notes[:0] = [
+        f"{'wrote' if os.path.lexists(path) else 'removed'} {path}" for path in edit.files
+    ]
 
 
 def _write_watch(

@@ -17,7 +17,7 @@ from patchctl import limits
 from patchctl.engine.execute import execute
 from patchctl.engine.options import Options, as_paths
 from patchctl.engine.session import run
-from patchctl.errors import Conflict, UsageError, machine_errors
+from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.files.node import Node
 from patchctl.model import Alert, Detail, Report
 from patchctl.planning.request import Request
@@ -53,6 +53,8 @@ class _Input(NamedTuple):
     patches: list[Patch]
     """All that the registry has for the package."""
     needed: list[Patch]
+    left_out: list[str]
+    """A note for each patch whose `when` does not hold."""
 
 
 def wheel(wheels: Paths, *, output: Path, **keywords: Unpack[Keywords]) -> Report:
@@ -68,6 +70,7 @@ def wheel(wheels: Paths, *, output: Path, **keywords: Unpack[Keywords]) -> Repor
         files = _files(as_paths(wheels), Releases(options, target), report.notes)
         inputs = [_read_input(path, name, registry, target) for path, name in files]
         needed = {patch.id: patch for each in inputs for patch in each.needed}
+        _require_required(needed, inputs, registry)
         changed_at = last_change(registry) if needed else 0
         for each in inputs:
             others = [p for _, p in sorted(needed.items()) if p.package != each.package]
@@ -137,16 +140,30 @@ def _read_input(path: str, file_name: str, registry: Registry, target: Target) -
         package, parsed, _, _ = parse_wheel_filename(file_name)
     if without_label(str(parsed)) != str(parsed):
         raise UsageError(f"{path} is patched already; start from the original wheel")
-    patches = [
-        patch.on(package)
-        for patch in registry.select([])
-        if package in patch.packages
-        and not patch.coverage.when.unmet(target.version_of, patch.coverage.when.variables_hold())
-    ]
+    patches, left_out = [], []
+    for patch in (each for each in registry.select([]) if package in each.packages):
+        when = patch.coverage.when
+        if unmet := when.unmet(target.version_of, when.variables_hold()):
+            left_out.append(f"{patch.id} is left out: {unmet}")
+        else:
+            patches.append(patch.on(package))
     holds = target.interpreter.marker_holds
     judged = {patch: registry.judge(patch, str(parsed), holds) for patch in patches}
     needed = [patch for patch, verdict in judged.items() if verdict is None]
-    return _Input(path, file_name, package, str(parsed), patches, needed)
+    return _Input(path, file_name, package, str(parsed), patches, needed, left_out)
+
+
+def _require_required(needed: dict[str, Patch], inputs: list[_Input], registry: Registry) -> None:
+    """A patch's `requires` must be built in the same run, so that `check` notices its absence."""
+    for patch in needed.values():
+        for id in sorted(set(patch.requires) - needed.keys()):
+            required = registry.patches[id]
+            versions = [each.version for each in inputs if each.package in required.packages]
+            if not any(map(required.coverage.is_right_as_released, versions)):
+                raise StateError(
+                    f"{patch.id} requires {id}, which none of these wheels gets",
+                    f"Also name a wheel of {required.package} that {id} applies to.",
+                )
 
 
 @contextmanager
@@ -172,7 +189,7 @@ def _patch_wheel(
     companions: list[Companion],
     drafts: str,
 ) -> Report:
-    path, file_name, package, _, patches, needed = given
+    path, file_name, package, _, patches, needed, _ = given
     options.progress(Detail(f"Patching {file_name}"), 0, 0)
     with _reading(path):
         source = Wheel(path, path)
@@ -206,6 +223,7 @@ def _patch_wheel(
     if not needed and report.ok:
         shutil.copyfile(path, ospath.join(drafts, file_name))
         report.notes.append(f"{file_name} needs no patch, and is copied as it is")
+    report.notes += given.left_out
     report.notes += [f"{patch.id}: a wheel cannot `purge`" for patch in needed if patch.purge]
     return report
 

@@ -27,7 +27,8 @@ def for_state(state: State, subject: Subject, request: Request) -> str:
     if state in ("pending", "outdated"):
         return f"Try: {_to_rebuild(subject) or apply}"
     if state == "drifted":
-        force = "add --force" if request.action != "check" else f"{apply} --force"
+        has_option = request.action != "check" and not request.for_guard
+        force = "add --force" if has_option else f"{apply} --force"
         keep = f"To keep the edit: patchctl new {id} --update\n" if subject.patch else ""
         return f"{keep}To save the edit elsewhere and go on: {force}"
     if state == "uncovered" and subject.distribution:
@@ -97,8 +98,7 @@ def for_conflict(
 
 
 def to_reinstall(distribution: Distribution) -> str:
-    requirement = quote(f"{distribution.name}=={without_label(distribution.version)}")
-    return f"To drop the edit: pip install --force-reinstall --no-deps {requirement}"
+    return f"To drop the edit: {distribution.reinstall_command()}"
 
 
 def command_line(words: list[str], keywords: Mapping[str, Any]) -> str:

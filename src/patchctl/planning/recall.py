@@ -21,7 +21,8 @@ def recall(target: Target, known: Expectation, found: Distribution | None) -> Ou
         event = "reinstalled" if version == known.version else f"changed from {known.version}"
         return Outcome("pending", f"{known.package} was {event}, which removed the patch")
     needs = coverage_of(known)
-    if unmet := needs.when.unmet(target.version_of, known.variables_held):
+    held = needs.when.variables_hold() if known.variables_held is None else known.variables_held
+    if unmet := needs.when.unmet(target.version_of, held):
         return Outcome("not-needed", unmet)
     if (
         not found
@@ -29,7 +30,7 @@ def recall(target: Target, known: Expectation, found: Distribution | None) -> Ou
         and (other := provided_by_another(target, known.package, known.files))
     ):
         return other
-    if version == known.version and not needs.marker and not needs.when.installed:
+    if version == known.version and not (needs.marker or needs.when.installed or needs.when.env):
         return Outcome(known.state, known.detail)
     judged = needs.judge(known.package, version, target.interpreter.marker_holds)
     return (

@@ -24,8 +24,8 @@ class Request(NamedTuple):
     replays_all: bool = False
     """Whether a distribution is planned even if all its patches are in place."""
     for_wheel: bool = False
-    recalls_variables: bool = False
-    """Whether even `apply` judges `when` by the variables that the last `apply` saw."""
+    for_guard: bool = False
+    """The guard asks. It recalls the variables that the last `apply` saw, as `check` does."""
     originals: Mapping[str, Node | None] = {}
     """Files that were edited by hand, as they were before."""
     adopts: Set[str] = frozenset()

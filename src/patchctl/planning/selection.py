@@ -23,7 +23,7 @@ from patchctl.planning.subject import Subject
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.storage.checksummed import Damaged
-from patchctl.storage.last_apply import Expected, read_last_apply
+from patchctl.storage.last_apply import Expectation, Expected, read_last_apply
 from patchctl.storage.ledger import Entry, Ledger
 from patchctl.system import ospath
 from patchctl.target.distribution import Distribution
@@ -102,14 +102,9 @@ class _Selection:
         found = self.target.find(patch.package)
         known = self._known.get((patch.id, patch.package))
         when = patch.coverage.when
-        recalls = self.request.action != "apply" or self.request.recalls_variables
-        # An `apply` that saw other conditions says nothing of these.
-        if recalls and known and coverage_of(known).when.env == when.env:
-            held = known.variables_held
-        else:
-            held = when.variables_hold()
+        held = self._variables_held(patch, found, known)
         # A wheel is alone in its scratch install, so `wheel` judges the conditions itself.
-        unmet = "" if self.request.for_wheel else when.unmet(self.target.version_of, held)
+        unmet = "" if self.request.for_wheel else when.unmet(self.target.version_of, bool(held))
         verdict = Outcome("not-needed", unmet) if unmet else self._judge(patch, found, registry)
         if found and verdict is None:
             ledger = self.ledgers.setdefault(found.folder, Ledger(found))
@@ -127,6 +122,22 @@ class _Selection:
             fixes=patch.fixes,
             variables_held=held,
         )
+
+    def _variables_held(
+        self, patch: Patch, found: Distribution | None, known: Expectation | None
+    ) -> bool | None:
+        """Whether `when.env` holds. None if it does not hold now, and no `apply` has judged it."""
+        when = patch.coverage.when
+        if self.request.action == "apply" and not self.request.for_guard:
+            return when.variables_hold()
+        # An `apply` that saw other conditions says nothing of these.
+        if known and known.variables_held is not None and coverage_of(known).when.env == when.env:
+            return known.variables_held
+        # A patched wheel brings the patch along, so the variables held where it was built.
+        ledger = self.ledgers.get(found.folder) if found else None
+        if not (known and known.state in IN_PLACE) and ledger and patch.id in ledger.entries:
+            return True
+        return when.variables_hold() or None
 
     def _orphans(self, registry: Registry) -> Iterator[Subject]:
         """Patches that are applied, or were until a reinstall, and that the registry lacks."""

@@ -26,5 +26,5 @@ class Subject(NamedTuple):
     """The folder that it comes from, or last came from."""
     upstream: str = ""
     fixes: Sequence[str] = ()
-    variables_held: bool = True
+    variables_held: bool | None = True
     """Whether the variables of its `when` are as it asks, or were at the last `apply`."""

@@ -74,6 +74,10 @@ def _hold(stamps: "dict[str, object]") -> bool:
     return all(stamp(path) == known for path, known in stamps.items())
 
 
+def _are_set(variables: "dict[str, str]") -> bool:
+    return all(os.environ.get(name) == value for name, value in variables.items())
+
+
 class Watcher:
     def __init__(self, guard: "Any", load: "Any") -> None:
         self._guard, self._load = guard, load
@@ -141,6 +145,7 @@ class Watcher:
         new = [cache["packages"].get(each) for each in packages if each not in self._passed]
         return not new or (
             all(each and each["is_lasting"] and _hold(each["files"]) for each in new)
+            and not any(_are_set(variables) for each in new for variables in each["unless"])
             and _hold(cache["payloads"])
         )
 

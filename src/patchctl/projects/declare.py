@@ -64,8 +64,10 @@ class Declaration:
     ) -> Requirement:
         """Returns the reference to patchctl. One that is there stays, unless another is given."""
         name = self._metadata.get("name") or self._table("tool", "poetry").get("name")
-        words = re.findall("[a-z0-9]+", str(name or os.path.basename(self._project)).lower())
-        template = _PACKAGE.format(name="-".join([*(words or ["project"]), "patches"]))
+        words = _words(str(name or os.path.basename(self._project))) or ["project"]
+        # Each of a project's registries needs a name of its own.
+        words += ["patches"] if self._path == "patches" else ["patches", *_words(self._path)]
+        template = _PACKAGE.format(name="-".join(words))
         with self._editing(self._package_file, template) as document:
             if document.get("build-system", {}).get("build-backend") != BACKEND:
                 raise UsageError(
@@ -141,10 +143,25 @@ class Declaration:
             if name not in table:
                 table[name] = tomlkit.table(is_super_table=name != key)
             table = table[name]
-        if canonical_name(self.name) not in map(canonical_name, table):
+        names = [each for each in table if canonical_name(each) == canonical_name(self.name)]
+        if not names:
             source = tomlkit.inline_table()
             source.update({"path": self._path, editable: True})
             table[self.name] = source
+        elif isinstance(source := table[names[0]], dict) and "path" in source:
+            self._follow_move(source)
+
+    def _follow_move(self, source: dict[str, Any]) -> None:
+        """Points the source at the registry, unless another registry of that name is there."""
+        old = ospath.join(self._project, str(source["path"]))
+        if ospath.realpath(old) == ospath.realpath(os.path.dirname(self._package_file)):
+            return
+        if os.path.exists(ospath.join(old, PYPROJECT)):
+            raise UsageError(
+                f"{self._path} and {source['path']} are both packages named {self.name}",
+                f"Give one of them another `name` in its {PYPROJECT}.",
+            )
+        source["path"] = self._path
 
     def _add_to_requirements(self) -> None:
         file = ospath.relpath(ospath.join(self._project, REQUIREMENTS))
@@ -186,6 +203,10 @@ class Declaration:
             self.changes[file] = (
                 mark + new.replace("\n", "\r\n" if "\r\n" in old else "\n")
             ).encode()
+
+
+def _words(text: str) -> list[str]:
+    return re.findall("[a-z0-9]+", text.lower())
 
 
 def _name_of(requirement: str) -> str:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from patchctl.engine.options import Options
 from patchctl.engine.session import run
 from patchctl.errors import StateError
+from patchctl.files.node import Node
 from patchctl.files.tree import Tree
 from patchctl.planning.drift import compare
 from patchctl.planning.hints import to_reinstall
@@ -26,6 +27,8 @@ from patchctl.versions import without_label
 class _InstalledWheel(Wheel):
     """A distribution's files as they were before any patch."""
 
+    is_remote = False
+
     def __init__(self, distribution: Distribution) -> None:
         ledger = Ledger.read(distribution)
         listed = distribution.files(distribution.record.restored(ledger.rows))
@@ -40,6 +43,9 @@ class _InstalledWheel(Wheel):
             and (node := tree.resolve(path))
         }
         self.edited = list(filter(tree.was_edited, self.files))
+
+    def as_recorded(self) -> dict[str, Node]:
+        return self.files
 
 
 class InstalledReleases(Releases):

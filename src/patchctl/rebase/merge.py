@@ -50,13 +50,17 @@ class Merger:
             if any(node and node.is_folder for node in (base, ours)):
                 continue
             theirs = tree.resolve(path)
-            if ours is None:
+            source = f"{self.package} {origin}"
+            is_unchanged = fingerprint_of(base) == fingerprint_of(theirs)
+            if ours is None and base and base.is_file and theirs and not is_unchanged:
+                # The release has changed the file that the patch deletes.
+                self.merge(tree, path, base.read(), None, source, subfolder)
+            elif ours is None:
                 tree.remove(*filter(tree.get, [path]))
-            elif not ours.is_file or fingerprint_of(base) == fingerprint_of(theirs):
+            elif not ours.is_file or is_unchanged:
                 tree.place(path, ours, ours.executable)
             else:
                 before = base.read() if base else b""
-                source = f"{self.package} {origin}"
                 self.merge(tree, path, before, ours.read(), source, subfolder, by_line=True)
                 if base and base.executable != ours.executable and (merged := tree.resolve(path)):
                     tree.place(path, merged, ours.executable)

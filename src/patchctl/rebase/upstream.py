@@ -98,8 +98,8 @@ def fit(backport: Backport, changes: list[Change], exclude: list[str]) -> Fitted
             raise StateError(
                 f"{merger.id} does not fit {merger.release}\n{conflict}",
                 "Nothing was changed. To leave a file out, add: --exclude PATH\n"
-                "`paths`, `strip` and `file` are keys of a manifest. Write one by hand, then run: "
-                f"patchctl refresh {shlex.quote(merger.id)}",
+                "To say where its files are, write a manifest with `paths`, `strip` or `file`, "
+                f"then run: patchctl refresh {shlex.quote(merger.id)}",
             ) from None
         if left_out:
             names = ", ".join(left_out)

@@ -84,7 +84,8 @@ class RegistryEdit:
 
     def _scratch_folder(self, path: str) -> str:
         """A hidden folder in the registry that `path` is in, which the loader ignores."""
-        folder = next((each for each in self.folders if path.startswith(each)), self.folders[-1])
+        holders = (each for each in self.folders if path.startswith(ospath.join(each, "")))
+        folder = next(holders, self.folders[-1])
         if folder not in self._scratch_folders:
             # On Windows, a file from one of `tempfile`'s folders would stay private for good.
             scratch = self._scratch_folders[folder] = f"{folder}/.patchctl-{os.urandom(4).hex()}"

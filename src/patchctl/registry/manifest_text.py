@@ -18,7 +18,7 @@ from patchctl.registry.manifest import SCHEMA
 from patchctl.registry.patch import Part, Patch
 from patchctl.registry.path_keys import escaped
 from patchctl.system import ospath
-from patchctl.system.paths import is_glob, is_url
+from patchctl.system.paths import is_glob, is_in_prefix, is_url
 from patchctl.versions import Ranges, exactly
 
 
@@ -35,8 +35,12 @@ def _tables(family: str, parts: Iterable[dict[str, Any]]) -> str:
 
 
 def diff_step(source: str, edits: Edits) -> dict[str, Any]:
-    """It has `paths` for new files, or one under `tests/` would be skipped."""
-    tops = {path.partition("/")[0] for path, (before, _) in edits.items() if not before}
+    """A `diff` step for the edits, with `paths` for new files and for those under `{prefix}`.
+
+    Without that, a new file under `tests/` would be skipped as one that no wheel ships.
+    """
+    placed = (path for path, (before, _) in edits.items() if not before or is_in_prefix(path))
+    tops = {path.partition("/")[0] for path in placed}
     paths = {"paths": {top: top for top in sorted(tops)}} if tops else {}
     return {"kind": "diff", "source": source, **paths}
 

@@ -28,8 +28,11 @@ class Expectation(NamedTuple):
     """The manifest's keys that say where the patch is needed."""
     registry: str = ""
     """The folder that the patch came from, relative to the site folder."""
-    variables_held: bool = True
-    """Whether `apply` saw the variables that the patch's `when` asks for."""
+    variables_held: bool | None = True
+    """Whether `apply` saw the variables that the patch's `when` asks for.
+
+    None if only the guard has looked, in a program that lacked them. A later one may have them.
+    """
     files: Sequence[str] = ()
     """For an optional patch whose package was absent, the files that it names."""
     upstream: str = ""

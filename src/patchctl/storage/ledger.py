@@ -91,10 +91,9 @@ class Ledger:
 
     @property
     def _way_out(self) -> str:
-        name = f"{self.distribution.name}=={self.distribution.version}"
         return (
-            f"Copy any edits of your own out of the package, run `pip install --force-reinstall "
-            f"--no-deps {name}`, then apply again."
+            "Copy any edits of your own out of the package, run "
+            f"`{self.distribution.reinstall_command()}`, then apply again."
         )
 
     def _load(self, content: Any) -> None:

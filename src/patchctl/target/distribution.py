@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Collection
 from functools import cached_property
+from shlex import quote
 
 from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.record import OFF_LIMITS, Record, spelled
@@ -14,7 +15,7 @@ from patchctl.system.layout import SCRIPTS, SCRIPTS_ON_DISK, SYSTEM_SITES, way_t
 from patchctl.system.paths import PREFIX, is_bytecode, is_in_prefix, is_outside, is_within, parents
 from patchctl.system.spelling import refusal_of_name
 from patchctl.target.editable import checkout_files, import_root
-from patchctl.versions import canonical_name
+from patchctl.versions import canonical_name, without_label
 
 LEDGER = "patchctl.json"
 UNDO = "patchctl.undo"
@@ -122,6 +123,16 @@ class Distribution:
         if self.site.prefix and is_in_prefix(path):
             return self.site.prefix + ("" if path == PREFIX else spelled(path, "/"))
         return ospath.join(self.site.path if self.is_in_site(path) else self.checkout or "/", path)
+
+    def reinstall_command(self) -> str:
+        """Uses the installer that installed it, since a uv environment may have no pip."""
+        requirement = quote(f"{self.name}=={without_label(self.version)}")
+        installer = self._read("INSTALLER").strip().lower()
+        if installer == "conda":
+            return f"conda install --force-reinstall {requirement}"
+        # An edit may have reached uv's cache through a link.
+        install = "uv pip install --no-cache" if installer == "uv" else "pip install"
+        return f"{install} --force-reinstall --no-deps {requirement}"
 
     def refusal(self) -> str:
         """Why this distribution cannot be patched at all, or ""."""
