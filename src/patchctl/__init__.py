@@ -1,6 +1,6 @@
 """Patch installed Python packages: versioned, atomic, verified and reversible.
 
-Each name is imported on first use, so that the pre-flight loads only what it needs.
+Each name is imported on first use, so that a cached `check` loads only what it needs.
 """
 
 from patchctl.version import VERSION as __version__

@@ -25,7 +25,7 @@ from patchctl.system.paths import BYTECODE_FOLDER
 from patchctl.versions import canonical_name
 
 _WHEEL = "Wheel-Version: 1.0\nGenerator: patchctl\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-# The earliest time that a zip can hold. The same registry always gives the same wheel.
+# A fixed timestamp keeps builds reproducible. This is 1980, the earliest a zip can hold.
 _EPOCH = 315532800
 
 
@@ -85,7 +85,8 @@ class _Package:
         hook, info = f"_patchctl_{self.name}", f"{self.stem}.dist-info"
         texts = {
             f"{hook}.py": (resources.files("patchctl") / "guard" / "hook.py").read_bytes(),
-            # These sort first, so that other start-up code is guarded too.
+            # The leading 0 makes Python run these files early, so that other start-up code is
+            # guarded too.
             f"0{hook}.pth": f"import {hook}; {hook}.install()\n".encode(),
             f"0{hook}.start": f"{hook}:install\n".encode(),
             f"{info}/METADATA": self.metadata,

@@ -51,7 +51,7 @@ def matching(pattern: str, description: str) -> Type:
 
 
 def one_or_more(item: Type) -> Type:
-    """A list, where a single item may stand alone."""
+    """Returns the type of a non-empty list. A single item is accepted as a list of one."""
 
     def parse(value: Any) -> list[Any]:
         if value == []:

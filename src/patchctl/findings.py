@@ -1,4 +1,4 @@
-"""What `survey`, `refresh`, `retire`, `scan` and `add` answer, beside the fields of any report."""
+"""The extra result types of `survey`, `refresh`, `retire`, `scan` and `add`."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -19,7 +19,7 @@ class Finding:
     verdict: Verdict
     detail: str = ""
     diff: str = ""
-    """For a watch that tripped, how the definition changed."""
+    """If the patch watches a definition and that definition changed, a diff of the change."""
 
 
 @dataclass

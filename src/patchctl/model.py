@@ -28,7 +28,7 @@ if TYPE_CHECKING:
         "missing",
         "orphaned",
     ]
-    # What is going on, then how much is done of how much. Both are 0 where there is no measure.
+    # Called with (description, done, total). Both numbers are 0 if progress cannot be measured.
     Progress = Callable[[str, int, int], None]
 
 IN_PLACE = ("applied", "present")
@@ -40,11 +40,11 @@ class Alert(str):
 
 
 class Detail(str):
-    """A stage of the work that is too routine for a log."""
+    """A routine progress message. It is logged only in verbose mode."""
 
 
 class Handover(str):
-    """A stage in which another program writes to the terminal, so nothing may be drawn."""
+    """A progress message that stops the display, since another program will use the terminal."""
 
 
 class PatchStatus(SimpleNamespace):
@@ -117,13 +117,13 @@ class Report(SimpleNamespace):
         self.findings: list[Finding] = []
         self.differences: list[Difference] = []
         self.failures: list[str] = []
-        """What a scan found, or what a survey was told to fail on and found."""
+        """Messages for failures that are not a patch's state, as from `scan` or `survey`."""
         self.env: dict[str, str] = {}
         self.diff = b""
         self.vex: dict[str, object] = {}
         """An OpenVEX document."""
         self.advisories: list[str] = []
-        """The ids that are fixed in every installed package whose patches name them."""
+        """The advisory ids that are fixed in every installed package whose patches name them."""
         self.releases: list[str] = []
         """For each patched wheel, `name==version` of the release that it was made from."""
 
@@ -133,7 +133,10 @@ class Report(SimpleNamespace):
 
     @property
     def digest(self) -> str:
-        """Equal wherever the same revisions have given the same files on the same releases."""
+        """A hash of the patches in place, for comparing environments.
+
+        It is equal wherever the same revisions gave the same files on the same releases.
+        """
         lines = {
             f"{patch.id} {patch.package} {patch.version} {patch.revision} {patch.contents}\n"
             for patch in self.patches

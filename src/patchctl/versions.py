@@ -37,12 +37,12 @@ def without_label(version: str) -> str:
 
 
 def exactly(version: str) -> str:
-    """The range of this release alone, with any local label."""
+    """Returns a specifier that matches only this release, whatever its local label."""
     return f"=={version.partition('+')[0]}" if is_version(version) else f"==={version}"
 
 
 class Ranges:
-    """Any of several version specifiers."""
+    """A union of version specifiers. A version is in it if any one specifier matches."""
 
     def __init__(self, specifiers: list[str]) -> None:
         self.specifiers = specifiers
@@ -66,7 +66,10 @@ class Ranges:
 
 
 def _portable(specifier: str) -> str:
-    """Older releases of packaging leave 1.0rc1 out of `<1.0.post1`. All agree on this spelling."""
+    """Rewrites `<1.0.post1` as `<1.0.post1.dev0`, which every `packaging` release reads alike.
+
+    Older releases of `packaging` exclude 1.0rc1 from `<1.0.post1`.
+    """
     return re.sub(r"(<\s*[\w.!]+post\d+)\s*(?=,|$)", r"\1.dev0", specifier)
 
 

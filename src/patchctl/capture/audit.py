@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class Found(NamedTuple):
     distribution: Distribution
     path: str
-    """In the distribution's tree."""
+    """The path in the distribution's tree, or a full path if the file lies outside it."""
     change: Change
     recorded: str = ""
 
@@ -47,10 +47,10 @@ class Audit:
         self.listings = Listings(site)
         self.found: list[Found] = []
         self.unjudged: dict[str, list[str]] = {}
-        """By the reason, what there is no telling about."""
+        """The paths that could not be checked, grouped by the reason."""
         self._known = set(self.listings.conda)
         self._folders: dict[str, tuple[Distribution, str]] = {}
-        """By full path, the packages' folders."""
+        """Maps each package folder's full path to its distribution and its path to report."""
         rows = [row for ledger in self._ledgers() for row in self._rows(ledger)]
         self.count = len(rows)
         for row in filter_in_threads(self._differs, rows, f"Hashing {site.path}", progress):
@@ -68,7 +68,8 @@ class Audit:
                 self._skip("they have no RECORD", each.folder)
                 continue
             if each.refusal() and len(self.site.installed(each.name)) == 1:
-                # It strips libraries and moves scripts, and leaves RECORD as it was.
+                # A system package manager strips libraries and moves scripts without updating
+                # RECORD, so the hashes cannot be trusted.
                 self._skip("the operating system's package manager owns them", each.folder)
                 continue
             if each.checkout:
@@ -91,7 +92,8 @@ class Audit:
         self._known.update(self._locate(ledger, path) for path in (*hashes, *kept))
         for entry in ledger.entries.values():
             if entry.state == "present":
-                # A script added these, and patchctl found them to be what the patch would add.
+                # The patch's change was already made by something else, such as a script. The files
+                # added that way are not in RECORD, but are known while they are unchanged.
                 added = {
                     self._locate(ledger, p): was
                     for p, was in entry.witnesses.items()
@@ -103,14 +105,17 @@ class Audit:
         ]
 
     def _locate(self, ledger: Ledger, path: str) -> str:
-        """An editable install's RECORD lists files in the site folder, and not in its checkout."""
+        """The full path of a file that RECORD or the ledger lists.
+
+        An editable install's RECORD lists files in the site folder, and not in its checkout.
+        """
         distribution = ledger.distribution
         if distribution.checkout and path not in ledger.files and not path.startswith(PREFIX):
             return ospath.join(self.site.path, path)
         return distribution.locate(path)
 
     def _differs(self, row: _Row) -> bool:
-        """True also where it takes a closer look to tell."""
+        """Whether the file needs a closer look: it is patched, unreadable or unlike RECORD."""
         try:
             node = file_at(self._locate(row.ledger, row.path))
             return row.path in row.ledger.files or not has_hash(node, row.recorded)
@@ -142,7 +147,7 @@ class Audit:
                 return True
             if not holds(full, patched.after):
                 return not recorded and holds(full, patched.before)
-            # The patch may have been applied on top of an edit.
+            # The patch may have been applied on top of an edit, so check the original too.
             is_file = patched.before and not patched.before.startswith((LINK, DIRECTORY))
             before = ledger.node(patched.before, patched.before_mode)
             if not (is_file and can_judge(recorded)) or has_hash(before, recorded):
@@ -156,7 +161,8 @@ class Audit:
             present = [e for e in present if path in e.witnesses and holds(full, e.witnesses[path])]
         if self.listings.is_anothers(ledger.distribution, path, node):
             return True
-        # The ledger does not say whether a step or only a check read the file.
+        # A `present` patch may not explain the whole change. For one thing, the ledger does not say
+        # whether a step read the file, or only a check did.
         if present and (patched or all(entry.behaviour.get("checks") for entry in present)):
             self._skip("a patch is `present` there, but may not be all that changed", full)
         return bool(present)
@@ -176,7 +182,7 @@ class Audit:
                         self.found.append(Found(self._owner(distribution, inner), inner, "added"))
 
     def _owner(self, default: Distribution, path: str) -> Distribution:
-        """Of the distributions that share a namespace package, the one with the nearest folder."""
+        """The distribution that owns the nearest folder above `path`, as in a namespace package."""
         owners = next(filter(None, map(self.site.owners.get, parents(path))), {default.dist_info})
         return default if default.dist_info in owners else Distribution(self.site, min(owners))
 

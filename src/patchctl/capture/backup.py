@@ -1,7 +1,8 @@
 """Keeps a copy of an environment's files while a script runs, and can put them all back.
 
-Each file is copied once. One that is linked to an installer's cache is replaced by its copy, and
-the link becomes the backup. An installed file is only ever replaced by a rename.
+Each file is copied once. If a file is linked to an installer's cache, the copy takes its place and
+the link becomes the backup, so the script cannot change the cache. An installed file is only ever
+replaced by a rename.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ INDEX = "index.json"
 
 
 class Status(NamedTuple):
-    """Any write to a file changes this."""
+    """The parts of `lstat` that show whether a path has changed. Any write changes them."""
 
     mode: int
     user: int
@@ -73,14 +74,15 @@ class Backup:
         self.before: dict[str, Status] = {}
         self._numbers: dict[str, int] = {}
         self._shared: dict[str, str] = {}
-        """The files that were links to a cache, with a symbolic link's target."""
+        """The files that were links to a cache, each with its symlink target or "" if hard."""
         self._last_tick = 0
 
     def take(self, paths: Iterable[str], cache_links: Collection[str], progress: Progress) -> None:
-        """Watches `paths` and all below them. `cache_links` are links that stand for files."""
+        """Backs up `paths` and all below them. `cache_links` are symlinks to back up as files."""
         seen = set(self.skipped)
         for root in sorted(paths):
-            # Only the topmost are walked again, since a folder may have become a link by then.
+            # Keep only the topmost paths as roots. The script may turn a folder into a link, and a
+            # later walk from a root below that folder would follow the link.
             if root not in seen:
                 self._roots.append(root)
                 self.before.update(_walk([root], seen))
@@ -167,7 +169,7 @@ class Backup:
             self._replace(path, lambda draft: copy_file(kept, draft))
 
     def discard(self, progress: Progress) -> None:
-        """Untouched files get their links back, so that they take no more room than before."""
+        """Deletes the backup. Untouched files are linked to the cache again, to save space."""
         remove_file(ospath.join(self.folder, INDEX))
 
         def release(path: str) -> None:
@@ -198,7 +200,7 @@ class Backup:
             raise
 
     def _kept(self, path: str) -> str:
-        """A number, so that a script's `find / -name` does not come upon it."""
+        """The path of a file's backup. It is a number, so a script's `find -name` misses it."""
         return f"{self.folder}/{self._numbers[path]}"
 
 

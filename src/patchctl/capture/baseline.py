@@ -1,4 +1,4 @@
-"""What RECORD cannot say about files before they were edited. `edit` keeps it in the cache."""
+"""The modes and hashes that RECORD lacks. `patchctl edit` caches them before files are edited."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from patchctl.system.paths import is_within
 class Baseline(NamedTuple):
     executable: dict[str, bool]
     digests: dict[str, str]
-    """For the files that have no sha256 in RECORD."""
+    """The sha256 of each file that has none in RECORD."""
 
 
 def keep_baseline(ledger: Ledger, hashes: Mapping[str, str]) -> None:
-    """The first one stays, since a second `edit` may come after some edits."""
+    """Saves a baseline unless one exists, since files may be edited before a second `edit`."""
     path, distribution = _path(ledger), ledger.distribution
     if os.path.exists(path):
         return
@@ -41,7 +41,7 @@ def read_baseline(ledger: Ledger) -> Baseline | None:
 
 
 def _path(ledger: Ledger) -> str:
-    """One for each place and each RECORD that an installer wrote."""
+    """The baseline's path in the cache, keyed by the dist-info's path and the unpatched RECORD."""
     distribution = ledger.distribution
     installed = distribution.record.restored(ledger.rows).encode()
     return cache.cache_folder("baselines", digest_of([os.fsencode(distribution.folder), installed]))

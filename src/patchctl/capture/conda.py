@@ -1,4 +1,7 @@
-"""What conda installed. It rewrites scripts and libraries, and leaves RECORD as pip wrote it."""
+"""Reads conda's lists of installed files.
+
+conda rewrites scripts and libraries without updating RECORD, so RECORD's hashes may be wrong.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +18,11 @@ META = "conda-meta"
 
 
 def conda_packages(site: Site) -> Iterator[dict[str, str]]:
-    """For each package, its files' full paths, with hashes as RECORD spells them or else ""."""
+    """For each conda package, a map from full path to hash in RECORD's format, or to ""."""
     folder = ospath.join(site.prefix, META)
     for name in sorted(os.listdir(folder)) if site.prefix and os.path.isdir(folder) else ():
         if name.endswith(".json"):
-            # RECORD then judges that package's files, so a damaged list hides nothing.
+            # Skipping a damaged list hides no change: RECORD is then used for that package.
             with suppress(ValueError, LookupError, TypeError, AttributeError):
                 yield _read(site, ospath.join(folder, name))
 

@@ -32,7 +32,7 @@ def from_edits(
 
 
 def write_entry(edit: RegistryEdit, id: str, capture: Capture, summary: str) -> Report:
-    """The entry is then `applied`, unless the report says why not."""
+    """Writes the edits as a new patch, and records it as applied. The report says if that fails."""
     folder, steps = edit.new_folder(id), capture.steps(DIFF)
     known = edit.read().patches
     after = [other for other in capture.patches_on_the_same_files() if other in known]
@@ -112,7 +112,10 @@ def fold_in(
 
 
 def _can_join(steps: Steps, diff: fields.Table) -> bool:
-    """Whether the edits are all in a diff, and the earlier one's `paths` places them too."""
+    """Whether the new steps can be merged into the existing `diff` step.
+
+    They must all be diffs, and need no `paths` entry that the existing step lacks.
+    """
     return all(
         step["kind"] == "diff" and step.get("paths", {}).items() <= diff.get("paths", {}).items()
         for step in steps.tables

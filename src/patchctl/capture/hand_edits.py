@@ -48,7 +48,7 @@ def editable_in_place(target: Target, package: str) -> Distribution:
 
 
 class HandEdits:
-    """Edits to files that no patch has touched, and changed modes. The ledger knows the rest."""
+    """Finds edits to unpatched files, and changed modes. The ledger covers patched contents."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
@@ -83,7 +83,11 @@ class HandEdits:
         return is_recorded or self.listings.is_anothers(self.distribution, path, node)
 
     def originals(self, get_wheel: Callable[[], Wheel]) -> dict[str, Node | None]:
-        """The files before the edits: from `edit`, else from the wheel. Each matches RECORD."""
+        """The edited files as they were before the edits, with None for each added path.
+
+        Each original comes from the copy that `patchctl edit` cached, or else from the wheel, and
+        must match its recorded hash.
+        """
         found: dict[str, Node | None] = {}
         for path in self.changed:
             kept = cached(sha256_in(self.hashes[path]))
@@ -100,7 +104,7 @@ class HandEdits:
                     found[path] = as_installed(wheel.files.get(path), self._file(path), prefix)
                 self._compare_with(wheel)
         wrong = [path for path in self.changed if not has_hash(found[path], self.hashes[path])]
-        # An installer writes entry points itself, so no wheel has them.
+        # An installer generates entry-point scripts, so the wheel has no originals for them.
         self.without_original = list(filter(is_in_prefix, wrong))
         for path in self.without_original:
             self.changed.remove(path)
@@ -119,7 +123,7 @@ class HandEdits:
         return dict.fromkeys([*sorted(new_folders), *added]) | found
 
     def _compare_with(self, wheel: Wheel) -> None:
-        """Learns from the wheel what `edit` would have kept."""
+        """Uses the wheel to rule out edits to unhashed files, and to learn the original modes."""
         self.unhashed = [
             path
             for path in self.unhashed
@@ -137,7 +141,7 @@ class HandEdits:
             }
 
     def _take_imported_modules(self, originals: dict[str, Node | None]) -> None:
-        """A top-level name that nobody owns is part of the edits if they begin to import it."""
+        """Counts an unowned top-level module as an added file if the edits add an import of it."""
         pending = [*self.changed, *self.ledger.files, *self.unlisted.files]
         for path in pending:
             if self.unowned and path.endswith((".py", ".pth")):
@@ -149,9 +153,10 @@ class HandEdits:
                 pending += self.unlisted.search(taken)
 
     def _restore_modes(self, originals: dict[str, Node | None]) -> None:
-        """Gives each original the mode that it had, and adds those whose mode alone changed."""
+        """Gives each original its earlier mode, and adds files whose mode alone changed."""
         metadata = self._file(f"{self.distribution.dist_info}/METADATA")
-        # After a `chmod -R`, or on a mount that has no modes, every file is executable.
+        # An executable METADATA means that modes cannot be trusted. After a `chmod -R`, or on a
+        # mount that has no modes, every file is executable.
         if metadata and metadata.executable:
             self.was_executable = None
         else:
@@ -170,7 +175,7 @@ class HandEdits:
                 originals[path] = original.with_mode(with_execute_bits(original.mode, True))
 
     def left_out(self) -> list[str]:
-        """Notes on whatever may be a change and is not captured. Call it after `originals`."""
+        """Warnings about possible changes that the patch leaves out. Call `originals` first."""
         distribution = self.distribution
         listed = distribution.record.hashes()
         in_metadata = (f"{distribution.dist_info}/{n}" for n in os.listdir(distribution.folder))
@@ -215,7 +220,10 @@ def listing_notes(verdict: str, by_reason: Mapping[str, Iterable[str]]) -> list[
 
 
 def is_shared(path: str) -> bool:
-    """uv and conda install files as hard links, and uv also as absolute symbolic links."""
+    """Whether the file may be a link into an installer's cache.
+
+    uv and conda install files as hard links, and uv also as absolute symbolic links.
+    """
     if ospath.islink(path):
         return ospath.isabs(ospath.readlink(path)) and os.path.isfile(path)
     return os.path.isfile(path) and os.stat(path).st_nlink > 1

@@ -26,7 +26,7 @@ def can_judge(recorded: str) -> bool:
 
 
 def _as_specified(recorded: str) -> str:
-    """Some build tools pad the hash, or write it in hexadecimal."""
+    """The hash in RECORD's standard form. Some build tools pad it, or write it in hexadecimal."""
     digest = recorded.removeprefix("sha256=")
     is_hex = len(digest) == 64 and re.fullmatch("[0-9a-f]+", digest)
     return record_hash(digest) if is_hex else recorded.rstrip("=")
@@ -42,12 +42,15 @@ def sha256_in(recorded: str) -> str:
 
 
 def file_at(path: str) -> Node | None:
-    """Through any links, since uv can install a file as one."""
+    """The file at `path`, or None. Links are followed, since uv can install a file as a symlink."""
     return Node.at(path, follow=True) if os.path.isfile(path) else None
 
 
 def own_folders(distribution: Distribution, listed: Iterable[str]) -> list[str]:
-    """Its folders under the prefix: those named after it, since `bin` or `share` is everyone's."""
+    """The distribution's own folders under the prefix, which are those named after it.
+
+    Folders such as `bin` and `share` are shared by all distributions.
+    """
     folders = {above for path in listed if is_in_prefix(path) for above in parents(path)}
     named = {
         each
@@ -63,7 +66,7 @@ class Listings:
 
     @cached_property
     def conda(self) -> dict[str, dict[str, str]]:
-        """By full path, the conda package that has the file."""
+        """Maps each file's full path to the hashes of the conda package that has the file."""
         return {path: package for package in conda_packages(self.site) for path in package}
 
     def hashes(self, ledger: Ledger) -> dict[str, str]:
@@ -76,7 +79,10 @@ class Listings:
         return {path: _as_specified(recorded) for path, recorded in hashes.items()}
 
     def elsewhere(self, ledger: Ledger) -> dict[str, str]:
-        """By full path, the rest of its RECORD, such as libraries in the prefix's `lib`."""
+        """The hashes, by full path, of the files in RECORD that a patch cannot reach.
+
+        Libraries in the prefix's `lib` are an example.
+        """
         found = {}
         for path, recorded, _ in ledger.distribution.record.rows:
             if path and "\0" not in path and not is_contained(path) and not is_bytecode(path):
@@ -87,7 +93,7 @@ class Listings:
         return found
 
     def _locate(self, path: str) -> str:
-        """Empty for a file that was never installed."""
+        """The full path for a row of RECORD, or "" if the file was never installed."""
         full = ospath.normpath(ospath.join(self.site.path, path))
         # `pip install --target` writes RECORD in lib/python of a scratch prefix. It then moves
         # that prefix's other folders into the site folder, and drops the rest of `lib`.
@@ -103,7 +109,10 @@ class Listings:
         return any(path in hashes for hashes in self._current.values())
 
     def is_anothers(self, distribution: Distribution, path: str, node: Node | None) -> bool:
-        """Whether it is another distribution's file of that name. The last one installed wins."""
+        """Whether `node` matches another distribution's RECORD for the same path.
+
+        If two distributions ship one path, the last to be installed overwrites the other's file.
+        """
         return any(
             other.dist_info != distribution.dist_info and has_hash(node, hashes.get(path, ""))
             for other, hashes in self._current.items()
@@ -118,7 +127,10 @@ class Listings:
         return found
 
     def _conda_package(self, ledger: Ledger) -> dict[str, str]:
-        """Empty unless this RECORD is the one that conda installed. pip may have come since."""
+        """The hashes of the conda package that installed the distribution, or an empty dict.
+
+        RECORD has to be the one that conda installed, since pip may have reinstalled the package.
+        """
         distribution = ledger.distribution
         path = f"{distribution.folder}/RECORD"
         if package := self.conda.get(path):

@@ -29,13 +29,14 @@ from patchctl.target.distribution import Site
 from patchctl.target.environment import Target
 
 STANDARD_ERROR = 2
-# Not the whole prefix: it may also hold a project, or conda's cache and its other environments.
+# Only these folders of the prefix are backed up, since the prefix may also hold a project, or
+# conda's cache and its other environments.
 _ENVIRONMENT_FOLDERS = (META, *INSTALLED_FOLDERS)
 _VENV = "pyvenv.cfg"
 
 
 def package_sites(target: Target) -> list[Site]:
-    """Those that installers fill. The path may also hold a checkout."""
+    """The target's site folders that installers write to. A checkout on the path is left out."""
     return [
         site
         for site in target.sites
@@ -44,20 +45,20 @@ def package_sites(target: Target) -> list[Site]:
 
 
 def ledgers_in(site: Site) -> list[Ledger]:
-    """One for each distribution that has a RECORD."""
+    """The ledger of each distribution in `site` that has a RECORD."""
     found = (each for name in site.distributions for each in site.installed(name))
     return [Ledger.read(each) for each in found if os.path.isfile(f"{each.folder}/RECORD")]
 
 
 class Recording:
-    """The target as it was before the script."""
+    """Runs a script in a target, and keeps the files and ledgers as they were before it ran."""
 
     def __init__(self, options: Options, target: Target) -> None:
         self.options = options
         self.target = target
         self.notes: list[str] = []
         self.ledgers: dict[str, Ledger] = {}
-        """By dist-info folder."""
+        """The ledgers from before the script, by dist-info folder."""
         state = ospath.realpath(user_folder("XDG_STATE_HOME", "~/.local/state"))
         folder = ospath.join(state, "recording", digest_of([os.fsencode(target.home)])[:16])
         skipped = map(ospath.realpath, [state, cache_folder(), *options.registry_folders])
@@ -65,12 +66,16 @@ class Recording:
 
     @contextmanager
     def backed_up(self) -> Iterator[None]:
-        """If the block raises, every file is put back. The target is not locked meanwhile."""
+        """Backs up the target, and restores every file if the `with` block raises.
+
+        The target is not locked while the block runs.
+        """
         options, backup = self.options, self.backup
         os.makedirs(backup.folder, 0o700, exist_ok=True)
         with ExitStack() as stack:
             try:
-                # No waiting, since the other run may be the one whose script started this one.
+                # Do not wait for the lock. Its holder may be the `record` whose script started this
+                # process, and then each would wait for the other.
                 lock = Lock([backup.folder], exclusive=True, timeout=0, progress=options.progress)
                 stack.enter_context(lock)
             except MachineError:
@@ -119,7 +124,7 @@ class Recording:
         self.backup.take(roots | listed | patched, links, self.options.progress)
 
     def run(self, command: Sequence[str]) -> None:
-        """Its output goes to standard error, which leaves standard output to the report."""
+        """Runs the script. Its output goes to stderr, so that stdout has only the report."""
         self.options.progress(Handover(f"Running {command[0]}"), 0, 0)
         try:
             process = start_group(command, stdout=STANDARD_ERROR, env=self._variables())
@@ -129,14 +134,17 @@ class Recording:
         try:
             code = process.wait()
         finally:
-            # Nothing that it started may go on writing while the files are read or put back.
+            # End the script's child processes, so none writes while files are read or put back.
             end_group(process)
         if code:
             how = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
             raise StateError(f"{command[0]} {how}, so nothing was recorded")
 
     def _variables(self) -> dict[str, str]:
-        """The script's `python` has to be the target's, since no other is backed up."""
+        """The script's environment variables.
+
+        They make `python` run the target's interpreter, since no other environment is backed up.
+        """
         python = self.target.interpreter.executable
         variables = dict(os.environ)
         for name, first in (("PATH", os.path.dirname(python)), ("PYTHONPATH", self.target.site)):
@@ -144,7 +152,7 @@ class Recording:
                 variables[name] = os.pathsep.join(filter(None, (first, variables.get(name))))
         if os.path.exists(ospath.join(prefix_of(python), _VENV)):
             variables["VIRTUAL_ENV"] = prefix_of(python)
-        # What the script installs, and may then edit, must not be linked to a cache either.
+        # Make installers copy files, so that the script cannot edit a cache through a link.
         copies = {"CONDA_ALWAYS_COPY": "true", "MAMBA_ALWAYS_COPY": "true", "UV_LINK_MODE": "copy"}
         return variables | copies
 

@@ -1,4 +1,4 @@
-"""Sorts what a script changed by distribution, and names what belongs in no patch."""
+"""Groups a script's changes by distribution, and reports the changes that no patch can hold."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _EARLIER = "they were changed before the script ran; to include that, reinstall 
 
 
 class Package(NamedTuple):
-    """A distribution that can be patched, and that was there before the script as it is after."""
+    """A distribution that can be patched, and that the script did not install or replace."""
 
     ledger: Ledger
     listings: Listings
@@ -52,7 +52,7 @@ class ScriptEdits:
         self.packages: list[Package] = []
         self._left_out: dict[str, list[str]] = {}
         self._owners: dict[str, dict[str, tuple[Package, str]]] = {}
-        """By full path and then by dist-info, who has the file, or a file in the folder."""
+        """The packages that own each file, or a file in each folder, by full path and dist-info."""
         self._installers_work: set[str] = set()
         recording.target.refresh()
         self._find_packages()
@@ -76,13 +76,17 @@ class ScriptEdits:
                 elif not (distribution.refusal() or distribution.checkout):
                     visible = target.find(distribution.name)
                     if visible and visible.folder == distribution.folder:
-                        # Read again, since RECORD may have been put back.
+                        # Read the ledger again, since `_is_same_install` may have restored RECORD.
                         fresh = Ledger.read(Distribution(site, distribution.dist_info))
                         self._add(Package(fresh, listings, listings.hashes(fresh), set()))
         self._note_installed(*gone.values())
 
     def _is_same_install(self, earlier: Ledger, ledger: Ledger) -> bool:
-        """Also takes back a script's own edit of RECORD, since the patch keeps RECORD true."""
+        """Whether the distribution is still the install that was there before the script.
+
+        If the script edited RECORD itself, that edit is undone, since patchctl updates RECORD when
+        it applies the patch.
+        """
         record = f"{ledger.distribution.folder}/RECORD"
         if record not in self.touched:
             return True
@@ -117,7 +121,7 @@ class ScriptEdits:
             owners[distribution.dist_info] = (package, path)
 
     def _assign(self) -> list[str]:
-        """Gives each touched path to its package. Returns those that have none."""
+        """Assigns each touched path to its package, and returns the paths that have no package."""
         unowned = []
         for full in self.touched:
             owners = list(self._owners.get(full, {}).values())
@@ -141,7 +145,10 @@ class ScriptEdits:
         return bool(status and status.is_folder)
 
     def _owner_of_new(self, full: str) -> list[tuple[Package, str]]:
-        """The one package that has the nearest folder above it, unless that is everyone's."""
+        """The package that owns the nearest folder above a new path, and the path in its tree.
+
+        The list is empty if the folder is shared, as `bin` or a namespace package is.
+        """
         folder = next((each for each in parents(full) if each in self._owners), "")
         between = (each for each in parents(full) if len(each) >= len(folder))
         owners = list(self._owners.get(folder, {}).values())
@@ -153,7 +160,10 @@ class ScriptEdits:
         return [] if is_everyones else [(package, path + full.removeprefix(folder))]
 
     def _take_imported(self, unowned: list[str]) -> list[str]:
-        """A new top-level module goes with the package whose edits begin to import it."""
+        """Assigns each new top-level module to the package whose edits add an import of it.
+
+        Returns the paths that still have no package.
+        """
         for package in self.packages:
             distribution = package.ledger.distribution
             site = f"{distribution.site.path}/"
@@ -236,7 +246,7 @@ class ScriptEdits:
                 self._leave_out(_NOT_FILES, [distribution.locate(path)])
 
     def _make_relative(self, distribution: Distribution, path: str) -> None:
-        """A link that names this environment would lead back here from every other."""
+        """Makes an absolute link into this environment relative, so the patch works in others."""
         full, site = distribution.locate(path), distribution.site
         status = self.touched[full]
         if status and ospath.isabs(status.link):
@@ -246,7 +256,11 @@ class ScriptEdits:
                 self.backup.link(full, ospath.relpath(target, os.path.dirname(full)))
 
     def _require_fresh(self, package: Package, earlier: Ledger, found: Iterable[str]) -> None:
-        """A diff from a file that was edited already would fit no fresh install."""
+        """Raises `StateError` if a patch made from these edits would not fit a fresh install.
+
+        That is so if one of its files was edited before the script ran, or if the script reverted a
+        patch in a file and then edited the file.
+        """
         distribution = earlier.distribution
 
         def was_edited(path: str) -> bool:
@@ -259,7 +273,8 @@ class ScriptEdits:
             is_intact = has_hash(before, recorded) or not can_judge(recorded)
             return not is_intact and not package.listings.is_anothers(distribution, path, before)
 
-        # To spare hashing all of torch, files that are older than the install are taken as intact.
+        # Files that are older than the install are assumed intact, to avoid hashing all of a large
+        # package such as torch.
         installer = self.backup.before.get(f"{distribution.folder}/INSTALLER")
 
         def is_in_doubt(path: str) -> bool:
@@ -270,7 +285,8 @@ class ScriptEdits:
         paths = list({*filter(is_in_doubt, package.hashes), *earlier.files})
         what = f"Comparing {distribution.name} with its RECORD"
         edited = set(filter_in_threads(was_edited, paths, what, self.recording.options.progress))
-        # The script may have been run here before, and have found some of its work done.
+        # Warn of earlier edits. They may come from an earlier run of the same script, in which case
+        # this run skipped that work and the patch lacks it.
         self._leave_out(_EARLIER, map(distribution.locate, edited))
         reverted = earlier.files.keys() & set(found) - package.ledger.files.keys()
         if in_the_way := sorted(edited & {*found, *package.ledger.files}):

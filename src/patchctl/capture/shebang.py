@@ -13,7 +13,10 @@ _SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*(?:\n' | #)'''\n|#!.*\n")
 
 
 def split_shebang(data: bytes, prefix: str) -> tuple[bytes, bytes]:
-    """The lines that start this environment's Python, if there are any, and the rest."""
+    """Splits a script into its shebang lines and the rest.
+
+    The first part is empty unless the shebang runs the Python in `prefix`.
+    """
     found = _SHEBANG.match(data)
     paths = re.findall(rb"(?:[A-Za-z]:|/)[^\"'\n]*python", found[0]) if found and prefix else []
     # The installer may have reached the environment through a link.
@@ -23,7 +26,7 @@ def split_shebang(data: bytes, prefix: str) -> tuple[bytes, bytes]:
 
 
 def as_installed(shipped: Node | None, installed: Node | None, prefix: str) -> Node | None:
-    """A wheel's file. If it is a `#!python` script, it gets the installed one's first lines."""
+    """The wheel's file as it was installed: `#!python` becomes the installed script's shebang."""
     if not (shipped and installed and next(iter(shipped.chunks()), b"").startswith(b"#!python")):
         return shipped
     shebang = split_shebang(installed.read(), prefix)[0]

@@ -1,4 +1,4 @@
-"""Says a package's edits as the steps of a manifest, and the files that go beside it."""
+"""Turns a package's edits into the steps of a manifest, and their payload files."""
 
 from __future__ import annotations
 
@@ -41,7 +41,10 @@ def as_diff(edits: Edits, source: str, prefix: str) -> Steps:
 
 
 def _script_step(path: str, before: Node | None, now: Node | None, prefix: str) -> Step | None:
-    """A diff would quote the first line, which differs from one environment to the next."""
+    """A `text` or `delete` step for an installed script, or None if a diff has to be used.
+
+    A diff could quote the shebang line, which differs from one environment to the next.
+    """
     if not (is_in_prefix(path) and before and is_text(before)):
         return None
     shebang, old = split_shebang(before.read(), prefix)
@@ -58,7 +61,10 @@ def _script_step(path: str, before: Node | None, now: Node | None, prefix: str) 
 
 
 def _changed_lines(old: str, new: str) -> tuple[str, str]:
-    """Both texts without their common lines, but for some context, if that is found only once."""
+    """The `find` and `replace` texts for a change: the changed lines, with some context.
+
+    If that excerpt does not occur exactly once in `old`, the whole texts are returned.
+    """
     one, other = old.splitlines(keepends=True), new.splitlines(keepends=True)
     head = _common_lines(one, other)
     tail = _common_lines(one[head:][::-1], other[head:][::-1])
@@ -78,7 +84,7 @@ def is_text(node: Node | None) -> bool:
 def as_file_steps(
     edits: Edits, source: str, prefix: str, tree: Tree, unpatched: Mapping[str, str]
 ) -> Steps:
-    """A diff for changed text and modes. Other files are copied, deleted or linked.
+    """Steps for the edits: a diff for text and modes, and `copy`, `delete` or `link` otherwise.
 
     `tree` is the package before the edits. `unpatched` has the hashes of the files in no patch.
     """
@@ -95,7 +101,7 @@ def as_file_steps(
             in_diff[path] = (before, now)
         else:
             placed[path] = now
-            # A `copy` never takes an execute bit away.
+            # A `copy` step never clears an execute bit, so the diff has to do that.
             if before and before.is_file and before.executable and not now.executable:
                 in_diff[path] = (now.with_mode(before.mode), now)
 
@@ -118,7 +124,7 @@ def _fits_diff(before: Node, now: Node, prefix: str) -> bool:
 
 
 def _deleted(removed: list[str], tree: Tree) -> list[str]:
-    """A folder stands for its files where all of them went."""
+    """The paths to delete. A folder is named in place of its files if all of them were removed."""
     staying = set(tree.owned()).difference(removed)
     in_use = {
         above for folder in set(map(os.path.dirname, staying)) for above in parents(f"{folder}/")
@@ -134,7 +140,7 @@ def _deleted(removed: list[str], tree: Tree) -> list[str]:
 def _copies(
     placed: dict[str, Node], tree: Tree, unpatched: Mapping[str, str]
 ) -> tuple[list[Step], dict[str, Node]]:
-    """One step for each new folder, and for each other file."""
+    """The `copy` steps and their payloads: one step for each new folder, and each other file."""
     groups: dict[str, dict[str, Node]] = {}
     for path, node in sorted(placed.items()):
         new = (each for each in parents(path) if each != PREFIX and not tree.get(each))
@@ -147,7 +153,7 @@ def _copies(
     steps: list[Step] = []
     payloads: dict[str, Node] = {}
     for to, files in groups.items():
-        # A copy of installed files runs first, so nothing may stand in its way.
+        # A `copy` with `from` runs before the `delete` steps, so its destination must be free.
         is_free = not tree.get(to) and all(
             node.is_folder for node in map(tree.get, parents(to)) if node
         )
@@ -183,7 +189,10 @@ def _as_copied(node: Node | None) -> tuple[str, bool] | None:
 
 
 def _targets_first(links: dict[str, str]) -> list[str]:
-    """A `link` step wants its target to be there, and that may be another link."""
+    """Sorts the links so that each follows any link that it points to.
+
+    A `link` step needs its target to exist already.
+    """
 
     def depth(path: str) -> int:
         for count in range(MOST_LINKS):

@@ -1,4 +1,4 @@
-"""Works through many files side by side. Hashing and copying both release the GIL."""
+"""Processes many files in parallel. Threads help, since hashing and copying release the GIL."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ MOST_THREADS = 8
 def filter_in_threads(
     test: Callable[[Item], object], items: Sequence[Item], what: str, progress: Progress
 ) -> list[Item]:
-    """As `filter`. However it ends, no thread is still at work."""
+    """Like `filter`, but in threads. All threads have ended by the time it returns or raises."""
     batches = [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
     found: list[Item] = []
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))

@@ -42,7 +42,7 @@ class Unlisted:
         self.search(own_folders(distribution, listed))
 
     def search(self, tops: Iterable[str]) -> list[str]:
-        """Returns the files that it adds."""
+        """Looks for unlisted files at or below `tops`, adds them to `files`, and returns them."""
         distribution, known = self.distribution, len(self.files)
         pending = list(tops)
         for path in pending:

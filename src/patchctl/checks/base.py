@@ -41,13 +41,13 @@ class Script(NamedTuple):
     """Whether exiting 0 before the last line, as an imported module may do, is a failure."""
     arguments: tuple[str, ...] = ()
     files: tuple[tuple[str, bytes, bool], ...] = ()
-    """What to put in its folder: each file's path, its contents, and whether it is executable."""
+    """Files to create in the script's folder, each as (path, contents, is executable)."""
 
 
 class Check(ABC):
     keys: ClassVar[Sequence[Key]]
     downloads: Sequence[Download] = ()
-    """What its script needs. Their paths in the cache are added to the script's arguments."""
+    """The downloads that the script needs. Their cached paths are appended to its arguments."""
 
     @abstractmethod
     def __init__(self, values: Table, payloads: Payloads) -> None:

@@ -26,7 +26,7 @@ if home and found and not any(path.startswith(home) for path in found):
 
 
 def import_code(tree: Tree, name: str) -> str:
-    """Code that binds `module`, and exits if that is a copy of the package's own module."""
+    """Returns code that imports `name` as `module`, and exits if another copy shadows it."""
     top = name.partition(".")[0]
     is_own = any(path.startswith((f"{top}/", f"{top}.")) for path in tree.owned())
     return _IMPORT.format(name=name, home=tree.disk.locate(top) if is_own else "")

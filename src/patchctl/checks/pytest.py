@@ -42,7 +42,7 @@ class Pytest(Check):
 
     def __init__(self, values: Table, payloads: Payloads) -> None:
         self.files = payloads.tree(values["source"])
-        # The copy keeps the name, since tests import their helpers by it.
+        # The tests are copied under their original name, since they import their helpers by it.
         self.name = posixpath.basename(tidy(values["source"])).replace("..", "tests")
         if not any((self.name + rest).endswith(".py") for rest in self.files):
             shown = payloads.shown(values["source"])

@@ -12,14 +12,17 @@ import sys
 import zipfile
 from typing import Any
 
-# These only work in matching versions, so the target's own must not be mixed in.
+# These packages need matching versions, so the target's installed copies must not be mixed in.
 PYTEST_ITSELF = {"pytest", "_pytest", "pluggy", "iniconfig"}
 # Some distributions install their tests under these names by mistake.
 TEST_NAMES = {"test", "tests", "conftest"}
 
 
 class Tally:
-    """A plugin. pytest also exits 0 if every test is skipped, or if a test tells it to."""
+    """A pytest plugin that counts results.
+
+    The exit status is not enough: it is also 0 if every test is skipped, or if a test exits early.
+    """
 
     def __init__(self) -> None:
         self.passed = self.failed = self.unfinished = 0

@@ -27,7 +27,7 @@ def definition_digest(nodes: list[ast.AST]) -> str:
     def reflowed(value: Any) -> list[Hashable] | None:
         return [" ".join(value.value.value.split())] if is_docstring(value) else None
 
-    # `ascii`, since which characters `repr` escapes depends on the Python version.
+    # Use `ascii`, because the characters that `repr` escapes vary with the Python version.
     return hashlib.sha256(ascii(shapes(nodes, reflowed)).encode()).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""Every command and option. An option is named as the API's parameter, which has the default."""
+"""Every command and option. An option has the name of an API parameter, and uses its default."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ TARGET = [
         "--python",
         action="append",
         metavar="PATH",
-        help="the interpreter or venv to work on; repeatable (default: the active or the project's)",
+        help="an interpreter or venv; repeatable (default: the active one, or the project's)",
     ),
     option("--site", action="append", metavar="DIR", help="a `pip install --target` tree"),
     option(

@@ -89,6 +89,6 @@ def _for_powershell(character: str) -> str:
 
 
 def safe_diff(diff: bytes) -> str:
-    """For reading on a terminal, where a patched file's escape sequences must not act."""
+    """Returns the diff with control characters escaped, so that a terminal does not obey them."""
     lines = diff.decode(errors="replace").split("\n")
     return "\n".join(clean(line.removesuffix("\r")) for line in lines)

@@ -10,7 +10,8 @@ from patchctl.errors import PatchctlError, RegistryError
 from patchctl.model import Report
 from patchctl.system import ospath
 
-# GitHub cuts a longer message, hides further errors of a step, and drops a larger summary whole.
+# GitHub's limits. It truncates a longer message, hides any further annotations of a step, and drops
+# a larger summary entirely.
 MESSAGE_BYTES = 4096
 MOST_ANNOTATIONS = 10
 SUMMARY_BYTES = 1 << 20
@@ -43,7 +44,7 @@ def add_summary(command: str, report: Report) -> None:
         failures = "".join(f"- {markdown.escaped(each)}\n" for each in report.failures)
         heading = f"### patchctl {command}\n\n"
         body = f"{failures}\n{body}\n" if failures else f"{body}\n"
-        # A container often has the variable but not the file, and the work is done either way.
+        # A container often has the variable but not the file. That must not fail the command.
         with suppress(OSError), open(path, "ab") as file:
             room = SUMMARY_BYTES - file.tell()
             summary = (heading + body).encode()

@@ -45,7 +45,7 @@ def main(argv: list[str]) -> int:
 
 
 def run() -> None:
-    # patchctl may be installed beside a guard, and its own dependencies may be patched.
+    # patchctl's own dependencies may be patched, and importing them must not trigger a guard.
     os.environ["PATCHCTL_GUARD"] = "off"
     # A container is stopped by SIGTERM. That has to roll back as Ctrl-C does.
     is_one_transaction = sys.argv[1:2] in (["apply"], ["revert"])

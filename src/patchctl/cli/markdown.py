@@ -28,7 +28,7 @@ def fenced(body: str, language: str) -> str:
 
 
 def cause_first(detail: str) -> str:
-    """A failed script's output ends with the cause. This repeats it in the first line."""
+    """Appends a failed script's last line of output, usually the cause, to the first line."""
     first, newline, rest = detail.partition("\n")
     output = re.search(r"(?m)(?:^\| .*\n?)+", rest)
     said = [line[2:].strip() for line in output[0].split("\n")] if output else []

@@ -1,4 +1,4 @@
-"""A survey's findings, laid out as patch by release."""
+"""Lays out a survey's findings as tables, with a column per patch and a row per release."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from patchctl.model import Report
 
 
 def tables(report: Report) -> list[list[list[str]]]:
-    """One table for each package, header first. Releases run down, since there are more of them."""
+    """Returns one table per package, header first. Releases are rows, as they outnumber patches."""
     by_package = groupby(report.findings, lambda finding: finding.package)
     return [_table(package, list(findings)) for package, findings in by_package]
 
@@ -30,7 +30,10 @@ def _table(package: str, findings: list[Finding]) -> list[list[str]]:
 
 
 def runs(report: Report, everything: bool = False) -> list[tuple[str, Finding]]:
-    """The findings that have details, with titles. Consecutive releases that agree share one."""
+    """Returns a (title, finding) pair for each finding that has details.
+
+    Consecutive releases with the same result share one pair.
+    """
     found = []
     by_patch = sorted(report.findings, key=lambda finding: finding.id)
     for _, group in groupby(by_patch, key=lambda f: (f.id, f.verdict, f.detail, f.diff)):

@@ -25,9 +25,10 @@ _SILENT_SECONDS = 1.5
 
 
 def write(stream: TextIO | None, data: str | bytes, *, is_result: bool = False) -> None:
-    """Ignores a full disk or a closed pipe, so that neither changes the exit code.
+    """Writes to the stream. A full disk or a closed pipe does not change the exit code.
 
-    `is_result` marks data such as a diff. Losing that is an error, unless the pipe closed.
+    `is_result` marks data such as a diff. Failing to write that is an error, unless the pipe
+    closed.
     """
     if stream is None:
         return
@@ -78,7 +79,7 @@ class Output:
         self.dry_run = arguments.get("dry_run", False)
 
     def __enter__(self) -> None:
-        """A verb that works for long without a word gets a spinner."""
+        """Starts a timer that shows a spinner if the verb is slow and reports no progress."""
         if not (self.quiet or self.verbose) and is_terminal(sys.stderr):
             from threading import Timer
 
@@ -149,7 +150,7 @@ class Output:
             if self.command not in ("diff", "env", "vex"):
                 github.add_summary(self.command, report)
 
-    # The views are made of these.
+    # The functions in views.py build their output from the methods below.
 
     @property
     def is_read_by_person(self) -> bool:
@@ -187,7 +188,10 @@ class Output:
             self.table([text.cells(patch) for patch in report.patches if patch.label == label])
 
     def notes(self, report: Report, *, beside_data: bool = False) -> None:
-        """Also lists the files, if asked. Notes beside data go to standard error."""
+        """Prints the notes, and lists the files for `--verbose` or `--dry-run`.
+
+        `beside_data` means that standard output carries data, so the notes go to standard error.
+        """
         notes = [note for note in report.notes if not self.quiet or isinstance(note, Alert)]
         lines = (text.clean(line) for note in notes for line in note.split("\n"))
         write_lines(sys.stderr if beside_data else sys.stdout, lines)

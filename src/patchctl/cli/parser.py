@@ -33,9 +33,10 @@ def parse(argv: list[str]) -> dict[str, Any]:
     if argv and argv[0] in COMMANDS:
         parser = _Parser(prog=f"patchctl {argv[0]}", **_settings(argv[0]))
         _add_options(parser, argv[0])
-        # What follows `--` is the script's. argparse would drop any further `--` from it.
+        # The words after `--` belong to the script. argparse would drop any further `--` among
+        # them.
         end = argv.index("--") if argv[0] == "record" and "--" in argv else len(argv)
-        # Intermixed, so that ids may stand on both sides of an option.
+        # Intermixed parsing allows patch ids both before and after an option.
         given = vars(parser.parse_intermixed_args(argv[1:end]))
         if argv[end:]:
             given["script"] = [*(given["script"] or ()), *argv[end + 1 :]]

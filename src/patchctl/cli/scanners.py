@@ -1,4 +1,4 @@
-"""The formats of `vex`, each with the warnings that its scanner calls for."""
+"""Renders the output formats of `vex`, with warnings about the limits of each scanner."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ def diff(text: str) -> None:
 
 
 class ProgressBars:
-    """Downloads report from several threads. A line goes once it is done, or another follows it."""
+    """Shows one progress line per thread, until its task is done or the thread starts another."""
 
     def __init__(self) -> None:
         from rich import progress
@@ -87,7 +87,7 @@ class ProgressBars:
         self._tasks: dict[int, progress.TaskID] = {}
         self._busy: set[int] = set()
         self._shown: dict[int, str] = {}
-        # This line stands in while no other shows, so that the terminal never looks stuck.
+        # This line shows whenever no other line does, so that the terminal never looks stuck.
         self._idle = self._display.add_task("Working", total=None, share="")
         self._display.start()
 

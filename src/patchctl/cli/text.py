@@ -21,7 +21,7 @@ _HEADLINES = {
 
 
 def clean(text: str) -> str:
-    """One line, with nothing that a terminal or a CI runner would obey."""
+    """Returns the text as one line, with control characters and CI runner commands escaped."""
     if not text.isprintable():
         text = "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)
     # The GitHub runner takes `##[command]` anywhere, and `::command::` at the start of a line.

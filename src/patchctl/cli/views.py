@@ -111,7 +111,7 @@ def scan(report: Report, out: Output) -> None:
     ]
     listing = text.columns([[text.clean(cell) for cell in row] for row in rows])
     if report.diff:
-        # As comments, so that the output is still a diff.
+        # The listing is written as comments, so that the output is still a valid diff.
         out.diff("".join(f"# {line}\n" for line in listing).encode() + report.diff)
     else:
         out.lines(f"target: {label}" for label in report.targets)

@@ -41,7 +41,7 @@ Patcher = Callable[[Placed, bytes], bytes]
 def apply_sections(
     tree: Tree, sections: list[Placed], origin: str, trusts_line_numbers: Callable[[str], bool]
 ) -> None:
-    """After a `Conflict` the caller undoes what was done to the tree."""
+    """Applies the sections to `tree`. After a `Conflict`, the caller must roll the tree back."""
     conflicts: list[Conflict] = []
 
     def patch(placed: Placed, data: bytes) -> bytes:
@@ -65,7 +65,7 @@ def apply_sections(
 
 
 def undo_sections(tree: Tree, sections: list[Placed]) -> None:
-    """Takes the diff out, last commit first. Where a hunk fits twice, this guesses."""
+    """Reverses the diff in `tree`, last commit first. A hunk that fits twice is placed by guess."""
     for batch in reversed(batches(sections)):
         tree.remove(*(new for section, _, new in batch if section.copies and new))
         turned = [
@@ -78,10 +78,14 @@ def undo_sections(tree: Tree, sections: list[Placed]) -> None:
 
 
 def has_results(tree: Tree, sections: list[Placed]) -> bool:
-    """Whether each file is what its last section makes of it, by git's hash or as a whole."""
+    """Whether every file is already as the diff would leave it.
+
+    A file is compared with the git hash in its last section. A new file with no hash is compared
+    with the lines that the diff gives.
+    """
     last: dict[str, Placed | None] = {}
     for batch in batches(sections):
-        # A section that leaves the contents alone keeps what an earlier one says of them.
+        # A rename or mode change does not describe the contents, so use the file's earlier section.
         written = {
             new: each if section.hunks or section.new_blob else last.get(old or "") or each
             for each in batch
@@ -107,11 +111,11 @@ def has_results(tree: Tree, sections: list[Placed]) -> bool:
             return is_blob(file.data, section.new_blob)
         if section.old_path is None or section.may_create:
             return _same_lines(file.data, b"".join(b"".join(hunk.new) for hunk in section.hunks))
-        # git gives no hash for a file whose contents stay.
+        # git gives no hash for a rename, copy or mode change that leaves the contents unchanged.
         is_copied = not section.copies or file == _read(tree, section, placed.old)
         return not section.hunks and is_copied
 
-    # That a file is absent shows nothing by itself. Its name may be a typo.
+    # A missing file proves a deletion only if RECORD lists it. Otherwise the path may be a typo.
     has_evidence = any(placed or path in tree.listed for path, placed in last.items())
     return (has_evidence or not sections) and all(
         holds(path, placed) for path, placed in last.items()
@@ -119,7 +123,10 @@ def has_results(tree: Tree, sections: list[Placed]) -> bool:
 
 
 def _take_sources(tree: Tree, batch: list[Placed]) -> list[tuple[Placed, _File | None]]:
-    """Within a commit, git reads every source as it was before the commit."""
+    """Returns each section with its old file, and removes the files that are moved or deleted.
+
+    All are read first, because each section of a commit starts from the files before the commit.
+    """
     sources = [(placed, _read(tree, placed.section, placed.old)) for placed in batch]
     tree.remove(*(each.vacated for each in batch if each.vacated and tree.get(each.vacated)))
     return sources
@@ -154,8 +161,8 @@ def _read(tree: Tree, section: Section, path: str | None) -> _File | None:
     if path is None:
         return None
     node = tree.get(path)
-    # A diff that only renames a link does not say that it is one. Treat a relative link as a link
-    # then, but not an absolute one, which is how uv installs files from its cache.
+    # A diff that only renames a file does not say whether the file is a link. Move a relative link
+    # as a link, but follow an absolute link, since uv installs files as links into its cache.
     is_plain_move = not section.hunks and not section.binary
     target = node.link_target if node else None
     if target and (section.is_link or (is_plain_move and not ospath.isabs(target))):

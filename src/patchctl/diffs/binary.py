@@ -17,7 +17,7 @@ _TOO_LARGE = f"is larger than the limit of {limits.describe(limits.BINARY_PATCH_
 
 
 def read_blocks(lines: list[str], at: int) -> tuple[list[BinaryBlock], int]:
-    """The forward block and any reverse one, then the index of the line after them."""
+    """Returns the forward block and any reverse block, and the index of the line after them."""
     blocks = []
     while at < len(lines) and (head := re.fullmatch(r"(literal|delta) (\d{1,18})\s*", lines[at])):
         first = at + 1

@@ -28,21 +28,22 @@ def read_hunk(
 ) -> tuple[Hunk, int]:
     """Returns the hunk, and how many lines of `body` belong to it.
 
-    A file's last hunk may lack trailing context. `may_be_cut` says that `body` ends a diff that
-    had no final newline.
+    If `is_last` is set, the hunk may lack its trailing context. `may_be_cut` says that `body` is
+    the end of a diff that had no final newline.
     """
     padding = [" \n"] * _most_context_lost(header, body) if is_last else []
     try:
         parsed = _OneHunk(chain([header], body, padding))[0][0]
     except UnidiffParseError:
         raise Invalid(_MISCOUNTED, line=line) from None
-    # unidiff stops before a marker under the hunk's last line.
+    # unidiff does not read a "\ No newline at end of file" marker after the hunk's last line.
     if len(parsed) < len(body) and body[len(parsed)].startswith("\\"):
         parsed.append(Line("", "\\"))
     lost = max(len(parsed) - len(body), 0)
     taken = len(parsed) - lost
-    # A last added line may be cut short, or be followed by blank context that an editor trimmed.
-    # Such a hunk keeps its padding, so that the file decides which it is.
+    # If the diff ends in an added line with no newline, either that line was cut short or an editor
+    # trimmed blank context after it. Keep the blank padding, so that the hunk fits only a file that
+    # has those blank lines.
     is_doubtful = may_be_cut and taken == len(body) > 0 and body[-1].startswith("+")
     lines = parsed if is_doubtful else parsed[:taken]
 
@@ -67,9 +68,12 @@ def read_hunk(
 
 
 def _most_context_lost(header: str, body: list[str]) -> int:
-    """A hunk is made with as much context below its changes as above them."""
+    """Returns the most lines of trailing context that the hunk can have lost.
+
+    diff writes as much context below the changes as above them.
+    """
     marks = "".join(line[0] for line in body)
     above, below = (len(marks) - len(strip(" \r\n")) for strip in (marks.lstrip, marks.rstrip))
-    # At the top of a file there is less context above than was asked for.
+    # A hunk at the top of a file may have less context above it, so assume the usual amount.
     at_top = re.match(r"@@ -[01]\b", header)
     return (above if above and not at_top else max(above, USUAL_CONTEXT)) - below

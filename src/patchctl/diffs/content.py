@@ -28,9 +28,10 @@ def is_blob(data: bytes, blob: str) -> bool:
 def patched(
     section: Section, data: bytes, path: str, origin: str, *, by_number: bool, explains: bool
 ) -> bytes:
-    """The new contents. A conflict that will not be shown need not be explained.
+    """Returns `data` with the section applied, or raises `Conflict`.
 
-    `by_number` says that the file is the one that a diff without hashes was made from.
+    `by_number` says that the diff was made from this file, so its line numbers can be trusted even
+    without git's hashes. With `explains` off, a conflict only counts the hunks that do not fit.
     """
     where, hunks = f"{origin}:{section.line}", section.hunks
     is_source = is_blob(data, section.old_blob) if section.old_path else not data
@@ -60,14 +61,14 @@ def patched(
 
 
 def unpatched(section: Section, data: bytes) -> bytes:
-    """What `data` was before the section that `section` is the reverse of, at a guess."""
+    """Guesses the contents before a change. `section` is that change, already reversed."""
     if section.binary:
         return _binary(section, data)
     lines, hunks = Lines(data), section.hunks
     places = lines.as_stated(hunks)
     if places is None:
         found = [lines.places_of(comparable(hunk.old), hunk.heading) for hunk in hunks]
-        # A hunk's lines may stand in several places. It moved the least to get to the right one.
+        # If a hunk matches in several places, take the place nearest to its stated line.
         places = {
             number: min(starts, key=lambda at: abs(at - hunk.old_index))
             for number, (hunk, starts) in enumerate(zip(hunks, found, strict=True), 1)
@@ -80,7 +81,7 @@ def unpatched(section: Section, data: bytes) -> bytes:
 
 
 def _line_ends(data: bytes) -> Iterator[bytes]:
-    """As it is, and as git may have stored it."""
+    """Yields `data` unchanged, with LF and with CRLF, since git may have hashed any of these."""
     yield data
     plain = b"".join(comparable(split_lines(data)))
     yield plain

@@ -14,18 +14,21 @@ from patchctl.diffs.unshipped import SOURCE_ROOTS, is_unshipped, passes_unshippe
 
 NO_MATCH, NONE, ONE, MANY = -1, 0, 1, 2
 Matches = dict[Parts, int]
-"""Installed paths, each with how many of its folders are assumed: NONE, ONE or MANY."""
+"""Maps each matching installed path to its number of assumed folders: NONE, ONE or MANY."""
 
 
 def splits(path: Parts) -> Iterator[tuple[Parts, Parts]]:
-    """What may be dropped and kept, longest ending first. `tests/` and the like must be kept."""
+    """Yields each split of `path` into (dropped, kept), longest kept part first.
+
+    A folder that wheels usually leave out, such as `tests/`, is never dropped.
+    """
     for start in range(len(path)):
         if not passes_unshipped(path[:start]):
             yield path[:start], path[start:]
 
 
 def above_package(path: Parts, wheel: Inventory) -> Parts | None:
-    """What comes before the package's own folder or module, if the path names that."""
+    """Returns the folders before the package's folder or module, or None if `path` has neither."""
     for dropped, kept in splits(path):
         if wheel.owns(kept) or (len(kept) > 1 and kept[0] in wheel.packages):
             return dropped
@@ -33,7 +36,10 @@ def above_package(path: Parts, wheel: Inventory) -> Parts | None:
 
 
 def matches(path: Parts, wheel: Inventory, *, is_file: bool, from_project: bool) -> Matches:
-    """`from_project` says that the diff's paths start above the package."""
+    """Returns the installed paths that share the longest allowed ending with `path`.
+
+    `from_project` says that the diff's paths start above the package, as in a repository.
+    """
     index = wheel.files_by_ending if is_file else wheel.folders_by_ending
     for dropped, kept in splits(path):
         if kept in index:
@@ -52,30 +58,31 @@ def closest(found: Matches) -> set[Parts]:
 def _most_assumed(
     dropped: Parts, kept: Parts, wheel: Inventory, is_file: bool, from_project: bool
 ) -> int:
-    """The first rule that applies says how many folders may stand in for the dropped ones."""
+    """Returns how many installed folders may be assumed before `kept`, or NO_MATCH."""
     path = dropped + kept
     drops_only_src = SOURCE_ROOTS.issuperset(dropped)
     # `include/demo/` is not the package `demo/`, if the wheel has an `include/demo/`.
     if dropped and (dropped[-1], kept[0]) in wheel.folders_by_ending:
         return NO_MATCH
-    # Nor is `demo/sub/demo/`, though a checkout's `demo/src/demo/` is. An absolute path, whose
-    # first part is empty, may pass through any folder.
+    # `demo/sub/demo/` is not the package `demo/`, though a checkout's `demo/src/demo/` is. An
+    # absolute path, whose first part is empty, may pass through any folder.
     inside_package = list(dropwhile(lambda name: name not in wheel.packages, dropped))[1:]
     if path[0] and not SOURCE_ROOTS.issuperset(inside_package):
         return NO_MATCH
     # A path that names the package's folder must match from that folder on.
     if wheel.packages.intersection((*dropped, kept[0])):
         return NONE if kept[0] in wheel.packages else NO_MATCH
-    # `tests/` and `setup.py` are the package's own only in a diff made inside the package.
+    # `tests/` or `setup.py` can be inside the package only if the diff was made in that folder.
     if is_unshipped(path) if is_file else passes_unshipped(path):
         return ONE if drops_only_src and not from_project else NONE
-    # A file at the top of a project is not one inside its package.
+    # A file at the top of a project must not match a file inside the package.
     if from_project and is_file and len(path) == 1:
         return NONE
-    # Nor is a file in another distribution's folder.
+    # A file in another distribution's folder must not match a file inside this package.
     if any(wheel.tree.disk.other_owner(name) for name in dropped if name):
         return NONE
-    # A whole path, or a folder and a name, may lie at any depth. A name alone proves less.
+    # If the whole path matches, or at least a folder and a name, allow any depth. A match of the
+    # last name alone is weaker evidence.
     if not dropped or len(kept) > 1:
         return MANY
     return ONE if drops_only_src else NONE

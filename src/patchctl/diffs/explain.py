@@ -11,7 +11,7 @@ LINES_TO_SHOW = 24
 WIDTH = 200
 # A line that stands in more places than this says little about where the hunk belongs.
 TELLING = 50
-# How far from its stated line a hunk is looked for when none of its lines is left.
+# If the file has none of a hunk's lines, look this many lines each way for a similar line.
 NEARBY = 500
 
 

@@ -1,4 +1,4 @@
-"""The lines above a file's hunks. They alone decide what happens to the file."""
+"""Reads the headers above a file's hunks, which say whether it is created, deleted or moved."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _EXTENDED = re.compile(
     r"|similarity index|dissimilarity index|index) (.*)"
 )
 _PAIRED = [("old mode", "new mode"), ("rename from", "rename to"), ("copy from", "copy to")]
-# An absent file, and an empty one under SHA-1 and SHA-256.
+# How git's hash starts for an absent file, and for an empty file under SHA-1 and SHA-256.
 _BLOBS_WITHOUT_CONTENTS = ("0000", "e69d", "473a")
 
 
@@ -63,13 +63,13 @@ def read_git_header(section: Section, lines: list[str], at: int) -> tuple[int, b
 
 
 def file_names(old_line: str, new_line: str) -> tuple[str, str]:
-    """The names on the `---` and `+++` lines. An absent side takes the other's."""
+    """Returns the names on the `---` and `+++` lines. `/dev/null` is replaced by the other name."""
     old, new = _name_and_stamp(old_line)[0], _name_and_stamp(new_line)[0]
     return new if old == NO_FILE else old, old if new == NO_FILE else new
 
 
 def read_file_names(section: Section, old_line: str, new_line: str) -> None:
-    """Reads `---` and `+++`, after a git header or with none, once the hunks have been read."""
+    """Sets the section's paths from its `---` and `+++` lines. Its hunks must be read first."""
     if not any(section.names):
         section.names = file_names(old_line, new_line)
         section.old_path, section.new_path = _without_prefixes(*section.names)
@@ -94,7 +94,7 @@ def read_file_names(section: Section, old_line: str, new_line: str) -> None:
 
 
 def _without_prefixes(old: str, new: str) -> tuple[str, str]:
-    """Drops what tells the two sides apart: `a/` and `b/`, or two compared folders."""
+    """Returns both paths without `a/` and `b/`, or without the two folders that were compared."""
     old_parts, new_parts = old.split("/"), new.split("/")
     shared = new_parts[len(new_parts) - shared_ending(old_parts, new_parts) :]
     if old != new and shared:
@@ -105,7 +105,11 @@ def _without_prefixes(old: str, new: str) -> tuple[str, str]:
 
 
 def _split_pair(pair: str, moved: list[str], line: int) -> tuple[str, str]:
-    """Names may hold spaces, so this takes the split whose two halves name the right files."""
+    """Splits the rest of a `diff --git` line into the old and the new name.
+
+    Names may hold spaces, so this picks the split that agrees best with the rename or copy headers
+    in `moved`. Without those headers, it picks the split whose halves end most alike.
+    """
     if found := re.fullmatch(f"({_QUOTED}) (.+)", pair) or re.fullmatch(
         f'([^"]+) ({_QUOTED})', pair
     ):
@@ -134,7 +138,7 @@ def _name_and_stamp(line: str) -> tuple[str, str]:
 
 
 def _is_absent(stamp: str) -> bool:
-    """The epoch in any time zone, or Subversion's word."""
+    """Whether a timestamp marks an absent file: the Unix epoch, or svn's `(nonexistent)`."""
     found = re.match(
         r"(1970-01-01|1969-12-31) (\d\d):(\d\d):00(?:\.0+)?(?: ?([-+])(\d\d):?(\d\d))?\s*$", stamp
     )

@@ -30,7 +30,7 @@ def split_lines(data: bytes) -> list[bytes]:
 
 
 def comparable(lines: list[bytes]) -> list[bytes]:
-    """Lines as they are matched: whatever their line ends, and with no BOM."""
+    """Returns the lines in the form used for matching: CRLF becomes LF, and a BOM is removed."""
     plain = (line[:-2] + b"\n" if line.endswith(b"\r\n") else line for line in lines)
     return [line.removeprefix(BOM) for line in plain]
 
@@ -39,12 +39,12 @@ class Misfit(NamedTuple):
     number: int
     hunk: Hunk
     cause: str
-    """Empty if its lines are nowhere in the file."""
+    """Why the hunk does not fit. It is empty if the hunk's old lines are not in the file."""
 
 
 class Fit(NamedTuple):
     places: dict[int, int]
-    """Where each hunk that fits starts, by its number."""
+    """Maps the number of each placed hunk to the index of the line where it starts."""
     misfits: list[Misfit]
 
 
@@ -67,15 +67,16 @@ class Lines:
         return 0 <= at <= len(self.keys) and self.keys[at : at + len(wanted)] == wanted
 
     def as_stated(self, hunks: list[Hunk]) -> dict[int, int] | None:
-        """The hunks' own line numbers, if the old lines of every one stand there."""
+        """Returns each hunk's stated position, or None unless every hunk's old lines are there."""
         if all(self.holds(comparable(hunk.old), hunk.old_index) for hunk in hunks):
             return {number: hunk.old_index for number, hunk in enumerate(hunks, 1)}
         return None
 
     def fit(self, hunks: list[Hunk], *, by_number: bool = False, is_source: bool = False) -> Fit:
-        """Finds each hunk's one place.
+        """Finds the one position at which each hunk applies, or the reason that there is none.
 
-        `by_number` lets line numbers choose it. `is_source` says that git's hash names this file.
+        The hunks' line numbers are trusted if `by_number` or `is_source` is set. `is_source` says
+        that git's hash proves that the diff was made from this file.
         """
         stated = self.as_stated(hunks) if by_number or is_source or not self.keys else None
         places: dict[int, int] = {}
@@ -94,19 +95,20 @@ class Lines:
         return Fit(places, [Misfit(n, hunks[n - 1], causes[n]) for n in sorted(causes)])
 
     def places_of(self, lines: list[bytes], heading: bytes) -> list[int]:
-        """Where `lines` stand. The heading of the hunk that they come from settles a tie."""
+        """Returns where `lines` occur. If there are several, prefer those under `heading`."""
         found = self.find(lines, MOST_TWINS if heading else PLACES_TO_NAME)
         if 1 < len(found) < MOST_TWINS and heading:
             return [at for at in found if self._is_under(heading, at)] or found
         return found
 
     def _only_place(self, hunk: Hunk) -> int | str:
-        """The place, found without line numbers; or why there is none."""
+        """Returns the hunk's position, ignoring line numbers, or a string that says why not."""
         old, new, heading = comparable(hunk.old), comparable(hunk.new), hunk.heading
         if not old:
             return NO_CONTEXT
         found = self.places_of(old, heading)
-        # Bare context at one side of a removal is too little to look for.
+        # A hunk that only removes lines, and lacks context on one side, leaves too little to show
+        # that it was already applied.
         is_telling = "+" in hunk.marks or hunk.marks[0] == hunk.marks[-1] == " "
         results = self.places_of(new, heading) if is_telling and new != old else []
         if not found:
@@ -120,7 +122,8 @@ class Lines:
         elif self._is_in_other_function(hunk):
             name = heading.decode("latin-1")
             return f"it fits only at line {at + 1}, which is not under `{name}`"
-        # If the hunk's own place has the change already, this one is a twin.
+        # If the hunk's result is elsewhere in the file, the hunk may have been applied there, and
+        # the match at `at` may be only similar code.
         if others := [each for each in results if not at <= each <= at + len(old) - len(new)]:
             return f"{ALREADY_THERE}, at line {others[0] + 1}, and also fits at line {at + 1}"
         return at
@@ -130,7 +133,11 @@ class Lines:
         return not self._is_under(hunk.heading, at) and self._is_in_other_function(hunk)
 
     def _is_in_other_function(self, hunk: Hunk) -> bool:
-        """For a hunk that is not under its heading. One that shows a `def` says where it goes."""
+        """Whether a hunk that matched outside its heading is in the wrong function.
+
+        It is if the heading names a def or class of this file, unless the hunk's own lines include
+        a `def` or `class` line, which identifies the place.
+        """
         names_function = _DEFINITION.match(hunk.heading) and self._heading_lines(hunk.heading)
         return bool(names_function) and not any(map(_DEFINITION.match, hunk.old))
 
@@ -154,7 +161,7 @@ class Lines:
         return [at for at, line in enumerate(self.keys) if _UNINDENTED.match(line)]
 
     def _heading_lines(self, heading: bytes) -> list[int]:
-        """diff cuts a heading at 40 bytes, and git at 80."""
+        """Returns the lines that start with `heading`. diff cuts it at 40 bytes, git at 80."""
         candidates = self._by_start.get(heading[:HEADING_KEY_BYTES].rstrip(), [])
         return [at for at in candidates if self.keys[at].lstrip().startswith(heading)]
 
@@ -166,10 +173,10 @@ class Lines:
         return index
 
     def _doubt(self, hunk: Hunk, at: int) -> str:
-        """Why a hunk must not go at `at`, though its old lines stand there."""
+        """Returns why the hunk must not be applied at `at` although it matches there, or ""."""
         marks, new = hunk.marks, comparable(hunk.new)
         end = at + len(marks) - marks.count("+")
-        # Lines that are added at a hunk's edge leave its old lines whole.
+        # A hunk that only adds lines before or after its context still matches once it is applied.
         adds_at_edge = marks.strip("+").isspace() and marks.strip("+") != marks
         if adds_at_edge and self.holds(new, at - marks.index(" ")):
             return ALREADY_THERE
@@ -183,9 +190,10 @@ class Lines:
         return ""
 
     def find(self, wanted: list[bytes], most: int = PLACES_TO_NAME) -> list[int]:
-        """The first places where `wanted` stands.
+        """Returns up to `most` positions at which the lines `wanted` occur.
 
-        It is looked up by its rarest line, or failing that its rarest run of 2, 4, 8... lines.
+        The search starts from the rarest line of `wanted`. If that line is too common, it uses the
+        rarest run of 2, 4, 8... lines.
         """
         if not wanted:
             return []
@@ -201,7 +209,10 @@ class Lines:
         return list(islice((at for at in starts if self.holds(wanted, at)), most))
 
     def _index(self, width: int) -> dict[int, list[int]]:
-        """Where each run of `width` lines starts, by its hash. Widths are asked for in order."""
+        """Maps the hash of each run of `width` lines to the positions where that run starts.
+
+        Each index is built from the previous one, so ask for the widths in order: 1, 2, 4...
+        """
         if width not in self._indexes:
             self._hashes: list[int] = (
                 _widened(self._hashes, width // 2) if width > 1 else list(map(hash, self.keys))
@@ -214,10 +225,11 @@ class Lines:
     def patched(
         self, hunks: list[Hunk], places: dict[int, int], *, verbatim: bool = False
     ) -> bytes:
-        """The new contents.
+        """Returns the file's contents with the hunks applied at `places`.
 
-        Added lines end as their neighbours do, unless `verbatim` is set or the hunk's old lines
-        match to the byte: a hunk may be meant to change line ends, or a BOM.
+        Added lines get the line endings of their neighbours. They are written as given if
+        `verbatim` is set or the hunk's old lines match byte for byte, because the hunk may be meant
+        to change line endings or a BOM.
         """
         as_given = {
             number: verbatim or self._has_bytes(hunks[number - 1].old, at)
@@ -250,7 +262,7 @@ class Lines:
 
 
 def _widened(hashes: list[int], width: int) -> list[int]:
-    """From the hashes of runs of `width` lines, those of runs twice as long."""
+    """Turns the hashes of runs of `width` lines into the hashes of runs twice as long."""
     return list(map(hash, zip(hashes, hashes[width:], strict=False)))
 
 

@@ -20,7 +20,7 @@ class Inventory:
 
     @cached_property
     def files(self) -> list[Parts]:
-        """Without the metadata, and what lies outside the site folder."""
+        """The distribution's files, except for its dist-info and any absolute paths."""
         skipped = ("/", self.tree.disk.dist_info + "/")
         return [tuple(p.split("/")) for p in self.tree.owned() if not p.startswith(skipped)]
 
@@ -30,7 +30,7 @@ class Inventory:
 
     @cached_property
     def packages(self) -> set[str]:
-        """The folders at the top."""
+        """The names of the distribution's top-level folders."""
         return {path[0] for path in self.files if len(path) > 1}
 
     @cached_property

@@ -1,8 +1,8 @@
-"""Learns how a diff's folders map to installed ones, and places each of its paths by that.
+"""Learns how a diff's folders map to installed folders, and maps each path of the diff.
 
-An existing file goes to the installed file that ends like it (see `endings`). If several do, the
-diff's other files decide, or else its hunks. A new file goes under the nearest of its folders that
-has a place.
+An existing file maps to the installed file whose path has the same ending (see `endings`). If
+several match, the diff's other files decide, or else the file's hunks. A new file goes under its
+nearest parent folder that maps to an installed folder.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ class Layout:
         self._wheel = wheel
         self._placed: dict[str, Parts] = {}
         self._homes: dict[Parts, set[Parts]] = {}
-        """The installed folders that each of the diff's folders stands for."""
+        """Maps each of the diff's folders to the installed folders that it corresponds to."""
         self._absent_folders: set[Parts] = set()
         """The diff's folders in which it expects a file that is not installed."""
         self._added: set[Parts] = set()
@@ -52,7 +52,7 @@ class Layout:
             if new and new != old:
                 self._added.add(_parts(new))
         self._roots = _project_roots([*map(_parts, existing), *self._added], wheel)
-        # A path that can mean only one file goes first, and may settle the others.
+        # Learn from the least ambiguous paths first, since their folders may decide the others.
         for path in sorted(existing, key=lambda path: len(self._candidates(path))):
             self._learn(path, existing[path])
         if from_site:
@@ -92,16 +92,22 @@ class Layout:
         return any(is_unshipped(parts[depth:]) for depth in (0, *depths))
 
     def _is_outside_package(self, path: str) -> bool:
-        """A path with no place lies outside the package if other paths show where that is."""
+        """Whether a path that matches nothing installed can be taken to lie outside the package.
+
+        It can if it is a document, or if the diff's paths show where the package's folder is.
+        """
         return not _is_from_install(path) and (bool(self._roots) or is_document(path))
 
     def _is_unshipped_document(self, path: str) -> bool:
-        """A wheel with no `.md` file at all leaves out even those inside the package."""
+        """Whether `path` is a document of a type, such as `.md`, that the wheel has no file of."""
         is_shipped_kind = path.rpartition(".")[2] in self._wheel.suffixes
         return is_document(path) and not is_shipped_kind and not _is_from_install(path)
 
     def _learn(self, path: str, section: Section) -> None:
-        """If `a/sub/x.py` is `demo/sub/x.py`, then `a/sub` is `demo/sub`, and `a` is `demo`."""
+        """Records the installed file that `path` means, and what that implies for its folders.
+
+        If `a/sub/x.py` is `demo/sub/x.py`, then `a/sub` is `demo/sub`, and `a` is `demo`.
+        """
         ours, found = _parts(path), self._existing(path)
         if len(found) > 1 or (len(ours) == 1 and () not in self._homes):
             found = self._only_fit(path, section) or found
@@ -114,11 +120,11 @@ class Layout:
                 self._homes.setdefault(ours, set()).add(theirs)
 
     def _only_fit(self, path: str, section: Section) -> set[Parts]:
-        """The one candidate that the hunks fit, where the path does not say which is meant."""
+        """Returns the only one of several candidate files that the hunks fit, or an empty set."""
         tree, candidates = self._wheel.tree, self._candidates(path)
         if len(candidates) < 2:
             return set()
-        # A file that has the change already counts too, or its twin would be patched instead.
+        # Count a file that has the change already, or a similar file would be patched instead.
         fitting = {
             each
             for each in candidates
@@ -136,7 +142,7 @@ class Layout:
         return {} if _SITE.match(path) else self._matches(parts, is_file=True)
 
     def _existing(self, path: str) -> set[Parts]:
-        """The installed files that `path` may mean. Those beside the diff's other files win."""
+        """Returns the installed files that `path` may mean, preferring folders already mapped."""
         parts, candidates = _parts(path), self._candidates(path)
         for depth in reversed(range(len(parts))):
             beside = {home + parts[depth:] for home in self._homes.get(parts[:depth], ())}
@@ -145,7 +151,7 @@ class Layout:
         return closest(candidates)
 
     def _under_nearest_folder(self, path: str, is_new: bool) -> set[Parts]:
-        """Where a file belongs that is not installed."""
+        """Returns the possible installed paths for a file that is not installed."""
         parts = _parts(path)
         for depth in reversed(range(len(parts))):
             folder, rest = parts[:depth], parts[depth:]
@@ -154,13 +160,14 @@ class Layout:
             else:
                 homes = self._homes.get(folder) or closest(self._matches(folder, is_file=False))
             is_module = self._is_module(folder, rest)
-            # With no other file to follow, a new module goes into the package.
+            # If no other file of the diff shows how folders map, a new module goes into the
+            # package.
             if is_module and not homes and not self._homes and set(folder) <= SOURCE_ROOTS:
                 homes = {(package,) for package in self._wheel.packages}
             if not homes:
                 continue
-            # From the top of a project, a wheel takes only modules and packages. If it has no
-            # modules there, one that was there before the diff is a script of the project's.
+            # A wheel takes only modules and packages from the top of a project. If the wheel has no
+            # top-level modules, an existing file there is a project script that is not shipped.
             if () in homes and not is_new and len(rest) == 1 and not self._wheel.has_top_modules:
                 break
             is_project_file = not is_module and self._is_project_top(folder, homes)
@@ -180,7 +187,11 @@ class Layout:
         return (*folder, rest[0], "__init__.py") in self._added
 
     def _is_project_top(self, folder: Parts, homes: set[Parts]) -> bool:
-        """The top of a project stands for the site folder, or for data such as `demo/data`."""
+        """Whether `folder` is the top of the project, judging by the `homes` that it maps to.
+
+        It is if it maps to the site folder, or if it is the diff's root and maps only to data
+        folders such as `demo/data`.
+        """
         are_data = all(len(h) > 1 and not self._wheel.owns((*h, "__init__.py")) for h in homes)
         return () in homes or (not folder and are_data)
 
@@ -199,7 +210,7 @@ class Layout:
         )
 
     def _refuse_if_taken(self, path: str) -> None:
-        """A site folder, or a namespace package's, holds other distributions' modules too."""
+        """Raises `Conflict` if another distribution owns `path`, as it may in a shared folder."""
         disk = self._wheel.tree.disk
         for name in (path, f"{path}.py"):
             if owner := disk.other_owner(name):
@@ -213,7 +224,7 @@ def _project_roots(paths: list[Parts], wheel: Inventory) -> set[Parts]:
 
 
 def _is_from_install(path: str) -> bool:
-    """Whether the path names an installed file, which cannot be one that is not shipped."""
+    """Whether the path looks as if it came from an install, so that it must not be left out."""
     is_site_file = path.endswith(".pth") or path.startswith(_RUNS_AT_START) or ".dist-info/" in path
     return is_site_file or path.startswith("/") or bool(_SITE.match(path))
 

@@ -15,16 +15,16 @@ MIME_BOUNDARY = re.compile(r'(?:Content-Type: multipart/.*|\s+)boundary="(.+)"')
 
 
 def is_signature(line: str, below: str) -> bool:
-    """Whether this is git's own signature, and not the removal of the line `- `."""
+    """Whether `line` starts git's mail signature. A hunk that removes `- ` looks the same."""
     return line in SIGNATURE_STARTS and bool(re.match(r"\d+\.\d+|[Gg]it|libgit", below))
 
 
 def is_empty_commit(lines: list[str]) -> bool:
-    """Whether a last mail with no diff and no signature is whole, as far as its text shows."""
+    """Whether a final mail with no diff or signature is an empty commit, rather than cut short."""
     subject = re.search(
         r"(?m)^Subject: (?:\[[^]]*?(\d{1,9})/(\d{1,9})\])?.*\n(?:.+\n)*\n", "".join(lines)
     )
-    # `---` comes between a message and its changes.
+    # git writes `---` between a message and its changes, so a mail with that line had a diff.
     return bool(subject and int(subject[1] or 0) == int(subject[2] or 0)) and "---\n" not in lines
 
 
@@ -36,7 +36,7 @@ def as_comment(diff: bytes, sections: Iterable[Section]) -> bytes:
     for end in sorted(firsts.values()):
         start = next((at for at in reversed(range(end - 1)) if START.match(lines[at])), None)
         if start is not None or not comment:
-            # The list of changed files, and the lines that diff and svn put above a section, go.
+            # Drop the list of changed files, and the lines that diff and svn put above a section.
             above = "\n".join(line.rstrip() for line in lines[start : end - 1])
             message = re.split(r"(?m)^(?:---$|diff -|Index: )", above)[0].strip("\n")
             comment += [*message.splitlines(), ""]

@@ -30,7 +30,11 @@ class Matcher(SequenceMatcher[bytes]):
 
 
 def _shared(old: list[bytes], new: list[bytes], *, splits: int = 3) -> list[Match]:
-    """A long stretch that differs is split at anchors, and failing that is replaced whole."""
+    """Returns the blocks of lines that `old` and `new` share.
+
+    A differing stretch that is too long for difflib is split at lines that are unique in both
+    files. If it is still too long after `splits` rounds, it counts as wholly replaced.
+    """
     head = shared_ending(old[::-1], new[::-1])
     tail = shared_ending(old[head:], new[head:])
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
@@ -38,7 +42,7 @@ def _shared(old: list[bytes], new: list[bytes], *, splits: int = 3) -> list[Matc
     if old and new and len(old) * len(new) <= SMALL:
         middle = SequenceMatcher(None, old, new).get_matching_blocks()
     elif old and new and splits:
-        # Each piece starts with its anchor, which is then its head.
+        # Each piece starts with its anchor line, which the recursive call matches as a common head.
         cuts = [(0, 0), *_anchors(old, new), (len(old), len(new))]
         for (old_at, new_at), (old_end, new_end) in pairwise(cuts):
             found = _shared(old[old_at:old_end], new[new_at:new_end], splits=splits - 1)
@@ -51,7 +55,10 @@ def _shared(old: list[bytes], new: list[bytes], *, splits: int = 3) -> list[Matc
 
 
 def _anchors(old: list[bytes], new: list[bytes]) -> list[tuple[int, int]]:
-    """The longest chain, in order, of lines that each file has once: patience diff's anchors."""
+    """Returns the (old, new) positions of the anchor lines, as patience diff chooses them.
+
+    The anchors are the longest series of lines that occur once in each file, in the same order.
+    """
     in_old, in_new = Counter(old), Counter(new)
     places = {line: at for at, line in enumerate(new) if in_new[line] == in_old[line] == 1}
     ends: list[int] = []

@@ -22,7 +22,7 @@ _COLON = r"(?:: |\xef\xbc\x9a|\xa3\xba|\xa1G)"  # Also the wide one, in UTF-8, G
 
 class Notices:
     def __init__(self, compared: Iterable[str]) -> None:
-        """`compared` has the names of the files that `diff -r` did give."""
+        """`compared` has the names from the headers of the sections that `diff -r` printed."""
         tops = {re.sub(r"(?s)(?<=[^/])/.*", "", name) for name in compared}
         names = "|".join(re.escape(os.fsencode(top).decode("latin-1")) for top in sorted(tops))
         folder = rf"(?<![\w./-])(?:{names})"
@@ -38,7 +38,11 @@ class Notices:
         self._only_in = re.compile(f"(?:{'|'.join(shapes)})(.+)", re.ASCII)
 
     def include(self, line: str, *, in_description: bool) -> bool:
-        """A description may say "Patch for demo: fix it", so there a name must be one word."""
+        """Whether `line` is a notice from `diff -r`.
+
+        A description may say "Patch for demo: fix it", which looks like an "Only in" notice. So in
+        a description, the file name after the colon must be one word.
+        """
         line = line.rstrip("\r\n")
         if _NO_NOTICE.match(line):
             return False

@@ -1,7 +1,7 @@
-"""Guards the sections that are left out, so that half a fix never passes as whole.
+"""Checks that a section is safe to leave out, so that a partial fix is not reported as complete.
 
-A path outside the package has no installed file. It is left out unless the wheel's own files, or
-the rest of the diff, suggest that its change reaches the wheel in another way.
+A path outside the package has no installed file. Its section is left out, unless the wheel's files
+or the rest of the diff suggest that the change affects the wheel in another way.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from patchctl.system.layout import SCRIPTS
 from patchctl.system.paths import PREFIX
 
 _NATIVE = r".*\.(so(\.\d+)*|pyd|dll|dylib|a|exe|wasm|cubin|jar)"
-# What a build makes, and the files that it may be made from.
+# Maps a pattern for built files to a pattern for the source files that they may be built from.
 _MADE_FROM = {
     # A compiler may include any file. Only scripts are known not to be its input.
     _NATIVE: r"(?!.*\.(pyi?|sh|bat|ps1)$).*",
@@ -35,10 +35,10 @@ class Omissions:
         self._patched = {path for each in placed for path in (each.old, each.new)}
 
     def objection(self, section: Section, path: Parts, *, is_customary: bool) -> str:
-        """Why the section must not be left out, or "".
+        """Returns why the section must not be left out, or "" if it may be.
 
-        `is_customary` says that it is a test, an example or the like. Only a copy of such a file
-        in the wheel speaks against leaving it out.
+        `is_customary` says that the file is a test, an example or the like. Such a file may be left
+        out unless the wheel has a copy of it.
         """
         if copy := self._copy_of(section, path, is_customary):
             return f"its hunks fit {copy}"
@@ -58,10 +58,10 @@ class Omissions:
         return f"{product} may be built from it" if product else ""
 
     def _copy_of(self, section: Section, path: Parts, is_customary: bool) -> str:
-        """An installed file of this name that the section fits, and that the diff leaves alone."""
+        """Returns an unpatched installed file of the same name that the section fits, or ""."""
         for other in self._by_name.get(path[-1], ()):
-            # Tests and projects reuse names such as `utils.py` and `README.md`, so there the
-            # folders must agree too.
+            # Names such as `utils.py` and `README.md` are common, so a test or project file counts
+            # as a copy only if its folders match too.
             if is_customary:
                 is_common = is_python(path[-1]) or is_document(path[-1])
                 if (len(path) == 1 and is_common) or not other.endswith("/" + "/".join(path)):
@@ -71,7 +71,7 @@ class Omissions:
         return ""
 
     def _is_used(self, path: Parts) -> bool:
-        """Whether the patched files come to import the file, or to name it."""
+        """Whether the lines that the diff adds import this file, or mention its name."""
         if not is_python(path[-1]):
             return path[-1] in self._added_words
         return not self._imported.isdisjoint(path[:-1] or [path[0].partition(".")[0]])

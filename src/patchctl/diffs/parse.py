@@ -23,7 +23,8 @@ _NOTICE = (
     "`diff -r` names a file here whose change the diff lacks; use `git diff --no-index --binary`, "
     "or start the line with `#` if it is a comment"
 )
-# Lines that stand for a change and do not give it. Each pattern sees the next line too.
+# Lines that signal a change which cannot be applied, each with its error message. A pattern is
+# matched against the line and the next line together.
 _REFUSALS = {
     r"(Binary files?|Files) .* (differ|has changed)\s*\n|Cannot display: file": _LACKS_BINARY,
     r"Only in .*: ": "`Only in` names a file whose contents the diff lacks; use `diff -ruN`",
@@ -40,7 +41,7 @@ _REFUSALS = {
 def parse_diff(data: bytes) -> list[Section]:
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise Invalid("the diff is saved as UTF-16; save it as UTF-8", line=1)
-    # Files that were joined keep their BOMs.
+    # Diffs that were concatenated may each start with a BOM.
     data = data.removeprefix(BOM).replace(b"\n" + BOM, b"\n")
     if not data or data.isspace():
         raise Invalid("the diff is empty", line=1)
@@ -86,7 +87,7 @@ class _Reader:
         )
 
     def at_quoted_names(self) -> bool:
-        """In git's output, names with no git header and no hunk are part of a message."""
+        """Whether the `---` and `+++` lines here are quoted in a git message: no hunk follows."""
         return self.is_from_git and not self.peek(self.next_text(2)).startswith("@")
 
     def at_mail_end(self, ahead: int = 0) -> bool:
@@ -107,7 +108,7 @@ class _Reader:
         # Above the first section and in a commit message, a line may start with anything.
         in_prose = True
         in_comment = mails_are_signed = False
-        # Where a mail starts that has had neither a diff nor an end.
+        # The line where the current mail starts, until its diff or its end has been seen.
         open_mail: int | None = None
         while line := self.peek():
             in_message = in_prose and in_comment
@@ -137,7 +138,7 @@ class _Reader:
         return [each for each in sections if each.old_path or each.new_path]
 
     def refuse_notices(self, sections: list[Section], between: list[int]) -> None:
-        """Refuses what `diff -r` said in another language. `between` has the lines to look at."""
+        """Refuses a translated `diff -r` notice. `between` indexes the lines outside sections."""
         # When diff compares folders, it prints its command line above each section.
         compared = [
             name
@@ -150,7 +151,8 @@ class _Reader:
         from patchctl.diffs.notices import Notices
 
         notices = Notices(compared)
-        # diff prints no blank line, so one above the first section ends a description.
+        # diff prints no blank lines, so text above a blank line before the first section is a
+        # description that someone wrote.
         blanks = (at for at in range(sections[0].line) if self.lines[at].isspace())
         description_end = max(blanks, default=0)
         for at in between:
@@ -158,7 +160,7 @@ class _Reader:
                 raise self.refuse(_NOTICE, at)
 
     def refuse_if_lost(self, line: str, in_prose: bool) -> None:
-        """Refuses a line between sections that stands for a change."""
+        """Raises `Invalid` if skipping this line between sections would lose a change."""
         if _HUNK_HEADER.match(line):
             raise self.refuse(
                 "this hunk follows no file header, or the hunk before it has wrong line counts"
@@ -198,7 +200,7 @@ class _Reader:
         return section
 
     def git_header_is_followed_by_hunks(self, section: Section) -> bool:
-        """Reads the header, and whatever stands under it in place of hunks."""
+        """Reads a git header and any binary patch under it. Returns whether text hunks follow."""
         section.commit = self.commit + 1
         self.at, is_whole = headers.read_git_header(section, self.lines, self.at)
         if SUBMODULE_MODE in (section.old_mode, section.new_mode):

@@ -1,7 +1,8 @@
 """Gives each section of a diff its installed paths, or leaves it out.
 
-The step's keys come first. For the rest, `prefixes` finds the paths in the headers' names, and
-`layout` finds their places. `omissions` checks what is then left out.
+The step's `strip`, `exclude`, `paths` and `file` keys take priority. Otherwise `prefixes` strips
+the names in the headers, and `layout` maps them to installed paths. `omissions` checks that the
+remaining sections are safe to leave out.
 """
 
 from __future__ import annotations
@@ -36,14 +37,15 @@ class PathKeys(NamedTuple):
 
 
 def refuse_unusable(sections: list[Section], keys: PathKeys) -> None:
-    """Raises `Invalid` for a section that no installed files could make usable."""
+    """Raises `Invalid` for a section that cannot be applied, whatever is installed."""
     for section in sections:
         paths = [path for path in (section.old_path, section.new_path) if path]
         outside = [path for path in paths if ".." in path.split("/")]
-        # One name is enough where both mean the same file.
+        # For a file that is changed in place, one of the two names may lead outside.
         if len(outside) > section.in_place and not keys.file and keys.strip is None:
             raise Invalid(f"{outside[0]} leads out of the distribution", line=section.line)
-        # A pull request's diff lacks its pictures, which matters only if the wheel has them.
+        # A pull request's diff omits binary files such as images. That matters only if the wheel
+        # ships them.
         may_be_left_out = any(
             is_document(p) or passes_unshipped(p.split("/")[:-1]) for p in paths[-1:]
         )
@@ -125,7 +127,10 @@ def _place(
 
 
 def _edits_record(section: Section, tree: Tree) -> bool:
-    """patchctl updates RECORD itself. The diff may have been made on another release."""
+    """Whether the section edits this package's RECORD, which patchctl updates itself.
+
+    Any version matches, since the diff may have been made on another release.
+    """
     found = re.search(r"([^/]+)-[^-/]+\.dist-info/RECORD$", section.names[1])
     return bool(found and section.in_place and canonical_name(found[1]) == tree.disk.name)
 

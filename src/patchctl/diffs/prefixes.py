@@ -16,13 +16,16 @@ Prefixes = tuple[str, str]
 
 
 def stripped(section: Section, count: int) -> Sides:
-    """As with `patch -p`."""
+    """Returns the old and new paths without their first `count` folders, as `patch -p` does."""
     old, new = ("/".join(re.split("/+", name)[count:]) for name in section.names)
     return section.old_path and old, section.new_path and new
 
 
 def guessed(sections: list[Section], score: Callable[[str], int]) -> dict[Section, Sides]:
-    """`score` says how well a path names an installed file."""
+    """Returns each section's old and new path, keeping a prefix only if that scores higher.
+
+    `score` says how well a path names an installed file.
+    """
     pairs = {section: _prefixes(section) for section in sections if section.in_place}
     compared = {old: (old, new) for old, new in pairs.values() if old != new}
     compared |= {new: (old, new) for old, new in compared.values()}
@@ -31,7 +34,8 @@ def guessed(sections: list[Section], score: Callable[[str], int]) -> dict[Sectio
         sides = section.old_path, section.new_path
         pair = pairs.get(section) or _prefixes(section)
         if not section.in_place:
-            # These name only one side's folder. The files that were compared show which it is.
+            # The header of an added, deleted or moved file does not show both compared folders.
+            # Take them from the sections that change a file in place.
             (old_pair, old), (new_pair, new) = (_split(name, compared) for name in section.names)
             if (old_pair or not sides[0]) and (new_pair or not sides[1]):
                 pair = new_pair or old_pair or pair

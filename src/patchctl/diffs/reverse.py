@@ -8,7 +8,7 @@ from patchctl.diffs.section import Section
 
 
 def reversed_section(section: Section) -> Section:
-    """A copy has no reverse, and nor has a binary patch that lacks its second block."""
+    """Returns the section with its old and new sides swapped. Check `is_reversible` first."""
     turned = copy(section)
     turned.old_path, turned.new_path = section.new_path, section.old_path
     turned.names = section.names[::-1]

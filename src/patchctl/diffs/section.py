@@ -11,17 +11,17 @@ _SWAPPED_MARKS = str.maketrans("+-", "-+")
 
 class Hunk(NamedTuple):
     line: int
-    """Where it stands in the diff."""
+    """The line number of the hunk's `@@` line in the diff."""
     old_index: int
     new_index: int
-    """How many lines of the file come before it, on each side."""
+    """How many lines come before the hunk, in the old file and in the new file."""
     marks: str
     texts: list[bytes]
-    """Each line's mark, and its text with its line end."""
+    """For each line, `marks` has "+", "-" or a space, and `texts` has the text and line ending."""
     is_trimmed: bool = False
-    """Whether its end was lost: trailing context, or the newline of a last added line."""
+    """Whether the hunk lost its trailing context, or the newline of its last added line."""
     heading: bytes = b""
-    """The text after its second `@@`, which usually names the function that it is in."""
+    """The text after the second `@@`, which usually names the enclosing function."""
 
     @property
     def old(self) -> list[bytes]:
@@ -51,7 +51,7 @@ class Section:
     def __init__(self, line: int) -> None:
         self.line = line
         self.commit = 0
-        """Sections of one commit all start from the files as they were before it."""
+        """The number of the commit. Its sections all start from the files before that commit."""
         self.old_path: str | None = None
         self.new_path: str | None = None
         self.names: tuple[str, str] = ("", "")
@@ -59,7 +59,7 @@ class Section:
         self.moves = False
         self.copies = False
         self.may_create = False
-        """Whether the headers leave it open that the file is new."""
+        """Whether the file may be new: one hunk fills it from empty, and there is no old hash."""
         self.old_mode: int | None = None
         self.new_mode: int | None = None
         self.old_blob = ""
@@ -68,7 +68,7 @@ class Section:
         self.hunks: list[Hunk] = []
         self.binary: list[BinaryBlock] = []
         self.lacks = ""
-        """What the diff should hold of this change, and does not."""
+        """An error message if the diff omits the contents of this change, as for a binary file."""
         self.own_line_ends = True
         """False if the diff was saved with CRLF, which hides how its lines ended."""
 
@@ -78,18 +78,18 @@ class Section:
 
     @property
     def in_place(self) -> bool:
-        """Whether one file is changed. Its names may differ, as `m.py.orig` and `m.py` do."""
+        """Whether the section edits one file, even under two names (`m.py.orig`, `m.py`)."""
         return bool(self.old_path and self.new_path) and not self.moves and not self.copies
 
     @property
     def makes_executable(self) -> bool | None:
-        """None if it leaves the mode alone."""
+        """Whether the new mode is executable, or None if the section does not change the mode."""
         if self.new_mode in (None, self.old_mode):
             return None
         return bool((self.new_mode or 0) & 0o100)
 
 
 def shared_ending(one: Sequence[object], other: Sequence[object]) -> int:
-    """How many items, lines or characters the two end with alike."""
+    """Returns the length of the longest common suffix of the two sequences."""
     pairs = enumerate(zip(reversed(one), reversed(other), strict=False))
     return next((n for n, (ours, theirs) in pairs if ours != theirs), min(len(one), len(other)))

@@ -15,7 +15,7 @@ _PLAIN, _EXECUTABLE = 0o100644, 0o100755
 def read_properties(section: Section, lines: list[str], at: int) -> int:
     """Reads the block that starts at `at`, and returns the index of the line after it.
 
-    Only two properties say anything about an installed file.
+    Only `svn:special` (a link) and `svn:executable` affect an installed file.
     """
     for end in range(at + 1, len(lines)):
         if found := _PROPERTY.match(lines[end]):

@@ -1,4 +1,4 @@
-"""What custom says about the names in a repository.
+"""Conventional names of the files and folders in a repository, such as `docs/` and `setup.py`.
 
 These names do not decide what a wheel ships. They keep `docs/core.py` from being taken for
 `demo/core.py`, and mark the files that no wheel is built from.
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 SOURCE_ROOTS = {"src", "lib", "python"}
 
-# Left for `re` to compile on first use, which most runs never come to.
+# These patterns are not compiled here, because most runs never use them.
 _FOLDER = (
     r"(?i)\.[^.].*|tests?|testing|test_?data|unit_?tests|docs?|examples?|samples?|demos|notebooks"
     r"|tutorials?|bench|benches|benchmarks?|ci|docker|changelog(\.d)?|changes|news|newsfragments"
@@ -37,12 +37,12 @@ def is_document(name: str) -> bool:
 
 
 def passes_unshipped(folders: Sequence[str]) -> bool:
-    # An absolute path may pass through anyone's `/home/ci` or `.venv`.
+    # Folder names in an absolute path, such as `/home/ci` or `.venv`, say nothing about shipping.
     return "" not in folders[:1] and any(re.fullmatch(_FOLDER, name) for name in folders)
 
 
 def is_unshipped(parts: Sequence[str]) -> bool:
-    """`parts` is a file's path from the top of a project."""
+    """Whether wheels usually leave this file out. `parts` is its path from the project's top."""
     if len(parts) == 1 or (len(parts) == 2 and parts[0] in SOURCE_ROOTS):
         name = parts[-1].removesuffix(".in")
         is_code = is_python(name) or re.fullmatch(COMPILED, name) or name.endswith(".inc")

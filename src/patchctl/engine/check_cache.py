@@ -38,7 +38,8 @@ def save_check_cache(session: Session, registry: Registry) -> None:
     for name in {name for patch in registry.patches.values() for name in patch.coverage.when.env}:
         read.observe_condition(name)
         if session.request.for_guard:
-            # This run did not go by the variables, so the next `apply` has to.
+            # This run ignored the variable's current value. Store a digest that never matches, so
+            # that the next `apply` misses the cache.
             read.conditions[name] = ""
     read.folders.update({path: listing_digest(found) for path, found in registry.listings.items()})
     for plan in session.targets:
@@ -57,7 +58,7 @@ def _save(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
     if any(os.path.lexists(f"{site}/{names.JOURNAL_COMMITTED}") for site in target.folders):
         return
     address = Address(target.interpreter.executable, target.site)
-    # A shim may have set variables that the interpreter behind it would lack.
+    # Do not cache for a shim. It may set variables that running the interpreter directly would not.
     if target.interpreter.is_behind_shim:
         return
     for home in map(ospath.realpath, cache_folders(address)):
@@ -65,7 +66,7 @@ def _save(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
             if imports := _imports(plan):
                 report = Report(statuses(plan, Results(is_written=True)), targets=[target.label])
                 facts = _facts(plan, address)
-                # RECORD is what showed these shadows to be harmless.
+                # These shadows were judged harmless from RECORD, so the cache depends on RECORD.
                 for each in plan.plans.values() if imports["shadows"] else ():
                     facts.observe_file(f"{each.distribution.folder}/RECORD")
                 write_cache(home, address, target.folders, facts, imports, registry, report)
@@ -73,7 +74,10 @@ def _save(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
 
 
 def _imports(plan: TargetPlan) -> dict[str, Any] | None:
-    """What `Recheck` is to ask again, with today's answers. None if those are not a pass."""
+    """Returns the import queries that `Recheck` repeats, with their current answers.
+
+    Returns None if a patch is shadowed, since that result must not be cached.
+    """
     target, interpreter = plan.target, plan.target.interpreter
     ledgers = [each.new_ledger for each in plan.plans.values()]
     if any(shadowed_patches(interpreter, ledger, {}) for ledger in ledgers):
@@ -88,7 +92,7 @@ def _imports(plan: TargetPlan) -> dict[str, Any] | None:
         own_suffixes = suffixes(interpreter, distribution)
         all_suffixes = [each for each in own_suffixes if each not in all_suffixes] + all_suffixes
         found |= interpreter.find_shadows(distribution.site.path, questions[-1], own_suffixes, {})
-        # The probe started before this run changed the file.
+        # The probe started before this run patched any .pth file, so its path may be stale.
         changes_path |= any(path.endswith(".pth") for path in ledger.files)
     sources = [path for ledger in ledgers for path in patched_sources(ledger)]
     is_tree = bool(target.site) and not interpreter.searches(target.site)
@@ -105,11 +109,12 @@ def _imports(plan: TargetPlan) -> dict[str, Any] | None:
 
 
 def _has_startup_code(target: Target) -> bool:
-    """Whether anything but the folders on its path could sway the target's imports."""
+    """Whether anything but the folders on `sys.path` could affect what the target imports."""
     interpreter = target.interpreter
     with open(interpreter.executable, "rb") as program:
         is_script = program.read(2) == b"#!"
-    # Only the target can read a zip's bytecode. A tree's interpreter is not otherwise watched.
+    # Only the target can read bytecode in a zip file. With `--site`, the cache does not track the
+    # interpreter's own folders.
     if is_script or target.site or any(map(os.path.isfile, interpreter.path)):
         return True
     sites = set(map(ospath.realpath, filter(None, [*interpreter.sites, interpreter.user_site])))
@@ -129,7 +134,7 @@ def _has_startup_code(target: Target) -> bool:
 def _facts(plan: TargetPlan, address: Address) -> Facts:
     target, interpreter = plan.target, plan.target.interpreter
     facts = Facts()
-    # A folder that is not there now would be on the path once it is.
+    # Track missing site folders too, since Python adds them to its path once they exist.
     possible = [] if target.site else [*interpreter.sites, interpreter.user_site]
     missing = [path for path in possible if path and not os.path.exists(path)]
     for folder in {*target.folders, *missing, *([] if target.site else interpreter.path)}:
@@ -163,7 +168,7 @@ def _facts(plan: TargetPlan, address: Address) -> Facts:
 
 
 def _missing_folders(site: str, pth_file: str) -> list[str]:
-    """Those that a .pth file would put on the path, as when a volume is mounted later."""
+    """Returns the folders that a .pth file names but that do not exist, as before a mount."""
     lines = _lines(f"{site}/{pth_file}")
     named = (line.rstrip() for line in lines if not line.startswith("#") and not _is_code(line))
     return [path for line in named if not os.path.exists(path := ospath.join(site, line))]

@@ -64,7 +64,10 @@ def execute(session: Session) -> Report:
 
 
 def _newly_shadowed(session: Session) -> dict[tuple[Distribution, str], Outcome]:
-    """A patch to start-up code may change what Python imports. Only a new process shows that."""
+    """Returns failures for patches that are shadowed after this run changed start-up code.
+
+    Start-up code can change what Python imports, and only a new process shows the effect.
+    """
     found = {}
     for each in session.targets if session.request.action == "apply" else ():
         if any(runs_at_start(path) for plan in each.plans.values() for path in plan.changes):
@@ -98,7 +101,7 @@ def _transactions(session: Session) -> list[Transaction]:
         roots = [*plan.ledger.outside, *plan.new_ledger.outside, distribution.checkout]
         if conda := conda_change(plan.new_ledger):
             meta = os.path.dirname(conda.path)
-            # A run with nothing else to do has to work on a read-only tree.
+            # If this is the only change, skip it when read-only, so that the run still succeeds.
             if changes or all(is_writable(each) for each in (meta, distribution.site.path)):
                 changes.append(conda)
                 roots.append(meta)
@@ -136,7 +139,10 @@ def _state_changes(site: str, expected: bytes | None) -> list[Change]:
 
 
 def _rescue_displaced(paths: list[str]) -> str:
-    """Saves files that RECORD does not own. The undo file has them, but a reinstall deletes it."""
+    """Saves copies of files that RECORD does not list, and returns a note that says where.
+
+    The undo file also holds these files, but a reinstall deletes the undo file.
+    """
     from patchctl.transaction.rescue import rescue
 
     folder = ospath.commonpath(list(rescue(paths, by_link=True).values()))

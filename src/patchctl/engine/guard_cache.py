@@ -1,4 +1,4 @@
-"""Writes the guard's cache: which modules are patched, and what shows that they still are."""
+"""Writes the guard's cache: the modules to guard, and file stamps that reveal a lost patch."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def depends_on_kernel(registry: Registry) -> bool:
 
 
 def save_after_apply(session: Session, registry: Registry) -> None:
-    """So that the first import is quick too, also where it could not write the cache."""
+    """Writes the guard's cache now, so the first import is fast even if it cannot write one."""
     used = set(map(ospath.realpath, registry.folders))
     for plan in session.targets:
         installed = installed_registries(plan.target.folders)
@@ -47,7 +47,7 @@ def save_after_apply(session: Session, registry: Registry) -> None:
 
 
 def save(cache: dict[str, Any], home: str) -> None:
-    """Without the cache, the guard is only slower."""
+    """Writes the cache atomically. Errors are ignored, since the guard works without a cache."""
     path = ospath.join(home, GUARD_CACHE)
     draft = f"{path}.{os.urandom(6).hex()}"
     with suppress(OSError):
@@ -61,7 +61,7 @@ def save(cache: dict[str, Any], home: str) -> None:
 
 
 def watch_list(target: Target, registry: Registry, installed: list[Installed]) -> dict[str, Any]:
-    """A cache that says which modules to guard, and vouches for none."""
+    """Returns a cache that lists the modules to guard, but marks no package as verified."""
     sites = {site: installed_in(site) for site in map(ospath.realpath, target.interpreter.sites)}
     sites |= {home: installed_in(home) for home in (os.path.dirname(r.entry) for r in installed)}
     named: dict[str, set[str]] = {each.name: set() for each in target.patched()}
@@ -77,7 +77,8 @@ def watch_list(target: Target, registry: Registry, installed: list[Installed]) -
 
     manifests: dict[str, object] = {}
     payloads: dict[str, object] = {}
-    # Each stamp is compared with what was read, in case of a pull in the meantime.
+    # The registry may have changed since it was read, as by `git pull`. So store the listings as
+    # they were read, and stamp a file only if its contents still match.
     for path, names in registry.listings.items():
         listed = sorted(set(names) - {BYTECODE_FOLDER})
         (payloads if MANIFEST in names else manifests)[path] = listed
@@ -105,7 +106,7 @@ def _with_required(package: str, registry: Registry) -> list[str]:
 def vouching(
     cache: dict[str, Any], plan: TargetPlan, registry: Registry, failing: Collection[str]
 ) -> dict[str, Any]:
-    """Adds what shows that each package but the `failing` stays as the plan leaves it."""
+    """Returns the cache with file stamps that mark each package as verified, except `failing`."""
     ledgers = {each.distribution.name: each.new_ledger for each in plan.plans.values()}
     is_lasting = not depends_on_kernel(registry)
     packages, roots = {}, {}
@@ -150,15 +151,16 @@ def _files_of(target: Target, package: str) -> Collection[str]:
     found = target.find(package)
     if found and os.path.isfile(f"{found.folder}/RECORD"):
         return found.files(found.record)
-    # It cannot be patched, and its import still has to be stopped.
+    # A package with no RECORD cannot be patched, but the guard must still stop its import. Guess
+    # its module's name.
     return [f"{package.replace('-', '_')}.py"] if found else []
 
 
 def _import_roots(files: Collection[str]) -> set[str]:
-    """The outermost modules. Those above them are namespaces, which other distributions share."""
+    """Returns the outermost modules. Their parents are namespace packages, which may be shared."""
     modules = set(filter(None, map(module_of, files)))
     if not modules:
-        # A distribution of data alone is reached through its folder.
+        # A distribution with only data files is imported by its top folders, as namespaces.
         return {top for path in files if "/" in path and _is_name(top := path.partition("/")[0])}
     return {
         module
@@ -168,7 +170,10 @@ def _import_roots(files: Collection[str]) -> set[str]:
 
 
 def _telling_files(ledger: Ledger) -> Iterator[str]:
-    """An archive may have any number of files, so one stands for all. `check` reads the rest."""
+    """Yields the patched files and witnesses that the guard is to watch.
+
+    An archive may hold many files, so only one per folder is sampled. `check` reads them all.
+    """
     for entry in ledger.entries.values():
         steps = entry.behaviour["steps"]
         folders = [tidy(step["to"]) for step in steps if step["kind"] == "archive"]

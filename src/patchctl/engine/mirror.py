@@ -1,4 +1,4 @@
-"""Runs a patch's checks on mirrors of its package, in which the change is undone."""
+"""Runs a patch's checks on mirrors: temporary copies of its package with the change undone."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ _NONSENSE = re.compile(r"(E +)?(NameError|UnboundLocalError)\b")
 
 
 def checks_fail_undone(target: Target, plan: Plan, layer: Layer) -> bool:
-    """Whether a check tells the files as they are from the files with the change undone.
+    """Whether some check passes on the current files and fails with the patch's change undone.
 
-    A typo in a patch's old text gives broken code, which any check fails on. So the undone modules
-    must still import, and a failure counts only if the same check holds on an unchanged mirror.
+    If the patch's old text has a typo, undoing it gives broken code that fails any check. So the
+    undone modules must still import, and the failing check must pass on an unchanged mirror.
     """
     variants = [{path: old for path, (old, _) in way.items()} for way in layer.evidence.undone]
     modules = {p for files in variants for p, old in files.items() if old and p.endswith(".py")}
@@ -61,7 +61,7 @@ def _is_verdict(failure: Failure | None) -> bool:
 
 
 def _mirror(plan: Plan, files: Mapping[str, Node | None], site: str) -> list[str]:
-    """Links the package's files into `site`, but for `files`. Returns the paths."""
+    """Fills `site` with links to the package's files, overridden by `files`. Returns the paths."""
     assert plan.tree
     distribution = plan.distribution
     # With this file, the mirror of an editable install would lead back to the checkout.

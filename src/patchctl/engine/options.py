@@ -67,7 +67,7 @@ class Options:
 
     @property
     def registry_folders(self) -> list[str]:
-        """Those that are installed in the target, then those that are named or found."""
+        """The registry folders: first any installed in the target, then those given or found."""
         if self._folders is None:
             named = registry_folders(self._given)
             installed = self._installed_registries()
@@ -83,7 +83,7 @@ class Options:
         try:
             targets = self.addresses()
         except UsageError:
-            # Some verbs need no target. The others report this themselves.
+            # Some verbs need no target. A verb that needs one raises this error again later.
             return []
         first, *others = (installed_registries(each.likely_sites()) for each in targets)
         if any(each != first for each in others):

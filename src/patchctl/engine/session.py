@@ -25,13 +25,13 @@ Result = TypeVar("Result")
 
 
 class Session(NamedTuple):
-    """The plans for a request. They are true only while the lock is held."""
+    """The plans for a request. They are valid only while the lock is held."""
 
     options: Options
     request: Request
     targets: list[TargetPlan]
     notes: list[str]
-    """What has to be said however the command ends, such as where an edit was saved."""
+    """Notes to show even if the command fails, such as where an edit was saved."""
 
     def plans(self) -> Iterator[tuple[Target, Plan]]:
         for each in self.targets:
@@ -74,7 +74,8 @@ def run(
         with machine_errors(), guard_paused(), lock:
             for folder in folders:
                 if exclusive and not _recover(folder, request.force, notes):
-                    # The ledgers beside a damaged journal may never have been proved.
+                    # The interrupted run may have written ledgers before its checks passed, so
+                    # replay every stack.
                     request = request._replace(replays_all=True)
                 recovery.require_no_journal(folder)
             for target in targets:
@@ -92,7 +93,7 @@ def run(
 
 
 def fetching(options: Options, work: Callable[[], Result]) -> Result:
-    """Calls `work` again for as long as it lacks downloads."""
+    """Returns `work()`. Whenever it raises `NotFetched`, fetches the downloads and retries."""
     while True:
         try:
             return work()
@@ -109,7 +110,7 @@ def fetch(options: Options, interpreter: Interpreter, downloads: Iterable[Downlo
 
 
 def _recover(folder: str, force: bool, notes: list[str]) -> bool:
-    """Returns False if a damaged journal had to be set aside."""
+    """Recovers from an interrupted run. Returns False if a damaged journal was set aside."""
     try:
         notes += recovery.recover(folder)
     except Damaged:

@@ -57,7 +57,10 @@ def run_checks(layers: list[tuple[Target, Layer]], options: Options) -> list[Ran
 
 
 def still_in_doubt(target: Target, plan: Plan, layer: Layer, options: Options) -> Outcome | None:
-    """For a patch whose checks have just held."""
+    """Returns the patch's conflict if its checks do not prove it present, and otherwise None.
+
+    Call this after the checks have passed. They are proof only if they fail with the change undone.
+    """
     if layer.doubt is None:
         return None
     from patchctl.engine.mirror import checks_fail_undone

@@ -21,7 +21,7 @@ class Splice(NamedTuple):
 
 
 def spliced(text: str, splices: Iterable[Splice], start: int = 0, end: int | None = None) -> str:
-    """`text[start:end]`, with splices that lie inside it and do not overlap."""
+    """Returns `text[start:end]` with the splices applied. They must lie in it and not overlap."""
     pieces = []
     for splice in sorted(splices, key=lambda splice: (splice.start, splice.end)):
         pieces += [text[start : splice.start], splice.text]
@@ -58,7 +58,7 @@ class Document:
         return self.text.find("\n", offset) + 1 or len(self.text)
 
     def edited(self, splices: Iterable[Splice]) -> bytes:
-        """The file's new bytes. New lines end as the line that they go into does."""
+        """Returns the spliced file as bytes. New text gets the line ending of the line it joins."""
         crlf = [found.start() - n for n, found in enumerate(re.finditer("\r\n", self._raw))]
         ends_in_crlf = set(crlf)
         last_break = self.text.rfind("\n")

@@ -18,7 +18,7 @@ class Payloads:
     """Payloads held in memory or in the undo store."""
 
     is_stored = True
-    """A stored patch has to load even if a manifest like it would be refused today."""
+    """True skips some validation, so that an applied patch loads even if the rules get stricter."""
 
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self.used = dict(nodes)
@@ -38,7 +38,7 @@ class Payloads:
         return found
 
     def glob(self, pattern: str) -> list[str]:
-        """The names that match, in order. Anything that is no glob stands for itself."""
+        """Returns the matching names in order. A pattern that is not a glob is returned as is."""
         return [pattern]
 
     def read(self, name: str) -> bytes:

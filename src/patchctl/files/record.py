@@ -54,7 +54,7 @@ class Record:
         self.rows = rows
         """Each line's path, hash and text."""
         self.up = up
-        """How the lines spell `{prefix}/`."""
+        """The path from the site folder to the prefix, which RECORD uses for `{prefix}/`."""
         self.prefix = prefix
 
     @classmethod
@@ -66,7 +66,7 @@ class Record:
         return "".join(line for _, _, line in self.rows).encode(errors="surrogateescape")
 
     def hashes(self, *, with_prefix: bool = False) -> dict[str, str]:
-        """The files in the site folder, without bytecode; if asked, those under the prefix too."""
+        """Maps each path to its hash, without bytecode. `with_prefix` adds the `{prefix}` files."""
         return {
             path: digest
             for path, digest, _ in self.rows
@@ -104,7 +104,7 @@ class Record:
 
 
 def spelled(path: str, up: str) -> str:
-    """A tree's path, as RECORD has it."""
+    """Returns a tree's path as RECORD spells it, with `{prefix}/` replaced by `up`."""
     if not is_in_prefix(path):
         return path
     top, slash, rest = path.removeprefix(PREFIX).lstrip("/").partition("/")

@@ -53,7 +53,7 @@ class Tree:
     def __init__(
         self, disk: Disk, listed: Mapping[str, str], originals: Mapping[str, Node | None]
     ) -> None:
-        """`listed` has the installer's hash of each file; `originals` undoes applied patches."""
+        """`listed` has the installer's hashes. `originals` has the files as they were unpatched."""
         self.disk = disk
         self.listed = listed
         self.overlay = dict(originals)
@@ -132,7 +132,7 @@ class Tree:
 
     def was_edited(self, path: str) -> bool:
         """Whether something other than an installer or patchctl has changed the file."""
-        # Where RECORD has no hash, there is no telling.
+        # A file that RECORD lists without a hash cannot be compared, so it counts as unedited.
         return self.listed.get(path) != "" and not self.is_as_installed(path, self.original(path))
 
     def original(self, path: str) -> Node | None:
@@ -143,7 +143,7 @@ class Tree:
         return node
 
     def fresh(self) -> Tree:
-        """The same files, with nothing planned."""
+        """Returns a new tree of the same files, with no planned changes."""
         return Tree(self.disk, self.listed, self._originals)
 
     def expand(self, pattern: str) -> str:
@@ -220,7 +220,7 @@ class Tree:
             raise Conflict(f"{path} is {kind}")
 
     def remove(self, *paths: str) -> None:
-        """Also removes each folder left empty, which would still import as a namespace package."""
+        """Removes the files, and any emptied folder, which would import as a namespace package."""
         for path in paths:
             self.put(path, None)
         for folder in sorted({above for path in paths for above in parents(path)}, reverse=True):
@@ -231,8 +231,8 @@ class Tree:
         before = self.get(path)
         if same(before, node):
             return
-        # RECORD may lack a file that the ledger or `new` knows to be ours: after conda-pack, or
-        # before an added file is adopted.
+        # A file under the prefix that is in `originals` belongs to this distribution even if RECORD
+        # lacks it, as happens after conda-pack, or before `new` adopts an added file.
         is_ours = is_in_prefix(path) and path in self._originals
         if not is_ours and (refusal := self.disk.refusal_to_touch(path)):
             raise Conflict(refusal)
@@ -247,7 +247,7 @@ class Tree:
         self._index(path)
 
     def mark(self) -> int:
-        """A point to which `edits_since` and `undo` can look back."""
+        """Returns the current position in the change log, to pass to `edits_since` or `undo`."""
         return len(self._log)
 
     def edits_since(self, mark: int) -> Edits:

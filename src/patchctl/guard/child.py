@@ -24,7 +24,10 @@ from patchctl.target.locate import own_path
 
 
 def main(mode: str, module: str, home: str) -> None:
-    """Writes its answer to standard output, where start-up code may have written too."""
+    """Checks or applies the module's patches, and writes the answer to standard output.
+
+    Start-up code may have printed there too, so the answer follows the marker `ANSWER`.
+    """
     answer: dict[str, Any] = {"cause": "", "changed": {}}
     try:
         with machine_errors():
@@ -46,7 +49,7 @@ class _Work:
         self.registry = Registry(self.options.registry_folders)
         self.packages: list[str] = []
         self.left: dict[str, str] = {}
-        """The package of each applied patch that has left an installed registry."""
+        """Maps each applied patch that was removed from an installed registry to its package."""
         self.has_others = True
         """Whether patches may have been applied from a registry that is not installed."""
 
@@ -98,7 +101,11 @@ class _Work:
         return _problems([row for row in rows if row.package in self.packages])
 
     def _apply(self) -> str:
-        """All patches at once. If some fail, those of the module's packages may still go in."""
+        """Applies the patches, and returns the failure or "".
+
+        It tries all patches at once, unless some may have come from another registry. If that fails
+        or is skipped, it handles only the patches for the module's packages.
+        """
         apply = partial(Request, "apply", self.registry, for_guard=True)
         if not self.has_others and not self._attempt(apply(orphans="revert")):
             return ""

@@ -19,12 +19,12 @@ _INSTALLERS = ("pip", "setuptools", "pkg_resources", "wheel", "uv", "poetry", "p
 
 
 class Guard:
-    """A finder that finds nothing. Python calls it with the import lock held."""
+    """An import finder that only vets imports. Python calls it with the import lock held."""
 
     def __init__(self) -> None:
         self.patchctl_sites: list[str] = []
         self.patchctl_threads: list[int] = []
-        """The threads in which patchctl's API is at work."""
+        """The ids of the threads that are running patchctl's API. Their imports are not guarded."""
         self._watcher: Any = None
         self._said: set[str] = set()
 
@@ -38,20 +38,21 @@ class Guard:
         # pip takes the environment off the path for an isolated build.
         if not any(site in sys.path for site in self.patchctl_sites):
             return
-        # A finder that was put in front, such as pytest's, would load packages unseen.
+        # Move back to the front. An earlier finder, such as pytest's, would bypass the guard.
         if self in sys.meta_path[1:] and not _thread._count():
             sys.meta_path.insert(0, sys.meta_path.pop(sys.meta_path.index(self)))
         try:
             self._watcher = self._watcher or load("preflight", "watcher")["Watcher"](self, load)
             cause = self._watcher.refusal(name, path, mode)
         except LookupError as error:
-            # There is no telling what is patched. Installers have to work, to mend that.
+            # The guard cannot tell what is patched, so it stops every import from its site folders.
+            # Installers are exempt, because they are needed to repair the environment.
             spec = None if top in _INSTALLERS else PathFinder.find_spec(name, path)
             sites = tuple(site + os.sep for site in self.patchctl_sites)
             cause = str(error) if spec and (spec.origin or "").startswith(sites) else ""
         if cause:
             message = f"patchctl stopped the import of {name}\n{cause}"
-            # Programs catch ImportError, and would hide the cause.
+            # Print the cause too, because a program may catch the ImportError and hide it.
             if sys.stderr and cause not in self._said:
                 self._said.add(cause)
                 sys.stderr.write(f"{message}\n")
@@ -59,7 +60,10 @@ class Guard:
 
 
 def load(package: str, module: str) -> "dict[str, Any]":
-    """Runs a file of patchctl. An import could wait for a thread that waits for the import lock."""
+    """Runs one of patchctl's modules without importing it, and returns its globals.
+
+    An import could deadlock, by waiting for a thread that itself waits for the import lock.
+    """
     found = PathFinder.find_spec("patchctl", [each for each in sys.path if each])
     folders = found.submodule_search_locations if found else None
     spec = PathFinder.find_spec(module, [os.path.join(each, package) for each in folders or ()])
@@ -75,7 +79,7 @@ def load(package: str, module: str) -> "dict[str, Any]":
 
 
 def install() -> None:
-    """All registries share the guard of the first."""
+    """Adds this site folder to the guard. The first registry creates it, and the rest share it."""
     guards: list[Any] = [each for each in sys.meta_path if hasattr(each, "patchctl_sites")]
     if not guards:
         guards.append(Guard())

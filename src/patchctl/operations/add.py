@@ -51,7 +51,7 @@ def add(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
 def _bundled() -> dict[str, dict[str, bytes]]:
     folder: Any = resources.files("patchctl") / "bundled"
     if not folder.is_dir():
-        # In a source checkout they are in the top `patches` folder. Only the wheel bundles them.
+        # Only the wheel has `bundled`. A source checkout keeps the patches in its top `patches`.
         folder = Path(__file__).parents[3] / "patches"
     return {
         patch.name: {file.name: file.read_bytes() for file in patch.iterdir() if file.is_file()}

@@ -22,7 +22,7 @@ def check(
     orphans: str = "fail",
     **keywords: Unpack[Keywords],
 ) -> Report:
-    """The pre-flight. With no registry, it checks what the last `apply` established."""
+    """Reports whether the patches are in place. With no registry, it uses the last `apply`."""
     with machine_errors():
         options, named = Options(**keywords), frozenset(as_list(ids))
         if not deep and not named:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def diff(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
-    """What the patches change, or would: one unified diff, in the report's `diff`."""
+    """Returns a report whose `diff` is a unified diff of what the patches change, or would."""
     with machine_errors():
         options = Options(**keywords)
         registry, named = options.registry_if_any(), frozenset(as_list(ids))

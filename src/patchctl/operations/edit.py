@@ -31,7 +31,10 @@ if TYPE_CHECKING:
 
 
 def edit(package: str, files: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
-    """Breaks the files' links to the installer's cache, and keeps their originals for `new`."""
+    """Makes a package's files safe to edit by hand, and keeps their originals for `new`.
+
+    A file that is linked to the installer's cache is replaced by a copy.
+    """
     with machine_errors():
         options = Options(**keywords)
         target = options.target()
@@ -95,7 +98,10 @@ def _candidates(tree: Tree) -> list[str]:
 
 
 def _find(tree: Tree, name: str) -> list[str]:
-    """`name` is a path or glob, from the working, site, package or prefix folder."""
+    """Returns the package's files that match `name`, a path or glob.
+
+    `name` may be relative to the working, site, package or prefix folder.
+    """
     from_here = ospath.join(ospath.realpath(os.path.dirname(name)), os.path.basename(name))
     candidates = set(_candidates(tree))
     site, prefix = tree.disk.locate(""), tree.disk.locate(PREFIX)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def env(**keywords: Unpack[Keywords]) -> Report:
-    """The variables of the patches that are in place, in the report's `env`."""
+    """Returns a report whose `env` has the environment variables of the patches in place."""
     with machine_errors():
         return run(Options(**keywords), Request("look"), _variables)
 
@@ -28,7 +28,7 @@ def _variables(session: Session) -> Report:
         for id, entry in plan.ledger.entries.items():
             if plan.found[id].state not in IN_PLACE:
                 continue
-            # A ledger can arrive in a wheel, and these names are about to be given to a shell.
+            # Validate again: a ledger can come from a wheel, and a shell will read these names.
             try:
                 variables = VARIABLES.parse(entry.behaviour.get("env", {}))
             except Invalid as fault:

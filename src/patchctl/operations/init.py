@@ -35,7 +35,8 @@ def init(
         reference = declaration.make_package(given, own_reference)
         declaration.add_dependency()
 
-        # The registry is not read: it may name patches of one that is not installed yet.
+        # Do not load the registry. It may refer to patches in another registry that is not
+        # installed yet.
         edit = RegistryEdit([folder])
         try:
             for path, data in declaration.changes.items():

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 
 def lint(**keywords: Unpack[Keywords]) -> Report:
-    """Raises `RegistryError` with everything that is wrong. No package needs to be installed."""
+    """Validates the registry, and raises `RegistryError` with every problem found.
+
+    No package needs to be installed.
+    """
     with machine_errors():
         registry = Options(**keywords).registry()
     summary = f"{', '.join(registry.folders)}: {counted(len(registry.patches), 'valid patch')}"

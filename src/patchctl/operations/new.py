@@ -138,13 +138,13 @@ def _from_upstream(
         keys = {"editable": bool(found.checkout), "after": after, "summary": summary}
         manifest = new_manifest(found.name, exactly(found.version), "steps", *fitted.steps, **keys)
         edit.write(ospath.join(folder, MANIFEST), manifest)
-        # Those that it comes after may build on others in turn.
+        # The patches in `after` may depend on others, so include every patch that fits.
         others = [other for other, layer in below.items() if after and not layer.problem]
         report = _dry_run(releases, edit, {id, *others})
         report.patches = [row for row in report.patches if row.id == id or row.problem]
         for row in report.patches:
             if row.id == id and row.state == "conflict":
-                # The usual hints name the entry, which is about to go.
+                # The usual hints name the new patch, which is about to be removed again.
                 row.hint = to_reinstall(found)
         if report.ok:
             report.notes += [*fitted.notes, *dict.fromkeys(merger.notes)]
@@ -157,7 +157,10 @@ def _from_upstream(
 def _from_environment(
     releases: Releases, id: str, package: str | None, watch: str | None, summary: str
 ) -> Report:
-    """A watch, or edits made in place. With no package, those go into the patch `id`."""
+    """Makes a patch from a watch, or from edits to the installed files.
+
+    With no `package`, the edits are added to the existing patch `id`.
+    """
     options, target = releases.options, releases.target
     with editing(options.registry_folders) as edit:
         if not package:

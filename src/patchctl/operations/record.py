@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 
 
 class _NotAdopted(Exception):
-    """Unwinds the registry and the environment. The report says why."""
+    """Raised to roll back the registry and the environment. The report holds the reason."""
 
 
 def record(
     id: str, script: Iterable[Path] = (), *, summary: str = "", **keywords: Unpack[Keywords]
 ) -> Report:
-    """Runs a patch script, given as a command's words, and makes entries of what it changed."""
+    """Runs a patch script, given as a list of arguments, and turns its changes into patches."""
     command = as_list(script)
     if not command:
         raise UsageError(
@@ -36,7 +36,8 @@ def record(
         options = Options(**keywords)
         target = options.target()
         target.require_likely(())
-        # A bad id or registry is refused before the script runs, and the script sees no new folder.
+        # Create the folder and undo it at once. That rejects a bad id or registry before the script
+        # runs, and leaves no new folder for the script to see.
         with editing(options.registry_folders) as edit:
             edit.new_folder(id)
             edit.undo()

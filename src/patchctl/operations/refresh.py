@@ -40,9 +40,9 @@ def refresh(
     all: bool = False,
     **keywords: Unpack[Keywords],
 ) -> Report:
-    """Carries a patch over to a release, by default the installed one, and adds it to its range.
+    """Updates a patch to fit a release, by default the installed one, and adds it to `versions`.
 
-    `all` does so for every patch that the installed releases do not take.
+    `all` does so for every patch that is `uncovered` or in `conflict` on the installed release.
     """
     if bool(id) == all or (all and to):
         raise UsageError("give a patch's id, or else --all without --to")
@@ -61,7 +61,7 @@ def refresh(
 
 
 def _carry_all(releases: Releases, command: str, report: Report) -> None:
-    """A patch that cannot be carried over does not hold the others up."""
+    """Refreshes each uncovered or conflicting patch. One failure does not stop the others."""
     target, registry = releases.target, _registry(releases)
     rows = _states(releases)
     stale = {row.id: row for row in rows if row.state in ("uncovered", "conflict")}
@@ -69,7 +69,7 @@ def _carry_all(releases: Releases, command: str, report: Report) -> None:
         row, registry = stale[id], _registry(releases)
         judged = registry.judge(registry.patches[id], row.version, target.interpreter.marker_holds)
         if judged and judged[0] == "not-needed":
-            # A sibling that was just written covers the release.
+            # A bare diff that this loop just wrote for the same package covers the release.
             continue
         try:
             carry(releases, id, None, command, report)
@@ -80,7 +80,10 @@ def _carry_all(releases: Releases, command: str, report: Report) -> None:
 
 
 def _nearest_siblings_first(ids: list[str], releases: Releases) -> list[str]:
-    """Of a package's bare diffs, the one for the latest earlier release is the one to carry."""
+    """Reorders the bare diffs in `ids` so that the best one to refresh comes first.
+
+    That is the diff for the newest release that is not newer than the installed one.
+    """
 
     def closeness(id: str) -> tuple[bool, Version]:
         version = Version(bare[id].version)
@@ -92,7 +95,10 @@ def _nearest_siblings_first(ids: list[str], releases: Releases) -> list[str]:
 
 
 def carry(releases: Releases, id: str, to: str | None, command: str, report: Report) -> None:
-    """Adds what it did to `report`. `command` finishes a merge."""
+    """Refreshes one patch for release `to`, and adds the results to `report`.
+
+    `command` is the command line that the user runs to finish a merge.
+    """
     registry = _registry(releases)
     (patch,) = registry.select([id])
     to = Version(to).public if to else releases.installed(patch.package)
@@ -107,7 +113,8 @@ def carry(releases: Releases, id: str, to: str | None, command: str, report: Rep
         raise _refusal(patch, finding)
 
     if finding.verdict == "needed" and to == releases.installed(patch.package):
-        # It fits the release by itself, but another patch or an edit may be in its way.
+        # The patch fits a clean copy of the release, but may conflict with another patch or an edit
+        # in the installed copy.
         rows = _states(releases) if patch.coverage.needs(to) else []
         for row in rows:
             if row.id == id and row.state == "conflict":

@@ -123,7 +123,7 @@ def _search(surveyor: Surveyor, patch: Patch) -> list[Finding]:
 
 
 def _first_fixed(findings: list[Finding]) -> str | None:
-    """The first release that is `upstream` after the last that needs the patch."""
+    """Returns the first `upstream` release after the last one that needs the patch, or None."""
     needed = [index for index, finding in enumerate(findings) if finding.verdict == "needed"]
     rest = findings[needed[-1] :] if needed else []
     return next((finding.version for finding in rest if finding.verdict == "upstream"), None)

@@ -65,7 +65,7 @@ def _audit(options: Options, target: Target, notes: list[str]) -> list[Found]:
 
 
 def _diff(options: Options, target: Target, found: list[Found], notes: list[str]) -> bytes:
-    """From one distribution's wheel to its files."""
+    """Returns a diff from one distribution's original wheel to its installed files."""
     from patchctl.surveys.releases import Releases
 
     distribution = found[0].distribution

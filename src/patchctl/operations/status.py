@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def status(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
-    """Every patch's state. The report is `ok` whatever they are."""
+    """Reports every patch's state. The report is `ok` whatever the states are."""
     with machine_errors():
         options = Options(**keywords)
         registry = options.registry_if_any()

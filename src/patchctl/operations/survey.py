@@ -80,7 +80,7 @@ def survey(
 def _named(
     requirements: list[str], patches: list[Patch], releases: Releases
 ) -> dict[str, list[str]]:
-    """For a name with no version, the list is empty."""
+    """Maps each named package to its matching releases, or to [] if no version is given."""
     packages = sorted({patch.package for patch in patches})
     named: dict[str, list[str]] = {}
     for text in requirements:
@@ -97,7 +97,11 @@ def _named(
 
 
 def _past_range(patch: Patch, releases: Releases) -> list[str]:
-    """If the range has no end, those past the installed release, or else all of the range."""
+    """Returns the releases to try by default: those newer than the patch's `versions`.
+
+    If the range has no upper bound, returns the releases newer than the installed one, or the whole
+    range if the installed release is not in it.
+    """
     listed, needing = releases.listed(patch.package), releases.needing(patch)
     installed = releases.installed(patch.package)
     if not needing:

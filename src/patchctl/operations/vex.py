@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def vex(
     *, author: str = "", deep: bool = False, orphans: str = "fail", **keywords: Unpack[Keywords]
 ) -> Report:
-    """The report of `check` on one target, with what scanners may be told of it."""
+    """Runs `check` on one target, and adds the fixed advisories and an OpenVEX document."""
     with machine_errors():
         target = Options(**keywords).target()
         report = check(deep=deep, orphans=orphans, **keywords)

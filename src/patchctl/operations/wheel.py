@@ -40,18 +40,18 @@ if TYPE_CHECKING:
 
     from patchctl.engine.options import Keywords, Path, Paths
 
-# A wheel that unpacks to less is quick to read and hash in full.
+# Wheels above this unpacked size are unpacked on demand. Smaller ones are quick to read in full.
 LARGE_BYTES = 64 * limits.MIB
 
 
 class _Input(NamedTuple):
     path: str
     file_name: str
-    """A wheel from the cache has another name there."""
+    """The wheel's real file name. In the download cache, `path` ends in a different name."""
     package: str
     version: str
     patches: list[Patch]
-    """All that the registry has for the package."""
+    """The registry's patches for the package whose `when` holds, needed or not."""
     needed: list[Patch]
     left_out: list[str]
     """A note for each patch whose `when` does not hold."""
@@ -121,7 +121,7 @@ def _files(given: list[str], releases: Releases, notes: list[str]) -> list[tuple
 
 
 def _requirement(text: str) -> Requirement | None:
-    """None for a wheel's path."""
+    """Parses `text` as a requirement. Returns None if it is the path of a wheel."""
     if text.endswith(".whl") and not is_url(text):
         return None
     with suppress(InvalidRequirement):
@@ -175,7 +175,7 @@ def _reading(path: str) -> Iterator[None]:
 
 
 def _digest(patches: list[Patch], companions: list[Companion]) -> str:
-    """Covers all that the patched wheel has and the plain one lacks."""
+    """Returns a hash of all that patching adds to the wheel: its patches and its companions."""
     revisions = "".join(f"{patch.id} {patch.exact_revision}\n" for patch in patches)
     return hashlib.sha256(revisions.encode() + encode_companions(companions)).hexdigest()
 

@@ -1,1 +1,1 @@
-"""Wanted patches and current files in, changes and states out. Nothing here writes."""
+"""Works out file changes and patch states from a request. Nothing here writes to disk."""

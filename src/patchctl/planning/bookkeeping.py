@@ -1,4 +1,4 @@
-"""Turns a planned tree into changes on disk, with the ledger and RECORD that go with them."""
+"""Turns a planned tree into changes to the package's files, its ledger and its RECORD."""
 
 from __future__ import annotations
 
@@ -83,7 +83,11 @@ def _plain_mode(node: Node) -> int:
 def bookkeeping_changes(
     ledger: Ledger, edits: Edits, layers: Sequence[Layer], installed: Record
 ) -> list[Change]:
-    """`installed` is RECORD as the installer wrote it. With no layers, RECORD goes back to that."""
+    """Returns the changes to RECORD, the undo file and the ledger.
+
+    `installed` is RECORD as the installer wrote it. With no layers, that RECORD is restored and the
+    other two files are removed.
+    """
     distribution = ledger.distribution
     paths = [f"{distribution.dist_info}/{name}" for name in BOOKKEEPING]
     record_path, undo_path, ledger_path = paths
@@ -113,8 +117,8 @@ def bookkeeping_changes(
         record = installed.edited(listed)
     files[record_path] = Node.file(record.encode(), current.mode)
 
-    # RECORD lists our files before they appear and until they are gone, so that an uninstall in
-    # between leaves nothing behind.
+    # RECORD is written before the ledger and undo file are added, and after they are removed. An
+    # uninstall in between then leaves neither file behind.
     changes = []
     for turn, (path, node) in enumerate(files.items(), -len(files)):
         full = distribution.locate(path)
@@ -125,7 +129,7 @@ def bookkeeping_changes(
 
 
 def conda_change(ledger: Ledger) -> Change | None:
-    """Makes conda's record of the package list our files, as RECORD does."""
+    """Returns the change that makes conda's record list the files that patchctl adds, or None."""
     distribution = ledger.distribution
     record = conda_record(distribution)
     if record is None:
@@ -135,8 +139,9 @@ def conda_change(ledger: Ledger) -> Change | None:
     data, old = record.listing(added), Node.at(record.path)
     if old is None or data == record.text.encode():
         return None
-    # It changes before RECORD or after it, for the same reason. And it stands for its own install,
-    # so that a rollback does not bring back a record that conda has removed since.
+    # Like RECORD, conda's record must list our files whenever they exist, so it is written first
+    # when patches remain and last when none do. The change names itself as its `record`, so that a
+    # rollback does not restore it after conda has removed the package.
     turn = len(BOOKKEEPING) + 1
     new = Node.file(data, os.stat(record.path).st_mode & 0o777)
     return Change(record.path, old, new, record.path, -turn if ledger.entries else turn)

@@ -1,4 +1,4 @@
-"""Notices that a plain wheel stands where the patched wheels built with it expect a patched one."""
+"""Detects an unpatched wheel installed in place of one of a set of patched wheels."""
 
 from __future__ import annotations
 
@@ -18,20 +18,23 @@ from patchctl.versions import without_label
 def replaced_wheels(
     target: Target, last_apply: Iterable[Expectation]
 ) -> Iterator[tuple[str, Distribution, Outcome]]:
-    """Each patch's id, the distribution that lacks it, and its state there.
+    """Yields (patch id, distribution, state) for each companion patch that is not installed.
 
-    A package that is not installed is no fault: one folder of wheels serves many environments.
+    A companion patch belongs to another wheel from the same `patchctl wheel` run. Packages that are
+    not installed are skipped, because one folder of wheels serves many environments.
     """
     last_apply = list(last_apply)
     seen = {(each.package, each.version) for each in last_apply}
     known = {each.id for each in last_apply}
     for carrier in target.patched():
-        # An `apply` that saw this wheel had the registry, which knows better.
+        # Skip a wheel that the last `apply` saw. That run read the registry, which is a better
+        # source than the wheel's list of companions.
         if (carrier.name, carrier.version) in seen:
             continue
         for id, package, table in read_companions(carrier):
             found = target.find(package)
-            # Another patched wheel has a ledger of its own, and may be a later one.
+            # Skip a package that came from a patched wheel. That wheel has its own ledger, and may
+            # be from a later build.
             if id in known or not found or without_label(found.version) != found.version:
                 continue
             known.add(id)

@@ -1,4 +1,4 @@
-"""What planning may ask of the world, apart from a distribution's files."""
+"""Gives the planner the target's interpreter, parsed sources and cached downloads."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ TREES_KEPT = 8
 
 
 class NotFetched(Exception):
-    """Planning never downloads. The caller does, with no lock held, and plans again."""
+    """Raised when planning needs files that are not in the download cache.
+
+    Planning never downloads. The caller fetches the files with no lock held, and plans again.
+    """
 
     def __init__(self, downloads: list[Download], interpreter: Interpreter) -> None:
         super().__init__()
@@ -31,7 +34,7 @@ class PlanContext:
         self._cached: dict[Download, str] = {}
 
     def parse(self, text: str) -> ast.Module:
-        """Steps and checks tend to read one file in a row, so the last few trees are kept."""
+        """Parses Python source. Recent results are cached, as steps often read the same file."""
         if text not in self._trees:
             if len(self._trees) >= TREES_KEPT:
                 del self._trees[next(iter(self._trees))]
@@ -56,7 +59,7 @@ class PlanContext:
 
 
 class StepContext:
-    """What one patch's steps may ask."""
+    """The context that is passed to one patch's steps. It implements `steps.base.Context`."""
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ class Installed(NamedTuple):
     drifted: Set[str]
     """Patched files that someone has changed."""
     reset: Set[str]
-    """Patched files that are as they were before, as after `pip install --ignore-installed`."""
+    """Patched files that are back to their originals, as after `pip install --ignore-installed`."""
 
     def outcome(self, id: str, revision: str) -> Outcome:
         entry = self.ledger.entries.get(id)

@@ -37,7 +37,8 @@ def for_state(state: State, subject: Subject, request: Request) -> str:
             return ""
         refresh = f"To carry it over: patchctl refresh {id} --to {quote(version)}{registry}"
         survey = f"patchctl survey {quote(f'{subject.package}=={version}')}{registry}"
-        # `survey` would try the index's wheel, which is not this build.
+        # Do not suggest `survey` for a local build such as +cu130. It would try the index's wheel,
+        # which is a different build.
         return refresh if build else f"To see what the release does to it: {survey}\n{refresh}"
     if state == "missing":
         return "Install it, check --python and the name in `pip list`, or set `optional = true`."
@@ -45,7 +46,10 @@ def for_state(state: State, subject: Subject, request: Request) -> str:
 
 
 def _to_rebuild(subject: Subject) -> str:
-    """Empty unless a patched wheel is installed. `apply` would last only until its next install."""
+    """Returns the command that rebuilds the installed patched wheel, or "" if there is none.
+
+    Rebuilding is better advice than `apply`, whose changes are lost when the wheel is reinstalled.
+    """
     version = subject.distribution.version if subject.distribution else ""
     if without_label(version) == version:
         return ""
@@ -102,7 +106,7 @@ def to_reinstall(distribution: Distribution) -> str:
 
 
 def command_line(words: list[str], keywords: Mapping[str, Any]) -> str:
-    """The command that does what a call of the API with these keywords does."""
+    """Returns the shell command that is equivalent to an API call with these keywords."""
     words = ["patchctl", *words]
     for name, given in keywords.items():
         option = f"--{name.replace('_', '-')}"

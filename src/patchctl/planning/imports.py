@@ -33,9 +33,9 @@ def shadowed_patches(
 def behind_bytecode(
     interpreter: Interpreter, ledger: Ledger, changing: Container[str] = ()
 ) -> set[str]:
-    """The patched sources on disk in whose place Python would run other bytecode.
+    """Returns the patched source files for which Python would run bytecode that does not match.
 
-    Writing such a file again mends it, because the transaction removes its bytecode.
+    Rewriting such a file fixes the mismatch, because the transaction removes the file's bytecode.
     """
     sources = {full: path for full, path in patched_sources(ledger).items() if path not in changing}
     bytecode = bytecode_of(sources, interpreter.pycache_prefix)
@@ -50,7 +50,7 @@ def patched_sources(ledger: Ledger) -> dict[str, str]:
 
 
 def patched_files(entry: Entry) -> list[str]:
-    """For a patch that is `present`, these are the files in which it was found."""
+    """Returns the files that the patch changed or, if it is `present`, the files that it read."""
     if entry.state == "present":
         return read_files(entry)
     return [
@@ -63,5 +63,5 @@ def read_files(entry: Entry) -> list[str]:
 
 
 def runs_at_start(path: str) -> bool:
-    """Whether it may be start-up code: a `.pth` file, or a top-level module that one imports."""
+    """Whether Python may run this file at start-up, as a `.pth` file or a module that it loads."""
     return "/" not in path or path.startswith(("sitecustomize/", "usercustomize/"))

@@ -23,21 +23,21 @@ class Layer(NamedTuple):
     patch: Patch
     steps: list[Part[Step]]
     checks: "list[Part[Check]]"
-    """With `steps`, those that are for this release."""
+    """`steps` and `checks` hold only the parts that apply to this release and distribution."""
     edits: Edits = {}
     replaced: Set[str] = frozenset()
-    """The files that it wrote whatever they held."""
+    """The files that the patch overwrote without regard to their old contents."""
     looked_at: Set[str] = frozenset()
     inputs: Mapping[str, str | None] = {}
     """For a patch with downloads, the fingerprints of the other files that its steps read."""
     scripts: "Sequence[tuple[Part[Any], Script]]" = ()
-    """What has to run once the files are in place."""
+    """The scripts to run once the files are written, each with its step or check."""
     notes: Sequence[str] = ()
     evidence: Evidence = Evidence()
     proof: str = ""
-    """How it is known to be present."""
+    """The name of the proof that the patch is `present`, from `proof.judge`."""
     doubt: Outcome | None = None
-    """A conflict that stands unless the patch's checks prove it present."""
+    """The conflict to report unless the patch's checks prove that it is `present`."""
     problem: Outcome | None = None
 
     @property
@@ -50,7 +50,10 @@ class Layer(NamedTuple):
 
 
 def new_layer(patch: Patch, version: str, disk: Disk) -> Layer:
-    """Of a patch for several distributions, each takes the steps and checks for its own files."""
+    """Returns a layer with the patch's steps and checks for this version.
+
+    If the patch names several packages, parts for another package's files are left out.
+    """
 
     def is_own(part: Part[Any]) -> bool:
         is_shared = len(patch.packages) > 1 and part.path
@@ -61,9 +64,9 @@ def new_layer(patch: Patch, version: str, disk: Disk) -> Layer:
 
 
 def inspected(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
-    """Runs the checks that reading settles, and gathers the scripts of the rest.
+    """Runs the checks that only read files, and collects the scripts that the other checks need.
 
-    Raises `NotFetched` if a script needs a download first.
+    Returns the updated layer. Raises `NotFetched` if a script needs a download first.
     """
     tree.reads = {}
     failures = []
@@ -97,7 +100,7 @@ def _scripts_of(check: "Check", tree: Tree, context: PlanContext) -> "list[Scrip
 
 
 def failed(layer: Layer, failures: Sequence[tuple[Part[Any], str]]) -> Outcome | None:
-    """What it means for the patch that these checks failed."""
+    """Returns the patch's outcome given these failed checks, or None if none failed."""
     detail = "\n".join(f"{part}: {message}" for part, message in failures)
     if failures and layer.doubt:
         detail = f"{layer.doubt.detail}\nbut its checks fail:\n{detail}"

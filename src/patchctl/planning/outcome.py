@@ -12,7 +12,7 @@ class Outcome(NamedTuple):
     state: "State"
     detail: str = ""
     key: str = ""
-    """The manifest's key that it is about."""
+    """The manifest key that the outcome concerns. The report points to that key's line."""
     partial: bool = False
     """For a conflict, whether some of the change seems to be there."""
     hint: str = ""
@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
 
     @property
     def blocks(self) -> bool:
-        """Whether `apply` cannot mend it."""
+        """Whether this state stops `apply`, which cannot fix it by writing the patch."""
         return self.state in ("drifted", "conflict", "failed", "uncovered", "missing")
 
 

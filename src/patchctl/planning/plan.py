@@ -1,4 +1,4 @@
-"""Plans one distribution: from the stack that it has to the stack that is wanted."""
+"""Plans the changes that take one distribution from its applied patches to the wanted ones."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -26,28 +26,28 @@ from patchctl.target.distribution import Distribution
 from patchctl.transaction.commit import Change
 
 Stack = Sequence[Patch | Entry]
-"""An `Entry` stands for a patch that stays as the ledger has it."""
+"""The wanted patches, in order. An `Entry` is an applied patch that is kept unchanged."""
 
 
 class Plan(NamedTuple):
     installed: Installed
     stack: Stack
     dropped: list[str]
-    """The applied patches that are to go."""
+    """The ids of the applied patches that the plan removes."""
     found: Mapping[str, Outcome]
-    """Each patch's state by the ledger, the dropped ones included."""
+    """Each patch's current state, from comparing the ledger with the files. Includes `dropped`."""
     new_ledger: Ledger
     layers: Mapping[str, Layer] = {}
     """Empty if there was no need to replay the stack."""
     tree: Tree | None = None
     """The files once the plan is carried out."""
     changes: Mapping[str, Change] = {}
-    """To the package's own files, by their paths in the tree."""
+    """The changes to the package's own files, keyed by path in the tree."""
     bookkeeping: Sequence[Change] = ()
     purge: Sequence[str] = ()
-    """The `purge` patterns of each patch whose files change, whether it comes or goes."""
+    """The `purge` patterns of each patch whose files change, whether it is applied or removed."""
     displaced: Sequence[str] = ()
-    """Files that it is the first to replace, and that no reinstall would bring back."""
+    """Files that this plan is the first to overwrite or remove, and a reinstall cannot restore."""
     shadows: Mapping[str, str] = {}
     """By patch, why Python would not run its files."""
 
@@ -68,7 +68,7 @@ class Plan(NamedTuple):
 
 
 def plan(installed: Installed, stack: Stack, request: Request, context: PlanContext) -> Plan:
-    """Raises `NotFetched` if it needs a download first."""
+    """Returns the plan for one distribution. Raises `NotFetched` if a download is needed first."""
     made = _with_layers(_as_found(installed, stack, context), request, context)
     if request.action == "revert":
         return made
@@ -103,7 +103,7 @@ def _as_found(installed: Installed, stack: Stack, context: PlanContext) -> Plan:
 
 
 def _with_layers(as_found: Plan, request: Request, context: PlanContext) -> Plan:
-    """Does only as much as the request needs."""
+    """Adds layers to the plan by replaying the stack or inspecting it, if the request needs to."""
     states = {outcome.state for outcome in as_found.found.values()}
     is_settled = not as_found.dropped and states.issubset(IN_PLACE)
     if request.replays_all or (not is_settled and request.action in ("apply", "revert")):
@@ -113,7 +113,7 @@ def _with_layers(as_found: Plan, request: Request, context: PlanContext) -> Plan
         with suppress(NotFetched, PermissionError):
             return _replayed(as_found, request, context)
     if request.deep:
-        # The checks need neither the originals nor the downloads of the steps.
+        # Skip the replay. The checks need neither the original files nor the steps' downloads.
         distribution = as_found.distribution
         tree = Tree(distribution, distribution.files(distribution.record), {})
         layers = (

@@ -7,22 +7,23 @@ from patchctl.files.tree import Edits
 
 
 class Evidence(NamedTuple):
-    """What is known of a patch that changes nothing, or that does not fit."""
+    """Signs that a patch's change is already there, when it changes nothing or does not fit."""
 
     gives_same_files: bool = False
     """Every step fits, and the files end as they began."""
     undoes_to_record: bool = False
-    """Undoing it on paper gives the bytes that RECORD hashes, so a script made this change."""
+    """Undoing the patch in memory gives the hashes in RECORD, so the edit came after install."""
     has_git_hashes: bool = False
-    """The files have the hashes that its diffs give for their results."""
+    """The files match the git hashes that the patch's diffs record for their results."""
     undone: Sequence[Edits] = ()
-    """The ways in which it can be undone on paper. That it can be is a likeness, not a proof."""
+    """The ways to undo the patch in memory. These suggest that it is present, but are no proof."""
     checks_hold: bool = False
     checks_fail_undone: bool = False
     follows_release: bool = False
-    """On a release that needs it, it makes just what is undone here, context and all.
+    """The change found here is the same one that the patch makes to a release that needs it.
 
-    Only a survey sees two releases.
+    The context lines must match too. Only a survey sets this field, because only a survey sees two
+    releases.
     """
 
 

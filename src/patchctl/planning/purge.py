@@ -23,7 +23,8 @@ def caches(patterns: Iterable[str], protected: Sequence[str]) -> list[str]:
     found: set[str] = set()
     # A pattern for another system has no match here.
     for pattern in (each for each in patterns if is_absolute_here(expand_home(each))):
-        # Only a ledger can hold such a pattern, from a release in which `**` was one level.
+        # A pattern this wide can only come from a ledger written by a patchctl that read `**` as
+        # `*`. Keep that meaning.
         is_too_wide = refusal_to_descend(pattern)
         start, rest = glob_start(re.sub(r"\*+", "*", pattern) if is_too_wide else pattern)
         found.update(walk(start, glob_parts(rest)))

@@ -41,13 +41,16 @@ def recall(target: Target, known: Expectation, found: Distribution | None) -> Ou
 
 
 def is_optional_here(target: Target, needs: coverage.Coverage) -> bool:
-    """Whether only the absence of an optional package makes the patch needless."""
+    """Whether the patch is optional and its marker, if it has one, holds for this target."""
     marker = needs.marker
     return needs.optional and (not marker or target.interpreter.marker_holds(marker))
 
 
 def provided_by_another(target: Target, package: str, files: Sequence[str]) -> Outcome | None:
-    """A fork under another name has the fault too, and would go unpatched."""
+    """Returns a `missing` outcome if another distribution provides the patch's files, or None.
+
+    Such a distribution is probably a renamed fork, which has the same bug and would go unpatched.
+    """
     if provider := target.provider_of(files):
         detail = f"{package} is not installed, but {provider[1]} provides {provider[0]}"
         hint = f'To patch that too, list it: package = ["{package}", "{provider[1]}"]'
@@ -66,6 +69,6 @@ def coverage_of(known: Expectation) -> coverage.Coverage:
 
 
 def described(subject: Subject, known: Expectation) -> Subject:
-    # Format 1 had the summary only as the detail of a patch in place.
+    # A format 1 file has no `summary`. For a patch in place, its `detail` holds the summary.
     summary = known.summary or (known.detail if known.state in IN_PLACE else "")
     return subject._replace(summary=summary, upstream=known.upstream, fixes=known.fixes)

@@ -1,4 +1,4 @@
-"""Makes a stack of patches, in order, over a distribution's original files."""
+"""Applies a stack of patches in memory, in order, to a distribution's original files."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ def replay(
     """The layers with their edits or their conflicts, and the files that result."""
     first = _Replay(tree, ledger, context, {})
     made = list(map(first.make, layers))
-    # Only files that differ from RECORD can hold a script's work.
+    # Something else, such as a patch script, may have made some steps already. That is only
+    # possible if a file differs from RECORD.
     if any(tree.was_edited(path) for layer in made for path in layer.looked_at):
         moves = [
             Move(part.action, first.context_of(layer, on_paper=True))
@@ -41,13 +42,18 @@ def replay(
 
 
 def checked_on_paper(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
-    """Runs the checks that read files. For a patch in doubt, also with its change undone."""
+    """Runs the checks that only read files, and returns the updated layer.
+
+    If `layer.doubt` is set, the checks also run with the change undone. Checks that pass now and
+    fail then prove that the patch is present.
+    """
     layer = inspected(layer, tree, context)
     if layer.problem or not layer.doubt:
         return layer
     steps = StepContext(context, layer.patch.packages, lambda path: False)
     moves = [Move(part.action, steps) for part in layer.steps if part.action.needs_proof]
-    # Any check fails on code that does not compile.
+    # Discard undone versions that do not compile. Any check would fail on them, which proves
+    # nothing.
     undone = [
         way
         for way in ways_to_undo(tree, moves, WAYS_TO_TRY)
@@ -63,7 +69,7 @@ def checked_on_paper(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
     if proof := judge(evidence):
         return layer._replace(evidence=evidence, proof=proof, doubt=None)
     if undone and layer.scripts:
-        # The scripts decide. If they do not prove it, nothing is stored.
+        # The check scripts run later and confirm this proof. If they do not, nothing is stored.
         return layer._replace(evidence=evidence, proof="checks")
     return layer._replace(evidence=evidence, problem=unproved_by_checks(layer.doubt))
 
@@ -82,7 +88,7 @@ class _Replay:
         self.by_script = by_script
         self.explained = {path for files in by_script.values() for path in files}
         self.ahead = dict(by_script)
-        """A script's changes that belong further up the stack. They have moved lines already."""
+        """Script-made changes of steps not yet replayed. They may have shifted line numbers."""
 
     def make(self, layer: Layer) -> Layer:
         tree, steps = self.tree, self.context_of(layer)
@@ -101,10 +107,14 @@ class _Replay:
         )
 
     def context_of(self, layer: Layer, *, on_paper: bool = False) -> StepContext:
-        """`on_paper` is for files that were undone, and whose hashes are then RECORD's."""
+        """Returns the context for the layer's steps, which says where line numbers can be trusted.
+
+        Pass `on_paper` when the steps run on files that were undone in memory to match RECORD.
+        """
         tree, version = self.tree, self.ledger.distribution.version
         if not layer.patch.file:
-            # A stored patch has no range. Its numbers hold in the files that it changed then.
+            # A patch rebuilt from the ledger has no version range. Trust its line numbers only if
+            # its files are as they were just before it was applied.
             entry = self.ledger.entries[layer.patch.id]
             now = {path: fingerprint_of(tree.get(path)) for path in entry.touched}
             is_unmoved = all(now[path] == before for path, (before, _) in entry.touched.items())
@@ -159,7 +169,7 @@ class _Replay:
         return layer._replace(evidence=evidence, problem=conflict)
 
     def _found(self, layer: Layer, evidence: Evidence, steps: StepContext) -> Layer:
-        """The edits are there. Steps that need no proof still make sure of their own result."""
+        """Finishes a layer whose edits seem present, by running the steps that need no proof."""
         mark = self.tree.mark()
         edited = {path for part in layer.steps for path in self.by_script.get(part.action, ())}
         edited.update(*evidence.undone)
@@ -193,7 +203,10 @@ class _Replay:
         return layer._replace(replaced=replaced)
 
     def _require_not_twice(self, step: Step, changed: list[str], steps: StepContext) -> None:
-        """A step that also fits its own result may be the unknown edit that a file has."""
+        """Raises `Conflict` if the step may have been applied twice.
+
+        That is possible if a file has an unexplained edit and the step also fits its own result.
+        """
         edited = list(filter(self._has_unknown_edit, changed))
         fits_again = False
         if edited:
@@ -204,7 +217,7 @@ class _Replay:
             raise Conflict(f"it fits its own result too, so {named(edited)} may have it already")
 
     def _is_scripted(self, part: Part[Step], steps: StepContext) -> bool:
-        """Whether a script made the step, and no earlier patch has taken that away."""
+        """Whether a script already made this step's change, and no earlier patch removed it."""
         if part.action not in self.by_script:
             return False
         tree = self.tree
@@ -213,7 +226,10 @@ class _Replay:
         return is_untouched or any(Move(part.action, steps).undone(tree, blindly=True))
 
     def _may_point_backwards(self, layer: Layer) -> bool:
-        """A patch for just this release says that the release lacks the change."""
+        """Whether a diff whose result hashes match the files may simply be reversed.
+
+        A patch written for exactly this release implies that the unedited release lacks the change.
+        """
         version = self.ledger.distribution.version
         return (
             _is_for_one_release(layer)
@@ -247,7 +263,10 @@ class _Replay:
         return Outcome("conflict", "\n".join(lines), key, is_partial, hint)
 
     def _reused(self, layer: Layer) -> Layer | None:
-        """Takes the patch's result from the disk, so that it needs no download again."""
+        """Reuses an applied patch's files from disk, to avoid repeating its downloads.
+
+        Returns None if the patch has no downloads, or if its files cannot be reused.
+        """
         tree, entry = self.tree, self.ledger.entries.get(layer.patch.id)
         if not (layer.downloads and entry and entry.revision == layer.patch.revision):
             return None
@@ -265,7 +284,7 @@ class _Replay:
 
 
 def _is_for_one_release(layer: Layer) -> bool:
-    """By its own range, or by those of its diffs."""
+    """Whether the patch's `versions`, or that of each of its diffs, names a single release."""
     ranges = [part.versions for part in layer.steps if part.kind == "diff"]
     return layer.patch.coverage.versions.is_one_release or (
         bool(ranges) and all(each and each.is_one_release for each in ranges)

@@ -13,16 +13,16 @@ Action = Literal["look", "check", "apply", "revert"]
 class Request(NamedTuple):
     action: Action
     registry: Registry | None = None
-    """None stands for what the last `apply` established."""
+    """If None, the patches come from the ledgers and from what the last `apply` recorded."""
     ids: Set[str] = frozenset()
-    """The patches that it is about; empty for all."""
+    """The ids of the patches to act on. Empty means all patches."""
     orphans: str = "fail"
     force: bool = False
     dry_run: bool = False
     deep: bool = False
     """Whether the checks of patches that are in place run again."""
     replays_all: bool = False
-    """Whether a distribution is planned even if all its patches are in place."""
+    """Whether to replay a distribution's stack even if all its patches are in place."""
     for_wheel: bool = False
     for_guard: bool = False
     """The guard asks. It recalls the variables that the last `apply` saw, as `check` does."""
@@ -31,7 +31,7 @@ class Request(NamedTuple):
     adopts: Set[str] = frozenset()
     """Files that were edited by hand, and that the patches have to reproduce."""
     as_version: Mapping[str, str] = {}
-    """By patch, another release whose variant of the steps is to be used."""
+    """Maps a patch id to the version by which to select its steps, instead of the installed one."""
 
     @property
     def writes(self) -> bool:

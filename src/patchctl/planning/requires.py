@@ -1,4 +1,4 @@
-"""A patch is never in place without those in its `requires`, whichever distributions have them."""
+"""Enforces `requires`: a patch is in place only with the patches it requires, in any package."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from patchctl.target.distribution import Distribution
 def with_required(
     request: Request, ledgers: Iterable[Ledger], last_apply: Iterable[Expected]
 ) -> Request:
-    """To apply or check a patch by name is to name those that it requires."""
+    """Returns the request with `ids` extended by the patches they require, except for `revert`."""
     entries = (entry for ledger in ledgers for entry in ledger.entries.values())
     requires = {entry.id: entry.behaviour.get("requires", ()) for entry in entries}
     if request.registry:
@@ -35,12 +35,13 @@ def with_required(
 def with_unmet_requires(
     subjects: list[Subject], stacks: Mapping[Distribution, Stack], dropped: Set[str]
 ) -> list[Subject]:
-    """Marks as conflicts the patches that would stay without one that they require."""
+    """Returns the subjects, with a conflict for each patch that would lack a patch it requires."""
     absent = dict.fromkeys(dropped, "is to go")
     for each in subjects:
         if each.verdict and each.verdict.state == "not-needed":
             version = each.distribution.version if each.distribution else ""
-            # A release that has the fix is as good as the patch. So is the last `apply`'s word.
+            # A release that does not have the bug satisfies the requirement. With no manifest to
+            # consult, trust the `not-needed` verdict from the last `apply`'s record.
             if not each.patch or each.patch.coverage.is_right_as_released(version):
                 absent.pop(each.id, None)
             else:

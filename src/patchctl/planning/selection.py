@@ -35,7 +35,7 @@ class TargetPlan(NamedTuple):
     request: Request
     subjects: list[Subject]
     plans: Mapping[str, Plan]
-    """By dist-info folder."""
+    """Each distribution's plan, keyed by its dist-info folder."""
     expected: Mapping[str, Expected]
     """What the last `apply` established, by site folder."""
 
@@ -70,7 +70,7 @@ class _Selection:
         )
         self._wanted: dict[str, list[Patch]] = {}
         self._dropped: set[tuple[str, str]] = set()
-        # The folder that is first on the path has the last word.
+        # Iterate in reverse, so that the site folder that is first on the path wins.
         self._known = {
             key: known._replace(
                 registry=known.registry and ospath.normpath(ospath.join(site, known.registry))
@@ -103,7 +103,8 @@ class _Selection:
         known = self._known.get((patch.id, patch.package))
         when = patch.coverage.when
         held = self._variables_held(patch, found, known)
-        # A wheel is alone in its scratch install, so `wheel` judges the conditions itself.
+        # A scratch install holds only the one wheel, so `wheel` evaluates `when` beforehand,
+        # against the real target.
         unmet = "" if self.request.for_wheel else when.unmet(self.target.version_of, bool(held))
         verdict = Outcome("not-needed", unmet) if unmet else self._judge(patch, found, registry)
         if found and verdict is None:
@@ -130,7 +131,7 @@ class _Selection:
         when = patch.coverage.when
         if self.request.action == "apply" and not self.request.for_guard:
             return when.variables_hold()
-        # An `apply` that saw other conditions says nothing of these.
+        # Reuse the last `apply`'s result only if the patch still has the same `when.env`.
         if known and known.variables_held is not None and coverage_of(known).when.env == when.env:
             return known.variables_held
         # A patched wheel brings the patch along, so the variables held where it was built.
@@ -170,7 +171,7 @@ class _Selection:
     def _judge(
         self, patch: Patch, found: Distribution | None, registry: Registry
     ) -> Outcome | None:
-        """None if the patch is needed, and the distribution can take it."""
+        """Returns why the patch is not to be applied, or None if it is needed and allowed."""
         version = found.version if found else None
         # With two dist-infos there is no telling which version the files are.
         if found and len(found.site.installed(found.name)) > 1:
@@ -224,7 +225,11 @@ class _Selection:
                     yield Subject(id, plain.name, plain, "", verdict=outcome)
 
     def stack(self, ledger: Ledger) -> list[Patch | Entry]:
-        """In the registry's order. An applied patch that is not in it keeps its place."""
+        """Returns the patches that the distribution is to have, in the registry's order.
+
+        An applied patch that the registry lacks stays after the patch that it follows in the
+        ledger.
+        """
         folder = ledger.distribution.folder
         known = self.request.registry.patches if self.request.registry else {}
         places = {id: (place, 0) for place, id in enumerate(known)}

@@ -38,7 +38,7 @@ def statuses(target: TargetPlan, results: Results) -> list[PatchStatus]:
 
 
 def expectations(target: TargetPlan) -> dict[str, Expected]:
-    """What each site folder is to remember once the plan is carried out."""
+    """Returns the contents of each site folder's last-apply file after the plan is carried out."""
     expected = {
         folder: {key: known for key, known in before.items() if not target.request.covers(known.id)}
         for folder, before in target.expected.items()
@@ -63,7 +63,7 @@ def expectations(target: TargetPlan) -> dict[str, Expected]:
 
 
 def _outcome(target: TargetPlan, subject: Subject, results: Results) -> Outcome:
-    """The table of states. The first row whose condition holds gives the state."""
+    """Returns the subject's state, from the first row of `table` whose condition holds."""
     request, verdict, written = target.request, subject.verdict, results.is_written
     plan = target.plan_of(subject)
     if plan is None:
@@ -97,11 +97,14 @@ def _outcome(target: TargetPlan, subject: Subject, results: Results) -> Outcome:
 
 
 def _is_problem(target: TargetPlan, subject: Subject, outcome: Outcome) -> bool:
-    """For `check`, whatever is not as wanted. For `apply` and `revert`, whatever stops them."""
+    """Whether the outcome makes the command fail.
+
+    For `check`, any unwanted state does. For `apply` and `revert`, only a state that blocks them.
+    """
     request = target.request
     is_applied = target.plan_of(subject) is not None
     if subject.is_orphan and (request.orphans == "fail" or not is_applied):
-        # A patch that has been lost cannot be kept.
+        # `--orphans keep` cannot keep a patch that is no longer applied.
         return request.orphans != "revert" or request.action == "check"
     if request.action in ("look", "check"):
         is_kept = outcome.state == "orphaned" and request.orphans == "keep"
@@ -157,7 +160,10 @@ def _row(target: TargetPlan, subject: Subject, outcome: Outcome, is_problem: boo
 
 
 def _contents(plan: Plan, id: str) -> str:
-    """A digest of the patch's files. An archive's folder may have another path on another node."""
+    """Returns a digest of the files that the patch changed or read.
+
+    For a file with an absolute path, only its contents count, since the path may differ by machine.
+    """
     ledger = plan.ledger if id in plan.dropped else plan.new_ledger
     entry = ledger.entries[id]
     patched = {path: ledger.files[path] for path in entry.touched}

@@ -9,7 +9,7 @@ from patchctl.target.distribution import Distribution
 
 
 class Subject(NamedTuple):
-    """A patch that a command has something to say about."""
+    """One patch in one distribution. It gets one row of the report."""
 
     id: str
     package: str
@@ -18,13 +18,13 @@ class Subject(NamedTuple):
     summary: str = ""
     patch: Patch | None = None
     verdict: Outcome | None = None
-    """Set where the state does not come from the distribution's plan."""
+    """The patch's state, if it is decided without the distribution's plan."""
     loss: Outcome | None = None
-    """How it was lost, if the last `apply` had it in place and no ledger has it."""
+    """The state to report if the last `apply` left the patch in place but no ledger has it now."""
     is_orphan: bool = False
     registry: str = ""
-    """The folder that it comes from, or last came from."""
+    """The registry folder that the patch comes from, or last came from."""
     upstream: str = ""
     fixes: Sequence[str] = ()
     variables_held: bool | None = True
-    """Whether the variables of its `when` are as it asks, or were at the last `apply`."""
+    """Whether the environment variables match the patch's `when`, now or at the last `apply`."""

@@ -1,4 +1,4 @@
-"""Undoes steps on paper, to gather evidence that they were made. The tree is left as it was."""
+"""Undoes steps in memory, as evidence that their changes are present. The tree is restored."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -10,7 +10,7 @@ from patchctl.errors import Conflict
 from patchctl.files.tree import Edits, Tree
 from patchctl.steps.base import Context, Files, Step
 
-# Guesses can multiply without end. Past these limits a change stays unproved.
+# The number of guesses can grow exponentially. Past these limits a change stays unproved.
 SEARCH_BYTES = 128 * limits.MIB
 BYTES_PER_GUESS = 10_000
 GUESSES_PER_STEP = 16
@@ -27,7 +27,7 @@ class Move(NamedTuple):
             yield from filter(None, self.step.undo(tree, self.context, blindly=blindly))
 
     def is_undone_by(self, tree: Tree, guess: Files) -> bool:
-        """Whether making the step on the guess gives the files as they are."""
+        """Whether applying the step to the guessed original files reproduces the current files."""
         now = {path: tree.resolve(path) for path in guess}
         with suppress(Conflict, RecursionError), tree.on_paper(guess):
             mark = tree.mark()
@@ -44,7 +44,7 @@ class Move(NamedTuple):
 
 
 def ways_to_undo(tree: Tree, moves: Sequence[Move], most: int) -> list[Edits]:
-    """Each way gives the files before the steps, and as they are."""
+    """Returns up to `most` ways to undo all the steps. Each maps a path to (before, current)."""
     ways: list[Files] = [{}]
     for move in reversed(moves):
         longer: list[Files] = []
@@ -59,7 +59,7 @@ def ways_to_undo(tree: Tree, moves: Sequence[Move], most: int) -> list[Edits]:
 
 
 def with_result_hashes(tree: Tree, moves: Sequence[Move]) -> set[Step]:
-    """The steps whose results the files have, once the later steps are undone."""
+    """Returns the steps whose result hashes match the files, once later steps are undone."""
     found = set()
     with ExitStack() as undone:
         for move in reversed(moves):
@@ -72,7 +72,10 @@ def with_result_hashes(tree: Tree, moves: Sequence[Move]) -> set[Step]:
 
 
 def made_by_script(tree: Tree, moves: Sequence[Move]) -> dict[Step, Files]:
-    """The steps that, undone together, give back the bytes that RECORD hashes."""
+    """Finds the steps that were made after install, as by a script, with the files before each.
+
+    The proof is that undoing these steps together restores the hashes in RECORD.
+    """
     made: dict[Step, Files] = {}
     for group, paths in _sharing_files(tree, moves):
         if any(map(tree.was_edited, paths)):
@@ -81,7 +84,7 @@ def made_by_script(tree: Tree, moves: Sequence[Move]) -> dict[Step, Files]:
 
 
 def _sharing_files(tree: Tree, moves: Sequence[Move]) -> list[tuple[list[Move], set[str]]]:
-    """Groups the steps by their files, so that one edited file does not spoil the search in all."""
+    """Groups steps that share files, so that an unexplained edit fails only one group's search."""
     groups: dict[str, tuple[list[int], set[str]]] = {}
     for index, move in enumerate(moves):
         tree.reads = {}
@@ -95,7 +98,10 @@ def _sharing_files(tree: Tree, moves: Sequence[Move]) -> list[tuple[list[Move], 
 
 
 def _search(tree: Tree, moves: list[Move]) -> dict[Step, Files]:
-    """Depth first. Each step is undone in each way that it can be, and last of all left alone."""
+    """Searches depth first for steps that, when undone, restore the hashes in RECORD.
+
+    For each step it tries every guess at the earlier files, and then tries not undoing the step.
+    """
 
     def options(move: Move) -> Iterator[Files]:
         yield from move.guesses(tree, blindly=True)
@@ -131,7 +137,10 @@ def _search(tree: Tree, moves: list[Move]) -> dict[Step, Files]:
 
 
 def _confirmed(tree: Tree, moves: list[Move], chosen: list[Files]) -> dict[Step, Files]:
-    """A script may have made only a part of a step, or more than it."""
+    """Returns each undone step's guess, or {} if reapplying a step does not reproduce the files.
+
+    That happens if a script made only part of a step's change, or more than the step's change.
+    """
     undone = [(move, guess) for move, guess in zip(moves, chosen, strict=True) if guess]
     for move, guess in undone:
         if not move.is_undone_by(tree, guess):

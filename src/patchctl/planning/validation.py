@@ -1,4 +1,4 @@
-"""What must hold of every plan, with no check written."""
+"""Built-in checks that every plan must pass, whatever checks its manifests declare."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from patchctl.system.paths import PREFIX, is_within
 from patchctl.target.interpreter import Interpreter
 
 Problems = Iterator[tuple[str, Outcome]]
-"""Each with the id of the patch that has it."""
+"""Pairs of a patch's id and its problem."""
 
 
 def problems(
     layers: Sequence[Layer], tree: Tree, interpreter: Interpreter, new: Set[str]
 ) -> Problems:
-    """`new` names the patches that are not in place yet."""
+    """Yields each problem that the built-in checks find. `new` has the ids not yet in place."""
     authors = _python_files(layers, tree, new)
     errors = interpreter.compile_errors({path: tree.read(path) for path in authors})
     for path, error in errors.items():
@@ -48,7 +48,10 @@ def unfit_for_wheel(layers: Sequence[Layer]) -> Problems:
 
 
 def _python_files(layers: Sequence[Layer], tree: Tree, new: Set[str]) -> dict[str, str]:
-    """Those of the new patches, and any others that change, each with its last author."""
+    """Maps each Python file to compile to the id of the last patch that edits it.
+
+    These are the files of the `new` patches, and other patches' files that differ from the disk.
+    """
     authors: dict[str, str] = {}
     for layer in layers:
         id = layer.patch.id
@@ -73,6 +76,6 @@ def _overwritten(layers: Sequence[Layer], new: Set[str]) -> Problems:
                 )
                 yield id, Outcome("conflict", detail)
         written = (path for path, (_, now) in layer.edits.items() if now and now.is_file)
-        # A change that is present can be wiped out as well as one that patchctl made.
+        # A later patch can also overwrite a `present` patch's change, so track those files too.
         found = layer.looked_at if layer.state == "present" else ()
         editors.update(dict.fromkeys([*written, *found], id))

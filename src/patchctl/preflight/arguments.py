@@ -11,7 +11,7 @@ _REPEATABLE = {"--registry": "registry", "--python": "python", "--site": "site"}
 
 
 def parse_common(argv: list[str]) -> dict[str, Any] | None:
-    """What `commands.parse` would return, or None for anything that needs the real parser."""
+    """Returns what `cli.parser.parse` would, or None if the command line needs the real parser."""
     if argv[:1] not in (["apply"], ["check"]):
         return None
     arguments: dict[str, Any] = {"command": argv[0]}

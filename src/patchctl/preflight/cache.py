@@ -39,7 +39,7 @@ class Facts:
         self.executable: dict[str, bool] = {}
         self.variables: dict[str, str | None] = {}
         self.conditions: dict[str, str] = {}
-        """The variables that `when` names, as digests. Only `apply` looks at them."""
+        """Digests of the environment variables that `when` names. Only `apply` compares them."""
 
     def observe_file(self, path: str) -> None:
         self.files[path] = digest_of(read_chunks(path)) if os.path.isfile(path) else None
@@ -72,12 +72,12 @@ def _variable(name: str) -> str:
 def _listing(path: str) -> str | None:
     if os.path.isdir(path):
         return listing_digest(os.listdir(path))
-    # A file on the path may be a zip.
+    # An entry of `sys.path` may be a file, such as a zip.
     return "file" if os.path.exists(path) else None
 
 
 def _identity(address: Address) -> list[object]:
-    """What decides which interpreter runs, and where it looks for packages."""
+    """Returns the values that decide which interpreter runs and where it looks for packages."""
     status = os.stat(address.python)
     search = os.environ.get("PYTHONPATH")
     pycache_prefix = os.environ.get("PYTHONPYCACHEPREFIX")
@@ -151,7 +151,8 @@ def cached_report(
             conditions = cache["registry_facts"]["conditions"] if applies else {}
             if any(_variable(name) != digest for name, digest in conditions.items()):
                 return None
-            # The full check may refuse a guessed target, and says why.
+            # A guessed target may be the wrong one. Leave it to the full check to refuse it and say
+            # why.
             is_empty = all(patch["version"] is None for patch in cache["patches"])
             if address.guess and (address.guess.is_forbidden or is_empty):
                 return None

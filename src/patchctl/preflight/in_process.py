@@ -1,4 +1,4 @@
-"""What patchctl's API owes the program that calls it."""
+"""Looks after a program that calls the API: pauses its guard, and warns of outdated modules."""
 
 from __future__ import annotations
 
@@ -13,16 +13,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from patchctl.model import Report
 
-# The spec of each module that has old code. Reloading a module gives it a new one.
+# The `__spec__` of each module that was loaded before its file changed. A reload gives the module a
+# new spec, which shows that its code is current again.
 _outdated: dict[str, object] = {}
 
 
 class OldCode(Alert):
-    """A note about the calling process, which is of no use to a command that is about to end."""
+    """A warning that this process still runs old code. The CLI drops it, as it is about to exit."""
 
 
 class guard_paused:
-    """While patchctl holds its lock, a guard that it set off would wait for that lock."""
+    """Turns the guard off for the current thread.
+
+    Otherwise an import made while patchctl holds its lock could start the guard's child process,
+    which would wait for that same lock.
+    """
 
     def __enter__(self) -> None:
         lists = (getattr(finder, "patchctl_threads", None) for finder in sys.meta_path)
@@ -36,7 +41,7 @@ class guard_paused:
 
 
 def name_old_modules(report: Report) -> Report:
-    """Names the modules that this process loaded before a call of the API changed their files."""
+    """Adds to the report the modules that were imported before an API call changed their files."""
     changed = set(report.files) if report.changed else set()
     names = {os.path.basename(path) for path in changed}
     for name, module in list(sys.modules.items()) if changed or _outdated else ():

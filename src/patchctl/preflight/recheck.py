@@ -1,4 +1,4 @@
-"""Asks again which code Python would run. Hashes of files cannot tell that."""
+"""Checks again for shadows and wrong bytecode, which the hashes of patched files cannot reveal."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Recheck:
-    """Entering starts the target's Python, if it is needed, to work while files are hashed."""
+    """A context manager that starts the target's Python, if needed, to run during file hashing."""
 
     def __init__(self, address: Address, cached: dict[str, Any]) -> None:
         self._python = address.python

@@ -1,7 +1,7 @@
 """The guard's cached check, which runs inside the application, in the middle of an import.
 
 The hook runs this file without importing it. It may use only what Python has loaded at start-up.
-Whatever the guard's cache cannot vouch for is left to a child process.
+Whatever the guard's cache cannot confirm is checked by a child process.
 """
 
 import _imp
@@ -15,10 +15,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# As in storage/names.py, which cannot be imported from here.
+# This repeats GUARD_CACHE in storage/names.py, which cannot be imported from here.
 _CACHE = ".patchctl-guard"
 ANSWER = b"\0patchctl answers\0"
-# It keys the cache's checksum, so a cache in another format is ignored.
+# The format number is the key of the cache's checksum, so a cache in another format is ignored.
 _FORMAT = 1
 _LARGE_BYTES = 1 << 18
 _CHILD = """\
@@ -32,13 +32,16 @@ _WAY_OUT = "To run without the guard, and so perhaps unpatched, set PATCHCTL_GUA
 
 
 def stamp(path: str) -> object:
-    """Changes when the path does. A large file is known by its size and time, and is not read."""
+    """Returns a value that changes when the file or folder does, or None if it is unreadable.
+
+    A large file is not read. Its size and modification time are used instead.
+    """
     try:
         status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
             return sorted(name for name in os.listdir(path) if name != "__pycache__")
         if status.st_size > _LARGE_BYTES or not stat.S_ISREG(status.st_mode):
-            # An image keeps only whole seconds.
+            # A container image keeps modification times in whole seconds only.
             return status.st_size, int(status.st_mtime)
         with open(path, "rb", buffering=0) as file:
             # This is the hash that Python's bytecode uses. `hashlib` takes too long to import.
@@ -48,7 +51,7 @@ def stamp(path: str) -> object:
 
 
 def installed_in(site: str) -> list[str]:
-    """What is installed there, and the journal of any unfinished transaction."""
+    """Lists the site's dist-infos and egg-infos, and any unfinished transaction's journal."""
     names = os.listdir(site) if os.path.isdir(site) else []
     return sorted(
         name
@@ -85,13 +88,16 @@ class Watcher:
         self._cache: Any = None
         self._site_time = 0
         self._unknown = ""
-        """Why there is no telling which modules are patched."""
+        """The error that prevented finding out which modules are patched, or ""."""
         self._passed: set[str] = set()
         self._replaced: dict[str, list[str]] = {}
         """By package, the modules that were loaded before the guard changed their files."""
 
     def refusal(self, name: str, path: "Any", mode: str) -> str:
-        """Why the module must not be imported, or "". Raises LookupError if there is no telling."""
+        """Returns why the module must not be imported, or "".
+
+        Raises LookupError if the guard cannot find out whether the module is patched.
+        """
         if mode not in ("apply", "check"):
             raise LookupError(f"error: PATCHCTL_GUARD must be apply, check or off, not {mode!r}")
         causes = None
@@ -127,13 +133,13 @@ class Watcher:
         return before != self._site_time
 
     def _read_cache(self) -> bool:
-        """Whether the cache still says which modules are patched."""
+        """Loads the guard's cache, and returns whether its list of patched modules is current."""
         try:
             with open(os.path.join(self._home, _CACHE), "rb", buffering=0) as file:
                 cache = _decode(file.read())
         except OSError:
             return False
-        # A copy of an environment has the original's cache.
+        # A copied environment contains the original's cache, which does not describe the copy.
         if not cache or cache["home"] != self._home:
             return False
         self._cache, self._unknown = cache, ""
@@ -150,7 +156,7 @@ class Watcher:
         )
 
     def _shadow(self, name: str, path: "Any") -> str:
-        """The program's own path may lead to another copy of a patched module."""
+        """Returns an error if the program's search path finds another copy of a patched module."""
         root = self._cache["roots"].get(name)
         spec = PathFinder.find_spec(name, path) if root else None
         if not spec or not spec.origin or _slashed(spec.origin).startswith(root + "/"):
@@ -163,9 +169,13 @@ class Watcher:
         )
 
     def _ask_child(self, name: str, mode: str) -> str:
-        """Takes the child's new cache, and returns why the module's patches are not in place."""
+        """Runs the guard's child process, and keeps the new cache that it sends.
+
+        Returns why the module's patches are not in place, or "".
+        """
         if self._guard.patchctl_threads:
-            # The child would wait for that thread's lock, and that thread for the import lock.
+            # Another thread is inside patchctl's API. The child would wait for that thread's site
+            # lock, while that thread could wait for the import lock that this thread holds.
             self._site_time = 0
             raise LookupError("error: patchctl is at work in another thread; import it afterwards")
         flags = {"-E": sys.flags.ignore_environment, "-s": sys.flags.no_user_site}
@@ -189,7 +199,10 @@ class Watcher:
         return str(cause)
 
     def _notice(self, changed: "dict[str, str]") -> None:
-        """`changed` maps each module whose file was changed to its package."""
+        """Clears the import caches, and records the modules that were loaded before being patched.
+
+        `changed` maps each module whose file was changed to its package.
+        """
         for finder in list(sys.path_importer_cache.values()):
             if finder and hasattr(finder, "invalidate_caches"):
                 finder.invalidate_caches()

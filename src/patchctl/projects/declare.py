@@ -46,7 +46,7 @@ cache-keys = [{{{{ file = "**/*" }}}}]
 
 
 class Declaration:
-    """Nothing is written here. `changes` has the new contents of the files that need any."""
+    """Plans the edits without writing them. `changes` maps each file to its new contents."""
 
     def __init__(self, project: str, registry: str) -> None:
         self.changes: dict[str, bytes] = {}
@@ -62,7 +62,10 @@ class Declaration:
     def make_package(
         self, given: Requirement | None, own: Callable[[], Requirement]
     ) -> Requirement:
-        """Returns the reference to patchctl. One that is there stays, unless another is given."""
+        """Plans the registry's pyproject.toml, and returns its requirement on patchctl.
+
+        The requirement is `given`, else the one already in the file, else the result of `own()`.
+        """
         name = self._metadata.get("name") or self._table("tool", "poetry").get("name")
         words = _words(str(name or os.path.basename(self._project))) or ["project"]
         # Each of a project's registries needs a name of its own.
@@ -123,7 +126,11 @@ class Declaration:
         return table
 
     def _require_new_python(self) -> None:
-        """The lock would fail, and a marker would leave the older Python unpatched in silence."""
+        """Raises `UsageError` if the project allows Python 3.9, where the guard cannot run.
+
+        Locking such a project would fail. An environment marker would avoid the failure, but would
+        silently leave Python 3.9 unpatched.
+        """
         poetry = str(self._table("tool", "poetry", "dependencies").get("python", ""))
         allowed = self._metadata.get("requires-python") or poetry.replace("^", ">=")
         try:
@@ -187,7 +194,10 @@ class Declaration:
 
     @contextmanager
     def _editing(self, file: str, template: str = "") -> Iterator[Any]:
-        """Keeps comments, line endings and a byte order mark."""
+        """Yields a TOML document to edit, and stores the result in `changes`.
+
+        Comments, line endings and any byte order mark are kept.
+        """
         old = ""
         if os.path.exists(file):
             read_toml(file)
@@ -214,7 +224,7 @@ def _name_of(requirement: str) -> str:
 
 
 def _put(requirements: Any, requirement: str) -> None:
-    """Adds it, or replaces the one of that name."""
+    """Adds the requirement to the list, replacing any requirement on the same package."""
     names = [_name_of(each) for each in requirements]
     if _name_of(requirement) not in names:
         requirements.append(requirement)

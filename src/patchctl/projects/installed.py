@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 SUFFIX = ".patchctl"
-# Of two patches with one id, the one from the higher rank is used.
+# The ranks of registries. If two patches have the same id, the higher rank wins.
 SHARED, OWN, GIVEN = range(3)
 
 
@@ -24,7 +24,7 @@ class Installed(str):
     """The folder to read an installed registry from."""
 
     entry: str
-    """Its NAME.patchctl."""
+    """The path of the registry's NAME.patchctl in the site folder."""
     source: str
     """The folder that it was installed from, or "" if it came from an index or a wheel."""
 
@@ -40,14 +40,17 @@ def is_installed_copy(folder: str) -> bool:
 
 
 def installed_registries(sites: Iterable[str]) -> list[Installed]:
-    """Shared ones come first. Of two with one name, the first site's counts."""
+    """Returns the registries installed in these site folders, lowest rank first.
+
+    If two site folders have a registry of the same name, the first one is used.
+    """
     found: dict[str, Installed] = {}
     for site in sites:
         names = os.listdir(site) if os.path.isdir(site) and os.access(site, os.R_OK) else []
         for name in sorted(each for each in names if each.endswith(SUFFIX)):
             stem = name.removesuffix(SUFFIX)
             infos = [n for n in names if n.startswith(f"{stem}-") and n.endswith(".dist-info")]
-            # An uninstall may leave a folder of bytecode behind.
+            # Require a dist-info, because an uninstall may leave the folder with only bytecode.
             if infos and name not in found:
                 found[name] = _read(ospath.realpath(site), name, infos[0])
     return sorted(found.values(), key=rank)
@@ -60,7 +63,7 @@ def _read(site: str, name: str, dist_info: str) -> Installed:
             folder = source = os.fsdecode(file.read())
     else:
         source = _source_folder(ospath.join(site, dist_info, "direct_url.json"))
-        # No installer notices that a pull has changed the source, so the copy may be old.
+        # Prefer the source folder. Installers do not notice a `git pull`, so the copy may be old.
         folder = source if source and is_registry_package(source) else entry
     registry = Installed(folder)
     registry.entry, registry.source = entry, source

@@ -1,4 +1,4 @@
-"""How a registry's package names patchctl. A bare name could fetch a stranger's package."""
+"""Builds a registry's requirement on patchctl. A bare name could fetch a stranger's package."""
 
 from __future__ import annotations
 

@@ -21,7 +21,11 @@ BACKEND = "patchctl.backend"
 
 
 def project_folder() -> str:
-    """The nearest folder with a pyproject.toml, else with requirements or a checkout, or ""."""
+    """Returns the project folder around the working folder, or "".
+
+    That is the nearest folder with a pyproject.toml, else the nearest with a requirements.txt, else
+    the root of the git checkout.
+    """
     folder, fallback = ospath.getcwd(), ""
     while True:
         if os.path.isfile(ospath.join(folder, PYPROJECT)) and not is_registry_package(folder):
@@ -56,7 +60,10 @@ def configured_paths(key: str) -> list[str]:
 
 
 def read_settings(file: str, keys: tuple[str, ...]) -> dict[str, list[str]]:
-    """Each value of `[tool.patchctl]` as a list. A file that cannot have it is not parsed."""
+    """Returns `[tool.patchctl]`, with each value as a list.
+
+    The file is parsed only if a quick text search shows that it may have that table.
+    """
     text = _squeezed(file)
     if not any(form in text for form in (b"tool.patchctl", b"[tool]", b"tool={")):
         return {}
@@ -87,7 +94,7 @@ def read_toml(file: str) -> dict[str, Any]:
 
 
 def _squeezed(file: str) -> bytes:
-    """Without spaces and quotes, so that a search need not know how a key is spelled."""
+    """Returns the file without spaces, tabs and quotes, so a search can ignore formatting."""
     if not os.path.isfile(file):
         return b""
     with open(file, "rb") as stream:

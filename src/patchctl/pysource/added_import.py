@@ -1,4 +1,4 @@
-"""Decides whether a module needs an import added, and whether the import does its job there."""
+"""Decides whether a module needs an import added, and finds what would keep it from working."""
 
 from __future__ import annotations
 
@@ -30,10 +30,11 @@ def import_of(module: Module, wanted: Import, alias: ast.alias) -> Import | None
 
 
 def needs_adding(module: Module, wanted: Import, alias: ast.alias) -> bool:
-    """Whether the import is missing, or stands below code and can safely be repeated at the top.
+    """Whether to add the import at the top of the module.
 
-    Only the standard library is safe. Another import may stand low to avoid a cycle, or to follow
-    a change to `sys.path`.
+    That is so if the import is missing, or if it is from the standard library and comes only after
+    other code. Any other import may have been put late on purpose, to avoid a cycle or to follow a
+    change to `sys.path`.
     """
     existing = import_of(module, wanted, alias)
     if existing is None:

@@ -1,4 +1,7 @@
-"""Parses only the top-level statements that define a name. The rest of a file is parsed once."""
+"""Speeds up repeated parsing of a large file, by parsing only the parts that define a name.
+
+Which names each part defines is cached, so an unchanged part is not parsed again to find out.
+"""
 
 from __future__ import annotations
 

@@ -58,9 +58,9 @@ def bound_object(statement: Import, alias: ast.alias, importer_path: str) -> str
 
 
 def hides_submodule(tree: Tree, path: str, statement: Import, alias: ast.alias) -> bool:
-    """Whether, in a package's `__init__`, the alias gives a submodule's name to something else.
+    """Whether the alias, in a package's `__init__`, binds a submodule's name to something else.
 
-    Python binds that name again when the submodule is first imported, so the order matters.
+    The first import of the submodule overwrites that name, so the order of the imports matters.
     """
     folder, _, file = path.rpartition("/")
     stem = f"{folder}/{bound_name(alias)}"

@@ -94,14 +94,14 @@ def is_deferred(module: Module, spelling: str) -> bool:
 
 
 def deferred_names(document: Document, spelling: str) -> list[str]:
-    """The names that `deferred` has taken out of this file."""
+    """The names whose import from `spelling` an earlier call of `deferred` made lazy."""
     marker = re.escape(_MARKER.format(spelling=spelling))
     tables = re.findall(rf"(?s){marker}\n.*?\n +lazy = (\{{.*?\}})", document.text)
     return [name for table in tables for name in re.findall(r"(\w+)['\"]: ", table)]
 
 
 def deferred(module: Module, spelling: str, tree: Tree) -> bytes | None:
-    """The new source, or None if the module has no such import to defer."""
+    """The module's source with its imports of `spelling` deferred, or None if it has none."""
     imports = _eager_imports(module, spelling)
     if not imports:
         return None
@@ -141,7 +141,8 @@ def deferred(module: Module, spelling: str, tree: Tree) -> bytes | None:
     splices.append(Splice(first, first, block))
     splices += (_replacement(module, node, _aliases(node, spelling)) for node in imports)
 
-    # A `__getattr__` that the module defines further down replaces ours, so it is wrapped too.
+    # A `__getattr__` that the module defines further down would replace the generated one, so the
+    # hook is installed again after that definition.
     own_hooks = [use for use in global_uses(module.tree, {"__getattr__"}) if use.binds]
     last = max((use.node.lineno for use in own_hooks if use.node not in generated), default=0)
     if last > imports[0].lineno:
@@ -165,7 +166,7 @@ def _is_generated(statement: ast.stmt) -> bool:
 
 
 def _replacement(module: Module, node: Import, taken: list[ast.alias]) -> Splice:
-    """What is left in the place of an import statement."""
+    """The edit that takes the aliases in `taken` out of an import statement."""
     others = [alias for alias in node.names if alias not in taken]
     lines = [_with_names(node, others)] if others else []
     if any(
@@ -173,7 +174,8 @@ def _replacement(module: Module, node: Import, taken: list[ast.alias]) -> Splice
         for other in statements_in_scope(module.tree)
         if other.lineno < node.lineno
     ):
-        # A star import above may have bound the same names, and `__getattr__` would not be asked.
+        # A star import above may have bound the same names. Remove them, since Python calls
+        # `__getattr__` only for a name that is missing.
         lines.append("if not _lazy_typing.TYPE_CHECKING:")
         lines += (f"    globals().pop({bound_name(alias)!r}, None)" for alias in taken)
     start, end = module.span(node)
@@ -225,7 +227,10 @@ def _origin(module: Module, node: Import, alias: ast.alias) -> tuple[list[str], 
 def _submodule_bindings(
     module: Module, aliases: dict[ast.alias, Import], bound: set[str]
 ) -> Origins:
-    """In a package, `from .sub import name` also makes `sub` a global."""
+    """The submodule names that the imports bind as a side effect, with their origins.
+
+    In a package's `__init__`, `from .sub import name` also makes `sub` a global.
+    """
     own = module_name(module.path) + "."
     found: Origins = {}
     for alias, node in aliases.items():

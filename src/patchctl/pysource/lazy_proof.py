@@ -24,7 +24,7 @@ def main(
     originals: dict[str, tuple[str, bytes | None]],
     own_modules: list[str],
 ) -> None:
-    """Exits with a message if the proof fails.
+    """Checks that each import is really deferred, and exits with a message if one is not.
 
     `modules` has each patched module, the module that it defers, and the deferred names.
     `originals` has the path and the source, before the patch, of each module that the patch edits.
@@ -87,7 +87,10 @@ def _in_child(version: str, index: int) -> dict[str, Any]:
 
 
 def _observe(name: str, deferred: str, names: list[str], report_path: str, use_names: bool) -> None:
-    """Imports the module. Each fact is written at once, since the import may end the process."""
+    """Imports the module, and writes what happens to `report_path`.
+
+    Each fact is written at once, since the import may end the process.
+    """
 
     def report(key: str, value: Any = True) -> None:
         with open(report_path, "ab") as file:
@@ -105,7 +108,7 @@ def _observe(name: str, deferred: str, names: list[str], report_path: str, use_n
     before = {package: dict(vars(sys.modules[package])) for package in packages}
     for each in names:
         getattr(sys.modules[name], each)
-    # Importing a submodule binds its name in the package, over whatever had that name.
+    # Importing a submodule binds its name in the package, which may overwrite another value.
     for package, namespace in before.items():
         for key, value in namespace.items():
             now = vars(sys.modules[package]).get(key, value)
@@ -115,7 +118,7 @@ def _observe(name: str, deferred: str, names: list[str], report_path: str, use_n
 
 
 class _Watcher:
-    """A finder that finds nothing. It reports who imports `deferred` while code of `name` runs."""
+    """An import hook that only observes. It reports who imports `deferred` while `name` runs."""
 
     def __init__(self, name: str, deferred: str, report: Any) -> None:
         self.name = name

@@ -78,7 +78,10 @@ class Lookup:
             self._open.remove(key)
 
     def _own(self, scope: Found, name: str) -> Found | None:
-        """The scope's last binding of `name`. It is unsettled if a conditional one disagrees."""
+        """The scope's last binding of `name`, or None.
+
+        Raises `Unsettled` if a conditional binding could give `name` another value.
+        """
         conditional = None
         for statement in reversed(list(statements_in_scope(scope.node))):
             found = self._bound_by(statement, scope, name)

@@ -1,7 +1,8 @@
 """Matches a pattern against nodes, by backtracking that never tries the same state twice.
 
-A state is a place in the pattern, a place in the code, and what the repeated holes hold. With no
-repeated hole, that takes polynomial time. With them the problem is NP-hard, so the work is limited.
+A state is a position in the pattern, a position in the code, and the captures of the holes that the
+pattern uses more than once. Without such repeated holes, matching takes polynomial time. With them
+it is NP-hard, so the number of steps is limited.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ class _Run(NamedTuple):
 
 
 class Matcher:
-    """Serves one search, since it remembers nodes by their identity."""
+    """Matches one pattern. Use a new matcher for each search, since it caches nodes by `id()`."""
 
     def __init__(self, pattern: Pattern) -> None:
         self.pattern = pattern
@@ -52,7 +53,7 @@ class Matcher:
         tried: set[Hashable] = set()
         while start < len(block):
             self._begin_at(block[start])
-            # Only states without a repeated hole's value are likely to come up again.
+            # States that hold a repeated hole's capture seldom come up again, so forget them.
             tried = set() if self.repeated else tried
             ways = self._sequence(self.pattern.statements, 0, block, start, {}, tried)
             end, found = next(ways, (start, {}))
@@ -76,7 +77,10 @@ class Matcher:
             )
 
     def _match(self, pattern: Any, value: Any, captures: Captures) -> Iterator[Captures]:
-        """Each way in which `value` fits `pattern`. No two agree on all the repeated holes."""
+        """The captures for each way that `value` fits `pattern`.
+
+        Any two results differ in the capture of at least one repeated hole.
+        """
         self._spend(1)
         if isinstance(pattern, list) or isinstance(value, list):
             values = value or []
@@ -112,7 +116,7 @@ class Matcher:
         captures: Captures,
         tried: set[Hashable],
     ) -> Iterator[tuple[int, Captures]]:
-        """Each way in which `patterns[index:]` fit the values from `start` on, with its end."""
+        """The end index and captures for each way that `patterns[index:]` fit `values[start:]`."""
         held = tuple(self._meaning(captures[name]) for name in self.repeated if name in captures)
         if (index, start, held) in tried:
             return
@@ -125,7 +129,8 @@ class Matcher:
             is_last = index == len(patterns) - 1
             for end in [len(values)] if is_last else range(start, len(values) + 1):
                 if name not in self.repeated and (index + 1, end, held) in tried:
-                    # An earlier try of this run went on from here to the last value.
+                    # An earlier attempt at this `$$$` hole already tried this end and all later
+                    # ones.
                     break
                 for found in self._capture(name, _Run(values, start, end), captures):
                     yield from self._sequence(patterns, index + 1, values, end, found, tried)
@@ -145,7 +150,7 @@ class Matcher:
             yield captures
 
     def _meaning(self, captured: Any) -> Hashable:
-        """Equal for captures that are the same code, and quick to compare."""
+        """A key that is equal for captures of the same code, and is quick to compare."""
         if isinstance(captured, _Run):
             self._spend((captured.end - captured.start) // 4)
             return tuple(map(self._meaning, captured.values[captured.start : captured.end]))

@@ -13,7 +13,7 @@ from patchctl.errors import Conflict
 from patchctl.files.document import Document, Splice
 
 Parser = Callable[[str], ast.Module]
-"""Raises `SyntaxError`. The target's parser knows syntax that patchctl's own may not."""
+"""Parses source, or raises `SyntaxError`. The target's Python may accept newer syntax than ours."""
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
@@ -39,7 +39,10 @@ def parse_here(text: str) -> ast.Module:
 
 
 def rebuilt(plain: Any) -> Any:
-    """Builds a tree that another interpreter sent. Node classes that we lack are created."""
+    """Rebuilds a syntax tree that another interpreter sent as lists and dicts.
+
+    If this Python's `ast` lacks a node class, a class of that name is created.
+    """
     if isinstance(plain, list):
         return [rebuilt(item) for item in plain]
     if not isinstance(plain, dict):
@@ -56,7 +59,7 @@ def _node_class(name: str, base: str) -> Any:
 
 
 class Source:
-    """Text that may be a whole file or a pattern."""
+    """The text of a file or a pattern, with methods to locate syntax nodes in it."""
 
     def __init__(self, document: Document) -> None:
         self.document = document
@@ -82,7 +85,7 @@ class Source:
         return line[: len(line) - len(line.lstrip(" \t"))]
 
     def stands_alone(self, start: int, end: int) -> bool:
-        """Whether only a comment shares the lines of this span."""
+        """Whether the span has its lines to itself, apart from a trailing comment."""
         before = self.text[self.document.line_start(start) : start]
         after = self.text[end : self.document.line_end(end - 1)].strip()
         return not before.strip() and (not after or after.startswith("#"))
@@ -126,7 +129,7 @@ def statements_in_scope(scope: ast.AST) -> Iterator[ast.stmt]:
 
 
 def definitions(scope: ast.AST, dotted_name: str) -> list[Definition]:
-    """Every def or class of that name: overloads and property setters share one."""
+    """Every def or class of that name. Overloads and property setters give several results."""
     name, _, rest = dotted_name.partition(".")
     found = [
         node

@@ -1,4 +1,4 @@
-"""Python with holes: `$X` stands for one node, and `$$$XS` for any run of them."""
+"""Patterns: Python with placeholders, called holes. `$X` matches one node, `$$$XS` any number."""
 
 from __future__ import annotations
 
@@ -17,11 +17,14 @@ HOLE = "\u01c2"
 _HOLES = re.compile(f"(?s){STRING_OR_COMMENT}|({HOLE}+\\w*)")
 
 Captures = dict[str, Any]
-"""A node, a list of nodes or an identifier, for each hole."""
+"""Maps each hole's name to what it matched: a node, a list of nodes or an identifier."""
 
 
 class Gap(NamedTuple):
-    """A pattern's text between two holes. At its start or end, that side's hole is ""."""
+    """A pattern's text between two holes, which `before` and `after` name.
+
+    `before` is "" at the start of the pattern, and `after` is "" at its end.
+    """
 
     before: str
     text: str
@@ -64,6 +67,7 @@ def _parse(text: str) -> ast.Module:
         return parse_here(text)
     except SyntaxError:
         # After a keyword argument or a default, a plain name is a syntax error, but `*name` is not.
+        # So parse each `$$$XS` that follows a comma as `*$$XS`, and then undo that in the tree.
         starred = re.sub(f"(?s){STRING_OR_COMMENT}|(,\\s*){HOLE}(?={HOLE * 2})", _star, text)
         tree: ast.Module = _Unstar().visit(parse_here(starred))
         return tree

@@ -34,7 +34,7 @@ def _level(node: ast.AST) -> int:
 
 
 def _least_level(parent: ast.AST, slot: ast.AST) -> int:
-    """How tightly whatever stands in `slot`'s place has to bind."""
+    """The lowest precedence that an expression can have in place of `slot`, unparenthesised."""
     own = _level(parent)
     if isinstance(parent, ast.BinOp):
         if isinstance(parent.op, ast.Pow):
@@ -55,7 +55,7 @@ def _least_level(parent: ast.AST, slot: ast.AST) -> int:
 
 
 def needs_parentheses(new: ast.AST, new_text: str, parent: ast.AST, slot: ast.AST) -> bool:
-    """Whether `new`, written as `new_text`, needs them when it replaces `slot` in `parent`."""
+    """Whether `new`, written as `new_text`, needs parentheses to replace `slot` in `parent`."""
     if isinstance(new, ast.Tuple) and new.elts:
         first = new.elts[0]
         if (new.lineno, new.col_offset) != (first.lineno, first.col_offset):

@@ -22,7 +22,10 @@ _FIELD_MARKERS = re.compile(r"\b(ClassVar|InitVar|KW_ONLY)\b")
 
 
 def lookups_by_text(module: Module, names: Set[str]) -> Iterator[tuple[ast.AST, str]]:
-    """Calls such as `globals()` and `eval` that may look for one of `names`, and what each is."""
+    """Finds code, such as `globals()` or `eval`, that may look up one of `names` by string.
+
+    Each node comes with a label for error messages.
+    """
     parents = {
         child: node for node in ast.walk(module.tree) for child in ast.iter_child_nodes(node)
     }
@@ -55,7 +58,7 @@ def _is_own_module(node: ast.expr) -> bool:
 
 
 def _may_read(namespace: ast.AST, parents: dict[ast.AST, ast.AST], names: Set[str]) -> bool:
-    """False where the dictionary is only written to, or is asked for some other name."""
+    """Whether the code around `namespace`, such as `globals()`, may read one of `names` from it."""
     parent = parents[namespace]
     outer = parents.get(parent)
     if isinstance(parent, ast.Subscript) and parent.value is namespace:

@@ -1,4 +1,4 @@
-"""Writes a template over a pattern's matches, and checks the result by parsing it again."""
+"""Replaces a pattern's matches with a template, and checks the result by parsing it again."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _FILLER = r"(?:\s|#[^\n]*)*"
 def rewritten(
     module: Module, hits: list[Hit], patterns: tuple[Pattern, Pattern], parse: Parser
 ) -> bytes:
-    """`patterns` is the one that found the hits, and the template to write over them."""
+    """The module's source with each hit replaced. `patterns` is (search pattern, template)."""
     # Each style keeps less of the file's layout than the last, and is more likely to be right.
     for style in ("keep layout", "plain", "parenthesise"):
         rewriter = _Rewriter(module, hits, patterns, parse, style)
@@ -67,7 +67,7 @@ class _Rewriter:
         return self.module.span(nodes[0])[0], self.module.span(nodes[-1])[1]
 
     def splices(self, start: int, end: int, inside: Hit | None = None) -> list[Splice]:
-        """The outermost matches between two offsets."""
+        """The edits for the outermost matches between two offsets, except the match `inside`."""
         found = []
         index = bisect_left(self.starts, start)
         while index < len(self.placed) and self.starts[index] < end:
@@ -127,7 +127,10 @@ class _Rewriter:
         return "".join(pieces)
 
     def kept_gap(self, hit: Hit, gap: Gap) -> str:
-        """The file's text between two holes, if the pattern and the template agree there."""
+        """The file's own text for this gap, or "" if the template's text has to be used.
+
+        The file's layout can be kept only where the pattern and the template have the same gap.
+        """
         have_positions = all(_nodes(hit.captures[name]) for name in (gap.before, gap.after) if name)
         if gap.meaning not in self.common_gaps or not have_positions:
             return ""
@@ -172,7 +175,7 @@ class _Rewriter:
         return self.whole_run(nodes, *self.span(nodes)) if nodes is captured else self.span(nodes)
 
     def with_comments(self, start: int, end: int, limits: tuple[int, int]) -> tuple[int, int]:
-        """Widens statements to the comments above and after them, within the match."""
+        """Widens a span of statements to include the comments above and after, within `limits`."""
         text, document = self.module.text, self.module.document
         if not self.module.stands_alone(start, end):
             return start, end
@@ -185,7 +188,7 @@ class _Rewriter:
         return start, line_end if line_end < limits[1] else end
 
     def whole_run(self, nodes: list[Any], start: int, end: int) -> tuple[int, int]:
-        """Widens a run's span to include the parentheses and stars of its first and last items."""
+        """Widens a `$$$` capture's span to the parentheses and stars of its outer items."""
         text = self.module.text
         spans = [self.module.span(node) for node in nodes]
         gaps = "".join(text[left[1] : right[0]] for left, right in pairwise(spans))
@@ -210,7 +213,7 @@ class _Rewriter:
             return text
         wraps = self.wrap_all or needs_parentheses(new, text, parent, slot)
         if not wraps and "\n" in text:
-            # Its line breaks may have been valid only inside the brackets that it came from.
+            # The line breaks in `text` may have been valid only inside its original brackets.
             try:
                 wraps = len(self.parse(text).body) != 1
             except SyntaxError:
@@ -275,7 +278,10 @@ def _nodes(captured: Any) -> list[Any]:
 
 
 def _by_place_outside(top: int, bottom: int) -> Override:
-    """Outside the edited lines the text is the same, so a statement's place stands for it."""
+    """An override that compares statements outside lines `top` to `bottom` by position alone.
+
+    Their text was not edited, so there is no need to compare their contents.
+    """
 
     def override(node: Any) -> list[Hashable] | None:
         # A decorator lies above its statement's first line.
@@ -290,5 +296,5 @@ def _by_place_outside(top: int, bottom: int) -> Override:
 
 
 def _plain_names(node: Any) -> list[Hashable] | None:
-    """Compares a variable as a bare name, since a template may use it as an attribute."""
+    """Reduces a variable to its name, since a template may reuse that name as an attribute."""
     return [node.id] if isinstance(node, ast.Name) else None

@@ -16,15 +16,15 @@ class Hit(NamedTuple):
     nodes: list[Any]
     parent: Any
     block: list[ast.stmt]
-    """For statements, the block that they stand in."""
+    """The block that holds the matched statements. It is empty if an expression matched."""
     captures: Captures
 
 
 def search(pattern: Pattern, scopes: Sequence[ast.AST], *, as_expression: bool) -> list[Hit]:
-    """Every match. One may lie inside what another captured; otherwise they do not overlap."""
+    """Every match in `scopes`. Matches overlap only where one is inside another's capture."""
     hits: list[Hit] = []
     matcher = Matcher(pattern)
-    # A def or class that limits the search may itself be the match.
+    # Wrap each def or class in a module, so that the definition itself can match too.
     roots = [ast.Module([scope], []) if isinstance(scope, ast.stmt) else scope for scope in scopes]
     walk = ast.walk if as_expression else _walk_statements
     for parent in chain.from_iterable(map(walk, roots)):
@@ -68,7 +68,7 @@ def _without_overlaps(hits: list[Hit]) -> list[Hit]:
 
 
 def spelled_out(hit: Hit) -> Iterator[ast.AST]:
-    """The nodes of a match, less those that its holes captured."""
+    """The nodes of a match, except those that its holes captured."""
     captured = {
         id(node)
         for value in hit.captures.values()

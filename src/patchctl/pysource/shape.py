@@ -20,7 +20,10 @@ class Parameter(ast.AST):
 
 
 def parameters(signature: ast.arguments) -> list[Parameter]:
-    """Cached on the signature, because matches are compared by the identity of their nodes."""
+    """The signature's parameters, in source order.
+
+    The list is cached on the signature, because matches are compared by the identity of nodes.
+    """
     if "run" not in vars(signature):
         positional = signature.posonlyargs + signature.args
         padding = [None] * (len(positional) - len(signature.defaults))
@@ -48,7 +51,7 @@ def _parameter(passed: str, arg: ast.arg, default: ast.expr | None) -> Parameter
 
 
 def fields(node: ast.AST) -> dict[str, Any]:
-    """A node's parts. Empty ones are left out, since each Python version adds new ones."""
+    """A node's fields by name, without the empty ones, since each Python version adds fields."""
     if isinstance(node, ast.Constant):
         return {"value": (type(node.value).__name__, node.value)}
     found = {}

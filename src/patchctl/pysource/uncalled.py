@@ -13,7 +13,10 @@ _FINDS_TEST_CASES = ("unittest.main", "absltest.main", "run_tests", "TestProgram
 
 
 def uncalled_tests(code: bytes) -> list[str]:
-    """Empty too if this interpreter cannot parse the script: the target's may be newer."""
+    """The names of the tests that the script defines and never runs.
+
+    The list is empty if this Python cannot parse the script, since the target's may be newer.
+    """
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -26,7 +29,8 @@ def uncalled_tests(code: bytes) -> list[str]:
     runs_cases = any(name.endswith(_FINDS_TEST_CASES) for name in used)
     definitions = list(_definitions(module))
     own = {each.name for each in definitions}
-    # A base class is named by its subclass, and a decorator of the script's own may call a test.
+    # A test's base class counts as used, since the subclass names it. A test with a decorator that
+    # the script defines is not reported, since the decorator may call it.
     return [
         each.name
         for each in definitions
@@ -38,7 +42,7 @@ def uncalled_tests(code: bytes) -> list[str]:
 
 
 def _definitions(node: ast.AST) -> Iterator[_Definition]:
-    """Those in the node's own scope, under `if` and `try` too."""
+    """The functions and classes in the node's own scope, including those under `if` and `try`."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, _Definition):
             yield child

@@ -22,9 +22,9 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 class Annotation(NamedTuple):
     expression: ast.expr
     owner: ast.AST
-    """The function, class or module whose `__annotations__` it goes into."""
+    """The function, class or module whose `__annotations__` holds the annotation."""
     local_names: frozenset[str]
-    """The class attributes and type parameters that it can see."""
+    """The class attributes and type parameters that are in scope for the annotation."""
 
 
 class Use(NamedTuple):
@@ -53,7 +53,7 @@ class _Context(NamedTuple):
 
 
 def global_uses(module: ast.Module, names: Set[str]) -> list[Use]:
-    """Uses of `names`. For one in a quoted annotation, the node is the string."""
+    """Every use or binding of the globals `names`. In a quoted type, the node is the string."""
     return list(_uses(module.body, _Context(names, names, module)))
 
 
@@ -96,7 +96,7 @@ def _children(node: ast.AST, context: _Context) -> Iterator[tuple[Any, _Context]
         defaults = [parameter.default for parameter in parameters(node.args)]
         yield defaults, context._replace(role="a default value")
     if type_parameters := getattr(node, "type_params", None):
-        # They hide globals of the same name, and their bounds are evaluated on demand.
+        # Type parameters hide globals of the same name, and their bounds are evaluated on demand.
         names = {each.name for each in type_parameters}
         context = context.without(names)._replace(local_names=context.local_names | names)
         for each in type_parameters:
@@ -154,12 +154,12 @@ def _children(node: ast.AST, context: _Context) -> Iterator[tuple[Any, _Context]
 
 
 def _holds_values(node: ast.Subscript) -> bool:
-    """In `Literal` and `Annotated`, a string may be a value and not the name of a type."""
+    """Whether `node` is `Literal[...]` or `Annotated[...]`, whose strings may be plain values."""
     return last_name(node.value) in ("Literal", "Annotated")
 
 
 def _is_type_alias(node: ast.AST) -> bool:
-    """By its name, since `ast` has no such class before Python 3.12."""
+    """Compares the class's name, since `ast.TypeAlias` does not exist before Python 3.12."""
     return type(node).__name__ == "TypeAlias"
 
 
@@ -170,7 +170,7 @@ def _bound_by(node: ast.AST) -> list[str]:
         return [bound_name(node)]
     if _is_type_alias(node):
         return [vars(node)["name"].id]
-    # Definitions, `except ... as`, and the captures of `match`.
+    # These fields hold the names bound by definitions, `except ... as` and `match` patterns.
     names = (getattr(node, "name", None), getattr(node, "rest", None))
     return [name for name in names if isinstance(name, str)]
 

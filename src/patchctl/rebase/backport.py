@@ -1,4 +1,4 @@
-"""Makes a diff on a release that it was not written for, merging each file that does not match."""
+"""Applies a diff to a release that it was not written for, merging the files that do not match."""
 
 from __future__ import annotations
 
@@ -21,7 +21,11 @@ class Backport:
         self.tree = tree
 
     def make(self, sections: list[Placed], origin: str, subfolder: str, *, by_number: bool) -> None:
-        """Raises `Conflict` for what no merge can mend, and `StateError` for marked files."""
+        """Applies the sections to the tree, and merges those that do not fit.
+
+        Raises `Conflict` if a section cannot be merged, and `StateError` if the user has conflict
+        markers to resolve.
+        """
         tree, commits = self.tree, batches(sections)
         for number, commit in enumerate(commits, 1):
             folder = ospath.join(subfolder, f"commit-{number}") if commits[1:] else subfolder
@@ -29,7 +33,8 @@ class Backport:
             for placed in commit:
                 source = tree.resolve(placed.old) if placed.old else None
                 is_source = bool(source and is_blob(source.read(), placed.section.old_blob))
-                # The true base also tells a hunk's own place from a twin that it happens to fit.
+                # Merge whenever the repository has the diff's original file, even if the hunks fit.
+                # A hunk may fit similar code in the wrong place.
                 has_text = bool(placed.section.hunks) and not placed.section.is_link
                 base = (
                     self.bases.in_repository(placed.section) if has_text and not is_source else None
@@ -63,7 +68,7 @@ class Backport:
         return None
 
     def _unpatched(self, placed: Placed) -> Base | None:
-        """The file as released, if the diff fits that and only other patches are in its way."""
+        """Returns the unpatched file as the merge base, if the section fits that file."""
         if placed.old and (released := self.tree.original(placed.old)):
             with suppress(Conflict):
                 made(placed.section, released.read())

@@ -27,7 +27,7 @@ class Base(NamedTuple):
 
 
 def made(section: Section, data: bytes, origin: str = "") -> bytes:
-    """Raises `Conflict` unless the section fits by git's hash or by its context."""
+    """Returns `data` with the section applied by git's hash or by context, or raises `Conflict`."""
     path = section.new_path or section.old_path or ""
     return patched(section, data, path, origin, by_number=False, explains=bool(origin))
 
@@ -50,7 +50,11 @@ class Bases:
         return None if data is None else Base(data, "the repository's file")
 
     def in_releases(self, placed: Placed) -> Base | None:
-        """A file with git's hash, else a later one with the diff undone, else one that it fits."""
+        """Returns a merge base for the section from a nearby release, or None.
+
+        The base is a file with the diff's old hash, or a later release's file with the diff
+        reversed. Failing those, it is a file that the diff fits.
+        """
         section, old, new = placed
         fitting = None
         for version, wheel in self._nearby():
@@ -73,7 +77,7 @@ class Bases:
         return fitting
 
     def _nearby(self) -> Iterator[tuple[str, Wheel]]:
-        """Later releases first, since a fix is most often newer than the release that lacks it."""
+        """Yields nearby releases, later ones first, since a fix is usually made on newer code."""
         if self.failure or not is_version(self._version):
             return
         try:

@@ -1,4 +1,4 @@
-"""What authoring asks of git: to merge one file, and to read a repository's commits."""
+"""Runs git to merge a file, and to read a repository's commits."""
 
 from __future__ import annotations
 
@@ -35,13 +35,14 @@ def _complaint(result: subprocess.CompletedProcess[bytes]) -> str:
 
 
 def merge_file(sides: Sequence[bytes], labels: Sequence[str]) -> bytes:
-    """Takes the changed text, its base and the other text. Marks the conflicts in the result."""
+    """Returns the three-way merge of `sides` (ours, base, theirs), with any conflicts marked."""
     with tempfile.TemporaryDirectory(prefix="patchctl-") as folder:
         names = ("ours", "base", "theirs")
         for name, data in zip(names, sides, strict=True):
             with open(ospath.join(folder, name), "wb") as file:
                 file.write(data)
-        # The second style shows the base, but finds conflicts that the first can settle.
+        # --diff3 shows the base in a conflict, but also reports conflicts that --no-diff3 resolves.
+        # So it is used only if --no-diff3 leaves a conflict.
         for style in ("--no-diff3", "--diff3"):
             options = [word for label in labels for word in ("-L", label)]
             result = _git(folder, "merge-file", "--stdout", style, *options, *names)
@@ -59,7 +60,10 @@ class Repository:
         self._shown = shown
 
     def commit(self, revision: str) -> tuple[str, bytes]:
-        """Its short hash, and its message and diff. A merge is compared with its first parent."""
+        """Returns a commit's short hash, and its message followed by its diff.
+
+        A merge commit is compared with its first parent.
+        """
         found = self._resolved(revision)
         # A clone lacks the commits that no branch has, such as a pull request's.
         if not found and self._is_clone:
@@ -100,7 +104,7 @@ class Repository:
 
 @contextmanager
 def opened(location: str, options: Options) -> Iterator[Repository]:
-    """A folder is only read. Anything else is cloned, with files fetched as they are needed."""
+    """Yields the repository. A folder is read in place. A URL gets a temporary partial clone."""
     shown = redacted(location)
     if os.path.isdir(location):
         if (result := _git(location, "rev-parse", "--git-dir")).returncode:

@@ -1,4 +1,4 @@
-"""Lets the installed copy stand for its release. It may be a build that no index has."""
+"""Uses the installed files in place of their release's wheel, which may not be on any index."""
 
 from __future__ import annotations
 
@@ -71,7 +71,10 @@ class InstalledReleases(Releases):
         return self._copy(package, version) or super().wheel(package, version)
 
     def _copy(self, package: str, version: str) -> Wheel | None:
-        """None for another release, or for an edited copy whose wheel the index may have."""
+        """Returns the installed files as a wheel, or None if the index should supply the wheel.
+
+        The index is used for any other version, and for an install that is edited or not patchable.
+        """
         found = self.target.find(package)
         if not found or version != self.installed(package) or found.refusal():
             return None

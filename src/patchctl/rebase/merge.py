@@ -1,4 +1,4 @@
-"""Merges a change into a release's file, three ways. Conflicts wait in files for the user."""
+"""Merges a change into a release's file, and saves files with conflicts for the user to resolve."""
 
 from __future__ import annotations
 
@@ -27,16 +27,16 @@ LINES_TO_SHOW = 200
 
 
 class Merger:
-    """Files with conflicts wait in `folder`, and are taken from there once they have none."""
+    """Writes files with conflicts to `folder`, and reads them back once the user resolves them."""
 
     def __init__(self, options: Options, id: str, package: str, version: str, command: str) -> None:
-        """`command` is the one that takes the resolved files up."""
+        """`command` is what the user is told to run after resolving the conflicts."""
         registry = ospath.abspath([DEFAULT_REGISTRY, *options.registry_folders][-1])
         self.folder = ospath.relpath(ospath.join(registry, os.pardir, f"{id}-{version}.merge"))
         self.id, self.package = id, package
         self.release = f"{package} {version}"
         self.notes: list[str] = []
-        """What was merged rather than matched."""
+        """Messages for the user about the files that needed a merge."""
         self._command = command
         self._unresolved: list[str] = []
         self._marker = re.compile(
@@ -45,7 +45,7 @@ class Merger:
         )
 
     def rebase(self, edits: Edits, tree: Tree, subfolder: str, origin: str) -> None:
-        """Makes the edits that a step made to the release `origin`."""
+        """Merges into `tree` the edits that a step made to the release `origin`."""
         for path, (base, ours) in edits.items():
             if any(node and node.is_folder for node in (base, ours)):
                 continue
@@ -76,9 +76,10 @@ class Merger:
         *,
         by_line: bool = False,
     ) -> None:
-        """`ours` is None for a deletion. `source` says where the base came from.
+        """Merges the change from `base` to `ours` into the file at `path` in `tree`.
 
-        `by_line` also merges changes to neighbouring lines, which git takes for a conflict.
+        `ours` is None for a deletion. `source` tells the user where the base came from. `by_line`
+        also merges changes to neighbouring lines, which git treats as a conflict.
         """
         standing = tree.resolve(path)
         theirs = standing.read() if standing else b""
@@ -110,7 +111,7 @@ class Merger:
         self.notes += ["\n".join(f"  | {line}" for line in shown)] if shown else []
 
     def marked(self, ours: list[bytes], base: list[bytes], theirs: list[bytes]) -> bytes:
-        """A conflict, as git writes one."""
+        """Returns the three sides between conflict markers, in git's diff3 style."""
         texts = [
             b"".join(side).removesuffix(b"\n") + b"\n" if side else b""
             for side in (ours, base, theirs)
@@ -119,7 +120,7 @@ class Merger:
         return layout % (*texts, self.release.encode())
 
     def _resolved(self, name: str, marked: bytes) -> bytes:
-        """The user's version of a file with conflicts, or the marked one until there is that."""
+        """Returns the user's copy of a file with conflicts, first creating it from `marked`."""
         waiting, stamp = ospath.join(self.folder, name), ospath.join(self.folder, _INPUTS, name)
         digest = blob_id(marked).encode()
         resolved, earlier = Node.at(waiting, follow=True), Node.at(stamp)
@@ -154,7 +155,7 @@ class Merger:
 
 
 def _line_by_line(conflict: re.Match[bytes]) -> bytes:
-    """Settles a conflict in which no line was changed twice."""
+    """Resolves a conflict line by line, unless the sides differ in length or clash on a line."""
     ours, base, theirs = map(split_lines, conflict.groups())
     if not len(base) == len(ours) == len(theirs):
         return conflict[0]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from patchctl.diffs.hunks import ALREADY_THERE, FEW_CANDIDATES, Lines, comparable
 from patchctl.diffs.section import Hunk, shared_ending
 
-# How many more of a hunk's lines its place must have than any other place.
+# A position is certain only if it matches this many more of the hunk's lines than any other.
 CLEAR_LEAD = 2
 MOST_PLACES = 32
 Marker = Callable[[list[bytes], list[bytes], list[bytes]], bytes]
@@ -24,7 +24,10 @@ class _Place(NamedTuple):
 
 
 def rebuilt(hunks: list[Hunk], data: bytes, marked: Marker) -> tuple[bytes, bytes]:
-    """The base, and the base with the hunks made. A hunk with no sure place is `marked` there."""
+    """Returns a merge base rebuilt from `data`, and that base with the hunks applied.
+
+    A hunk whose position is uncertain becomes a conflict, written by `marked`, at its best match.
+    """
     lines = Lines(data)
     fit = lines.fit(hunks)
     causes = {misfit.number: misfit.cause for misfit in fit.misfits}
@@ -35,7 +38,8 @@ def rebuilt(hunks: list[Hunk], data: bytes, marked: Marker) -> tuple[bytes, byte
             place = _Place(fit.places[number], fit.places[number] + len(hunk.old), True)
         else:
             place = _likeliest(hunk, lines)
-            # Any other cause means a twin, or no context.
+            # Any other cause means that the position is in doubt, as when the hunk fits twice or
+            # has no context.
             is_doubted = cause not in ("", ALREADY_THERE) or lines.is_misplaced(hunk, place.start)
             place = place._replace(is_sure=place.is_sure and not is_doubted)
         placed.append((place, number, hunk))
@@ -59,7 +63,7 @@ def rebuilt(hunks: list[Hunk], data: bytes, marked: Marker) -> tuple[bytes, byte
 
 
 def _likeliest(hunk: Hunk, lines: Lines) -> _Place:
-    """The stretch that has the most of the hunk's old lines, in their order."""
+    """Returns the range of the file that has the most of the hunk's old lines, in order."""
     old = comparable(hunk.old)
     telling = [(at, line) for at, line in enumerate(old) if line.strip()]
     # The rarest lines say the most about where to look.
@@ -72,7 +76,7 @@ def _likeliest(hunk: Hunk, lines: Lines) -> _Place:
     best = max(pairings, key=lambda pairs: (len(pairs), min(pairs)[1] - max(pairs)[1]))
     rival = max((len(pairs) for pairs in pairings if pairs.isdisjoint(best)), default=0)
     (first, start), (last, end) = min(best), max(best)
-    # Blank lines at its edges belong to it.
+    # Blank lines were not paired, so extend the range over the matching lines at both ends.
     start -= shared_ending(old[:first], lines.keys[max(start - first, 0) : start])
     end += sum(takewhile(bool, map(eq, old[last:], lines.keys[end : end + len(old)])))
     return _Place(start, end, 2 * len(best) >= len(telling) and len(best) >= rival + CLEAR_LEAD)
@@ -83,7 +87,10 @@ def _count(found: tuple[int, list[int]]) -> int:
 
 
 def _paired(old: list[bytes], keys: list[bytes], at: int, place: int) -> set[tuple[int, int]]:
-    """Pairs the hunk's lines with the file's, outwards from one pair. Blank ones do not count."""
+    """Returns the (hunk index, file index) of matching lines, outwards from (`at`, `place`).
+
+    Blank lines are left out.
+    """
     reach = 2 * len(old)
     above = (-1, old[:at][::-1], keys[max(place - reach, 0) : place][::-1])
     below = (1, old[at + 1 :], keys[place + 1 : place + 1 + reach])

@@ -1,4 +1,4 @@
-"""Makes a commit's regression test the patch's post-condition, if it tells patched from not."""
+"""Makes a commit's regression test a check, if it fails without the patch and passes with it."""
 
 from __future__ import annotations
 
@@ -70,7 +70,10 @@ def _changed_tests(section: Section, data: bytes) -> Iterator[str]:
 
 
 def add_test(releases: Releases, id: str, version: str, test: Test) -> tuple[list[str], str]:
-    """The files that it wrote, and a note on what became of the test."""
+    """Adds the test as a `pytest` check, if it fails without the patch and passes with it.
+
+    Returns the files written, and a note that tells the user what happened.
+    """
     if test.data is None:
         return [], (
             f"the diff has only part of {test.path}, so that test is not a check\n"
@@ -83,7 +86,7 @@ def add_test(releases: Releases, id: str, version: str, test: Test) -> tuple[lis
         edit.write(manifest.beside(name), test.data)
         others = manifest.patch.behaviour.get("checks", [])
         check = {"kind": "pytest", "source": name, "select": " or ".join(test.names)}
-        # Alone, or an earlier test's failure would count as this one's.
+        # Try the new check alone, so that another check's failure is not mistaken for its own.
         manifest.set_checks([check])
         manifest.save()
         try:
@@ -117,7 +120,7 @@ def trial_of(releases: Releases, registry: Registry, patch: Patch, version: str)
 
 
 def proves_nothing(patch: Patch, version: str, trial: Trial) -> list[str]:
-    """A warning, if the release passes the patch's checks without it."""
+    """Returns a warning if the patch's checks also pass on the unpatched release."""
     if not patch.steps or trial.untouched.result != "held":
         return []
     return [

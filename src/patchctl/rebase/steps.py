@@ -22,13 +22,14 @@ from patchctl.surveys.trials import Trials
 
 class Rebased(NamedTuple):
     origin: str | None
-    """The release that it was merged from. None if it fits none that can be had."""
+    """The release that the step was merged from, or None if it fits no release that was tried."""
     edits: Edits
 
 
 def rebase(trials: Trials, patch: Patch, to: str, merger: Merger) -> dict[Part[Step], Rebased]:
-    """Empty if merging cannot help, as when a step that is no diff does not fit.
+    """Merges each diff step that does not fit the release `to`, and returns the edits by step.
 
+    The result is empty if a step of another kind does not fit, since only diffs can be merged.
     Raises `Conflict` for a diff that cannot be merged.
     """
     steps = active(patch.steps, trials.variant(patch, to))
@@ -57,7 +58,7 @@ def rebase(trials: Trials, patch: Patch, to: str, merger: Merger) -> dict[Part[S
 
 
 def _where_it_fits(trials: Trials, patch: Patch, wanted: Part[Step], to: str) -> Rebased:
-    """A covered release on which the step applies, and what it does there."""
+    """Returns a release in the patch's range that the step fits, with the step's edits there."""
     needing = [each for each in trials.releases.needing(patch) if each != to]
     likely = [trials.nearest(patch, to), trials.releases.installed(patch.package)]
     for origin in dict.fromkeys([*likely, *needing[:1], *needing[-1:]]):
@@ -90,7 +91,7 @@ def _apply(
 
 
 def _in_memory(edits: Edits) -> Edits:
-    """The scratch folder that they lie in is about to go."""
+    """Reads the edited files into memory, because their scratch folder is about to be deleted."""
     for sides in edits.values():
         for node in filter(None, sides):
             node.read()

@@ -40,7 +40,7 @@ class Fitted(NamedTuple):
     diffs: dict[str, bytes]
     steps: list[dict[str, Any]]
     paths: set[str]
-    """The installed files that it changes."""
+    """The installed files that the steps change."""
     notes: list[str]
 
 
@@ -64,7 +64,7 @@ def read_change(origin: str, data: bytes, exclude: list[str]) -> Change:
 def with_registry(
     options: Options, target: Target, registry: Registry, found: Distribution
 ) -> Plan:
-    """The distribution with the registry's patches made on paper, applied or not."""
+    """Returns a plan whose tree has the registry's patches, whether or not they are applied yet."""
     context = PlanContext(target.interpreter, target.protected)
 
     def stacked(session: Session) -> Plan:
@@ -86,7 +86,8 @@ def fit(backport: Backport, changes: list[Change], exclude: list[str]) -> Fitted
             placed, left_out = place_sections(sections, tree, _keys(exclude), origin)
             paths = {path for each in placed for path in (each.old, each.new) if path}
             is_huge = any(node and node.size > LARGEST_SHOWN for node in map(tree.get, paths))
-            # An edit may be this very change, made by a script. The planner looks for proof.
+            # Store the diff as it is if a file is too large to render or was edited. A script may
+            # have made this same change, and the planner checks for that later.
             if is_huge or any(map(tree.was_edited, paths)):
                 fitted.diffs[name] = data
                 fitted.steps.append({"kind": "diff", "source": name})

@@ -26,7 +26,10 @@ Merged = Mapping[Part[Step], Rebased]
 
 
 def write_variant(patch: Patch, variant: str, to: str, merged: Merged, edit: RegistryEdit) -> str:
-    """`variant` is the release whose steps were tried. Returns the id that covers `to` now."""
+    """Updates the registry so that the patch covers the release `to`, and returns the patch's id.
+
+    `variant` is the release whose steps were tried. A patch of bare diffs may get a new id.
+    """
     if not merged and variant == to and to in patch.coverage.versions:
         return patch.id
     if patch.is_bare:
@@ -38,7 +41,8 @@ def write_variant(patch: Patch, variant: str, to: str, merged: Merged, edit: Reg
     manifest.widen(to, [*kept, *active(patch.checks, variant)])
     if merged:
         manifest.spell_out_globs()
-    # A step with several sources has a part for each. Last first, so that the numbers hold.
+    # A step with several sources has a part for each. Go backwards, so that inserting steps does
+    # not shift the indexes of the steps still to be written.
     for key, group in groupby(reversed(patch.steps), lambda part: part.key):
         if key in keys:
             _write_steps(manifest, list(group)[::-1], to, merged)
@@ -109,7 +113,7 @@ def _source(patch: Patch, part: Part[Step]) -> str:
 
 
 def _diff(patch: Patch, part: Part[Step], merged: Merged) -> bytes:
-    """The merged change, under the old diff's comment."""
+    """Returns the merged change as a diff, headed by the old diff's comment."""
     old, diff = patch.payloads.get(_source(patch, part)), part.action
     comment = as_comment(old.read(), diff.sections) if old and isinstance(diff, Diff) else b""
     return comment + render(merged[part].edits)

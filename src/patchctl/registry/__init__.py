@@ -1,1 +1,1 @@
-"""Manifests and bare diffs in, patches out."""
+"""Reads manifests, and diffs that have no manifest ("bare" diffs), into patches."""

@@ -25,7 +25,7 @@ class RegistryEdit:
         self._scratch_folders: dict[str, str] = {}
 
     def read(self) -> Registry:
-        """The registry as it is now, made if it is not there yet."""
+        """Loads the registry as it is now, first creating its folder if that is missing."""
         self._make_folder(self.folders[-1])
         return Registry(self.folders)
 
@@ -83,7 +83,7 @@ class RegistryEdit:
             self._undo.append(lambda: os.rmdir(folder))
 
     def _scratch_folder(self, path: str) -> str:
-        """A hidden folder in the registry that `path` is in, which the loader ignores."""
+        """A temporary folder in the registry that holds `path`. The loader skips hidden folders."""
         holders = (each for each in self.folders if path.startswith(ospath.join(each, "")))
         folder = next(holders, self.folders[-1])
         if folder not in self._scratch_folders:

@@ -29,7 +29,7 @@ def bare_release(id: str) -> BareName | None:
 
 
 def bare_name(stem: str) -> BareName | None:
-    """Reads a file's name less its extension, which may end in `+002` or `+002+title`."""
+    """Parses a file name without its extension. It may end in `+002` or `+002+title`."""
     # Without a leading zero or a second plus, the number could be a local version.
     for pattern in (r"\+(0\d+)(?=$|[-+_. ])", r"\+(\d+)\+", r"\+(\d+)$"):
         for number in re.finditer(pattern, stem):
@@ -40,8 +40,9 @@ def bare_name(stem: str) -> BareName | None:
 
 
 def doubt(name: BareName, installed: str, covering: list[BareName]) -> str:
-    """Why a diff that is named for another version may be meant for the installed one, or "".
+    """Explains how a diff's name may have been misread as another version, or returns "".
 
+    For example, the end of the version may be meant as a title for a diff to the installed version.
     `covering` has the package's bare diffs that are for the installed version.
     """
     for split in re.finditer(r"[-_+]|\.(?=0\d)|(?<=[a-z\d])\.(?!.*\+)", name.version):
@@ -83,7 +84,7 @@ def read_series(file: str, data: bytes) -> list[dict[str, Any]]:
             fault = f"lists {source} twice"
         if fault:
             raise RegistryError([Problem(file, fault, line=number)])
-        # -p1 is quilt's default, so it says no more than a line without it.
+        # -p1 is quilt's default, so it is treated like a line with no -p option.
         keys = {"strip": int(strip[1])} if strip and strip[1] != "1" else {}
         if "-R" in words[1:]:
             keys["reverse"] = True

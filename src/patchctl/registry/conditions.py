@@ -13,7 +13,7 @@ from patchctl.versions import Ranges, canonical_name
 
 
 def _requirement(text: str) -> tuple[str, str, Ranges]:
-    # Few patches need this import, which is slow.
+    # This import is slow and few patches need it, so it is made here.
     from packaging.requirements import InvalidRequirement, Requirement
 
     try:

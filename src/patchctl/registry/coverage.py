@@ -39,7 +39,7 @@ class Coverage:
     def judge(
         self, package: str, version: str | None, marker_holds: Callable[[str], bool]
     ) -> tuple[State, str] | None:
-        """The state and why, or None if the patch is needed."""
+        """The patch's state and the reason for it, or None if this version needs the patch."""
         if self.marker and not marker_holds(self.marker):
             return "not-needed", f"only where {self.marker}"
         if version is None:
@@ -67,7 +67,7 @@ class Coverage:
         return version in fixed and not (regressions and version in Ranges(regressions))
 
     def is_right_as_released(self, version: str) -> bool:
-        """Whether the release does by itself what the patch is for."""
+        """Whether the release is correct without the patch, because it is fixed or unaffected."""
         return self.is_fixed(version) or version in (self.unaffected or ())
 
     def needs(self, version: str) -> bool:

@@ -1,4 +1,4 @@
-"""Reads registry folders: every patch in order, or every problem in one report."""
+"""Reads registry folders into an ordered set of patches, or reports all their problems at once."""
 
 from __future__ import annotations
 
@@ -52,12 +52,12 @@ class Registry:
         self.fingerprints: dict[str, str] = {}
         self.executable: dict[str, bool] = {}
         self.listings: dict[str, list[str]] = {}
-        """These three record all that was read, so that the cached check can notice a change."""
+        """`fingerprints`, `executable` and `listings` record what was read, for the check cache."""
         self._problems: list[Problem] = []
         self._diffs: list[str] = []
         self._ids: dict[str, str] = {}
         self._switched_off: dict[str, set[str]] = {}
-        """By id, the registries that switch off every other's patch of that id."""
+        """Maps an id to the registries whose `disable` names it. Their own patch stays on."""
         self._unexpected: dict[str, Problem] = {}
         self._bare_files: dict[str, BareName] = {}
         self._bare_folders: dict[str, BareName] = {}
@@ -91,7 +91,10 @@ class Registry:
         return [patch for patch in self.patches.values() if not ids or patch.id in ids]
 
     def prefer(self, is_installed: Callable[[str], object]) -> None:
-        """For verbs that try one package's releases: of each list, the first that is installed."""
+        """Points each patch at the first of its `packages` that is installed, if any is.
+
+        This is for verbs that try the releases of only one package.
+        """
         for patch in self.patches.values():
             patch.package = next(filter(is_installed, patch.packages), patch.package)
 
@@ -102,12 +105,13 @@ class Registry:
     def judge(
         self, patch: Patch, version: str | None, marker_holds: Callable[[str], bool]
     ) -> tuple[State, str] | None:
-        """The state and why, or None if that version needs the patch."""
+        """The patch's state and the reason for it, or None if that version needs the patch."""
         judged = patch.coverage.judge(patch.package, version, marker_holds)
         name = bare_release(patch.id)
         if not (judged and judged[0] == "uncovered" and version and name):
             return judged
-        # A fleet on several releases has one bare diff for each.
+        # A registry may have a bare diff for each of several releases. If another of them covers
+        # this version, this one is not needed.
         covering = [
             sibling
             for other in self.patches.values()
@@ -149,7 +153,7 @@ class Registry:
         return patches
 
     def _attempt(self, path: str, read: Callable[[], Patch | None]) -> list[Patch]:
-        """The patch, or none with its problems noted."""
+        """Calls `read`, and returns its patch in a list. On failure, notes the problems."""
         try:
             return [patch] if (patch := read()) else []
         except RegistryError as error:
@@ -197,7 +201,11 @@ class Registry:
             )
 
     def _read_bare_entries(self) -> list[Patch]:
-        """After the manifests, since a folder or a numbered diff that one uses is its payload."""
+        """Reads the patches that have no manifest.
+
+        Call this after the manifests are read, since a folder or a numbered diff that a manifest
+        uses is a payload, and not a patch of its own.
+        """
         used = self._used()
         series: dict[tuple[str, str], list[str]] = {}
         for file, name in self._bare_files.items():
@@ -275,7 +283,7 @@ class Registry:
         self._ids[id] = file
 
     def _prevailing(self, patches: list[Patch]) -> list[Patch]:
-        """Leaves out those that another registry switches off or overrides."""
+        """The patches that no other registry disables or overrides."""
         ranks = {ospath.normpath(folder): rank(folder) for folder in self.folders}
         homes = {patch: ospath.normpath(self.folder_of(patch)) for patch in patches}
         kept: dict[str, Patch] = {}
@@ -292,7 +300,7 @@ class Registry:
         return list(kept.values())
 
     def _ordered(self, patches: list[Patch]) -> list[Patch]:
-        """By id, except that a patch waits for those in its `after`."""
+        """Sorts the patches by id, except that each comes after those that its `after` names."""
         by_id = {patch.id: patch for patch in patches}
         waits_for = {patch.id: set(patch.after) & by_id.keys() for patch in by_id.values()}
         followers: dict[str, list[str]] = {}

@@ -9,12 +9,15 @@ from patchctl.system import ospath
 
 DEFAULT_REGISTRY = "patches"
 MANIFEST = "patch.toml"
-# What makes a registry a package, and what installers and build tools leave beside it.
+# These are a registry's packaging files, and what installers and build tools leave beside them.
 _PACKAGING = ("pyproject.toml", "PKG-INFO", "uv.lock", "poetry.lock", "pdm.lock", "build", "dist")
 
 
 def registry_folders(given: list[str]) -> list[str]:
-    """Empty if none is named and `patches` is missing or is something else."""
+    """The registry's folders: those given, else from the environment, settings or default.
+
+    The list is empty if none is named and the default `patches` is missing or is not a registry.
+    """
     from_variable = os.environ.get("PATCHCTL_REGISTRY", "").split(os.pathsep)
     named = (
         given
@@ -31,14 +34,17 @@ def default_registry() -> str:
 
 
 def is_packaging(path: str) -> bool:
-    """Whether an entry at the top of a registry's package is no part of the registry itself."""
+    """Whether a top-level entry of a packaged registry is a packaging file, and so not a patch."""
     name = os.path.basename(path)
     is_listed = name in _PACKAGING or name.endswith(".egg-info")
     return is_listed and not os.path.exists(ospath.join(path, MANIFEST))
 
 
 def _is_registry(folder: str) -> bool:
-    """An application may have a `patches` of its own. A broken registry must still be reported."""
+    """Whether `folder` looks like a registry, since an application may have its own `patches`.
+
+    A broken link or an unreadable folder counts as a registry, so that the fault gets reported.
+    """
     try:
         names = [name for name in os.listdir(folder) if not name.startswith(".")]
     except (FileNotFoundError, NotADirectoryError):
@@ -53,7 +59,7 @@ def _is_registry(folder: str) -> bool:
 
 
 def _is_patch(path: str) -> bool:
-    """Also true of a patch with a wrong name or in a wrong place."""
+    """Whether `path` looks like a patch, even one that is misnamed or in the wrong place."""
     name = os.path.basename(path)
     is_bare = any(name.partition(mark)[2][:1].isdigit() for mark in ("+", "=="))
     try:

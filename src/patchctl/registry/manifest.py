@@ -122,7 +122,7 @@ def parse_manifest(id: str, file: str, data: bytes, payloads: Payloads) -> Patch
 
 
 def build_patch(id: str, file: str, table: Table, payloads: Payloads, text: str = "") -> Patch:
-    """Raises one `RegistryError` with everything that is wrong."""
+    """Validates the table and builds its patch. One `RegistryError` lists all the faults."""
     # Only a manifest's text has escapes. A stored table, or a bare diff's, has the real paths.
     table, faults = _with_real_paths(table) if text else (table, [])
     values, unread = fields.read_table(table, KEYS)
@@ -167,7 +167,7 @@ def build_patch(id: str, file: str, table: Table, payloads: Payloads, text: str 
 def _one_per_diff(
     family: str, parts: list[Any], payloads: Payloads, faults: list[Invalid]
 ) -> Iterator[tuple[str, Any]]:
-    """Each table with its key. A `diff` step with several sources stands for several steps."""
+    """Each part's key and table. A `diff` step with several sources yields one table for each."""
     for number, part in enumerate(parts, 1):
         key = f"{family}[{number}]"
         is_diff = isinstance(part, dict) and part.get("kind") == "diff" and "source" in part

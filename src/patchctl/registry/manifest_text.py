@@ -57,7 +57,10 @@ def _table(values: dict[str, Any]) -> Any:
 
 
 class ManifestText:
-    """One patch's manifest. Bare diffs get one, in a folder that is named after its id."""
+    """One patch's manifest, open for editing.
+
+    A patch of bare diffs is given a manifest, in a folder that is named after the patch's id.
+    """
 
     def __init__(self, patch: Patch, edit: RegistryEdit) -> None:
         self.patch = patch
@@ -101,7 +104,7 @@ class ManifestText:
     def set_versions(self, table: Any, specifiers: list[str]) -> None:
         old = table.get("versions")
         if isinstance(old, list):
-            # In place, so that comments between the items stay.
+            # Edit the list in place, so that comments between its items are kept.
             for index, specifier in enumerate(specifiers):
                 if index >= len(old):
                     old.append(specifier)
@@ -113,7 +116,7 @@ class ManifestText:
             _set(table, "versions", specifiers[0] if len(specifiers) == 1 else specifiers, "kind")
 
     def widen(self, version: str, parts: Iterable[Part[Any]]) -> None:
-        """Adds a release to the patch's range, and to the ranges of the variants that suit it."""
+        """Adds a release to the patch's `versions`, and to those of `parts` that have the key."""
         for table in [self.document, *(self.table_of(part) for part in parts if part.versions)]:
             specifiers = specifiers_of(table)
             if version not in Ranges(specifiers):
@@ -140,7 +143,7 @@ class ManifestText:
                 steps.append(_table(values))
 
     def replace_step(self, part: Part[Any], tables: list[dict[str, Any]]) -> None:
-        """The first of `tables` takes the step's place, below its comments."""
+        """Replaces a step with `tables`. The first of them keeps the step's place and comments."""
         if not tables:
             del self.document["steps"][_number(part) - 1]
             return
@@ -152,7 +155,7 @@ class ManifestText:
         self.add_steps(tables[1:], after=part)
 
     def spell_out_globs(self) -> None:
-        """Or they would also match the diffs that are about to be added."""
+        """Replaces globs in `diff` sources with file names, so that new diffs do not match them."""
         steps = zip(self.patch.steps, self.patch.behaviour["steps"], strict=True)
         for _, group in groupby(steps, lambda pair: pair[0].key):
             parts, tables = zip(*group, strict=True)

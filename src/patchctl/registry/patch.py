@@ -39,10 +39,10 @@ class Part(Generic[Action]):
         self.action = action
         self.kind = kind
         self.key = key
-        """Such as `steps[2]`, counted from 1."""
+        """The part's place in the manifest, such as `steps[2]`, counted from 1."""
         self.versions = versions
         self.path = path
-        """The file or folder of the package that it names, if any."""
+        """The file or folder in the package that the part names, or "" if it names none."""
 
     def __str__(self) -> str:
         return f"{self.key} ({self.kind})"
@@ -61,11 +61,11 @@ class Patch:
         self.text = text
         """The manifest as written; empty for a bare diff."""
         self.paths = [os.path.dirname(file)]
-        """What makes up its entry in the registry: one folder, or the files of bare diffs."""
+        """The patch's paths in the registry: one folder, or the files of its bare diffs."""
         self.payloads = payloads
         self.packages = list(dict.fromkeys(map(canonical_name, values["package"])))
         self.package = self.packages[0]
-        """The one of `packages` that it is about here."""
+        """The member of `packages` that this object applies to. `on` selects another."""
         self.coverage = Coverage(table, values)
         self.summary: str = " ".join(values["summary"].split())
         self.expires: datetime.date | None = values["expires"]
@@ -82,7 +82,7 @@ class Patch:
         self.behaviour: dict[str, Any] = {key: table[key] for key in _BEHAVIOUR if table.get(key)}
         """The keys that the ledger stores, to apply the patch again without the registry."""
         steps = [
-            # A stored `~` would mean another folder to another user.
+            # Store the expanded path, since `~` would mean another folder to another user.
             {**step, "to": part.action.outside}
             if step.get("to", "")[:2] == "~/" and part.action.outside
             else step
@@ -127,7 +127,7 @@ class Patch:
         return other
 
     def named_files(self) -> list[str]:
-        """The files that its steps name. A diff's may have a repository's folders before them."""
+        """The files that the steps name. A diff's paths may begin with repository folders."""
         return sorted(
             {path for part in self.steps for path in (part.path, *part.action.paths) if path}
         )

@@ -1,4 +1,4 @@
-"""Variables in a manifest's paths. None is expanded, so each is refused; `$$` is a literal `$`."""
+"""Handles `$` in a manifest's paths. Variables are refused, and `$$` is a literal `$`."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def unescaped(table: Table) -> tuple[dict[str, Any], list[Invalid]]:
 
 
 def escaped(table: Table) -> dict[str, Any]:
-    """The table as a manifest has to spell it."""
+    """The table with each `$` in its paths doubled, as a manifest has to spell it."""
     return {
         key: _each_string(value, lambda path: path.replace("$", "$$"))
         if key in PATH_KEYS

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from patchctl.model import IN_PLACE, PASSING, PatchStatus
 
 Fixed = dict[tuple[str, str], list[PatchStatus]]
-"""By advisory and package, the patches that fix it."""
+"""Maps (advisory id, package) to the patches that fix the advisory."""
 
 
 def fixed_advisories(patches: Sequence[PatchStatus]) -> Fixed:
-    """A fix may take several patches, and counts only if none of them is lacking."""
+    """Returns the fixed advisories. One that takes several patches counts only if they all pass."""
     lacking = {(id, p.package) for p in patches if p.state not in PASSING for id in p.fixes}
     fixed: Fixed = {}
     for patch in patches:
         named = dict.fromkeys((id, patch.package) for id in patch.fixes)
-        # A patch's ids may be aliases of one another, so they stand or fall together.
+        # A patch's ids may be aliases of one advisory, so if one is unfixed, count none of them.
         if patch.state in IN_PLACE and lacking.isdisjoint(named):
             for key in named:
                 fixed.setdefault(key, []).append(patch)
@@ -24,7 +24,7 @@ def fixed_advisories(patches: Sequence[PatchStatus]) -> Fixed:
 
 
 def fixed_everywhere(patches: Sequence[PatchStatus], fixed: Fixed) -> list[str]:
-    """The ids that are safe to ignore in every package, which is how pip-audit ignores them."""
+    """Returns the ids that no package leaves unfixed. pip-audit ignores an id in all packages."""
     unfixed = {id for p in patches if p.version for id in p.fixes if (id, p.package) not in fixed}
     aliases = {id for patch in patches if unfixed.intersection(patch.fixes) for id in patch.fixes}
     return sorted({id for id, _ in fixed} - aliases)

@@ -31,7 +31,7 @@ def document(fixed: Fixed, purls: Mapping[str, list[str]], author: str) -> dict[
     return {
         "@context": "https://openvex.dev/ns/v0.2.0",
         "@id": uuid.uuid4().urn,
-        # The field is required. This is what vexctl writes where it is not told.
+        # OpenVEX requires an author. "Unknown Author" is also vexctl's default.
         "author": author or "Unknown Author",
         "timestamp": datetime.now(timezone.utc).isoformat(timespec="seconds"),
         "version": 1,
@@ -41,9 +41,10 @@ def document(fixed: Fixed, purls: Mapping[str, list[str]], author: str) -> dict[
 
 
 def purls_of(distribution: Distribution) -> list[str]:
-    """Scanners compare purls as text, and spell the version as the metadata does.
+    """Returns the package URLs (purls) by which scanners may know the distribution.
 
-    A purl keeps the dots of a name, but syft and grype write dashes, so such a name gets both.
+    Scanners compare purls as text, and spell the version as the metadata does. A purl keeps the
+    dots of a name, but syft and grype write dashes, so a dotted name gets both spellings.
     """
     metadata = PathDistribution(Path(distribution.folder))
     names = dict.fromkeys([metadata.name.lower().replace("_", "-"), distribution.name])

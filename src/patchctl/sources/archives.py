@@ -27,7 +27,7 @@ Members = Iterator[tuple[str, Node]]
 
 
 def read_archive(source: str | IO[bytes], shown: str) -> dict[str, Node]:
-    """The members, in the archive's order. Raises `Conflict` if it is damaged or unsafe."""
+    """Returns the archive's members in order. Raises `Conflict` if it is damaged or unsafe."""
     members: dict[str, Node] = {}
     size = count = 0
     with damage_as_conflict(shown):
@@ -43,7 +43,7 @@ def read_archive(source: str | IO[bytes], shown: str) -> dict[str, Node]:
                 raise Conflict(f"{shown}: {written} would lie outside the destination")
             if name and not is_bytecode(name):
                 members[name] = node
-    # One name stands for all those in its folder.
+    # Members of one folder have the same parents, so checking one member per folder is enough.
     for name in {name.rpartition("/")[0]: name for name in members}.values():
         for above in parents(name):
             if above in members and not members[above].is_folder:
@@ -52,7 +52,7 @@ def read_archive(source: str | IO[bytes], shown: str) -> dict[str, Node]:
 
 
 def _members(source: str | IO[bytes], shown: str) -> Members:
-    """An open file is always taken for a zip."""
+    """Iterates over the members. A path may name a zip or a tar; an open file must be a zip."""
     if not isinstance(source, str):
         return _zip_members(source, shown)
     with open(source, "rb") as file:
@@ -92,7 +92,7 @@ def _zip_members(source: str | IO[bytes], shown: str) -> Members:
     archive = zipfile.ZipFile(source)
     for info in archive.infolist():
         mode = info.external_attr >> 16
-        # Some Windows tools part folders with backslashes.
+        # Some Windows tools use backslashes as path separators.
         name = info.filename.replace("\\", "/")
         if name.endswith("/"):
             yield name, Node.folder(0o755)
@@ -112,7 +112,7 @@ class _BoundedHeader(tarfile.TarInfo):
 
 def _tar_members(path: str, shown: str) -> Members:
     archive = tarfile.open(path, tarinfo=_BoundedHeader)  # noqa: SIM115
-    # The nodes read from it later, so it closes when the last of them is gone.
+    # The nodes read from the archive later, so its file stays open until they are all collected.
     weakref.finalize(archive, archive.fileobj.close)
     files: dict[str, Node] = {}
     for info in archive:

@@ -24,7 +24,10 @@ def cached(digest: str) -> str | None:
 
 
 def find(download: Download, python: str) -> str | None:
-    """Of several wheels, the cached one that suits that interpreter best."""
+    """Returns the download's path in the cache, or None.
+
+    If the download pins several wheels, this picks the cached wheel that suits `python` best.
+    """
     paths = list(filter(None, map(cached, download.digests)))
     if paths and download.other_platforms:
         from patchctl.sources.compatibility import compatibility
@@ -35,7 +38,7 @@ def find(download: Download, python: str) -> str | None:
 
 
 def remember(key: str, digest: str, name: str) -> None:
-    """Keeps which file an index gave, for `--offline`."""
+    """Records which file an index served for `key`, so that `--offline` can find it again."""
     pointer = _pointer(key)
     os.makedirs(os.path.dirname(pointer), exist_ok=True)
     partial = f"{pointer}.{os.urandom(4).hex()}"
@@ -45,7 +48,7 @@ def remember(key: str, digest: str, name: str) -> None:
 
 
 def recall(key: str) -> tuple[str, str] | None:
-    """The file's path, and its name on the index."""
+    """Returns the cached path and the name of the file remembered for `key`, or None."""
     if not os.path.isfile(pointer := _pointer(key)):
         return None
     with open(pointer, encoding="utf-8", errors="replace") as file:
@@ -66,7 +69,10 @@ def not_cached(what: str, command: str) -> MachineError:
 
 
 def store(chunks: Iterable[bytes], wanted: Download | None = None) -> str:
-    """Returns the digest. Nothing is kept unless it is whole and, if `wanted`, the right file."""
+    """Writes a file into the cache, and returns its digest.
+
+    Nothing is kept if the write fails, or if the digest differs from that of `wanted`.
+    """
     import tempfile
 
     folder = cache_folder("sha256")
@@ -75,7 +81,7 @@ def store(chunks: Iterable[bytes], wanted: Download | None = None) -> str:
     try:
         with open(descriptor, "wb") as file:
             digest = digest_of(chunk for chunk in chunks if file.write(chunk))
-            # A cache that root fills in an image is read by the user who runs it.
+            # In a container image, root may fill the cache and another user may read it.
             share_as_folder(descriptor, folder)
         if wanted and digest != wanted.sha256:
             raise StateError(

@@ -1,4 +1,4 @@
-"""Which wheels a target's Python can install. It needs nothing but the standard library there."""
+"""Decides which wheels a target's Python can install. The target needs no package for this."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class Compatibility:
         self.name = f"{abis[0]} on {facts['platform']}"
 
     def preference(self, wheel_tags: Iterable[tags.Tag]) -> int:
-        """Higher for a wheel that suits the target better, and 0 for one that it cannot use."""
+        """Scores a wheel's tags: higher suits the target better, and 0 means unusable."""
         return max((self._preference.get(tag, 0) for tag in wheel_tags), default=0)
 
     def preference_of_file(self, wheel: str) -> int:
@@ -82,7 +82,7 @@ class Compatibility:
         try:
             return SpecifierSet(requires_python).contains(self.version, prereleases=True)
         except InvalidSpecifier:
-            # Old releases have such values, and pip ignores them too.
+            # Some old releases have an invalid Requires-Python. pip ignores it too.
             return True
 
     def marker_holds(self, marker: str) -> bool:
@@ -93,7 +93,10 @@ compatibility = cache(Compatibility)
 
 
 def wheel_fields(wheel: str | IO[bytes], file: str, field: str) -> list[str]:
-    """A field's values in one file of the dist-info. Whoever unpacks a bad wheel reports it."""
+    """Returns the values of a header field in one file of the wheel's dist-info.
+
+    A damaged wheel gives an empty list. The damage is reported when the wheel is unpacked.
+    """
     from email.parser import BytesHeaderParser
 
     try:
@@ -110,7 +113,11 @@ def wheel_fields(wheel: str | IO[bytes], file: str, field: str) -> list[str]:
 
 
 def _platforms(platform: str, machine: str) -> list[str]:
-    """The target runs on this machine, so at most its architecture differs from ours."""
+    """Returns the target's platform tags.
+
+    The target runs on this machine, so only its architecture can differ from that of patchctl's own
+    Python.
+    """
     if sys.platform == "darwin":
         return list(tags.mac_platforms(arch=machine))
     if platform == sysconfig.get_platform():

@@ -26,7 +26,7 @@ class Download(NamedTuple):
     limit: int
     token_variable: str = ""
     other_platforms: tuple[str, ...] = ()
-    """The digests of the release's other wheels, of which one may suit the target better."""
+    """The digests of the release's other wheels. One of them may suit the target better."""
 
     @property
     def digests(self) -> tuple[str, ...]:

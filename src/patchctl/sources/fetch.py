@@ -16,7 +16,7 @@ from patchctl.system.paths import is_url
 if TYPE_CHECKING:
     from patchctl.model import Progress
 
-# How many releases a search tries before it looks at the results.
+# How many releases `retire` tries in one batch before it looks at the results.
 AT_ONCE = 4
 
 Item = TypeVar("Item")
@@ -26,7 +26,10 @@ Outcome = TypeVar("Outcome")
 def side_by_side(
     work: Callable[[Item, Progress], Outcome], items: Iterable[Item], progress: Progress
 ) -> list[Outcome]:
-    """Once one fails, or the user interrupts, the others stop at their next sign of progress."""
+    """Runs `work` on each item in a thread pool, and returns the results in order.
+
+    After an error or an interrupt, each running thread stops when it next reports progress.
+    """
     stopped = False
 
     def report(what: str, done: int, total: int) -> None:

@@ -65,7 +65,7 @@ class Client:
     def get(
         self, request: Request, read: Callable[[Response], Result], progress: Progress
     ) -> Result:
-        """Calls `read` with the response; again, if the transfer breaks off."""
+        """Sends the request and returns `read(response)`. A temporary failure retries both."""
         pauses = list(PAUSES_SECONDS)
         while True:
             try:
@@ -81,7 +81,7 @@ class Client:
                     raise
                 pause = pauses.pop(0)
             end = time.monotonic() + pause
-            # In steps, since a download is stopped through its progress.
+            # Sleep in short steps, because only a call to `progress` can cancel a download.
             while (left := end - time.monotonic()) > 0:
                 progress(f"Waiting to try {request.shown} again", 0, 0)
                 time.sleep(min(left, 0.25))
@@ -169,7 +169,8 @@ class Client:
                 options: dict[str, Any] = {"maxsize": CONNECTIONS}
                 if is_secure:
                     options["ssl_context"] = context = self._tls(place, verify)
-                    # urllib3 1 gives OpenSSL no name for an IP address. It checks the name itself.
+                    # urllib3 1.x passes no hostname to OpenSSL for an IP address, so OpenSSL's
+                    # check has to be off. urllib3 then checks the hostname itself.
                     context.check_hostname &= not _IS_URLLIB3_1
                     options["cert_reqs"] = "CERT_REQUIRED" if verify else "CERT_NONE"
                 if proxy.startswith("https:"):
@@ -186,8 +187,8 @@ class Client:
         return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
     def _tls(self, place: Location, verify: bool) -> ssl.SSLContext:
-        # Not `create_default_context`: from Python 3.13 it rejects private authorities that pip
-        # and curl accept.
+        # From Python 3.13, `create_default_context` rejects some private certificate authorities
+        # that pip and curl accept.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         context.load_default_certs()
@@ -230,7 +231,7 @@ def _certificate(path: str) -> Iterator[str]:
 
 
 def _release(answer: Any) -> None:
-    """A connection with a body left unread is of no more use."""
+    """Releases the response's connection. It can be reused only if the whole body was read."""
     if answer.length_remaining == 0:
         answer.drain_conn()
     answer.close()

@@ -35,16 +35,16 @@ __all__ = ["CachedWheel", "Index", "NoWheel"]
 
 class CachedWheel(NamedTuple):
     path: str
-    """In the cache, where its digest is its name."""
+    """The file's path in the cache, where it is named by its digest."""
     name: str
     """The file's name on the index."""
 
 
 class Index:
-    """Threads may share it. Each package is listed once."""
+    """Finds releases and wheels. It is thread-safe, and fetches each package's listing once."""
 
     def __init__(self, python: str, folders: Iterable[str] = (), *, offline: bool = False) -> None:
-        """The project is looked for from the current folder, `folders` and the target's venv."""
+        """The project is searched for from the current folder, `folders` and the target's venv."""
         self.offline = offline
         self._folders = list(folders)
         self._target = compatibility(python)
@@ -71,7 +71,10 @@ class Index:
         return list(map(str, versions if pre else finals or versions))
 
     def wheel(self, package: str, version: str, progress: Progress) -> CachedWheel:
-        """The release's best wheel for the target. No sdist is ever built."""
+        """Returns the release's best wheel for the target, downloading it if needed.
+
+        No sdist is ever built.
+        """
         found = self.find(package, version, progress, by_range=False)
         assert isinstance(found, CachedWheel)
         return found
@@ -79,7 +82,10 @@ class Index:
     def find(
         self, package: str, version: str, progress: Progress, *, by_range: bool
     ) -> CachedWheel | IO[bytes]:
-        """As `wheel`. With `by_range`, a large one may stay on its server, to be read in parts."""
+        """Like `wheel`, but with `by_range` a large wheel may be returned as a remote file.
+
+        A remote file downloads only the parts that are read.
+        """
         what = f"{package} {version}"
         route = [[place.address for place in group] for group in self._route(package)]
         key = json.dumps([route, self._target.name, canonical_name(package), version])
@@ -96,7 +102,8 @@ class Index:
             raise self._too_new(what, wheels[0].link.requires_python)
         found = self._download(file, progress, by_range)
         source = cache.cache_folder("sha256", found) if isinstance(found, str) else found
-        # A folder of wheels, and many a private index, does not state it.
+        # Folders of wheels and many private indexes omit Requires-Python, so read it from the
+        # wheel.
         if not file.link.requires_python:
             for stated in wheel_fields(source, "METADATA", "Requires-Python"):
                 if not self._target.meets(stated):
@@ -109,7 +116,7 @@ class Index:
     def fetch(self, download: Download, progress: Progress) -> None:
         """Caches the pinned wheel that suits the target.
 
-        Requires-Python does not count, since only some of its files are taken.
+        Requires-Python is ignored, because a step takes only some files from the wheel.
         """
         package, _, version = download.origin.partition("==")
         files = self._files(package, progress, by_digest=True)
@@ -119,7 +126,8 @@ class Index:
             is_ruled_out = file.link.sha256 and file.link.sha256 not in download.digests
             digests.append(file.link.sha256 if is_ruled_out else self._download(file, progress))
             if digests[-1] in download.digests:
-                # Planning goes by the tags inside the wheel, and would ask for it for ever.
+                # The planner picks a cached wheel by the tags inside it. If those tags do not suit
+                # the target, the planner would request this download forever.
                 if not cache.find(download, self._target.python):
                     raise NoWheel(f"the tags inside {file.link.name} do not match its name")
                 return
@@ -177,7 +185,10 @@ class Index:
         raise NoWheel(f"no release of {package} is on {shown or 'any index'}")
 
     def _wheels(self, files: Sequence[File], what: str, version: str) -> list[File]:
-        """Best first. As for pip, `1.0` also stands for `1.0+cpu`, and a yanked file will do."""
+        """Returns the release's wheels that the target can use, best first.
+
+        As in pip, `1.0` also matches `1.0+cpu`, and a yanked file is accepted as a last resort.
+        """
         try:
             exact, wanted = Version(version), SpecifierSet(f"=={version}")
         except ValueError:
@@ -202,7 +213,7 @@ class Index:
         )
 
     def _download(self, file: File, progress: Progress, by_range: bool = False) -> str | IO[bytes]:
-        """The digest of the cached file, or else the file on its server."""
+        """Caches the file and returns its digest. With `by_range`, it may return a remote file."""
         link = file.link
         if re.fullmatch(r"[0-9a-f]{64}", link.sha256) and cache.cached(link.sha256):
             return link.sha256

@@ -53,14 +53,14 @@ class File(NamedTuple):
 
     @property
     def is_release(self) -> bool:
-        """A wheel that patchctl made is not."""
+        """False for a patched wheel, whose version has patchctl's local label."""
         return without_label(str(self.version)) == str(self.version)
 
 
 def files_at(
     place: Location, package: str, client: Client, progress: Progress
 ) -> list[File] | None:
-    """None if the location does not know the package."""
+    """Returns the package's files at this location, or None if the package is unknown there."""
     links = _links(place, package, client, progress)
     files = [file for link in links or () if (file := _file(link, place, package))]
     return None if links is None or (place.is_flat and not files) else files
@@ -88,7 +88,7 @@ def _links(place: Location, package: str, client: Client, progress: Progress) ->
         if place.is_flat or not os.path.exists(f"{folder}/index.html"):
             return [Link(each.as_uri()) for each in sorted(Path(folder).iterdir())]
         url += "index.html"
-    # pip passes over a local index that is not there, too.
+    # A local index that does not exist is skipped, as in pip.
     if parts.scheme == "file" and not os.path.isfile(path_of(url)):
         return None
     if path.endswith(".whl"):
@@ -103,7 +103,8 @@ def _links(place: Location, package: str, client: Client, progress: Progress) ->
             return None
         if refusal.status != 403 or "/xml" not in refusal.content_type:
             raise
-        # A storage bucket says 403 for what it lacks. If its front page opens, the login is good.
+        # A storage bucket answers 403 for a missing path too. If the index's front page opens, the
+        # login is valid, so the package is simply absent.
         front = request._replace(url=parts._replace(path=parts.path.rstrip("/") + "/").geturl())
         client.get(front, lambda _: None, progress)
         return None

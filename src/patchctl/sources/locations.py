@@ -16,10 +16,10 @@ class NoWheel(MachineError):
 
 class Location(NamedTuple):
     url: str
-    """With any login in it. Messages use `shown`."""
+    """The URL, which may include credentials. Messages must use `shown` instead."""
     named_by: str
     is_flat: bool = False
-    """Whether it is one list for all packages, as with pip's `--find-links`."""
+    """Whether the location is a single list for all packages, as with pip's `--find-links`."""
     verify: bool = True
     cert: str = ""
     client_cert: str = ""
@@ -29,12 +29,12 @@ class Location(NamedTuple):
 
     @property
     def address(self) -> str:
-        """The same for every login and spelling."""
+        """The URL without credentials, query or trailing slash, for comparing locations."""
         return redacted(self.url).rstrip("/")
 
     @property
     def shown(self) -> str:
-        """Without a server's path, where some indexes keep a token."""
+        """The location as messages show it. A server's path is left out, as it may hold a token."""
         parts = urlsplit(self.address)
         place = self.address if parts.scheme == "file" else f"{parts.scheme}://{parts.netloc}"
         return f"{place} ({self.named_by})"
@@ -54,7 +54,7 @@ Route = list[list[Location]]
 
 
 def location(text: str, named_by: str, folder: str = ".", *, is_flat: bool = False) -> Location:
-    """From a URL, or from a path that starts at `folder`."""
+    """Makes a location from a URL, or from a path relative to `folder`."""
     if text.startswith("file:") and not is_url(text):
         text = text.removeprefix("file:")
     if not is_url(text):

@@ -25,7 +25,10 @@ def origin(url: str) -> tuple[str, str | None, int]:
 
 
 def may_share_login(url: str, other: str) -> bool:
-    """On one origin, or from a host's http to its https."""
+    """Whether the login for `url` may be sent to `other`.
+
+    That is so for the same origin, and for an upgrade from http to https on the same host.
+    """
     host = urlsplit(url).hostname
     pair = origin(url), origin(other)
     return pair[0] == pair[1] or pair == (("http", host, 80), ("https", host, 443))
@@ -37,13 +40,13 @@ def basic(user: str, password: str) -> str:
 
 
 def from_url(url: str) -> str:
-    """The URL's own login; else the one in netrc."""
+    """Returns the header for the login in the URL, else for the login in netrc, else ""."""
     parts = urlsplit(url)
     user, password = (
         unquote(each or "", errors="surrogateescape") for each in (parts.username, parts.password)
     )
     if not password:
-        # pip and curl pass over a netrc that they cannot read, too.
+        # An unreadable netrc is ignored, as in pip and curl.
         with suppress(OSError, ValueError, netrc.NetrcParseError):
             path = ospath.expanduser(os.environ.get("NETRC") or "~/.netrc")
             found = netrc.netrc(path).authenticators(parts.hostname or "")
@@ -53,7 +56,10 @@ def from_url(url: str) -> str:
 
 
 def from_variable(url: str, variable: str) -> str:
-    """A bearer token, or the password of the URL's user."""
+    """Returns the header for the token in an environment variable.
+
+    If the URL names a user, the token is that user's password. Otherwise it is a bearer token.
+    """
     token = os.environ.get(variable, "").strip()
     if not re.fullmatch(r"[ -~]+", token):
         cause = "holds more than one line of ASCII" if token else "is not set"
@@ -65,7 +71,10 @@ def from_variable(url: str, variable: str) -> str:
 
 
 def from_keyring(place: Location, python: str) -> str:
-    """Asks the `keyring` program, as pip and uv do. It may lie beside either Python."""
+    """Returns the header for a login from the `keyring` program, which pip and uv also use.
+
+    The program is looked for beside the target's Python, beside patchctl's, and on PATH.
+    """
     folders = [os.path.dirname(python), os.path.dirname(sys.executable), *os.get_exec_path()]
     program = shutil.which("keyring", path=os.pathsep.join(folders))
     parts = urlsplit(place.url)

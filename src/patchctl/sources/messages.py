@@ -1,4 +1,4 @@
-"""What the HTTP client takes and gives. Importing this does not load the client."""
+"""The HTTP client's requests and responses. Importing this module does not load the client."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,21 +14,21 @@ class Request(NamedTuple):
     shown: str
     limit: int
     place: Location | None = None
-    """The index that the URL belongs to. Its login and certificates hold on its own origin."""
+    """The index that the URL belongs to. Its login is sent only to the index's own origin."""
     token_variable: str = ""
     accept: str = ""
-    """The types of a page. A page may be sent compressed; a file must come as it is."""
+    """The `Accept` header, set only for index pages. Pages may arrive compressed; files may not."""
     byte_range: str = ""
     """Such as `0-99`, for a part of the file."""
 
 
 class Response(NamedTuple):
     url: str
-    """After any redirect."""
+    """The final URL, after any redirects."""
     content_type: str
     chunks: Iterator[bytes]
     size: int = 0
-    """0 if it is not known."""
+    """The body's length in bytes, or 0 if it is not known."""
     has_ranges: bool = False
 
 

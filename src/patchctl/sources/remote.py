@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 SMALLEST_BYTES = 32 * limits.MIB
 BLOCK_BYTES = 128 * 1024
-# Past these, one download of the whole file is quicker than more requests.
+# Beyond either limit, downloading the whole file is quicker than making more range requests.
 LARGEST_SHARE = 0.25
 MOST_BLOCKS = 256
 
@@ -25,13 +25,19 @@ def suits_ranges(request: Request, response: Response) -> bool:
 
 
 def _is_safe(request: Request, response: Response) -> bool:
-    """An https index may link to plain http. Then only the whole file's digest protects it."""
+    """Whether the file may be read in parts, which leaves its digest unchecked.
+
+    An https index may link to a file over plain http. Only the digest protects such a file.
+    """
     is_index_plain = request.place is not None and request.place.url.startswith("http:")
     return is_index_plain or all(url.startswith("https:") for url in (request.url, response.url))
 
 
 class RemoteFile(io.RawIOBase):
-    """Raises `Conflict` if ranges fail, and at every read from then on."""
+    """A seekable file that downloads blocks as they are read.
+
+    Once a range request fails or too many blocks are needed, every read raises `Conflict`.
+    """
 
     def __init__(self, client: Client, request: Request, size: int) -> None:
         self._client = client
@@ -67,7 +73,10 @@ class RemoteFile(io.RawIOBase):
         return len(data)
 
     def _download(self, start: int) -> bytes:
-        """Empty on any fault. A download of the whole file will name the cause."""
+        """Returns the block that begins at `start`, or b"" on any error.
+
+        The error is dropped here, because the later download of the whole file will report it.
+        """
         end = min(start + BLOCK_BYTES, self._size)
         request = self._request._replace(byte_range=f"{start}-{end - 1}", limit=end - start)
 

@@ -26,7 +26,11 @@ class Routes:
         self._configured = [*self._uv.links, *configured]
 
     def of(self, package: str, *, by_digest: bool = False) -> Route:
-        """Raises `NoWheel` for a package from git or a folder, unless the file is `by_digest`."""
+        """Returns the locations to ask for a package.
+
+        Raises `NoWheel` if the project takes the package from git or a folder. With `by_digest` the
+        wanted file is pinned by its hash, so the usual indexes are returned instead.
+        """
         default = self._requirements.over(self._configured, package)
         try:
             if own := self._own(package, default):
@@ -54,10 +58,10 @@ class Routes:
             for entry in self._project.locked("pylock.toml", "packages", package)
             if entry.text("index")
         ]
-        # A public package may come from whichever mirror this machine has.
+        # If the lock file names only the public index, use this machine's own index or mirror.
         if all(place.address == public_index().address for place in places):
             return []
-        # A lock file holds no logins, so they come from the index's declaration.
+        # A lock file holds no credentials, so prefer the configured index with the same address.
         known = {place.address: place for place in [*default, *self._uv.known]}
         return [known.get(place.address, place) for place in places]
 

@@ -29,7 +29,7 @@ _RECORD_BYTES = 64 * limits.MIB
 class Wheel:
     def __init__(self, source: str | IO[bytes], shown: str) -> None:
         self.is_remote = not isinstance(source, str)
-        """Whether it is read in parts from a server, so that its own digest is not known."""
+        """Whether the wheel is read in parts from a server. If so, its digest is not known."""
         self._archive = members = {
             name: node for name, node in read_archive(source, shown).items() if not node.is_folder
         }
@@ -39,7 +39,7 @@ class Wheel:
         self.dist_info = folders.pop()
         self.files: dict[str, Node] = {}
         self.members: dict[str, str] = {}
-        """The name in the archive of each of `files`."""
+        """Maps each path in `files` to its name in the archive."""
         self.elsewhere: dict[str, Node] = {}
         """Headers and the like, which cannot be patched."""
         for name, node in members.items():
@@ -56,7 +56,11 @@ class Wheel:
                 self.files[name], self.members[name] = node, name
 
     def as_recorded(self) -> dict[str, Node]:
-        """`files`, each with the digest in the wheel's RECORD. Any that has none there is read."""
+        """Returns `files`, with fingerprints taken from the wheel's RECORD.
+
+        A file with no usable RECORD entry is read and hashed. In a remote wheel, such a file raises
+        `Conflict`.
+        """
         record = self._archive.get(f"{self.dist_info}/RECORD")
         rows = Record.parse(record.read() if record and record.size < _RECORD_BYTES else b"").rows
         stated = {name: (digest, line.rstrip().rpartition(",")[2]) for name, digest, line in rows}
@@ -80,7 +84,7 @@ class Wheel:
         }
 
     def unpack(self, site: str, dist_info: str) -> None:
-        """Lays the files out in an empty scratch folder, with `dist_info` as that folder's name."""
+        """Writes the files into an empty scratch folder, and names the dist-info `dist_info`."""
         written = {
             path: _with_digest(node, write_file(scratch_path(site, path), node))
             for path, node in self.renamed(self.files, dist_info).items()
@@ -89,7 +93,7 @@ class Wheel:
 
 
 def with_recorded_hash(node: Node, recorded: str) -> Node | None:
-    """The file with a RECORD's hash as its fingerprint. None unless that is a sha256."""
+    """Returns the node with a RECORD hash as its fingerprint, or None if that is not a sha256."""
     found = _SHA256.fullmatch(recorded)
     return _with_digest(node, base64.urlsafe_b64decode(f"{found[1]}=").hex()) if found else None
 
@@ -117,7 +121,10 @@ def write_record(site: str, dist_info: str, files: Mapping[str, Node]) -> None:
 
 
 def make_folders(path: str) -> None:
-    """Sets fixed modes. They end up in a patched wheel's ledger, so the umask must not count."""
+    """Creates the folder and its parents with mode 755.
+
+    The modes end up in a patched wheel's ledger, so they must not depend on the umask.
+    """
     if not os.path.isdir(path):
         make_folders(os.path.dirname(path))
         os.mkdir(path)

@@ -52,7 +52,10 @@ class AddImport(Step):
             tree.write(path, module.document.edited([splice]))
 
     def post_conditions(self, tree: Tree, edits: Edits, parse: Parser) -> list[Script]:
-        """Reads the finished files, since a later step may add a use or remove another binding."""
+        """Raises `CheckFailed` if an imported name is used above the import, or bound elsewhere.
+
+        This reads the final files, since a later step may add a use or remove another binding.
+        """
         for path in tree.glob(self.file):
             old, new = edits.get(path, (None, None))[0], tree.resolve(path)
             if path not in edits or not new:
@@ -67,7 +70,11 @@ class AddImport(Step):
         return []
 
     def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
-        """A script that added the import has usually made other edits, which need RECORD's hash."""
+        """Yields the files without the import line, for those edited since they were installed.
+
+        A script that added the import usually made other edits too. RECORD's hash can confirm those
+        edits only once the import is removed as well.
+        """
         line = re.compile(rf"(?m)^{re.escape(self.text)}\n")
         files = {}
         for path in tree.select(self.file):
@@ -79,5 +86,5 @@ class AddImport(Step):
         yield files
 
     def is_same_result(self, made: Node | None, found: Node | None, context: Context) -> bool:
-        """A script may put the import on another line."""
+        """Accepts any result, since a script may have put the import on another line."""
         return True

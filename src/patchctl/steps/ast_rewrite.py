@@ -47,8 +47,8 @@ class AstRewrite(Step):
         self.as_expression = bool(self.match.expression and self.rewrite.expression)
 
     def apply(self, tree: Tree, context: Context) -> None:
-        # `f($X)` to `log(f($X))` would match its own result again. A swap does too, but its
-        # results cannot be told from its matches.
+        # A rewrite of `f($X)` to `log(f($X))` would match its own result, so such matches are
+        # skipped. A swap of arguments also matches its result, but there the two look the same.
         is_remnant = self._is_inside(self.rewrite, self.match)
         repeats = self._is_inside(self.match, self.rewrite) and not is_remnant
         found: dict[Module, list[Hit]] = {}
@@ -75,7 +75,7 @@ class AstRewrite(Step):
             )
 
     def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
-        # What a rewrite drops is lost.
+        # If `rewrite` drops a metavariable, the code that it matched cannot be recovered.
         if self.match.holes != self.rewrite.holes:
             return
         results = [
@@ -93,7 +93,7 @@ class AstRewrite(Step):
             }
 
     def is_same_result(self, made: Node | None, found: Node | None, context: Context) -> bool:
-        """A script lays its code out in its own way."""
+        """Compares syntax trees, since a script may format the same code differently."""
         if same(made, found) or not (made and found):
             return same(made, found)
         ours, theirs = (Module(self.file, node.read(), context.parse) for node in (made, found))

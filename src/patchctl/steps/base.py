@@ -48,13 +48,13 @@ class Step(ABC):
     keys: ClassVar[Sequence[Key]]
     download: Download | None = None
     outside: str | None = None
-    """An absolute folder that the step fills."""
+    """The absolute path of the folder that the step writes to, if its destination is absolute."""
     paths: Sequence[str] = ()
-    """Files that its payload names."""
+    """The paths of the existing files that the step's payload, such as a diff, refers to."""
     replaces_files: ClassVar[bool] = False
-    """Whether it writes files whatever they held."""
+    """Whether the step overwrites files regardless of their contents."""
     needs_proof: ClassVar[bool] = False
-    """True if it turns old text into new. The new text alone does not show that it was made."""
+    """Whether the step turns old text into new, so that finding the new text proves nothing."""
 
     @abstractmethod
     def __init__(self, values: Table, payloads: Payloads) -> None:
@@ -65,18 +65,20 @@ class Step(ABC):
         """Makes the change, or raises `Conflict`. The caller undoes what was done to the tree."""
 
     def post_conditions(self, tree: Tree, edits: Edits, parse: Parser) -> list[Script]:
-        """Scripts that prove the step, with no check written. It may raise `CheckFailed` itself.
+        """Returns scripts that verify the step without a check in the manifest.
 
-        `tree` has the whole stack made. `edits` has each file before and after the step's patch.
+        It may also raise `CheckFailed` itself. `tree` has every patch of the stack applied. `edits`
+        has each file before and after the step's patch.
         """
         return []
 
-    # The rest gives evidence that the step was made already. `planning.proof` judges it.
+    # The methods below give evidence that the change is already there. `planning.proof` judges it.
 
     def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
-        """Guesses at the files before the step, the likeliest first. It may raise `Conflict`.
+        """Yields guesses at the files before the step, likeliest first. It may raise `Conflict`.
 
-        `blindly` allows guesses that nothing in the files suggests, for a hash to confirm.
+        `blindly` also allows guesses with no evidence in the files, which the caller must confirm
+        against a hash.
         """
         return iter(())
 
@@ -90,7 +92,10 @@ class Step(ABC):
 
 
 def require_count(what: str, wanted: int | None, places: Sequence[str], replaced: int) -> None:
-    """`places` are the matches. `replaced` counts the places that look like the result."""
+    """Raises `Conflict` unless there are `wanted` matches, or at least one if `wanted` is None.
+
+    `places` are the matches. `replaced` counts the places that already look like the result.
+    """
     if places and wanted in (None, len(places)):
         return
     expected = counted(wanted, "match") if wanted else "1 or more matches"
@@ -108,6 +113,6 @@ def require_count(what: str, wanted: int | None, places: Sequence[str], replaced
 
 
 def selections(items: Sequence[Item], count: int | None) -> Iterator[Sequence[Item]]:
-    """Each way to pick `count` items. None stands for any number, the most first."""
+    """Yields each combination of `count` items. For None, it yields every size, largest first."""
     for size in [count] if count else range(len(items), 0, -1):
         yield from combinations(items, size)

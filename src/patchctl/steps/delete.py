@@ -26,6 +26,6 @@ class Delete(Step):
         listed = [path for path in tree.listed if matches(path) or is_within(path, pattern)]
         for path in listed:
             tree.require_real_folders(path)
-        # Files that RECORD lists and that are gone were deleted. Any other name may be a typo.
+        # A missing file that RECORD lists counts as already deleted. Any other name may be a typo.
         if not listed or any(map(tree.resolve, listed)):
             raise Conflict(f"{tree.disk.name} has no file {pattern}")

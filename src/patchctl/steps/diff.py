@@ -112,6 +112,6 @@ class Diff(Step):
 
     @staticmethod
     def _is_anothers(section: Section, tree: Tree, context: Context) -> bool:
-        """Whether another of the patch's distributions takes this section."""
+        """Whether the section's file belongs to another distribution that the patch names."""
         path = section.old_path or section.new_path or ""
         return tree.disk.owner_among(path, context.packages) not in ("", tree.disk.name)

@@ -17,11 +17,12 @@ _CLASSES = {r"\s": [" ", r"\n", r"\t"], r"\d": list("0123456789")}
 
 
 def inverse(pattern: str, template: str) -> list[tuple[re.Pattern[str], str]]:
-    """Pairs of a pattern for the new text and a template for the old. There may be none."""
+    """Returns guesses, each a regex that matches the new text and a template for the old text."""
     names = re.compile(pattern).groupindex
     pieces = _PIECE.findall(pattern)
     groups = [atom for atom, _ in pieces if re.match(r"\((?!\?)|\(\?P<", atom)]
-    # The template may put text before a match, which then starts no line.
+    # Drop anchors and lookarounds. For example, `^` fails once the template puts text before a
+    # match.
     whole = "".join(atom + repeat for atom, repeat in pieces if not _EMPTY.fullmatch(atom))
     sources = dict(enumerate([whole, *groups]))
     kept: set[int] = set()

@@ -62,6 +62,6 @@ class LazyImport(Step):
 
 
 def _is_importable(path: str) -> bool:
-    """A `__main__.py` does not count, since importing it would run the program."""
+    """Whether `path` is a module to import. `__main__.py` is not, since importing would run it."""
     parts = path.removesuffix(".py").split("/")
     return path.endswith(".py") and all(map(str.isidentifier, parts)) and parts[-1] != "__main__"

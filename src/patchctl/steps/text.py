@@ -57,7 +57,8 @@ class Text(Step):
             self.regex.sub(self.template, "")
         except (re.error, IndexError) as error:
             raise Invalid(f"does not fit `regex`: {error}", key="replace") from error
-        # What a replaced match looks like, as far as that is known without the match.
+        # `result` is the replacement text, or "" if it refers to groups and so depends on the
+        # match.
         has_groups = how == "regex" and re.search(r"\\(\d|g<)", replace)
         self.result = "" if has_groups else re.sub("", self.template, "")
 
@@ -98,7 +99,7 @@ class Text(Step):
     def _places_to_undo(
         self, documents: list[Document], blindly: bool
     ) -> Iterator[list[tuple[Document, Splice]]]:
-        """For each spelling of the old text, the splices that would bring it back."""
+        """For each guess at the old text, yields the splices that would restore it."""
         from patchctl.steps.inverse_regex import inverse
 
         if self.append:
@@ -116,7 +117,8 @@ class Text(Step):
                     for found in new.finditer(document.text)
                 ]
             elif blindly and not any(self.regex.search(each.text) for each in documents):
-                # Removed text leaves no mark. Whole lines are what scripts remove most.
+                # Removed text leaves no trace, so try every position. Line starts go first, because
+                # scripts most often remove whole lines.
                 text = new.sub(old, "")
                 for document in documents:
                     for at in chain(document.line_starts, range(len(document.text))):
@@ -147,7 +149,7 @@ class Text(Step):
         splices = []
         for found in self.regex.finditer(text):
             new = found.expand(self.template)
-            # `a` to `a, b` would match its own result again.
+            # Skip a match that is part of an earlier replacement, as `a` is in `a, b`.
             start = found.start() - new.find(found[0])
             is_inside = found[0] and found[0] != new and found[0] in new and start >= 0
             if not (is_inside and text.startswith(new, start)):

@@ -30,7 +30,11 @@ def checksummed(content: object, format: int = 1) -> bytes:
 def read_checksummed(
     path: str, load: Callable[[Any], Loaded], way_out: str, newest: int = 1
 ) -> Loaded | None:
-    """None if there is no such file. `load` raises `ValueError` for what it must not accept."""
+    """Verifies the file and returns `load(content)`, or None if the file does not exist.
+
+    `load` raises `ValueError` to reject the content. A bad file raises `Damaged`, with `way_out` as
+    the hint.
+    """
     try:
         with open(path, "rb") as file:
             document = json.load(file)
@@ -51,7 +55,10 @@ def _canonical(content: object) -> bytes:
 
 
 def require_safe_path(path: str, outside: list[str], *, is_folder: bool) -> None:
-    """A stored path stays in the site folder, or in an `outside` one, or is a folder above that."""
+    """Raises `ValueError` if a stored path leads somewhere that patchctl must not write.
+
+    An absolute path must lie in one of the `outside` folders, or be a folder above one of them.
+    """
     is_known = not is_outside(path) or any(
         is_within(path, root) or (is_folder and is_within(root, path)) for root in outside
     )

@@ -1,6 +1,7 @@
-"""What a patched wheel knows of the wheels that were built with it.
+"""The file in a patched wheel that lists the patches of the other wheels built with it.
 
-A plain wheel takes the ledger away with the patched one that it replaces. The others still tell.
+Installing an unpatched wheel over a patched one removes its ledger. The lists in the other wheels
+still show that the patch is missing.
 """
 
 from __future__ import annotations

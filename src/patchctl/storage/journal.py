@@ -36,15 +36,21 @@ class Item(NamedTuple):
 
 
 class Journal(NamedTuple):
-    """Paths are absolute here. On disk they start at the site folder, which may be moved."""
+    """One transaction's changes.
+
+    Paths are absolute in memory. They are stored relative to the site folder, which may be moved.
+    """
 
     site: str
     items: list[Item]
     records: dict[str, list[tuple[str, int | None]]]
-    """Each RECORD's fingerprints during the transaction, with the mtime where an installer could
-    have written the same bytes. Anything else there means that the package was reinstalled."""
+    """The (fingerprint, mtime) pairs that each RECORD may have during the transaction.
+
+    Any other RECORD means that the package was reinstalled. The mtime is None unless an installer
+    could have written the same bytes.
+    """
     purged: list[tuple[str, str]]
-    """Caches, and where they are moved aside."""
+    """Each cache to purge, with the temporary path to which it is moved until the commit."""
     outside: list[str]
     pycache_prefix: str
 

@@ -41,7 +41,7 @@ class Expectation(NamedTuple):
 
 
 Expected = dict[tuple[str, str], Expectation]
-"""By id and package."""
+"""The last `apply`'s records, keyed by (patch id, package)."""
 
 
 def read_last_apply(site: str) -> Expected:

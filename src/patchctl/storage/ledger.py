@@ -1,7 +1,7 @@
-"""What is applied to one distribution, and all that it takes to revert it.
+"""The patches applied to one distribution, and the data needed to revert them.
 
-It lives in two flat files in the dist-info, listed in RECORD, so that installers remove it with
-the package: the ledger itself, and the undo file, which is originals and payloads end to end.
+The ledger and the undo file are in the dist-info and listed in RECORD, so installers remove them
+with the package. The undo file is the original files and the payloads, concatenated.
 """
 
 import hashlib
@@ -40,11 +40,14 @@ class Entry(NamedTuple):
     witnesses: dict[str, str | None]
     """Unpatched files that its steps or checks relied on."""
     proof: str = ""
-    """How it is known to be `present`."""
+    """The name of the proof that the patch is `present`, from `planning.proof.judge`."""
 
     @property
     def lacks_proof(self) -> bool:
-        """Format 1 took a likeness of the new text for proof, so those are judged again."""
+        """Whether the entry is `present` with no proof, and so has to be judged again.
+
+        Format 1 ledgers recorded a patch as `present` if its new text merely seemed to be there.
+        """
         edits = any(step["kind"] not in _SET_WHOLE_FILES for step in self.behaviour["steps"])
         return self.state == "present" and edits and not self.proof
 
@@ -67,7 +70,10 @@ class Patched(NamedTuple):
 
     @property
     def changes_execute_bit(self) -> bool:
-        """Only this bit of the mode is checked later, since images often run `chmod -R`."""
+        """Whether the patches change the file's execute bit.
+
+        No other mode bit is checked later, because image builds often run `chmod -R`.
+        """
         sides = (self.before or LINK, self.after or LINK)
         are_files = not any(side.startswith((LINK, DIRECTORY)) for side in sides)
         return are_files and bool((self.before_mode ^ self.after_mode) & 0o100)
@@ -115,7 +121,7 @@ class Ledger:
                 raise ValueError(f"it names {path}, which lies outside the distribution")
 
     def added(self) -> dict[str, str]:
-        """The files and links that patches added, and an uninstall is to remove, by fingerprint."""
+        """Maps each added file or link that an uninstall should remove to its fingerprint."""
         return {
             path: file.after
             for path, file in self.files.items()

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class NeedsWholeWheel(Exception):
-    """Do the work again in a `scratch_install`, which hashes every file and names any damage."""
+    """Tells the caller to retry in a `scratch_install`, which hashes and checks every file."""
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def partial_install(
 
 
 class _Unpacker:
-    """Takes each file's digest from the wheel's RECORD, and confirms it on unpacking the file."""
+    """Unpacks a wheel folder by folder, and checks each file against the wheel's RECORD."""
 
     def __init__(self, wheel: Wheel, site: str, dist_info: str) -> None:
         self.site = site
@@ -53,7 +53,10 @@ class _Unpacker:
         write_record(site, dist_info, self._files)
 
     def unpack_around(self, path: str) -> None:
-        """Also unpacks a package of the same name as a module, which Python would import first."""
+        """Unpacks the folders above `path`, and `path` itself if it is a folder.
+
+        For `a/b.py` it also unpacks `a/b/`, since Python would import that package first.
+        """
         folder, slash, name = path.rpartition("/")
         for each in reversed([f"{folder}{slash}{name.partition('.')[0]}", path, *parents(path)]):
             self._unpack(each)
@@ -102,8 +105,8 @@ class _PartialTarget(Target):
         return [site]
 
     def script_variables(self) -> dict[str, str]:
-        """A script is about to run, and may read anything."""
-        # Code runs only from a wheel that was held against the index's digest.
+        """Unpacks the whole wheel first, since a script is about to run and may read any file."""
+        # Run code only from a downloaded wheel, which was checked against the index's digest.
         if self._unpacker.is_remote:
             raise NeedsWholeWheel
         self._unpacker.unpack_all(self._progress)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def in_order(versions: Iterable[str]) -> list[str]:
-    """The valid ones, oldest first, each release once."""
+    """The valid versions, oldest first and without duplicates."""
     parsed = {valid: text for text in versions if (valid := parse_version(text))}
     return [parsed[version] for version in sorted(parsed)]
 
@@ -41,7 +41,7 @@ class Releases:
     def __init__(
         self, options: Options, target: Target, *, pre: bool = False, by_range: bool = False
     ) -> None:
-        """With `by_range`, trials may read a large wheel on its server."""
+        """With `by_range`, trials may read parts of a large wheel by HTTP range requests."""
         self.options = options
         self.target = target
         self.pre = pre
@@ -56,7 +56,7 @@ class Releases:
         return Index(python, options.registry_folders, offline=options.offline)
 
     def listed(self, package: str) -> list[str]:
-        """Oldest first."""
+        """The package's releases on the index, oldest first."""
         if package not in self._listed:
             self._listed[package] = self._index.releases(
                 package, self.options.progress, pre=self.pre
@@ -64,7 +64,7 @@ class Releases:
         return self._listed[package]
 
     def matching(self, requirement: Requirement) -> list[str]:
-        """Oldest first. An exact version needs no listing, so it works offline too."""
+        """The versions that match, oldest first. An exact pin needs no index, so works offline."""
         pins = [each.version for each in requirement.specifier if each.operator in ("==", "===")]
         versions = list(filter(is_version, pins)) or list(
             requirement.specifier.filter(
@@ -106,7 +106,10 @@ class Releases:
                 self._remote[package, version] = found
 
     def take_remote(self, package: str, version: str) -> IO[bytes] | None:
-        """The wheel that `download` left on its server. It is not kept, since it grows in use."""
+        """The open remote wheel, if `download` chose range requests for this release.
+
+        It is handed out only once and not kept, since it grows as it is read.
+        """
         return self._remote.pop((package, version), None)
 
     def file(self, package: str, version: str) -> CachedWheel:

@@ -52,7 +52,7 @@ class ScratchInstall:
         return Tree(self.distribution, self._listed, {})
 
     def untouched(self, patch: Patch, variant: str) -> Layer:
-        """The patch's checks on the release as it is. Their scripts are still to be run."""
+        """A layer with the patch's checks on the unpatched release. Its scripts are not run yet."""
         layer = new_layer(patch, variant, self.distribution)
         return self.fetching(lambda: inspected(layer, self.tree(), self.context))
 
@@ -86,7 +86,7 @@ class ScratchInstall:
         return Checked("unrunnable" if could_not_run else "failed", ran.problem.detail)
 
     def _could_not_run(self, failure: Failure) -> bool:
-        """Whether a check timed out or lacked a dependency, which says nothing of the release."""
+        """Whether a check timed out or lacked a dependency, which is not the release's fault."""
         # An error's message may run over several lines, but comes after the last traceback.
         _, _, last = "\n".join(failure.output).rpartition("Traceback (most recent call last)")
         error = next(filter(None, map(_IMPORT_ERROR.match, last.split("\n"))), None)

@@ -1,4 +1,4 @@
-"""Tries patches on releases, each pair once, and keeps the facts."""
+"""Tries each patch on each release once, and keeps the results."""
 
 from __future__ import annotations
 
@@ -29,19 +29,19 @@ _Group = dict[tuple[str, str], list[Patch]]
 
 
 class Trial(NamedTuple):
-    """The facts, before anything is concluded from them."""
+    """The raw results of trying one patch on one release. `verdicts.py` interprets them."""
 
     untouched: Checked
     fit: Layer | None = None
     patched: Checked = Checked("none")
     definitions: dict[str, str] = {}
-    """The source of what a watch looks at."""
+    """The source of each definition that the patch's `unchanged` checks look at."""
     changes: Sequence[bytes] = ()
-    """What the patch changes here or, if it does not fit, each change that seems to be made."""
+    """The hunks that the patch makes here or, if it makes none, those that seem already made."""
 
     @property
     def proves(self) -> bool:
-        """Whether the checks tell the patched release from the untouched one."""
+        """Whether the checks pass with the patch, and do not pass without it."""
         return self.untouched.result in ("failed", "unrunnable") and self.patched.result == "held"
 
 
@@ -68,7 +68,10 @@ class Trials:
         return older[-1] if older else next(iter(others), None)
 
     def below(self, patch: Patch, version: str) -> list[Patch]:
-        """The patches that come before this one on a release that it covers."""
+        """The earlier patches to the same package that this version needs.
+
+        If `patch` does not cover the version, the nearest release that it covers is used instead.
+        """
         order = list(self.registry.patches.values())
         earlier = [each for each in order[: order.index(patch)] if each.package == patch.package]
         if earlier and version not in patch.coverage.versions:
@@ -179,7 +182,7 @@ class Trials:
 
 
 def _hunks(edits: Edits) -> bytes:
-    """The change with its context, and without what depends on the rest of each file."""
+    """The edits as a diff without hashes or line numbers, so that releases can be compared."""
     return re.sub(rb"(?m)^(index|@@) .*\n", b"", render(edits))
 
 

@@ -1,4 +1,4 @@
-"""Says what each release does to each patch."""
+"""Turns trials into verdicts, such as whether a release still needs a patch."""
 
 from __future__ import annotations
 

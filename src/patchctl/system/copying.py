@@ -12,7 +12,7 @@ _AT_ONCE = 1 << 30
 
 
 def copy_file(source: str, copy: str) -> None:
-    """Follows links, and keeps the owner, the mode and the times, so bytecode stays valid."""
+    """Copies a file, following links. Keeps its owner, mode and times, so bytecode stays valid."""
     with open(source, "rb", buffering=0) as old, open(copy, "xb", buffering=0) as new:
         status = os.fstat(old.fileno())
         left = status.st_size

@@ -58,7 +58,7 @@ def share_as_folder(descriptor: int, folder: str) -> None:
 def set_owner(path: str, owner: Owner) -> None:
     status = os.lstat(path)
     if sys.platform != "win32" and owner != (status.st_uid, status.st_gid):
-        # Only root may give a file away, but anyone may keep a group that they are in.
+        # Only root may change a file's owner, but any user may set a group that they belong to.
         try:  # noqa: SIM105
             os.lchown(path, owner[0] if os.geteuid() == 0 else -1, owner[1])
         except PermissionError:

@@ -1,4 +1,4 @@
-"""Locks site folders themselves, so that a reader creates nothing."""
+"""Locks the site folders directly, so that a read-only command creates no lock file."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from patchctl.model import Progress
 
 POLL_SECONDS = 0.02
-# EBADF comes from NFS, which locks exclusively only what is open for writing, as no folder can be.
+# NFS gives EBADF: its exclusive locks need a file open for writing, which a folder cannot be.
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EBADF)
 
 

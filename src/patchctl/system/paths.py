@@ -18,7 +18,7 @@ _ESCAPES_ON_WINDOWS = re.compile(r"^[A-Za-z]:|^\\|(?:^|[/\\])\.\.(?:[/\\]|$)")
 
 
 def is_outside(path: str) -> bool:
-    """A tree's paths are relative to its site folder, except those outside the package."""
+    """Whether a tree's path lies outside the package. Only such paths are absolute."""
     return ospath.isabs(path)
 
 
@@ -37,12 +37,12 @@ def below_root(path: str) -> str:
 
 
 def is_in_prefix(path: str) -> bool:
-    """Whether it is one of a distribution's scripts or data files, such as `{prefix}/share/x`."""
+    """Whether `path` is a distribution's script or data file, such as `{prefix}/share/x`."""
     return is_within(path, PREFIX)
 
 
 def is_contained(path: str) -> bool:
-    """Whether `path` is relative, in normal form, and stays below where it starts."""
+    """Whether `path` is relative and normalised, has no `..`, and has no overlong name."""
     # Substring tests are quicker than splitting, and this runs on every line of a RECORD.
     padded = f"/{path}/"
     if "//" in padded or "/./" in padded or "/../" in padded or "\0" in path:
@@ -73,7 +73,7 @@ def parents(path: str) -> Iterator[str]:
 
 
 def link_stays_inside(link: str, target: str) -> bool:
-    """Whether a link at the relative path `link` points below where that path starts.
+    """Whether a link at `link` points inside the folder that `link` is relative to.
 
     A `..` after a name is refused, since that name may itself be a link.
     """
@@ -102,7 +102,7 @@ def is_glob(pattern: str) -> bool:
 
 
 def glob_regex(pattern: str) -> re.Pattern[str]:
-    """`*` and `?` stay within a folder, and `**` crosses any number. Use it with `fullmatch`."""
+    """Compiles a glob for use with `fullmatch`. `*` and `?` never match a `/`, but `**` does."""
 
     def translate(token: re.Match[str]) -> str:
         text = token[0]
@@ -117,7 +117,10 @@ def glob_regex(pattern: str) -> re.Pattern[str]:
 
 
 def glob_parts(pattern: str) -> list[tuple[str, str]]:
-    """The glob as `walk` takes it: a name or a regex for each level, and one for all from `**`."""
+    """Splits a glob into the (kind, text) pairs that `walk` takes.
+
+    Each level becomes a plain name or a regex. Everything from the first `**` on becomes one regex.
+    """
     names = tidy(pattern).lstrip("/").split("/")
     parts: list[tuple[str, str]] = []
     for index, name in enumerate(names):
@@ -128,6 +131,9 @@ def glob_parts(pattern: str) -> list[tuple[str, str]]:
 
 
 def matcher(pattern: str) -> Callable[[str], bool]:
-    """For a distribution's files. `**` means those in the site folder, and not `{prefix}`."""
+    """Returns a function that tests a distribution's paths against the glob.
+
+    A path under `{prefix}` matches only if the glob starts with `{prefix}` too.
+    """
     matches = glob_regex(pattern).fullmatch
     return lambda path: bool(matches(path)) and is_in_prefix(path) == is_in_prefix(pattern)

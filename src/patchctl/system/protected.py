@@ -43,7 +43,7 @@ def refusal_to_replace(path: str, protected: Iterable[str] = ()) -> str:
 
 
 def refusal_to_purge(path: str, protected: Iterable[str] = ()) -> str:
-    """Like `refusal_to_replace`, and only for caches. `path` may be a glob."""
+    """Like `refusal_to_replace`, but also refuses a path that is not a cache. It may be a glob."""
     folder, name = os.path.split(path)
     if not name.strip("*?.") and _holds_every_cache(folder):
         return f"{path} takes every program's cache"
@@ -58,7 +58,7 @@ def refusal_to_purge(path: str, protected: Iterable[str] = ()) -> str:
 
 
 def refusal_to_descend(pattern: str) -> str:
-    """A `**` may only search inside one program's cache."""
+    """Returns why the glob's `**` is refused, or "". It may only search one program's cache."""
     start, stars, _ = expand_home(pattern).partition("**")
     refusal = refusal_to_purge(ospath.normpath(start)) if stars else ""
     return f"`**` must come after the name of one cache, and {refusal}" if refusal else ""
@@ -92,7 +92,10 @@ def _cache_home() -> str:
 
 
 def glob_start(pattern: str, folder: str = "/") -> tuple[str, str]:
-    """The folder that a glob starts in, whose own name is no glob, and the rest of the glob."""
+    """Returns the folder that a glob starts in, and the rest of the glob.
+
+    The folder is a literal path, even if its name has glob characters.
+    """
     if pattern == "~" or pattern.startswith("~/"):
         return expand_home("~/"), pattern[1:]
     if not ospath.isabs(pattern):

@@ -11,12 +11,16 @@ SIGNALS = (_signal.SIGINT, _signal.SIGTERM, _HANG_UP)
 
 
 def interrupt_until_commit(*_: object) -> None:
-    """Interrupts `apply` or `revert`. It is ignored after the commit, so the exit code is 0."""
+    """The signal handler for `apply` and `revert`.
+
+    `DeferredSignals.committed` turns it off after the commit, so that a late signal cannot make a
+    finished run exit as interrupted.
+    """
     raise KeyboardInterrupt
 
 
 class DeferredSignals:
-    """Signals wait until the block ends. A signal mask would not do: it covers one thread only."""
+    """Delays signals until the block ends. A signal mask would cover only one thread."""
 
     def __enter__(self) -> DeferredSignals:
         self._caught: list[int] = []

@@ -58,6 +58,6 @@ else:
         try:  # noqa: SIM105
             os.waitpid(child, 0)
         except ChildProcessError:
-            # The program reaps its own children.
+            # The application has already reaped the child.
             pass
         return written

@@ -17,7 +17,7 @@ def bytecode_folders(source: str, pycache_prefix: str) -> list[str]:
 
 
 def bytecode_of(sources: Collection[str], pycache_prefix: str) -> dict[str, str]:
-    """Maps the cached files of every interpreter and optimisation level to their sources."""
+    """Maps each bytecode file, of any interpreter and optimisation level, to its source."""
     stems: dict[str, dict[str, str]] = {}
     for source in sources:
         for folder in bytecode_folders(source, pycache_prefix):
@@ -34,7 +34,7 @@ def bytecode_of(sources: Collection[str], pycache_prefix: str) -> dict[str, str]
 
 
 def stale_bytecode(paths: Iterable[str], pycache_prefix: str = "") -> Iterator[str]:
-    """The bytecode that would outlive a change to these files."""
+    """Yields the bytecode files that a change to these paths makes stale."""
     sources = [path for path in paths if path.endswith(".py")]
     for source in sources:
         # `compileall -b` writes beside the source, and that file runs once the source is gone.

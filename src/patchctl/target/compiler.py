@@ -34,7 +34,10 @@ def compile_errors(sources: dict[str, bytes]) -> dict[str, str]:
 
 
 def code_digests(files: list[str]) -> dict[bytes, bytes]:
-    """With these, `wrong_bytecode` accepts honest bytecode without compiling its source."""
+    """Maps the digest of each source file to the digest of its compiled code.
+
+    `wrong_bytecode` uses the map to accept correct bytecode without compiling the source again.
+    """
     found = {}
     for file in files:
         source = _read(file)
@@ -45,9 +48,10 @@ def code_digests(files: list[str]) -> dict[bytes, bytes]:
 
 
 def wrong_bytecode(bytecode: dict[str, str], known: dict[bytes, bytes], any_tag: bool) -> list[str]:
-    """Of a map from bytecode files to sources, those files that Python would run in error.
+    """Returns the bytecode files that Python would run although they do not match their source.
 
-    `any_tag` says that another version of Python may run them too.
+    `bytecode` maps each file to its source. With `any_tag`, files for other Python versions are
+    checked too.
     """
     return [file for file, source in bytecode.items() if _is_wrong(file, source, known, any_tag)]
 
@@ -61,7 +65,7 @@ def _is_wrong(file: str, source_file: str, known: dict[bytes, bytes], any_tag: b
     has_hash = stamp == _imp.source_hash(int.from_bytes(magic, "little"), source)
     _, tag, *options, _ = os.path.basename(file).split(".")
     if tag != sys.implementation.cache_tag or magic != MAGIC_NUMBER:
-        # Another version's code cannot be read here, so its header has to do.
+        # Another version's code cannot be loaded here, so judge the file by its header alone.
         return any_tag and flags == _HASH_BASED and not has_hash
     numbers = (int(status.st_mtime), len(source))
     has_time = stamp == b"".join((n & 0xFFFFFFFF).to_bytes(4, "little") for n in numbers)
@@ -77,7 +81,8 @@ def _is_wrong(file: str, source_file: str, known: dict[bytes, bytes], any_tag: b
         expected = _compile(source, min(int(level), 2))
     except (EOFError, ValueError, TypeError, AttributeError, SyntaxError):
         return True
-    # Code with a NaN never compares equal, and before 3.11 a set's code_digest varies.
+    # Either comparison alone can fail for the same code: code with a NaN never compares equal, and
+    # before Python 3.11 the digest of code with a set varies.
     return bool(code != expected and code_digest != _code_digest(expected))
 
 
@@ -90,7 +95,10 @@ def _compile(source: bytes, level: int) -> CodeType:
 
 
 def _code_digest(code: CodeType) -> bytes:
-    """Equal for equal code, whatever its file's name. Format 2 does not vary with interning."""
+    """Hashes a code object, ignoring its file name.
+
+    Marshal format 2 is used because its output does not depend on string interning.
+    """
     return _digest(marshal.dumps(code, 2).replace(marshal.dumps(code.co_filename, 2), b"\0"))
 
 

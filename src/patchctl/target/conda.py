@@ -1,7 +1,8 @@
-"""conda's record of a package. conda removes what that lists, and never reads RECORD.
+"""Reads and edits conda's record of a package, in conda-meta.
 
-conda goes by the record's `files`, and mamba by its `paths_data`. Our files lead both lists. The
-rest of the text is left as it is, so that taking them out gives the same bytes again.
+conda uninstalls the files in that record and never reads RECORD. conda uses the `files` list, and
+mamba uses `paths_data`. patchctl puts the files that patches add at the start of both lists. It
+leaves the rest of the text alone, so that a revert restores the same bytes.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ class CondaRecord(NamedTuple):
     entries: list[dict[str, Any]]
 
     def listing(self, added: Collection[str]) -> bytes:
-        """The record, with `added` in place of the files that it lists for us now."""
+        """Returns the record's new contents, with `added` replacing patchctl's earlier entries."""
         meta = os.path.dirname(self.path)
         ours = {entry["_path"] for entry in self.entries if entry.get(_MARK)}
         kinds = dict.fromkeys(added, "hardlink")
@@ -45,7 +46,7 @@ class CondaRecord(NamedTuple):
 
 
 def conda_record(distribution: Distribution) -> CondaRecord | None:
-    """The record of the conda package that installed it, if one did."""
+    """Returns the record of the conda package that installed the distribution, or None."""
     site = distribution.site
     records = _records(site, [f"{distribution.folder}/RECORD"], likely=distribution.name)
     return next((record for record, _ in records if record.entries), None)
@@ -58,7 +59,11 @@ def listed_by_conda(site: Site, paths: Collection[str]) -> set[str]:
 def _records(
     site: Site, paths: Collection[str], likely: str = ""
 ) -> Iterator[tuple[CondaRecord, list[str]]]:
-    """Each record that lists any of the paths, with those. conda may name a package otherwise."""
+    """Yields each record that lists any of `paths`, together with the paths that it lists.
+
+    Records whose names start with `likely` come first. The others are searched too, because conda
+    may use a different name for a package.
+    """
     meta = ospath.join(site.prefix, "conda-meta")
     if not (paths and site.prefix and os.path.isdir(meta)):
         return
@@ -76,7 +81,7 @@ def _records(
             content = json.loads(text)
             files, entries = content["files"], content.get("paths_data", {}).get("paths", [])
         except (ValueError, LookupError, TypeError, AttributeError):
-            # conda cannot read such a record either, so it removes nothing by it.
+            # conda cannot read such a record either, so it will not remove the files listed there.
             continue
         if listed := [wanted[each] for each in files if each in wanted]:
             yield CondaRecord(path, text, files, entries), listed
@@ -87,7 +92,10 @@ def _spelled(path: str, prefix: str) -> str:
 
 
 def _bytecode(paths: Iterable[str], meta: str) -> Iterator[str]:
-    """What Python will write for these. Left behind, it would keep the package importable."""
+    """Yields the bytecode files that Python will write for these sources.
+
+    If an uninstall left them behind, their folders would keep the package importable.
+    """
     pythons = (re.match(r"python-(\d+)\.(\d+)\.", name) for name in os.listdir(meta))
     tags = [f"cpython-{found[1]}{found[2]}" for found in pythons if found]
     for folder, name in map(os.path.split, paths):
@@ -96,7 +104,10 @@ def _bytecode(paths: Iterable[str], meta: str) -> Iterator[str]:
 
 
 def _edited(text: str, key: str, array: list[Any], dropped: Set[str], head: list[Any]) -> str:
-    """In the JSON array that `key` holds, puts `head` first and drops the items for those paths."""
+    """Returns `text` with the JSON array under `key` edited.
+
+    The items of `head` are put first, and the items whose paths are in `dropped` are removed.
+    """
     decode = json.JSONDecoder().raw_decode
     starts = (found.end() for found in re.finditer(rf'"{key}"\s*:\s*\[', text))
     start = position = next(each for each in starts if decode(text, each - 1)[0] == array)

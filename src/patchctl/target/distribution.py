@@ -38,13 +38,16 @@ class Site:
                 self.distributions.setdefault(found.name, []).append(found)
 
     def installed(self, name: str) -> list[Distribution]:
-        """Skips leftover folders with no metadata. More than one result is a broken install."""
+        """Returns the distributions of that name, skipping leftover folders with no metadata.
+
+        More than one result means that the install is broken.
+        """
         real = [each for each in self.distributions.get(name, ()) if each.has_metadata]
         return [each for each in real if each.dist_info.endswith(".dist-info")] or real
 
     @cached_property
     def owners(self) -> dict[str, set[str]]:
-        """The dist-info folders that list each file, or a file in each folder."""
+        """Maps each installed file and folder to the dist-infos that list it or a file in it."""
         owners: dict[str, set[str]] = {}
         for distribution in (each for found in self.distributions.values() for each in found):
             try:
@@ -73,7 +76,7 @@ class Distribution:
 
     @cached_property
     def version(self) -> str:
-        """As pip and uv do, this trusts the folder's name where that holds a plain version."""
+        """The version in the folder's name if it is plain, as in pip and uv; else in METADATA."""
         is_plain = (
             re.fullmatch(r"\d[\w.!+]*", self._version_in_name) and "_" not in self._version_in_name
         )
@@ -108,14 +111,18 @@ class Distribution:
         )
 
     def files(self, record: Record) -> dict[str, str]:
-        """What can be patched, with the hashes that `record` has."""
+        """Maps each file that can be patched to its hash in `record`, or "" if it has none."""
         if self.checkout is None:
             return record.hashes(with_prefix=True)
         metadata = {p: h for p, h in record.hashes().items() if is_within(p, self.dist_info)}
         return dict.fromkeys(checkout_files(self.checkout), "") | metadata
 
     def is_in_site(self, path: str) -> bool:
-        """Whether RECORD is to list `path`. An uninstaller deletes what it lists."""
+        """Whether `path` belongs in RECORD.
+
+        An uninstaller deletes what RECORD lists, so files in a checkout or outside the site folder
+        are left out.
+        """
         in_checkout = self.checkout and not (is_within(path, self.dist_info) or is_in_prefix(path))
         return not in_checkout and not is_outside(path)
 
@@ -185,7 +192,10 @@ class Distribution:
         return ""
 
     def _refusal_in_prefix(self, path: str, name: str) -> str:
-        """Nothing there is its own unless RECORD says so, since the folders are everyone's."""
+        """Returns why a path under `{prefix}` must not be changed, or "".
+
+        All distributions share those folders, so an existing file must be in this one's RECORD.
+        """
         if not self.site.prefix:
             return f"{self.site.path} is not part of an environment, so it has no {PREFIX}"
         full, folder = self.locate(path), name.partition("/")[0]
@@ -198,7 +208,10 @@ class Distribution:
         return f"{full} is not one of {self.name}'s files"
 
     def owner_among(self, path: str, names: Collection[str]) -> str:
-        """Which of these distributions a path, with any folders before it, surely belongs to."""
+        """Returns which of the distributions in `names` owns `path`, or "" if that is unclear.
+
+        The path may have extra leading folders, such as `src/`.
+        """
         parts = path.split("/")
         for ending in ("/".join(parts[start:]) for start in range(len(parts))):
             for place in (ending, *parents(ending)):

@@ -22,7 +22,10 @@ class Target:
     def __init__(
         self, interpreter: Interpreter, site: str = "", beside: str = "", guess: Guess | None = None
     ) -> None:
-        """With `site`, that folder alone is patched. Checks have it and `beside` on their path."""
+        """If `site` is given, only that folder is patched.
+
+        Check scripts then get `site` and `beside`, another folder of packages, on PYTHONPATH.
+        """
         self.interpreter = interpreter
         self.site = site
         self.guess = guess
@@ -70,10 +73,14 @@ class Target:
         return found.version if (found := self.find(name)) else None
 
     def provider_of(self, paths: Iterable[str]) -> tuple[str, str] | None:
-        """The first of these files or globs that is installed, and the distribution that has it."""
+        """Returns the first of these paths that is installed, and its distribution's name.
+
+        A glob is matched by the folders before its first wildcard.
+        """
         for path in paths:
             parts = list(takewhile(lambda part: not is_glob(part), path.split("/")))
-            # A diff's path may start with `src/`. A bare file name says too little.
+            # A diff's path may start with `src/`, so try it without its leading folders too. Never
+            # shorten it to the file name alone, which could match an unrelated package.
             for ending in ("/".join(parts[start:]) for start in range(max(len(parts) - 1, 1))):
                 for site in self.sites if ending else ():
                     if os.path.lexists(f"{site.path}/{ending}") and site.owners.get(ending):
@@ -98,7 +105,7 @@ class Target:
             )
 
     def patched(self) -> Iterator[Distribution]:
-        """The distributions that patchctl has left its ledger in, unless another shadows them."""
+        """Yields each distribution with a ledger, unless an earlier site has the same package."""
         for site in self.sites:
             for name, found in site.distributions.items():
                 for distribution in found:
@@ -108,7 +115,10 @@ class Target:
                             yield distribution
 
     def script_variables(self) -> dict[str, str]:
-        """The environment of a check. It runs in a scratch folder, and writes no bytecode."""
+        """Returns the environment variables for a check script.
+
+        PYTHONPATH is made absolute, because the script runs in a scratch folder.
+        """
         inherited = os.environ.get("PYTHONPATH", "")
         entries = self._search_first + (inherited.split(os.pathsep) if inherited else [])
         return (

@@ -27,11 +27,11 @@ def find_shadows(
     use_hooks: bool,
     planned: dict[str, str],
 ) -> dict[str, str]:
-    """Maps each file that an import would pass over to what it would load instead.
+    """Maps each shadowed file to what an import would load instead.
 
-    A file that does not exist is passed over if its module can still be imported. `planned` says
-    what a path is about to become: "file", "dir" or "". Without `use_hooks`, only the folders of
-    `search_path` count, so any interpreter can answer for another.
+    A file that does not exist counts as shadowed if its module can still be imported. `planned`
+    says what a path is about to become: "file", "dir", or "" for removed. Without `use_hooks`, only
+    the folders of `search_path` are searched, so any interpreter can answer for another.
     """
     resolver = _Resolver(search_path, suffixes, use_hooks, planned)
     found = {
@@ -43,7 +43,10 @@ def find_shadows(
 
 
 def is_only_thread() -> bool:
-    """Asking an import hook alters `sys.modules` for a moment, which no other thread may see."""
+    """Whether this process has no other thread, which makes it safe to ask import hooks here.
+
+    Asking a hook alters `sys.modules` for a moment, and no other thread may see that.
+    """
     return _thread._count() == 0
 
 
@@ -71,8 +74,8 @@ class _Resolver:
         self.finders: dict[str, Any] = {}
         self.packages: dict[str, bool] = {}
         self.listings: dict[str, set[str]] = {}
-        # A module moves to the end of `sys.modules` once it has run. So those before `site` were
-        # loaded at start-up, and every program gets them.
+        # A module moves to the end of `sys.modules` once it has run. So the modules before `site`
+        # were loaded at start-up, and an import in any program returns those same modules.
         loaded = list(sys.modules) if use_hooks and not sys.flags.no_site else ["site"]
         self.preloaded = set(loaded[: loaded.index("site")])
 
@@ -96,7 +99,7 @@ class _Resolver:
         return (blocker.real_origin or "".join(blocker.folders[:1])) if blocker else ""
 
     def _data_shadow(self, root: str, path: str) -> str:
-        """A data file is found through the packages above it."""
+        """Returns what shadows a data file, or "". The file is found via its parent packages."""
         parts = path.split("/")
         folders = [_join(root, *parts[:end]) for end in range(1, len(parts))]
         for depth, folder in enumerate(folders, 1):
@@ -140,13 +143,16 @@ class _Resolver:
                     module = self._ask_hook(finder, name, entries)
             except Exception as error:
                 return _Module(f"nothing (an import hook raises {type(error).__name__})")
-            # A hook sees the disk, and may offer a file that is about to go.
+            # A hook sees only the disk, so it may offer a file that the plan removes.
             if module and not (self.planned and self.planned.get(module.real_origin) == ""):
                 return module
         return None
 
     def _ask_hook(self, finder: Any, name: str, entries: list[str]) -> _Module | None:
-        """The hook sees what it would in a real import, with empty modules for the parents."""
+        """Asks one import hook for a module, in the state that a real import would set up.
+
+        The parent packages are replaced by empty modules, so that none of their code runs.
+        """
         parts = name.split(".")
         names = [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
         hidden = [each for each in names if each not in self.preloaded]
@@ -169,7 +175,7 @@ class _Resolver:
             sys.modules.update(saved)
 
     def _on_path(self, name: str, entries: list[str]) -> _Module | None:
-        """As `PathFinder` does, which itself cannot see planned files."""
+        """Searches `entries` as `PathFinder` would, but also takes planned files into account."""
         portions = []
         for entry in entries:
             module = self._in_entry(name, entry)
@@ -258,7 +264,7 @@ def _made_by(loader: object) -> str:
 
 
 def _extends_its_path(package: _Module) -> bool:
-    """Whether it is a namespace package in the style of pkgutil or pkg_resources."""
+    """Whether the package is a namespace package in the style of pkgutil or pkg_resources."""
     try:
         if hasattr(package.loader, "get_data"):
             source = package.loader.get_data(package.origin)
@@ -279,7 +285,11 @@ def _in_real_folder(file: str) -> str:
 
 
 def _leads_to(origin: str, file: str) -> bool:
-    """Links are followed one by one. Two links into uv's cache are not one file once patched."""
+    """Whether `origin` is `file`, or a chain of symlinks that passes through `file`.
+
+    Comparing real paths would be wrong: two links to the same file in uv's cache stop being the
+    same file once one of them is patched.
+    """
     seen = set()
     while origin != file and origin not in seen and os.path.islink(origin):
         seen.add(origin)

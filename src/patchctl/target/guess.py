@@ -25,7 +25,8 @@ class Guess:
         folders = [ospath.getcwd()]
         while folders[-1] != os.path.dirname(folders[-1]):
             folders.append(os.path.dirname(folders[-1]))
-        # A member of a workspace has a pyproject.toml, and uses the environment of one above it.
+        # Collect every enclosing project, because a workspace member has its own pyproject.toml but
+        # uses the environment of a project above it.
         projects = [each for each in folders if os.path.isfile(f"{each}/pyproject.toml")]
         projects = [each for each in projects if not is_registry_package(each)]
         self.project = projects[0] if projects else ""
@@ -47,7 +48,7 @@ class Guess:
 
 
 def _candidates(projects: list[str], here: str) -> Iterator[tuple[str, bool]]:
-    """Each interpreter, and whether it is an environment that a project could mean."""
+    """Yields each candidate interpreter, best first, and whether it could be a project's own."""
     conda = os.environ.get("CONDA_PREFIX", "")
     is_base = os.environ.get("CONDA_DEFAULT_ENV") in ("base", "root") or _is_conda_base(conda)
     chosen = os.environ.get("UV_PROJECT_ENVIRONMENT")

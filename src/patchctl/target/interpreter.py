@@ -1,4 +1,4 @@
-"""A target's Python. It is started only for what patchctl's own cannot answer."""
+"""A target's Python. It is started only for questions that patchctl's own Python cannot answer."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Interpreter:
             probe.describe() | {"path": own_path()} if self._is_own else self._ask("describe")
         )
         self.description = facts
-        # A shim may pick another Python in another folder, so the one that it picked here is used.
+        # A shim may pick a different Python in another working folder, so keep the real executable.
         self.executable = ospath.slashed(facts["executable"] or executable)
         self.is_behind_shim = not ospath.is_same(self.executable, executable)
         self.version: tuple[int, ...] = facts["version"]
@@ -59,11 +59,11 @@ class Interpreter:
         return probe.markers() if self._is_same_build else dict(self._ask("markers"))
 
     def searches(self, folder: str) -> bool:
-        """Whether a folder, given by its real path, is on the path. A `--site` tree is not."""
+        """Whether `folder`, a real path, is on this Python's `sys.path`. A `--site` tree is not."""
         return folder in self._real_path
 
     def is_standard(self, origin: str) -> bool:
-        """Whether a module from there belongs to the standard library."""
+        """Whether the module at `origin` belongs to the standard library."""
         stdlib = ospath.realpath(self.stdlib)
         entry = max((each for each in self._real_path if is_within(origin, each)), default="")
         return origin in ("built-in", "frozen") or entry in standard_folders(stdlib)
@@ -75,7 +75,7 @@ class Interpreter:
     def find_shadows(
         self, site: str, question: finders.Question, suffixes: list[str], planned: dict[str, str]
     ) -> dict[str, str]:
-        """For files of a distribution in `site`. See `finders.find_shadows`."""
+        """Runs `finders.find_shadows` for the files of a distribution installed in `site`."""
         if not question[1] or not self.searches(site):
             return finders.find_shadows([question], [question[0]], suffixes, False, planned)
         is_local = self._is_own and finders.is_only_thread()

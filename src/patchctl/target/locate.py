@@ -20,7 +20,7 @@ from patchctl.target.guess import Guess
 
 
 class Address:
-    """An interpreter, and the `pip install --target` tree that stands in for its packages."""
+    """An interpreter, and optionally a `pip install --target` tree to patch instead of its own."""
 
     def __init__(self, python: str, site: str = "", guess: Guess | None = None) -> None:
         self.python = python
@@ -31,7 +31,7 @@ class Address:
         self.prefix = prefix_of(python)
 
     def likely_sites(self) -> list[str]:
-        """Its site folders, as far as they are known without starting the interpreter."""
+        """Returns the site folders that can be guessed without starting the interpreter."""
         if self.site:
             return [self.site]
         if self.is_own:
@@ -60,7 +60,7 @@ def addresses(pythons: list[str], sites: list[str]) -> list[Address]:
 
 
 def own_path() -> list[str]:
-    """`sys.path`, less the folder that is only there because of how patchctl was started."""
+    """Returns `sys.path` without the script's folder or working folder that Python puts first."""
     starts = ("", ospath.getcwd(), os.path.dirname(ospath.realpath(sys.argv[0] or ".")))
     is_safe = sys.flags.isolated or getattr(sys.flags, "safe_path", False)
     path = list(map(ospath.slashed, sys.path))

@@ -30,17 +30,20 @@ for part in ("finders", "compiler", "probe"):
 
 
 def command(python: str, call: str) -> list[str]:
-    """The command line that makes `call`, to a function of this file, in that interpreter."""
+    """Returns the command line that runs `call`, a call to a function of this file, in `python`."""
     return [python, "-B", "-c", _START + call, os.path.dirname(__file__).replace(os.sep, "/")]
 
 
 def variables() -> dict[str, str]:
-    """The environment of every Python that patchctl starts, where it must not start itself."""
+    """Returns the environment for a child Python. The guard is off, so it cannot run patchctl."""
     return os.environ | {"PATCHCTL_GUARD": "off"}
 
 
 def serve(request_descriptor: int, answer_descriptor: int) -> None:
-    """Answers until patchctl hangs up. Start-up code may print, so it has pipes of its own."""
+    """Answers requests until patchctl closes the pipe.
+
+    The probe has its own pipes, because start-up code may print to standard output.
+    """
     if sys.platform == "win32":
         from msvcrt import open_osfhandle
 
@@ -53,13 +56,13 @@ def serve(request_descriptor: int, answer_descriptor: int) -> None:
 
 
 def confirm() -> None:
-    """Exits with CONFIRMED if each request on standard input gets the answer that comes with it."""
+    """Reads (request, answer) pairs from stdin, and exits with CONFIRMED if all still match."""
     is_same = all(_answer(request) == answer for request, answer in receive(sys.stdin.buffer))
     os._exit(CONFIRMED if is_same else 1)
 
 
 def send(pipe: Any, message: Any) -> None:
-    # Wrapped as bytes, so that the other end needs few reads.
+    # Marshalling twice makes the message one bytes object, which the receiver loads in few reads.
     pipe.write(marshal.dumps(marshal.dumps(message, 4), 4))
     pipe.flush()
 

@@ -37,7 +37,7 @@ class Failure(NamedTuple):
 
 
 def run_scripts(jobs: Sequence[Job]) -> list[Failure | None]:
-    """For each job, how it failed, or None if it held. Equal jobs run once."""
+    """Returns each job's failure, or None if the job passed. Equal jobs run once."""
     keys = [(job.python, job.script, *sorted(job.variables.items())) for job in jobs]
     waiting = list(dict(zip(keys, jobs, strict=True)).items())[::-1]
     running: dict[object, _Run] = {}

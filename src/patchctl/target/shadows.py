@@ -1,4 +1,4 @@
-"""Decides whether Python would pass over a distribution's patched files."""
+"""Decides whether Python would import other files in place of a distribution's patched files."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ def shadows(
     read: Collection[str],
     planned: Mapping[str, str | None],
 ) -> dict[str, str]:
-    """Says, for each path that Python would pass over, what it would import instead.
+    """Maps each shadowed path to a message that says what Python would import instead.
 
-    `read` has the files that patches only read. `planned` has the fingerprints of those files that
+    `read` has the files that patches only read. `planned` has the fingerprints of the files that
     are yet to be written or removed.
     """
     locate = distribution.locate
@@ -68,7 +68,11 @@ def question(distribution: Distribution, paths: Collection[str]) -> tuple[str, l
 
 
 def suffixes(interpreter: Interpreter, distribution: Distribution) -> list[str]:
-    """Those of modules. A `--site` tree may be meant for another Python, so its own count too."""
+    """Returns the file suffixes of modules.
+
+    A `--site` tree may be meant for another Python, so the suffixes of the distribution's own
+    extension modules are included for it.
+    """
     if interpreter.searches(distribution.site.path):
         return interpreter.suffixes
     compiled = (path for path, _, _ in distribution.record.rows if path.endswith(EXTENSION_SUFFIX))

@@ -100,7 +100,7 @@ class Transaction:
         sync([*map(os.path.dirname, [*self.changes, *self.purge, *self._swept]), *folders])
 
     def commit(self) -> None:
-        """After this rename, the changes stand. `tidy_up` syncs it before it deletes any backup."""
+        """Commits by renaming the journal. `tidy_up` syncs the rename before deleting backups."""
         replace(self._named(names.JOURNAL), self._named(names.JOURNAL_COMMITTED))
 
     def roll_back(self) -> list[str]:
@@ -183,7 +183,7 @@ class Transaction:
 
     @property
     def _record_mtime(self) -> int:
-        """Dates our RECORD in the past, so that recovery can tell it from an installer's."""
+        """A past mtime for the new RECORD, so that recovery can tell it from an installer's."""
         return (self._started_ns // SECOND_NS - 2) * SECOND_NS
 
     def _mtime(self, item: Item) -> int | None:
@@ -200,7 +200,10 @@ class Transaction:
         return item.old_access[1], item.old_access[2]
 
     def _lasting_folder(self, path: str, *, and_after: bool = False) -> str:
-        """The nearest folder above `path` that is there now and, if asked, will stay."""
+        """Returns the nearest existing folder above `path`.
+
+        With `and_after`, the folder must also be one that the transaction leaves unchanged.
+        """
         for folder in parents(path):
             change = self.changes.get(folder)
             if change is None or (fingerprint_of(change.old) == DIRECTORY and not and_after):

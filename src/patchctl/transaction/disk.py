@@ -69,7 +69,7 @@ def remove_folder(path: str) -> None:
 
 
 def is_plain_folder(path: str) -> bool:
-    """Whether it is a folder that no link leads to."""
+    """Whether `path` is a folder, and no component of the path is a symbolic link."""
     return ospath.is_real(path) and os.path.isdir(path)
 
 

@@ -1,7 +1,7 @@
-"""Sweeps ghosts: dist-info folders of which an uninstall left nothing but patchctl's files.
+"""Removes ghosts: dist-info folders in which an uninstall left only patchctl's files.
 
-conda leaves one if its record does not list those files. pip, uv and `importlib.metadata` then take
-the folder for a broken install.
+conda leaves a ghost if its record does not list those files. pip, uv and `importlib.metadata` then
+mistake the folder for a broken install.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from patchctl.transaction.commit import Change, Transaction, transact
 
 
 def sweep(folder: str) -> list[str]:
-    """Removes the ghosts in a site folder, and the files that their patches added. Gives notes."""
+    """Removes a site folder's ghosts and the files that their patches added. Returns notes."""
     site = Site(folder)
     everything = [each for found in site.distributions.values() for each in found]
     transaction = Transaction(folder)
@@ -47,9 +47,13 @@ def _may_be_ghost(distribution: Distribution) -> bool:
 
 
 def _leftovers(ghost: Distribution, everything: list[Distribution]) -> set[str]:
-    """Our files that are as we wrote them and that nobody else lists, and their bare folders."""
+    """Returns the ghost's paths that are safe to remove.
+
+    These are the files that patchctl added, if they are unchanged and no other package lists them,
+    and the folders that removing them would leave empty.
+    """
     added = {}
-    # With a ledger that cannot be read, only its own two files are known to be ours.
+    # If the ledger cannot be read, only the ledger and undo file are known to be patchctl's.
     with suppress(MachineError):
         added = Ledger.read(ghost).added()
     found = {path for path, after in added.items() if holds(ghost.locate(path), after)}

@@ -1,4 +1,4 @@
-"""Ends a transaction, whether it is this process's or one that a crash left. Safe to repeat."""
+"""Rolls back or cleans up after a transaction, including a crashed one. Safe to repeat."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def require_no_journal(site: str) -> None:
 
 def recover(site: str) -> list[str]:
     """Puts right whatever an earlier run left. Returns notes for the user."""
-    # The sweep is a transaction, so its module imports this one.
+    # Imported here to avoid a cycle: `ghosts` imports `commit`, which imports this module.
     from patchctl.transaction.ghosts import sweep
 
     notes = []
@@ -143,7 +143,10 @@ def _is_known(record: str, known: list[tuple[str, int | None]]) -> bool:
 
 
 def _remove_leftovers(site: str, items: list[Item]) -> None:
-    """After a crash, RECORD may not have listed all files, so a reinstall missed some of ours."""
+    """Removes the interrupted run's files that a later reinstall left behind.
+
+    The installer missed them because RECORD did not list them at the time of the crash.
+    """
     listed, listed_before = Site(site).owners, _listed_before(items)
     dist_info = os.path.dirname(items[0].record)
     for item in sorted(items, reverse=True):
@@ -176,7 +179,10 @@ def _remove_if_holding(path: str, fingerprint: str | None) -> None:
 
 
 def _require_old_contents(item: Item) -> None:
-    """Fails if a backup is gone. It runs first, since half a rollback would lose the ledger."""
+    """Raises `Damaged` if a replaced file's backup is gone.
+
+    Call this before restoring anything, because a partial rollback would lose the ledger.
+    """
     backup = item.spare + ".old"
     is_swapped = item.had_file and holds(item.path, item.new) and not holds(item.path, item.old)
     if is_swapped and not holds(backup, item.old):

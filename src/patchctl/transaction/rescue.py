@@ -18,9 +18,10 @@ from patchctl.system.writing import hard_link
 
 
 def rescue(paths: Iterable[str], *, by_link: bool = False) -> dict[str, str]:
-    """Where each path's copy is. The folder is private, and patchctl never empties it.
+    """Copies the files to a new private folder, and returns a map from each path to its copy.
 
-    `by_link` is for large files that are about to go: a hard link takes no room, where it works.
+    patchctl never deletes the copies. `by_link` tries a hard link first, which saves space for
+    large files that are about to be replaced.
     """
     root = ospath.join(user_folder("XDG_STATE_HOME", "~/.local/state"), "rescued")
     existing = next(filter(os.path.isdir, (root, *parents(root))), "/")

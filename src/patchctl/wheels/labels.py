@@ -1,7 +1,7 @@
 """The local version label of a patched wheel: `patchctl.NUMBER.hDIGEST`.
 
-Installers order labels by the number. They put any number above the `h` that begins the older
-form, `patchctl.hDIGEST`.
+Installers order labels by NUMBER. A numeric part sorts above a part with letters, so these labels
+also sort above a label with no number, `patchctl.hDIGEST`.
 """
 
 from __future__ import annotations
@@ -22,7 +22,10 @@ from patchctl.versions import LOCAL_LABEL, without_label
 
 
 def labelled(version: str, digest: str, changed_at: int, earlier: list[str]) -> str:
-    """A version above all the `earlier` ones, or the highest of them if it has this digest."""
+    """Returns `version` with a label that sorts above those of the `earlier` versions.
+
+    If the highest earlier label has the same digest, that label is used again.
+    """
     # The letter keeps a digest that is all digits from being read as a number.
     ending = f"h{digest[:12]}"
     labels = (re.search(rf"{LOCAL_LABEL}\.(\d+)\.(\w+)$", each) for each in earlier)
@@ -41,7 +44,10 @@ def patched_wheels(folder: str, package: str, version: str) -> Iterator[tuple[st
 
 
 def last_change(registry: Registry) -> int:
-    """When the registry last changed, in milliseconds. The clock would differ at every build."""
+    """Returns when the registry last changed, in milliseconds since the epoch.
+
+    The current time is not used, because it would give every build a different version.
+    """
     if epoch := os.environ.get("SOURCE_DATE_EPOCH"):
         if not re.fullmatch("[0-9]{1,12}", epoch):
             raise UsageError(f"SOURCE_DATE_EPOCH must be a number of seconds, not {epoch!r}")
@@ -56,7 +62,10 @@ def last_change(registry: Registry) -> int:
 
 
 def _commit_time(folder: str, elsewhere: list[str]) -> int:
-    """Unlike a file's time, this is the same in every clone. 0 unless git has all as it is."""
+    """Returns the time of the last commit to these paths, which is the same in every clone.
+
+    Returns 0 if the paths have uncommitted changes, or if git fails.
+    """
 
     def git(*words: str) -> bytes:
         command = ["git", "--no-optional-locks", "-C", folder, *words, "--", ".", *elsewhere]

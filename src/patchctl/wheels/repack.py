@@ -29,7 +29,7 @@ _LOCAL_HEADER = struct.Struct("<26xHH")
 
 
 def repack(source: str, wheel: Wheel, patched: Distribution, path: str, progress: Progress) -> None:
-    """`source` is the file of `wheel`."""
+    """Writes `patched` as a wheel at `path`. `source` is the path of the original `wheel`."""
     members = _members(wheel, patched)
     # The format asks for the metadata to come last.
     order = sorted(members, key=lambda name: (is_within(name, patched.dist_info), name))
@@ -40,7 +40,7 @@ def repack(source: str, wheel: Wheel, patched: Distribution, path: str, progress
     with damage_as_conflict(source):
         old = zipfile.ZipFile(source)
     with old, open(source, "rb") as raw, zipfile.ZipFile(path, "w") as new:
-        # Installers read no other methods, so such a member is compressed again.
+        # Installers read only stored and deflated members, so any other member is recompressed.
         methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
         usable = {each.filename: each for each in old.infolist() if each.compress_type in methods}
         for done, name in enumerate([*order, record], 1):
@@ -49,7 +49,7 @@ def repack(source: str, wheel: Wheel, patched: Distribution, path: str, progress
             info.create_system = ZIP_UNIX
             info.external_attr = (stat.S_IFREG | (0o755 if node.executable else 0o644)) << 16
             if origin in usable:
-                # Opening a member makes sure of its header, and that it is not encrypted.
+                # Opening the member validates its header, and fails if it is encrypted.
                 with damage_as_conflict(source):
                     old.open(usable[origin]).close()
                 _copy_compressed(raw, usable[origin], new, info)
@@ -61,7 +61,10 @@ def repack(source: str, wheel: Wheel, patched: Distribution, path: str, progress
 
 
 def _members(wheel: Wheel, patched: Distribution) -> dict[str, tuple[Node, str]]:
-    """Each new member but RECORD, with its name in the old wheel if no patch has touched it."""
+    """Maps each member of the new wheel, except RECORD, to its node and its old member name.
+
+    The old name is "" if the member cannot be copied unchanged from the old wheel.
+    """
     old_stem, stem = (
         name.removesuffix(".dist-info") for name in (wheel.dist_info, patched.dist_info)
     )
@@ -100,7 +103,10 @@ def _members(wheel: Wheel, patched: Distribution) -> dict[str, tuple[Node, str]]
 def _copy_compressed(
     source: IO[bytes], old: zipfile.ZipInfo, archive: zipfile.ZipFile, new: zipfile.ZipInfo
 ) -> None:
-    """zipfile has no call for this, so the member is added as its `mkdir` adds one."""
+    """Copies a member into `archive` without decompressing it.
+
+    zipfile has no API for this, so the member is added the way `ZipFile.mkdir` adds an entry.
+    """
     assert archive.fp
     new.compress_type, new.compress_size, new.CRC = old.compress_type, old.compress_size, old.CRC
     new.header_offset = archive.fp.tell()

@@ -11,7 +11,7 @@ from patchctl.system.user_folders import tool_home
 
 
 def route(project: Project, package: str, default: list[Location]) -> Route:
-    """Empty if the project is not PDM's, or names no source."""
+    """Returns PDM's route for the package, or [] if the project has no PDM sources."""
     tools = project.tool("pdm")
     if not tools and not project.paths("pdm.lock"):
         return []
@@ -35,7 +35,10 @@ def route(project: Project, package: str, default: list[Location]) -> Route:
 
 
 def _sources(project: Project, tools: list[Settings]) -> dict[str, Settings]:
-    """By name. The configuration adds sources, and fills in what pyproject.toml leaves out."""
+    """Returns PDM's sources by name.
+
+    PDM's configuration can add sources, and fills in the keys that pyproject.toml leaves out.
+    """
     entries = [(each.text("name"), each) for tool in tools for each in tool.tables("source")]
     keys = ("url", "username", "password")
     variables = {key: value for key in keys if (value := os.environ.get(f"PDM_PYPI_{key.upper()}"))}

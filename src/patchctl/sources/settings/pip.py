@@ -12,7 +12,7 @@ from patchctl.sources.locations import Location, is_among, location, public_inde
 from patchctl.sources.settings.project import read_text
 from patchctl.system.user_folders import PIP_CONFIG, pip_folders
 
-# Later ones override earlier ones.
+# A later section overrides an earlier one.
 _SECTIONS = ("global", "index", "download", "install")
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
 _LOOPBACK = ["localhost", "127.0.0.1", "::1"]
@@ -20,7 +20,7 @@ _LOOPBACK = ["localhost", "127.0.0.1", "::1"]
 
 class PipConfig:
     def __init__(self, prefix: str) -> None:
-        """`prefix` is the target's, which may have a pip.conf of its own."""
+        """`prefix` is the root of the target's environment, which may have its own pip.conf."""
         self._settings: dict[str, tuple[str, str]] = {}
         files = [(path, _parsed(path)) for path in _files(prefix) if os.access(path, os.R_OK)]
         for section in _SECTIONS:
@@ -61,7 +61,10 @@ class PipConfig:
         return [location(each, named_by, is_flat=is_flat) for each in value.split()]
 
     def require_secure(self, place: Location) -> None:
-        """pip passes over such an index with a warning, and may take another's package."""
+        """Raises `UsageError` if pip's settings name a plain http index on an untrusted host.
+
+        pip only warns and skips such an index, and may then take the package from another index.
+        """
         trusted = [*_LOOPBACK, *self.get("trusted-host").split()]
         is_ours = any(place.named_by == named_by for _, named_by in self._settings.values())
         is_plain = place.url.startswith("http:") and place.verify

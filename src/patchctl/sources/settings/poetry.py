@@ -11,7 +11,7 @@ from patchctl.system.user_folders import tool_home
 
 
 def route(project: Project, package: str, default: list[Location]) -> Route:
-    """Empty if the project is not Poetry's, or names no source."""
+    """Returns Poetry's route for the package, or [] if Poetry's files name no source for it."""
     tools = project.tool("poetry")
     sources = [source for tool in tools for source in tool.tables("source")]
 
@@ -53,7 +53,7 @@ def route(project: Project, package: str, default: list[Location]) -> Route:
 
 
 def _priority(source: Settings) -> str:
-    # Before Poetry 1.5, `secondary = true` said this.
+    # Before Poetry 1.5, the priority was written as `secondary = true`.
     return source.text("priority") or ("secondary" if source.values.get("secondary") else "primary")
 
 

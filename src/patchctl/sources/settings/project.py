@@ -83,7 +83,7 @@ class Project:
         return [table for table in tables if table.values]
 
     def locked(self, lock: str, key: str, package: str) -> list[Settings]:
-        """The package's entries in a lock file, less any for a patched wheel."""
+        """Returns the package's entries in the nearest lock file, except for patched wheels."""
         return [
             entry
             for file in self.files(lock)[:1]
@@ -93,7 +93,7 @@ class Project:
         ]
 
     def read(self, path: str) -> Settings:
-        """Empty if there is no such file."""
+        """Parses a TOML file once. A missing file gives an empty table."""
         if sys.version_info >= (3, 11):
             import tomllib
         else:
@@ -113,7 +113,7 @@ def _upwards(start: str) -> Iterator[str]:
     yield folder
     while not any(os.path.exists(ospath.join(folder, name)) for name in _AT_THE_ROOT):
         above = os.path.dirname(folder)
-        # Anyone can leave a file in a folder such as /tmp.
+        # Stop below a sticky folder such as /tmp, because any user can put settings there.
         if above == folder or is_open_to_all(above):
             return
         yield (folder := above)
@@ -131,12 +131,15 @@ def as_variable(name: str) -> str:
 
 
 def expanded(text: str) -> str:
-    """With `${NAME}` filled in, as pip and PDM do it."""
+    """Replaces each `${NAME}` with that environment variable, as pip and PDM do."""
     return re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], found[0]), text)
 
 
 def direct(package: str, source: str, named_by: str) -> list[Location]:
-    """For a package that the project takes from a URL or a path. Empty for a patched wheel."""
+    """Returns the location of a wheel that the project names by URL or path.
+
+    A patched wheel gives an empty list. Any source that is not a wheel raises `NoWheel`.
+    """
     name = unquote(redacted(source.partition("#")[0])).rpartition("/")[2]
     if not name.endswith(".whl") or "-" not in name:
         raise NoWheel(

@@ -47,14 +47,18 @@ class Requirements:
         ]
 
     def direct(self, package: str) -> list[Location]:
-        """For `name @ URL`."""
+        """Returns the package's location if a requirement gives one, as in `name @ URL`."""
         for line in [*self._governing(package), *self._dependencies]:
             if (found := line.about(package)) and found["url"]:
                 return direct(package, found["url"], line.path)
         return []
 
     def over(self, configured: list[Location], package: str) -> list[Location]:
-        """As in pip, `--index-url` replaces the configured indexes, and the rest add to them."""
+        """Applies the requirements files' options to the configured locations.
+
+        As in pip, `--index-url` replaces the configured indexes, while `--extra-index-url` and
+        `--find-links` add to them.
+        """
         lines = self._governing(package)
         options = [(name, value, line.path) for line in lines for name, value in line.options()]
 
@@ -75,7 +79,11 @@ class Requirements:
         ]
 
     def _governing(self, package: str) -> list[_Line]:
-        """The index of a requirements-gpu.txt is for its own packages, not for all."""
+        """Returns the lines of the requirements files whose options apply to this package.
+
+        These are the files that name the package, else requirements.txt, else all files. That way
+        an index in requirements-gpu.txt does not serve the packages of other files.
+        """
         files = self._files
         naming = [path for path in files if any(line.about(package) for line in files[path])]
         main = [path for path in files if os.path.basename(path) == "requirements.txt"]
@@ -83,7 +91,7 @@ class Requirements:
 
 
 def _lines(path: str, seen: set[str]) -> Iterator[_Line]:
-    """With those of the files that it includes."""
+    """Yields the lines of a requirements file, and of the files that it includes."""
     if ospath.realpath(path) in seen or not os.path.isfile(path):
         return
     seen.add(ospath.realpath(path))

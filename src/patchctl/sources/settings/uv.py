@@ -58,14 +58,14 @@ class Uv:
 
     @property
     def default(self) -> list[Location] | None:
-        """None if uv's settings leave the default index alone."""
+        """The default index as a list: empty if uv disables it, None if uv does not set it."""
         index = next((each for each in self._indexes if each.is_default), None)
         if self._has_no_index or (index and index.is_explicit):
             return []
         return [index.place] if index else None
 
     def pinned(self, package: str, marker_holds: Callable[[str], bool]) -> list[Location]:
-        """By `[tool.uv.sources]`. Several may hold, one for each extra."""
+        """Returns the package's locations in `[tool.uv.sources]`. Each extra may have its own."""
         for table in self._project.tool("uv"):
             places = []
             for source in table.table("sources").tables_for(package):
@@ -86,14 +86,14 @@ class Uv:
             source = entry.table("source")
             if registry := source.text("registry"):
                 place = self._place(source, registry)
-                # The lock does not say whether a folder is an index or a heap of wheels.
+                # uv.lock does not say whether a folder is an index or a flat list, so try both.
                 is_local = place.url.startswith("file:")
                 places += [place, place._replace(is_flat=True)] if is_local else [place]
             places += _direct(package, source)
         return places
 
     def _named(self, name: str, table: Settings) -> Location:
-        # A source may name an index of pyproject.toml even where a uv.toml hides the rest.
+        # A source may name an index in pyproject.toml, even if uv.toml overrides `[tool.uv]`.
         beside = [index for each in self._project.tool("uv") for index in self._declared(each)]
         for index in [*self._indexes, *beside]:
             if index.name == name:
@@ -131,7 +131,7 @@ def _direct(package: str, source: Settings) -> list[Location]:
 
 
 def _variables() -> list[Settings]:
-    """Each as the table that says the same."""
+    """Converts uv's environment variables into the equivalent settings tables."""
     tables = []
     for name in ("UV_INDEX", "UV_DEFAULT_INDEX"):
         for word in os.environ.get(name, "").split():
