@@ -281,7 +281,7 @@ def test_the_first_import_does_not_decide_a_variable_for_every_program(app):
     app.patch("x", replace("extra.py", "1", "2"), package="extra")
     manifest = app.registry / "x/patch.toml"
     manifest.write_text(f'when.env.GPU = "a"\n{manifest.read_text()}')
-    assert app.evaluate(EXTRA) == "1"
+    assert (app.evaluate(LIMIT), app.evaluate(EXTRA)) == ("20", "1")
     app.run("check")
     app.run("check", code=1, env={"GPU": "a"})
     assert app.execute(EXTRA, env={"GPU": "a"}).stdout == "2\n"
