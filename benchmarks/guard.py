@@ -26,7 +26,7 @@ def main(folder):
     quietly(guarded, "init")()
     guarded.pip("install", "-e", guarded.registry)
     assert guarded.evaluate("import idna; print(idna.__version__)") == "patched"
-    for code in ("pass", "import idna", "import merge3"):
+    for code in ("pass", "import idna", "import unidiff"):
         jobs = {
             name: Job([project.python, "-c", code], project.folder)
             for name, project in (("no guard", plain), ("guard", guarded))
