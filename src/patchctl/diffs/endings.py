@@ -28,7 +28,7 @@ def splits(path: Parts) -> Iterator[tuple[Parts, Parts]]:
 
 
 def above_package(path: Parts, wheel: Inventory) -> Parts | None:
-    """Returns the folders before the package's folder or module, or None if `path` has neither."""
+    """Returns the `src` of `src/demo/x.py`, or None if `path` is not in one of the packages."""
     for dropped, kept in splits(path):
         if wheel.owns(kept) or (len(kept) > 1 and kept[0] in wheel.packages):
             return dropped
@@ -64,8 +64,9 @@ def _most_assumed(
     # `include/demo/` is not the package `demo/`, if the wheel has an `include/demo/`.
     if dropped and (dropped[-1], kept[0]) in wheel.folders_by_ending:
         return NO_MATCH
-    # `demo/sub/demo/` is not the package `demo/`, though a checkout's `demo/src/demo/` is. An
-    # absolute path, whose first part is empty, may pass through any folder.
+    # If the package's name comes twice, the first is a checkout's folder only when a source root
+    # stands between them: `demo/src/demo/`, but not `demo/sub/demo/`. An absolute path is exempt,
+    # since the folders above an environment may have any names.
     inside_package = list(dropwhile(lambda name: name not in wheel.packages, dropped))[1:]
     if path[0] and not SOURCE_ROOTS.issuperset(inside_package):
         return NO_MATCH

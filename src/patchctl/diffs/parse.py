@@ -213,7 +213,7 @@ class _Reader:
             section.lacks = _LACKS_BINARY
             self.at += 1
         elif self.at_file_names():
-            # A header that needs no hunks may be followed by another file's plain header.
+            # A rename needs no hunks, so these `---` and `+++` lines may be another file's.
             names = headers.file_names(self.peek(), self.peek(1))
             return not is_whole or any(name in section.names for name in names)
         elif not is_whole:

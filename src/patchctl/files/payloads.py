@@ -15,7 +15,7 @@ from patchctl.system.paths import BYTECODE_FOLDER, glob_regex, is_glob, is_url, 
 
 
 class Payloads:
-    """Payloads held in memory or in the undo store."""
+    """Payloads held in memory or in the undo file."""
 
     is_stored = True
     """True skips some validation, so that an applied patch loads even if the rules get stricter."""

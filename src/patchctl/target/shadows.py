@@ -28,7 +28,7 @@ def shadows(
     """
     locate = distribution.locate
     kinds = {locate(path): _kind(fingerprint) for path, fingerprint in planned.items()}
-    # The transaction removes the bytecode beside a source that it removes.
+    # The transaction removes `x.pyc` along with `x.py`, so mark it as gone too.
     kinds |= {f"{path}c": "" for path, kind in kinds.items() if path.endswith(".py") and not kind}
     links = {path for path in patched if ospath.islink(locate(path)) and path not in planned}
     links.update(path for path, now in planned.items() if now and now.startswith(LINK))

@@ -220,6 +220,6 @@ def _put_back_cache(path: str, aside: str) -> None:
     if disk.is_plain_folder(os.path.dirname(path)):
         disk.remove_tree(aside + ".new")
         if os.path.lexists(aside):
-            # A check may have rebuilt the cache from the patched code. Drop that.
+            # A check may have rebuilt this bytecode or purged folder from the patched code.
             disk.remove_tree(path)
             replace(aside, path)
