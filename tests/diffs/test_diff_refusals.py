@@ -56,7 +56,7 @@ def test_a_damaged_diff_is_refused_at_its_line(bench, case):
     diff, line, cause = WRITTEN[case]
     problem = bench.install(OLD).refusal(diff)
     assert cause in problem.message
-    assert (problem.file, problem.line) == (str(bench.registry / "fix/fix.diff"), line)
+    assert (problem.file, problem.line) == ((bench.registry / "fix/fix.diff").as_posix(), line)
 
 
 def compared(new, *options, old=OLD):

@@ -68,7 +68,7 @@ class Run(NamedTuple):
 def _import_everything():
     """Once, so that a child starts at once, and needs no right to read the source."""
     for module in pkgutil.walk_packages(patchctl.__path__, "patchctl."):
-        if not module.name.endswith("__main__"):
+        if not module.name.endswith(("__main__", ".win32")):
             importlib.import_module(module.name)
     # What patchctl and Python load only on first use.
     for name in ("packaging.specifiers", "packaging.markers", "importlib_metadata", "platform"):

@@ -3,6 +3,8 @@
 import pytest
 from support.project import check, replace, snapshot, step, write_files
 
+from patchctl.system.layout import PROGRAM_SUFFIX
+
 MENU, SCRIPT = "share/demo/menu.yml", "bin/demo-tool"
 FILES = {
     "demo/__init__.py": "",
@@ -62,7 +64,7 @@ def test_a_patched_wheel_has_them(project):
     assert "rewrite the first line" in project.run("wheel", wheel, "-o", "out", code=1).err
 
 
-@pytest.mark.parametrize("path", ["bin/activate", "bin/python", "pyvenv.cfg", "lib/new.py"])
+@pytest.mark.parametrize("path", ["bin/activate", f"bin/python{PROGRAM_SUFFIX}", "pyvenv.cfg", "lib/new.py"])
 def test_the_rest_of_the_prefix_is_not_the_distributions(project, path):
     project.install(files=FILES)
     before = snapshot(project.venv)
