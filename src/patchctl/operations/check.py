@@ -22,7 +22,7 @@ def check(
     orphans: str = "fail",
     **keywords: Unpack[Keywords],
 ) -> Report:
-    """The pre-flight. With no registry, it checks what the last `apply` established."""
+    """Reports whether the patches are in place. With no registry, it uses the last `apply`."""
     with machine_errors():
         options, named = Options(**keywords), frozenset(as_list(ids))
         if not deep and not named:
@@ -38,7 +38,7 @@ def check(
             for plan in session.targets:
                 if not plan.subjects and not options.registry_folders:
                     raise UsageError(
-                        f"nothing to check: there is no registry, and no `apply` has run on "
+                        f"nothing to check: there is no registry, and no record of an `apply` on "
                         f"{plan.target.name}",
                         "Name the registry with --registry, or the right target with --python.",
                     )

@@ -35,7 +35,8 @@ def init(
         reference = declaration.make_package(given, own_reference)
         declaration.add_dependency()
 
-        # The registry is not read: it may name patches of one that is not installed yet.
+        # Do not load the registry. It may refer to patches in another registry that is not
+        # installed yet.
         edit = RegistryEdit([folder])
         try:
             for path, data in declaration.changes.items():
@@ -47,7 +48,7 @@ def init(
 
     report = Report(changed=bool(edit.files), files=edit.files)
     report.notes += [f"wrote {path}" for path in edit.files] or ["Nothing was changed."]
-    report.notes.append(f"The project depends on {declaration.name}, which is {folder}.")
+    report.notes.append(f"The project depends on {declaration.name}, in the folder {folder}.")
     if doubt := doubt_about(reference):
         report.notes.append(Alert(f"warning: {doubt}"))
     if edit.files:

@@ -21,7 +21,8 @@ def recall(target: Target, known: Expectation, found: Distribution | None) -> Ou
         event = "reinstalled" if version == known.version else f"changed from {known.version}"
         return Outcome("pending", f"{known.package} was {event}, which removed the patch")
     needs = coverage_of(known)
-    if unmet := needs.when.unmet(target.version_of, known.variables_held):
+    held = needs.when.variables_hold() if known.variables_held is None else known.variables_held
+    if unmet := needs.when.unmet(target.version_of, held):
         return Outcome("not-needed", unmet)
     if (
         not found
@@ -29,7 +30,7 @@ def recall(target: Target, known: Expectation, found: Distribution | None) -> Ou
         and (other := provided_by_another(target, known.package, known.files))
     ):
         return other
-    if version == known.version and not needs.marker and not needs.when.installed:
+    if version == known.version and not (needs.marker or needs.when.installed or needs.when.env):
         return Outcome(known.state, known.detail)
     judged = needs.judge(known.package, version, target.interpreter.marker_holds)
     return (
@@ -40,13 +41,16 @@ def recall(target: Target, known: Expectation, found: Distribution | None) -> Ou
 
 
 def is_optional_here(target: Target, needs: coverage.Coverage) -> bool:
-    """Whether only the absence of an optional package makes the patch needless."""
+    """Whether the patch is optional and its marker, if it has one, holds for this target."""
     marker = needs.marker
     return needs.optional and (not marker or target.interpreter.marker_holds(marker))
 
 
 def provided_by_another(target: Target, package: str, files: Sequence[str]) -> Outcome | None:
-    """A fork under another name has the fault too, and would go unpatched."""
+    """Returns a `missing` outcome if another distribution provides the patch's files, or None.
+
+    Such a distribution is probably a renamed fork, which has the same bug and would go unpatched.
+    """
     if provider := target.provider_of(files):
         detail = f"{package} is not installed, but {provider[1]} provides {provider[0]}"
         hint = f'To patch that too, list it: package = ["{package}", "{provider[1]}"]'
@@ -65,6 +69,6 @@ def coverage_of(known: Expectation) -> coverage.Coverage:
 
 
 def described(subject: Subject, known: Expectation) -> Subject:
-    # Format 1 had the summary only as the detail of a patch in place.
+    # A format 1 file has no `summary`. For a patch in place, its `detail` holds the summary.
     summary = known.summary or (known.detail if known.state in IN_PLACE else "")
     return subject._replace(summary=summary, upstream=known.upstream, fixes=known.fixes)

@@ -23,7 +23,7 @@ from patchctl.planning.subject import Subject
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.storage.checksummed import Damaged
-from patchctl.storage.last_apply import Expected, read_last_apply
+from patchctl.storage.last_apply import Expectation, Expected, read_last_apply
 from patchctl.storage.ledger import Entry, Ledger
 from patchctl.system import ospath
 from patchctl.target.distribution import Distribution
@@ -35,7 +35,7 @@ class TargetPlan(NamedTuple):
     request: Request
     subjects: list[Subject]
     plans: Mapping[str, Plan]
-    """By dist-info folder."""
+    """Each distribution's plan, keyed by its dist-info folder."""
     expected: Mapping[str, Expected]
     """What the last `apply` established, by site folder."""
 
@@ -70,7 +70,7 @@ class _Selection:
         )
         self._wanted: dict[str, list[Patch]] = {}
         self._dropped: set[tuple[str, str]] = set()
-        # The folder that is first on the path has the last word.
+        # Iterate in reverse, so that the site folder that is first on the path wins.
         self._known = {
             key: known._replace(
                 registry=known.registry and ospath.normpath(ospath.join(site, known.registry))
@@ -102,14 +102,10 @@ class _Selection:
         found = self.target.find(patch.package)
         known = self._known.get((patch.id, patch.package))
         when = patch.coverage.when
-        recalls = self.request.action != "apply" or self.request.recalls_variables
-        # An `apply` that saw other conditions says nothing of these.
-        if recalls and known and coverage_of(known).when.env == when.env:
-            held = known.variables_held
-        else:
-            held = when.variables_hold()
-        # A wheel is alone in its scratch install, so `wheel` judges the conditions itself.
-        unmet = "" if self.request.for_wheel else when.unmet(self.target.version_of, held)
+        held = self._variables_held(patch, found, known)
+        # A scratch install holds only the one wheel, so `wheel` evaluates `when` beforehand,
+        # against the real target.
+        unmet = "" if self.request.for_wheel else when.unmet(self.target.version_of, bool(held))
         verdict = Outcome("not-needed", unmet) if unmet else self._judge(patch, found, registry)
         if found and verdict is None:
             ledger = self.ledgers.setdefault(found.folder, Ledger(found))
@@ -127,6 +123,22 @@ class _Selection:
             fixes=patch.fixes,
             variables_held=held,
         )
+
+    def _variables_held(
+        self, patch: Patch, found: Distribution | None, known: Expectation | None
+    ) -> bool | None:
+        """Whether `when.env` holds. None if it does not hold now, and no `apply` has judged it."""
+        when = patch.coverage.when
+        if self.request.action == "apply" and not self.request.for_guard:
+            return when.variables_hold()
+        # Reuse the last `apply`'s result only if the patch still has the same `when.env`.
+        if known and known.variables_held is not None and coverage_of(known).when.env == when.env:
+            return known.variables_held
+        # A patched wheel brings the patch along, so the variables held where it was built.
+        ledger = self.ledgers.get(found.folder) if found else None
+        if not (known and known.state in IN_PLACE) and ledger and patch.id in ledger.entries:
+            return True
+        return when.variables_hold() or None
 
     def _orphans(self, registry: Registry) -> Iterator[Subject]:
         """Patches that are applied, or were until a reinstall, and that the registry lacks."""
@@ -159,7 +171,7 @@ class _Selection:
     def _judge(
         self, patch: Patch, found: Distribution | None, registry: Registry
     ) -> Outcome | None:
-        """None if the patch is needed, and the distribution can take it."""
+        """Returns why the patch is not to be applied, or None if it is needed and allowed."""
         version = found.version if found else None
         # With two dist-infos there is no telling which version the files are.
         if found and len(found.site.installed(found.name)) > 1:
@@ -213,7 +225,11 @@ class _Selection:
                     yield Subject(id, plain.name, plain, "", verdict=outcome)
 
     def stack(self, ledger: Ledger) -> list[Patch | Entry]:
-        """In the registry's order. An applied patch that is not in it keeps its place."""
+        """Returns the patches that the distribution is to have, in the registry's order.
+
+        An applied patch that the registry lacks stays after the patch that it follows in the
+        ledger.
+        """
         folder = ledger.distribution.folder
         known = self.request.registry.patches if self.request.registry else {}
         places = {id: (place, 0) for place, id in enumerate(known)}

@@ -46,7 +46,7 @@ cache-keys = [{{{{ file = "**/*" }}}}]
 
 
 class Declaration:
-    """Nothing is written here. `changes` has the new contents of the files that need any."""
+    """Plans the edits without writing them. `changes` maps each file to its new contents."""
 
     def __init__(self, project: str, registry: str) -> None:
         self.changes: dict[str, bytes] = {}
@@ -62,10 +62,15 @@ class Declaration:
     def make_package(
         self, given: Requirement | None, own: Callable[[], Requirement]
     ) -> Requirement:
-        """Returns the reference to patchctl. One that is there stays, unless another is given."""
+        """Plans the registry's pyproject.toml, and returns its requirement on patchctl.
+
+        The requirement is `given`, else the one already in the file, else the result of `own()`.
+        """
         name = self._metadata.get("name") or self._table("tool", "poetry").get("name")
-        words = re.findall("[a-z0-9]+", str(name or os.path.basename(self._project)).lower())
-        template = _PACKAGE.format(name="-".join([*(words or ["project"]), "patches"]))
+        words = _words(str(name or os.path.basename(self._project))) or ["project"]
+        # Each of a project's registries needs a name of its own.
+        words += ["patches"] if self._path == "patches" else ["patches", *_words(self._path)]
+        template = _PACKAGE.format(name="-".join(words))
         with self._editing(self._package_file, template) as document:
             if document.get("build-system", {}).get("build-backend") != BACKEND:
                 raise UsageError(
@@ -121,7 +126,11 @@ class Declaration:
         return table
 
     def _require_new_python(self) -> None:
-        """The lock would fail, and a marker would leave the older Python unpatched in silence."""
+        """Raises `UsageError` if the project allows Python 3.9, where the guard cannot run.
+
+        Locking such a project would fail. An environment marker would avoid the failure, but would
+        silently leave Python 3.9 unpatched.
+        """
         poetry = str(self._table("tool", "poetry", "dependencies").get("python", ""))
         allowed = self._metadata.get("requires-python") or poetry.replace("^", ">=")
         try:
@@ -141,10 +150,25 @@ class Declaration:
             if name not in table:
                 table[name] = tomlkit.table(is_super_table=name != key)
             table = table[name]
-        if canonical_name(self.name) not in map(canonical_name, table):
+        names = [each for each in table if canonical_name(each) == canonical_name(self.name)]
+        if not names:
             source = tomlkit.inline_table()
             source.update({"path": self._path, editable: True})
             table[self.name] = source
+        elif isinstance(source := table[names[0]], dict) and "path" in source:
+            self._follow_move(source)
+
+    def _follow_move(self, source: dict[str, Any]) -> None:
+        """Points the source at the registry, unless another registry of that name is there."""
+        old = ospath.join(self._project, str(source["path"]))
+        if ospath.realpath(old) == ospath.realpath(os.path.dirname(self._package_file)):
+            return
+        if os.path.exists(ospath.join(old, PYPROJECT)):
+            raise UsageError(
+                f"{self._path} and {source['path']} are both packages named {self.name}",
+                f"Give one of them another `name` in its {PYPROJECT}.",
+            )
+        source["path"] = self._path
 
     def _add_to_requirements(self) -> None:
         file = ospath.relpath(ospath.join(self._project, REQUIREMENTS))
@@ -170,7 +194,10 @@ class Declaration:
 
     @contextmanager
     def _editing(self, file: str, template: str = "") -> Iterator[Any]:
-        """Keeps comments, line endings and a byte order mark."""
+        """Yields a TOML document to edit, and stores the result in `changes`.
+
+        Comments, line endings and any byte order mark are kept.
+        """
         old = ""
         if os.path.exists(file):
             read_toml(file)
@@ -188,12 +215,16 @@ class Declaration:
             ).encode()
 
 
+def _words(text: str) -> list[str]:
+    return re.findall("[a-z0-9]+", text.lower())
+
+
 def _name_of(requirement: str) -> str:
     return canonical_name(re.split(r"[^\w.-]", requirement.strip())[0])
 
 
 def _put(requirements: Any, requirement: str) -> None:
-    """Adds it, or replaces the one of that name."""
+    """Adds the requirement to the list, replacing any requirement on the same package."""
     names = [_name_of(each) for each in requirements]
     if _name_of(requirement) not in names:
         requirements.append(requirement)

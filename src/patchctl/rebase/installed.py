@@ -1,4 +1,4 @@
-"""Lets the installed copy stand for its release. It may be a build that no index has."""
+"""Uses the installed files in place of their release's wheel, which may not be on any index."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from contextlib import suppress
 from patchctl.engine.options import Options
 from patchctl.engine.session import run
 from patchctl.errors import StateError
+from patchctl.files.node import Node
 from patchctl.files.tree import Tree
 from patchctl.planning.drift import compare
 from patchctl.planning.hints import to_reinstall
@@ -26,6 +27,8 @@ from patchctl.versions import without_label
 class _InstalledWheel(Wheel):
     """A distribution's files as they were before any patch."""
 
+    is_remote = False
+
     def __init__(self, distribution: Distribution) -> None:
         ledger = Ledger.read(distribution)
         listed = distribution.files(distribution.record.restored(ledger.rows))
@@ -40,6 +43,9 @@ class _InstalledWheel(Wheel):
             and (node := tree.resolve(path))
         }
         self.edited = list(filter(tree.was_edited, self.files))
+
+    def as_recorded(self) -> dict[str, Node]:
+        return self.files
 
 
 class InstalledReleases(Releases):
@@ -65,7 +71,10 @@ class InstalledReleases(Releases):
         return self._copy(package, version) or super().wheel(package, version)
 
     def _copy(self, package: str, version: str) -> Wheel | None:
-        """None for another release, or for an edited copy whose wheel the index may have."""
+        """Returns the installed files as a wheel, or None if the index should supply the wheel.
+
+        The index is used for any other version, and for an install that is edited or not patchable.
+        """
         found = self.target.find(package)
         if not found or version != self.installed(package) or found.refusal():
             return None
