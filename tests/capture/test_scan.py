@@ -49,7 +49,7 @@ def test_changes_are_listed_and_shown_against_the_wheel(project, index):
     write_files(project.site, {CORE: "X = 2\n", "demo/deep/new.py": "N = 1\n"})
     write_files(project.venv, {"share/demo/extra": "", "lib/libdemo.so": "other"})
     (project.site / "shared/__init__.py").unlink()
-    tool = project.venv / "bin/tool"
+    tool = project.python.with_name("tool")
     tool.write_text(tool.read_text().replace("old", "new"))
     assert found(project) == {
         *(("changed", name) for name in ("core.py", "tool", "libdemo.so")),

@@ -119,7 +119,7 @@ def test_workers_and_threads_that_start_at_once(app):
     workers = [
         subprocess.Popen([app.python, "-c", code], stdout=subprocess.PIPE) for _ in range(16)
     ]
-    assert {each.communicate(timeout=120)[0] for each in workers} == {b"20\n"}
+    assert {each.communicate(timeout=120)[0].strip() for each in workers} == {b"20"}
 
 
 def test_namespaces_variables_and_another_copy(app):
@@ -147,7 +147,7 @@ def test_patches_to_installers_and_to_patchctl_s_own_dependencies(app):
         mark = step("copy", source="mark.py", to=f"{name}/mark.py")
         app.patch(name, mark, package=name, versions="*", files={"mark.py": ""})
     # Neither a command nor the API may wait for a guard that waits for it.
-    own = subprocess.run([app.venv / "bin/patchctl", "check"], cwd=app.folder, timeout=60)
+    own = subprocess.run([app.python.with_stem("patchctl"), "check"], cwd=app.folder, timeout=60)
     assert own.returncode == 1 and not (app.site / "pip/mark.py").exists()
     api = "import patchctl; print(patchctl.apply(lock_timeout=5).ok)"
     assert subprocess.check_output([app.python, "-c", api], timeout=60) == b"True\n"
@@ -163,7 +163,7 @@ def test_revert_edit_and_new_from_a_subfolder(app):
     (app.folder / "pyproject.toml").write_text('[tool.patchctl]\npython = "venv"\n')
 
     def run(*arguments):
-        command = [app.venv / "bin/patchctl", *arguments]
+        command = [app.python.with_stem("patchctl"), *arguments]
         return subprocess.check_output(command, cwd=below, text=True)
 
     assert app.evaluate(LIMIT) == "20"

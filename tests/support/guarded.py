@@ -52,6 +52,7 @@ class GuardedProject(Project):
         self.patchctl_wheel = wheel
         if IS_WINE:
             # With no uv and no index there, the dependencies are those of the tests.
+            self.sources = []
             self.install_wheel(wheel)
             self.add_to_path(sysconfig.get_path("purelib"))
         else:

@@ -20,9 +20,16 @@ FILES = {
 TESTS = {
     "an execute bit": [
         "test_a_copy_does_not_wipe_out_an_earlier_patch_unasked",
+        "test_modes_are_kept_and_a_later_chmod_is_no_drift",
+        "test_a_change_is_noticed[a patched mode]",
+        "test_a_change_is_noticed[a payload's mode]",
     ],
     "symbolic links": [
         "test_a_links_target_starts_at_the_link_or_at_the_site_folder",
+    ],
+    "signals": [
+        "test_a_check_that_crashes_hangs_or_exits_has_failed_and_its_output_is_shown"
+        "[import os; print('said so'); os.kill(os.getpid(), 11)-killed by signal 11]",
     ],
     "names that Windows does not allow": [
         "test_diff",

@@ -64,7 +64,9 @@ def test_a_patched_wheel_has_them(project):
     assert "rewrite the first line" in project.run("wheel", wheel, "-o", "out", code=1).err
 
 
-@pytest.mark.parametrize("path", ["bin/activate", f"bin/python{PROGRAM_SUFFIX}", "pyvenv.cfg", "lib/new.py"])
+@pytest.mark.parametrize(
+    "path", ["bin/activate", f"bin/python{PROGRAM_SUFFIX}", "pyvenv.cfg", "lib/new.py"]
+)
 def test_the_rest_of_the_prefix_is_not_the_distributions(project, path):
     project.install(files=FILES)
     before = snapshot(project.venv)

@@ -128,23 +128,22 @@ def test_an_extension_module_wins_unless_the_patch_deletes_it(project):
     assert compiled in project.run("apply", code=1).err
     project.patch("a", check("text", file=CORE, has="10"))
     project.run("apply")
-    project.patch("a", LIMIT, step("delete", file="demo/*.so"))
+    project.patch("a", LIMIT, step("delete", file=f"demo/*{EXTENSION_SUFFIXES[-1]}"))
     project.run("apply", "--dry-run")
     project.run("apply")
     assert project.evaluate(SHOW_LIMIT) == "20" and cached(project)
-    write_files(project.site, {"demo/core.abi3.so": b"\0"})
+    write_files(project.site, {f"demo/core{EXTENSION_SUFFIXES[1]}": b"\0"})
     assert project.run("check", "--json", code=1).states == {"a": "failed"}
 
 
 def test_another_versions_extension_module_counts_only_in_a_tree(project, tmp_path):
-    files = {CORE: "LIMIT = 10\n", "demo/core.cpython-399-x86_64-linux-gnu.so": b"\0"}
+    tag = "cp399-win_amd64.pyd" if sys.platform == "win32" else "cpython-399-x86_64-linux-gnu.so"
+    files = {CORE: "LIMIT = 10\n", f"demo/core.{tag}": b"\0"}
     project.install(files=files)
     tree = shutil.copytree(project.site, tmp_path / "tree")
     project.patch("a", LIMIT)
     project.run("apply")
-    assert (
-        "Python would run demo/core.cpython-399" in project.run("apply", "--site", tree, code=1).err
-    )
+    assert f"Python would run demo/core.{tag}" in project.run("apply", "--site", tree, code=1).err
 
 
 def test_an_added_module_is_judged_before_it_is_there(demo):

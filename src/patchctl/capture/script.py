@@ -22,7 +22,7 @@ from patchctl.system import ospath
 from patchctl.system.filesystem import is_writable
 from patchctl.system.layout import INSTALLED_FOLDERS, prefix_of
 from patchctl.system.lock import Lock
-from patchctl.system.processes import end_group, start_group
+from patchctl.system.processes import end_group, start_group, wait_for
 from patchctl.system.signals import DeferredSignals
 from patchctl.system.user_folders import user_folder
 from patchctl.target.distribution import Site
@@ -132,7 +132,7 @@ class Recording:
             hint = "A script needs its path and its execute bit, or a shell: -- sh SCRIPT"
             raise UsageError(f"{command[0]} cannot be run: {error.strerror}", hint) from None
         try:
-            code = process.wait()
+            code = wait_for(process)
         finally:
             # End the script's child processes, so none writes while files are read or put back.
             end_group(process)

@@ -24,6 +24,7 @@ from patchctl.system.paths import (
     is_glob,
     is_in_prefix,
     is_outside,
+    is_within,
     matcher,
     parents,
 )
@@ -83,7 +84,10 @@ class Tree:
         """Whether it leads to a file of another name. A file has one path in a tree."""
         if not self._folds_names or path in self.listed or path == PREFIX:
             return False
-        return self._listings.is_alias(self.disk.locate(path))
+        # RECORD may spell a folder otherwise than the disk, as with a venv's `Include`.
+        return self._listings.is_alias(self.disk.locate(path)) and not any(
+            is_within(each, path) for each in self.listed
+        )
 
     def get(self, path: str) -> Node | None:
         return self.overlay[path] if path in self.overlay else self.on_disk(path)

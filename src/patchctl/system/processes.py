@@ -39,6 +39,14 @@ if sys.platform == "win32":
             raise
         return process
 
+    def wait_for(process: subprocess.Popen[bytes]) -> int:
+        import time
+
+        # Ctrl-C does not interrupt `wait` here.
+        while process.poll() is None:
+            time.sleep(0.02)
+        return process.wait()
+
     def end_group(process: subprocess.Popen[bytes]) -> None:
         _winapi.CloseHandle(_jobs.pop(process.pid))
         process.wait()
@@ -71,6 +79,9 @@ else:
         import subprocess
 
         return subprocess.Popen(command, start_new_session=True, **options)
+
+    def wait_for(process: subprocess.Popen[bytes]) -> int:
+        return process.wait()
 
     def end_group(process: subprocess.Popen[bytes]) -> None:
         import signal

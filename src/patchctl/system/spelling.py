@@ -53,6 +53,6 @@ class Listings:
         folder, name = os.path.split(path)
         if not name or not os.path.lexists(path):
             return False
-        if folder not in self._names:
+        if name not in self._names.get(folder, ()):
             self._names[folder] = set(os.listdir(folder))
         return name not in self._names[folder]

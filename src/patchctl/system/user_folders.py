@@ -59,7 +59,7 @@ def pip_folders() -> tuple[list[str], list[str]]:
         return machine, [ospath.expanduser("~/pip"), tool_home("pip")]
     machine.append("/etc")
     if sys.platform == "darwin":
-        machine += ["/opt/homebrew/share/pip", "/Library/Application Support/pip"]
+        machine.append("/Library/Application Support/pip")
     return machine, [ospath.expanduser("~/.pip"), f"{config_home()}/pip", tool_home("pip")]
 
 

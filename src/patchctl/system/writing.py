@@ -27,6 +27,11 @@ if sys.platform == "win32":
     def unlink(path: str) -> None:
         _insist(path, lambda: os.unlink(path))
 
+    def set_mode(path: str, mode: int) -> None:
+        # Any chmod makes Wine mark a staged file as hidden, and Python skips a hidden .pth file.
+        if not mode & stat.S_IWRITE:
+            os.chmod(path, stat.S_IREAD)
+
     def flush_file(path: str) -> None:
         def flush() -> None:
             with open(path, "r+b") as file:
@@ -105,6 +110,10 @@ else:
 
     def unlink(path: str) -> None:
         os.unlink(path)
+
+    def set_mode(path: str, mode: int) -> None:
+        """For a path that was just made."""
+        os.chmod(path, mode)
 
     def hard_link(path: str, name: str, *, follow: bool = False) -> None:
         os.link(path, name, follow_symlinks=follow)

@@ -36,7 +36,7 @@ def create(path: str, node: Node, owner: Owner, mtime_ns: int | None = None) -> 
 def set_access(path: str, node: Node, owner: Owner) -> None:
     set_owner(path, owner)
     if node.link_target is None:
-        os.chmod(path, node.mode)
+        writing.set_mode(path, node.mode)
 
 
 def _write(descriptor: int, chunk: bytes) -> bytes:
