@@ -10,6 +10,16 @@ import nox
 nox.options.sessions = ["lint", "tests"]
 
 OLDEST = "3.10"
+# The tests that are known to run on Windows.
+PORTABLE = """
+    capture checks/test_checks.py cli/test_cli.py diffs guard/test_guard.py guard/test_init.py
+    planning/test_apply.py planning/test_conditions.py planning/test_proof.py
+    planning/test_states.py preflight registry scanners/test_vex.py sources/test_downloads.py
+    sources/test_index_wheels.py steps/test_add_import.py steps/test_ast_step.py
+    steps/test_file_steps.py steps/test_lazy_import.py steps/test_paths.py storage
+    surveys/test_survey.py system target/test_environments.py target/test_prefix.py
+    target/test_shadows.py target/test_target_choice.py wheels/test_wheel.py
+""".split()  # noqa: SIM905
 ZIPAPP_MAIN = """\
 import sys
 
@@ -149,7 +159,8 @@ def projects(session):
 @nox.session
 def windows(session):
     """The portable tests, on Windows CPython under Wine. It needs `wine` and `micromamba`."""
-    session.run("python", "tests/wine.py", "-n", "auto", *session.posargs)
+    paths = [f"tests/{each}" for each in PORTABLE]
+    session.run("python", "tests/wine.py", "-n", "auto", *paths, *session.posargs)
 
 
 @nox.session

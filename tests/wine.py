@@ -15,7 +15,7 @@ PYTHON = "3.11"
 ROOT = Path(__file__).resolve().parents[1]
 HOME = Path(os.environ.get("PATCHCTL_TEST_CACHE") or Path.home() / ".cache/patchctl-tests") / "wine"
 # pip reads markers for its own Python, so what only Windows needs is named here.
-FOR_WINDOWS = ["colorama", "pywin32-ctypes", "installer"]
+FOR_WINDOWS = ["colorama", "installer", "pywin32-ctypes"]
 
 
 def wine(*command):

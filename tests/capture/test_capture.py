@@ -9,6 +9,7 @@ from support.project import Project, replace, snapshot, write_files
 from support.wheels import make_wheel
 
 import patchctl
+from patchctl.system.filesystem import HAS_EXECUTE_BIT
 
 CORE = "demo/core.py"
 
@@ -72,7 +73,7 @@ def test_a_file_with_no_hash_is_captured_after_edit_and_named_without(demo):
     record.write_text(re.sub(r"(demo/data.txt),.*", r"\1,,", record.read_text()))
     original = files_of(demo)
     said = demo.run("new", "mine", "--package", "demo", code=1).err
-    assert "demo/data.txt" in said and "modes were not compared" in said
+    assert "demo/data.txt" in said and ("modes were not compared" in said) == HAS_EXECUTE_BIT
     demo.run("edit", "demo")
     write_files(demo.site, {"demo/data.txt": "1\n"})
     assert_round_trip(demo, original)

@@ -1,5 +1,6 @@
 """What `check` says once something else has touched the environment."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -175,7 +176,7 @@ def test_status_exits_0_and_flags_what_has_expired(demo):
 
 def test_a_marker_is_evaluated_for_the_target(demo):
     demo.patch("a", LIMIT, marker="python_version < '3'")
-    demo.patch("b", replace(CORE, "hello", "hi"), marker="os_name == 'posix'")
+    demo.patch("b", replace(CORE, "hello", "hi"), marker=f"os_name == {os.name!r}")
     assert demo.run("apply", "--json").states == {"a": "not-needed", "b": "applied"}
 
 

@@ -3,7 +3,6 @@
 import json
 import sys
 
-import jsonschema
 import pytest
 from support.project import ROOT, check, replace, step, table, write_files
 
@@ -99,10 +98,13 @@ def test_a_fault_is_named_with_its_file_and_key(tmp_path, manifest, said, schema
     (problem,) = problems(tmp_path, {"a/patch.toml": manifest})
     assert problem.startswith("a/patch.toml") and said in problem
     if schema_sees:
+        jsonschema = pytest.importorskip("jsonschema", exc_type=ImportError)
         assert not jsonschema.Draft7Validator(manifest_schema()).is_valid(tomllib.loads(manifest))
 
 
 def test_the_schema_is_sound_current_and_accepts_the_bundled_patches():
+    # It has a compiled part that Wine cannot load.
+    jsonschema = pytest.importorskip("jsonschema", exc_type=ImportError)
     schema = manifest_schema()
     jsonschema.Draft7Validator.check_schema(schema)
     assert json.loads((ROOT / "docs/patch.schema.json").read_text()) == schema

@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from patchctl.system.layout import HOME_VARIABLE
 from support.server import serving
 from support.wheels import make_wheel
 
@@ -17,7 +18,7 @@ def public(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     with serving() as server:
         server.publish(make_wheel(tmp_path / "public", "demo", "9.0", {"demo/core.py": ""}))
-        monkeypatch.setenv("HOME", str(tmp_path / "home"))
+        monkeypatch.setenv(HOME_VARIABLE, str(tmp_path / "home"))
         monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
         monkeypatch.setenv("PIP_INDEX_URL", server.index)
         monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.null.Keyring")

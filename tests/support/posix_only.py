@@ -1,4 +1,4 @@
-"""The tests that cannot run on Windows, by what they need. Every other test runs there."""
+"""Tests that cannot run on Windows, by what they need. noxfile.py lists the files run there."""
 
 FILES = {
     # These fork, or set limits with `resource`. tests/system has crashes and races for any system.
@@ -20,19 +20,36 @@ FILES = {
 TESTS = {
     "an execute bit": [
         "test_a_copy_does_not_wipe_out_an_earlier_patch_unasked",
+        "test_a_mode_alone_on_a_patched_file_is_captured",
         "test_modes_are_kept_and_a_later_chmod_is_no_drift",
         "test_a_change_is_noticed[a patched mode]",
         "test_a_change_is_noticed[a payload's mode]",
     ],
     "symbolic links": [
         "test_a_links_target_starts_at_the_link_or_at_the_site_folder",
+        "test_an_archive_inside_the_package_is_listed_and_keeps_modes_and_links",
     ],
     "signals": [
         "test_a_check_that_crashes_hangs_or_exits_has_failed_and_its_output_is_shown"
         "[import os; print('said so'); os.kill(os.getpid(), 11)-killed by signal 11]",
     ],
+    "a POSIX shell, program, folder, locale or pipe": [
+        "test_a_variables_value_reaches_the_shell_as_it_is",
+        "test_an_archive_cannot_replace_what_everything_depends_on[{project}/venv/bin]",
+        "test_an_ascii_locale",
+        "test_what_is_not_captured_is_named",
+        "test_checks_run_in_the_python_that_a_shim_picked",
+        "test_what_is_no_interpreter[/bin/true-does not answer as Python]",
+    ],
+    "the `resource` module": [
+        "test_large_files_are_streamed_in_and_into_the_undo_store",
+    ],
+    "uv, which does not start under Wine": [
+        "test_a_venv_made_by_uv_with_a_pth_file_that_prints",
+    ],
     "names that Windows does not allow": [
         "test_diff",
+        "test_text_from_patches_and_packages_stays_text",
     ],
     "a patchctl that Windows installed": [
         "test_it_names_patchctl_by_where_it_came_from",

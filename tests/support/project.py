@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import uv
 
-from patchctl.system.layout import likely_sites, pythons_in
+from patchctl.system.layout import HOME_VARIABLE, likely_sites, pythons_in
 from patchctl.system.processes import OUTPUT_VARIABLES
 from support.wheels import IS_WINE, as_bytes, make_wheel, pip, record_hash
 
@@ -186,10 +186,13 @@ class Project:
 
     def run(self, verb, *arguments, code=0, env=None, cwd=None, **popen):
         """Asserts the exit code, unless `code` is None, and that there was no traceback of ours."""
+        env = {
+            HOME_VARIABLE if name == "HOME" else name: each for name, each in (env or {}).items()
+        }
         process = subprocess.run(
             self.command(verb, *arguments),
             cwd=cwd or self.folder,
-            env=os.environ | OUTPUT_VARIABLES | (env or {}),
+            env=os.environ | OUTPUT_VARIABLES | env,
             capture_output=True,
             encoding="utf-8",
             errors="replace",

@@ -9,6 +9,7 @@ import pytest
 from support.project import PATCHCTL, Project, Result, check, replace, write_files
 
 import patchctl
+from patchctl.system import ospath
 
 LIMIT = replace("demo/core.py", "10", "20")
 
@@ -56,7 +57,7 @@ def test_a_guess_with_none_of_the_packages_names_the_others(demo, tmp_path):
 
 def test_inside_a_project_a_global_python_has_to_be_named(demo):
     """As in an image with a pyproject.toml in its WORKDIR."""
-    python = os.path.realpath(sys.executable)
+    python = ospath.realpath(sys._base_executable)
     path = [demo.site, Path(patchctl.__file__).parents[1], Path(pytest.__file__).parents[1]]
     options = {
         "command": [python, "-S", "-m", "patchctl"],

@@ -134,7 +134,8 @@ class _Watcher:
         while frame:
             module = frame.f_globals.get("__name__")
             if module not in (*_IMPORT_SYSTEM, "__main__"):
-                callers.append((module, f"  {frame.f_code.co_filename}:{frame.f_lineno}"))
+                file = frame.f_code.co_filename.replace("\\", "/")
+                callers.append((module, f"  {file}:{frame.f_lineno}"))
             frame = frame.f_back
         if any(module == self.name for module, _ in callers):
             lines = "\n".join(line for _, line in reversed(callers))

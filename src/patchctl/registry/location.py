@@ -50,7 +50,7 @@ def _is_registry(folder: str) -> bool:
     except (FileNotFoundError, NotADirectoryError):
         return ospath.islink(folder) and not os.path.exists(folder)
     except OSError:
-        return True
+        return not os.path.isfile(folder)
     # A registry whose last patch was retired is empty, but for a README.
     is_empty = all(name.lower().startswith("readme") for name in names)
     if is_empty or is_registry_package(folder):
