@@ -51,7 +51,8 @@ TESTS = {
         "test_diff",
         "test_text_from_patches_and_packages_stays_text",
     ],
-    "a patchctl that Windows installed": [
+    "test tools that pip on Windows has installed": [
+        "test_a_login_comes_from_keyring",
         "test_it_names_patchctl_by_where_it_came_from",
     ],
 }

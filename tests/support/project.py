@@ -145,13 +145,13 @@ class Project:
 
         name = Path(wheel).name.partition("-")[0]
         if any(self.site.glob(f"{name}-*.dist-info")):
-            return self.install_wheel(wheel, installer="pip")
+            self.pip("uninstall", "-y", name)
         folders = {"purelib": self.site, "platlib": self.site, "scripts": self.python.parent}
         folders |= {"data": self.venv, "headers": self.venv / "Include" / name}
         scheme = {kind: str(folder) for kind, folder in folders.items()}
         destination = SchemeDictionaryDestination(scheme, str(self.python), "win-amd64")
         with WheelFile.open(wheel) as source:
-            return install(source, destination, {"INSTALLER": b"installer"})
+            install(source, destination, {"INSTALLER": b"installer"})
 
     def pip(self, *arguments):
         return pip(*arguments, python=self.python)
