@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import uv
 
-from patchctl.system.layout import likely_sites, pythons_in
+from patchctl.system.layout import HOME_VARIABLE, likely_sites, pythons_in
 from patchctl.system.processes import OUTPUT_VARIABLES
 from support.wheels import IS_WINE, as_bytes, make_wheel, pip, record_hash
 
@@ -145,13 +145,13 @@ class Project:
 
         name = Path(wheel).name.partition("-")[0]
         if any(self.site.glob(f"{name}-*.dist-info")):
-            return self.install_wheel(wheel, installer="pip")
+            self.pip("uninstall", "-y", name)
         folders = {"purelib": self.site, "platlib": self.site, "scripts": self.python.parent}
         folders |= {"data": self.venv, "headers": self.venv / "Include" / name}
         scheme = {kind: str(folder) for kind, folder in folders.items()}
         destination = SchemeDictionaryDestination(scheme, str(self.python), "win-amd64")
         with WheelFile.open(wheel) as source:
-            return install(source, destination, {"INSTALLER": b"installer"})
+            install(source, destination, {"INSTALLER": b"installer"})
 
     def pip(self, *arguments):
         return pip(*arguments, python=self.python)
@@ -186,10 +186,13 @@ class Project:
 
     def run(self, verb, *arguments, code=0, env=None, cwd=None, **popen):
         """Asserts the exit code, unless `code` is None, and that there was no traceback of ours."""
+        env = {
+            HOME_VARIABLE if name == "HOME" else name: each for name, each in (env or {}).items()
+        }
         process = subprocess.run(
             self.command(verb, *arguments),
             cwd=cwd or self.folder,
-            env=os.environ | OUTPUT_VARIABLES | (env or {}),
+            env=os.environ | OUTPUT_VARIABLES | env,
             capture_output=True,
             encoding="utf-8",
             errors="replace",
