@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import zipapp as stdlib_zipapp
 from pathlib import Path
 
@@ -34,6 +35,8 @@ run()
 
 def pytest(session, *arguments, **variables):
     session.install("-e", ".[test]")
+    # `create_tmp` moves TMPDIR into the checkout, where patchctl would find its own project.
+    variables["TMPDIR"] = tempfile.gettempdir()
     session.run("pytest", *arguments, *session.posargs, env=variables)
 
 

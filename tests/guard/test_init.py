@@ -123,3 +123,11 @@ def test_a_second_registry_gets_its_own_name_and_a_moved_one_is_followed(tmp_pat
     write_files(tmp_path, {"copy/pyproject.toml": Path("moved/pyproject.toml").read_text()})
     with pytest.raises(patchctl.UsageError, match="both packages named my-app-patches"):
         patchctl.init(registry="copy")
+
+
+def test_a_project_inside_another_is_its_own(tmp_path, monkeypatch):
+    inner = {"service/requirements.txt": "idna\n", "service/patches/README": ""}
+    write_files(tmp_path, {"pyproject.toml": HEAD} | inner)
+    monkeypatch.chdir("service")
+    assert patchctl.init(patchctl=URL).files == ["patches/pyproject.toml", "requirements.txt"]
+    assert (tmp_path / "pyproject.toml").read_text() == HEAD

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 PYPROJECT = "pyproject.toml"
 REQUIREMENTS = "requirements.txt"
+DEFAULT_REGISTRY = "patches"
 BACKEND = "patchctl.backend"
 
 
@@ -24,16 +25,19 @@ def project_folder() -> str:
     """Returns the project folder around the working folder, or "".
 
     That is the nearest folder with a pyproject.toml, else the nearest with a requirements.txt, else
-    the root of the git checkout.
+    the root of the git checkout. A requirements.txt beside a `patches` folder counts at once, since
+    one repository may hold several projects.
     """
     folder, fallback = ospath.getcwd(), ""
     while True:
         if os.path.isfile(ospath.join(folder, PYPROJECT)) and not is_registry_package(folder):
             return folder
+        if os.path.isfile(ospath.join(folder, REQUIREMENTS)):
+            if os.path.isdir(ospath.join(folder, DEFAULT_REGISTRY)):
+                return folder
+            fallback = fallback or folder
         if os.path.exists(ospath.join(folder, ".git")):
             return fallback or folder
-        if not fallback and os.path.isfile(ospath.join(folder, REQUIREMENTS)):
-            fallback = folder
         if folder == os.path.dirname(folder):
             return fallback
         folder = os.path.dirname(folder)

@@ -14,8 +14,8 @@ from patchctl.errors import Conflict, StateError
 from patchctl.files.node import Node, fingerprint_of
 from patchctl.files.tree import Edits, Tree
 from patchctl.model import Alert
+from patchctl.projects.settings import DEFAULT_REGISTRY
 from patchctl.rebase.git import merge_file
-from patchctl.registry.location import DEFAULT_REGISTRY
 from patchctl.system import ospath
 
 _OURS, _BASE = "the patch", "before the patch"

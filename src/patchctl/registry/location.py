@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import os
 
-from patchctl.projects.settings import configured_paths, is_registry_package, project_folder
+from patchctl.projects.settings import (
+    DEFAULT_REGISTRY,
+    configured_paths,
+    is_registry_package,
+    project_folder,
+)
 from patchctl.system import ospath
 
-DEFAULT_REGISTRY = "patches"
 MANIFEST = "patch.toml"
 # These are a registry's packaging files, and what installers and build tools leave beside them.
 _PACKAGING = ("pyproject.toml", "PKG-INFO", "uv.lock", "poetry.lock", "pdm.lock", "build", "dist")
