@@ -9,6 +9,10 @@ from pathlib import Path
 
 SUITES = ("peers", "script", "wheels", "scaling", "verbs", "adopt", "guard")
 
+# Each suite patches environments of its own, and an active one would be the target.
+for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+    os.environ.pop(name, None)
+
 with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
     os.environ["PATCHCTL_CACHE_DIR"] = f"{scratch}/cache"
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
