@@ -12,7 +12,8 @@ nox.options.sessions = ["lint", "tests"]
 OLDEST = "3.10"
 # The tests that are known to run on Windows.
 PORTABLE = """
-    capture checks/test_checks.py cli/test_cli.py diffs guard/test_guard.py guard/test_init.py
+    capture checks/test_checks.py checks/test_pytest_check.py cli/test_cli.py diffs
+    guard/test_guard.py guard/test_init.py
     planning/test_apply.py planning/test_conditions.py planning/test_proof.py
     planning/test_states.py preflight registry scanners/test_vex.py sources/test_downloads.py
     sources/test_index_wheels.py steps/test_add_import.py steps/test_ast_step.py

@@ -1,6 +1,7 @@
 """Manifests and bare diffs, as people write and save them."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -177,7 +178,7 @@ def test_registries_add_up_and_come_from_the_variable_too(demo, tmp_path):
     demo.patch("z", LIMIT)
     demo.run("apply", "--registry", "patches", "--registry", tmp_path / "more")
     assert "LIMIT = 30" in demo.read("demo/core.py")
-    variable = {"PATCHCTL_REGISTRY": f"{demo.registry}:{tmp_path / 'more'}"}
+    variable = {"PATCHCTL_REGISTRY": f"{demo.registry}{os.pathsep}{tmp_path / 'more'}"}
     assert len(demo.run_without_registry("check", "--json", env=variable).states) == 2
     assert (
         "is taken by"

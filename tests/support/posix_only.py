@@ -47,6 +47,9 @@ TESTS = {
     "uv, which does not start under Wine": [
         "test_a_venv_made_by_uv_with_a_pth_file_that_prints",
     ],
+    "a global Python, and under Wine it is a conda environment": [
+        "test_inside_a_project_a_global_python_has_to_be_named",
+    ],
     "names that Windows does not allow": [
         "test_diff",
         "test_text_from_patches_and_packages_stays_text",

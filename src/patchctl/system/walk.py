@@ -18,7 +18,9 @@ def walk(path: str, parts: list[tuple[str, str]]) -> Iterator[str]:
         return
     kind, text = parts[0]
     if kind == "name":
-        yield from walk(_join(path, text), parts[1:])
+        # Windows would drop a last dot or space, and find another file.
+        if os.name != "nt" or text == ".." or not text.endswith((".", " ")):
+            yield from walk(_join(path, text), parts[1:])
         return
     matches = re.compile(text, re.DOTALL).fullmatch
     # os.walk enters no symbolic link, so `**` cannot loop.
