@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Mapping
-
-from packaging.specifiers import SpecifierSet
-from packaging.version import Version
+from typing import TYPE_CHECKING
 
 from patchctl import fields
 from patchctl.errors import Invalid
 
+if TYPE_CHECKING:
+    from packaging.version import Version
+
 LOCAL_LABEL = "patchctl"
 # Higher than any real version, so a range that holds it has no upper bound.
 LAST_VERSION = "9999!0"
+
+# Importing `packaging` is a tenth of a first `apply`. Versions of digits and dots do without it.
+_NUMERIC = r"[0-9]{1,9}(?:\.[0-9]{1,9})*"
+_COMPARISONS = {"==": operator.eq, ">=": operator.ge, "<": operator.lt}
 
 
 def canonical_name(name: str) -> str:
@@ -21,6 +27,8 @@ def canonical_name(name: str) -> str:
 
 
 def parse_version(text: str) -> Version | None:
+    from packaging.version import Version
+
     try:
         return Version(text)
     except ValueError:
@@ -28,7 +36,7 @@ def parse_version(text: str) -> Version | None:
 
 
 def is_version(text: str) -> bool:
-    return parse_version(text) is not None
+    return bool(re.fullmatch(_NUMERIC, text)) or parse_version(text) is not None
 
 
 def without_label(version: str) -> str:
@@ -58,11 +66,27 @@ class Ranges:
         version = without_label(version)
         if {"*", f"==={version}"}.intersection(self.specifiers):
             return True
-        parsed = parse_version(version)
-        return parsed is not None and any(
-            SpecifierSet(_portable(specifier)).contains(parsed, prereleases=True)
-            for specifier in self.specifiers
-        )
+        return is_version(version) and any(_admits(each, version) for each in self.specifiers)
+
+
+def _admits(specifier: str, version: str) -> bool:
+    if re.fullmatch(_NUMERIC, version) and (clauses := _numeric_clauses(specifier)):
+        return all(_COMPARISONS[sign](_numbers(version), _numbers(to)) for sign, to in clauses)
+    from packaging.specifiers import SpecifierSet
+    from packaging.version import Version
+
+    return SpecifierSet(_portable(specifier)).contains(Version(version), prereleases=True)
+
+
+def _numeric_clauses(specifier: str) -> list[tuple[str, str]]:
+    """Returns each clause's operator and version, or [] unless all are as simple as `>=1.2`."""
+    found = [re.fullmatch(rf" *(==|>=|<) *({_NUMERIC}) *", each) for each in specifier.split(",")]
+    return [(each[1], each[2]) for each in found if each] if all(found) else []
+
+
+def _numbers(version: str) -> list[int]:
+    """Drops trailing zeros, since 1.0 and 1.0.0 are one version."""
+    return [int(number) for number in re.sub(r"(\.0+)+$", "", version).split(".")]
 
 
 def _portable(specifier: str) -> str:
@@ -75,13 +99,15 @@ def _portable(specifier: str) -> str:
 
 def _specifier(text: str) -> str:
     text = text.strip()
-    if text == "*":
+    if text == "*" or _numeric_clauses(text):
         return text
     if is_version(bare := text.removesuffix(".*")):
         raise Invalid(
             f'{text!r} needs an operator: "=={bare}" is that release alone, "=={bare}.*" is its '
             f'whole series, and ">={bare}" is every release from it on'
         )
+    from packaging.specifiers import SpecifierSet
+
     try:
         if len(SpecifierSet(text)):
             return text

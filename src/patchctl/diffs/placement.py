@@ -44,12 +44,14 @@ def refuse_unusable(sections: list[Section], keys: PathKeys) -> None:
         # For a file that is changed in place, one of the two names may lead outside.
         if len(outside) > section.in_place and not keys.file and keys.strip is None:
             raise Invalid(f"{outside[0]} leads out of the distribution", line=section.line)
+        if not section.lacks:
+            continue
         # A pull request's diff omits binary files such as images. That matters only if the wheel
         # ships them.
         may_be_left_out = any(
             is_document(p) or passes_unshipped(p.split("/")[:-1]) for p in paths[-1:]
         )
-        if section.lacks and not may_be_left_out and not _is_excluded(section, paths, keys):
+        if not may_be_left_out and not _is_excluded(section, paths, keys):
             raise Invalid(section.lacks, line=section.line)
 
 
