@@ -58,7 +58,7 @@ def test_an_error_ends_as_the_exit_code_says(make_trial, effort, kind):
                 assert run.code in (0, 3) or run.struck.name in READS or kind == "failing"
                 may_leave_journal = "lasts" in error or kind == "failing"
                 outcomes.add(judge_exit(trial, run, may_leave_journal=may_leave_journal))
-        # After the commit, only the receipt needs space.
+        # After the commit, only the check cache needs space.
         can_commit = kind != "failing" and (kind, name) != ("revert", "the disk stays full")
         assert outcomes >= ({"old", "new"} if can_commit else {"old"})
 
@@ -214,3 +214,18 @@ def test_a_file_edited_between_the_plan_and_the_swap_is_kept(demo):
     run = run_forked(arguments, prepare=prepare)
     assert run.code == 3 and "changed while patchctl was at work" in run.text
     assert demo.snapshot() == expected
+
+
+@pytest.mark.parametrize("kind", ["apply", "revert"])
+def test_no_failing_read_after_the_commit_changes_the_exit_code(make_trial, kind):
+    trial = make_trial(kind)
+    operations = trial.clean.operations
+    commit = max(
+        n
+        for n, each in enumerate(operations)
+        if each.name == "rename" and each.path.endswith(".committed")
+    )
+    first = sum(each.name in READS for each in operations[:commit])
+    for point in range(first, trial.clean.count(READS)):
+        run = trial.run(Fault(point, READS, errno=errno.EIO))
+        assert run.struck and (run.code, trial.judge()) == (0, "new"), run.text

@@ -8,6 +8,7 @@ from typing import Any
 
 from patchctl.engine.guard_cache import depends_on_kernel, save_after_apply
 from patchctl.engine.session import Session
+from patchctl.errors import PatchctlError
 from patchctl.model import Report
 from patchctl.planning.imports import patched_files, patched_sources, read_files, shadowed_patches
 from patchctl.planning.selection import TargetPlan
@@ -27,7 +28,9 @@ from patchctl.target.shadows import question, suffixes
 
 
 def save_check_cache(session: Session, registry: Registry) -> None:
-    save_after_apply(session, registry)
+    """Ignores errors. The work is committed, and without a cache the next run is only slower."""
+    with suppress(OSError, PatchctlError):
+        save_after_apply(session, registry)
     if registry.notes or depends_on_kernel(registry):
         return
     read = Facts()
@@ -43,7 +46,6 @@ def save_check_cache(session: Session, registry: Registry) -> None:
             read.conditions[name] = ""
     read.folders.update({path: listing_digest(found) for path, found in registry.listings.items()})
     for plan in session.targets:
-        # The work is done and committed. Without a cache, the next run is only slower.
         with suppress(OSError, Damaged):
             _save(plan, (registry.folders, read))
 

@@ -40,13 +40,15 @@ def revert(
 
 
 def _revert(session: Session) -> Report:
+    sites = [folder for plan in session.targets for folder in plan.target.folders]
+    # Nothing may fail after the commit, so this is read first.
+    is_guarded = bool(installed_registries(sites))
     report = execute(session)
     if report.ok and session.request.writes:
-        sites = [folder for plan in session.targets for folder in plan.target.folders]
         for site in sites:
             with suppress(OSError):
                 os.unlink(ospath.join(site, GUARD_CACHE))
-        if report.changed and installed_registries(sites):
+        if report.changed and is_guarded:
             report.notes.append(
                 "The guard applies an installed registry's patches again at the next import.\n"
                 "To run without them, set PATCHCTL_GUARD=off."
