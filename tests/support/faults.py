@@ -103,6 +103,8 @@ def _be_child(arguments, hooks, output, prepare):
         sys.stdout = sys.stderr = io.TextIOWrapper(io.FileIO(1, "w"), "utf-8", write_through=True)
         sys.argv = ["patchctl", *map(str, arguments)]
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        # Under `nohup`, the tests would otherwise send a signal that is ignored.
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
         if prepare:
             prepare()
         hooks.install()
