@@ -30,7 +30,7 @@ def project(monkeypatch, server):
         monkeypatch.setenv("FLASHINFER_WORKSPACE_BASE", folder)
         monkeypatch.setenv("FLASHINFER_CUBINS_REPOSITORY", server.url(""))
         monkeypatch.setenv("FLASHINFER_CUDA_ARCH_LIST", "10.0a")
-        project = Project(folder)
+        project = Project(Path(folder))
         project.add_to_path(real_packages(*RUNTIME))
         yield project
 
