@@ -1,6 +1,6 @@
 """What the operations answer.
 
-The cached check loads this module, and importing `dataclasses` would double its time.
+The cached check loads this module, and importing `dataclasses` or `typing` would double its time.
 """
 
 from __future__ import annotations
@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     ]
     # Called with (description, done, total). Both numbers are 0 if progress cannot be measured.
     Progress = Callable[[str, int, int], None]
+else:
+    # These stand-ins let other modules import the types in the usual way.
+    State = Progress = object
 
 IN_PLACE = ("applied", "present")
 PASSING = (*IN_PLACE, "not-needed")

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from patchctl.capture.listings import Listings, can_judge, file_at, own_folders
 from patchctl.capture.threads import filter_in_threads
 from patchctl.capture.unlisted import unowned_names
 from patchctl.files.fingerprint import DIRECTORY, LINK, holds
 from patchctl.files.record import has_hash
+from patchctl.findings import Change
+from patchctl.model import Progress
 from patchctl.storage.checksummed import Damaged
 from patchctl.storage.ledger import Entry, Ledger
 from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER, DIST_INFO, PREFIX, matcher, parents
 from patchctl.target.distribution import BOOKKEEPING, Distribution, Site
-
-if TYPE_CHECKING:
-    from patchctl.findings import Change
-    from patchctl.model import Progress
 
 
 class Found(NamedTuple):

@@ -14,19 +14,17 @@ import shutil
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from patchctl.capture.threads import filter_in_threads
 from patchctl.files.fingerprint import read_chunks
 from patchctl.files.node import Node, same
+from patchctl.model import Progress
 from patchctl.system import ospath, writing
 from patchctl.system.copying import copy_file
 from patchctl.system.filesystem import HAS_CHANGE_TIME, mode_of, set_owner
 from patchctl.system.paths import is_bytecode
 from patchctl.transaction.disk import remove_file
-
-if TYPE_CHECKING:
-    from patchctl.model import Progress
 
 DRAFT = ".patchctl-draft-"
 INDEX = "index.json"

@@ -11,9 +11,9 @@ from patchctl.errors import Invalid
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
+from patchctl.pysource import Parser
 
 if TYPE_CHECKING:
-    from patchctl.pysource.module import Parser
     from patchctl.sources.download import Download
 
 DEFAULT_TIMEOUT = 300

@@ -2,19 +2,16 @@ from __future__ import annotations
 
 import os
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 from patchctl import fields
 from patchctl.checks.base import Check, Script
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
+from patchctl.pysource import Parser
 from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, glob_parts
 from patchctl.system.protected import glob_start
-
-if TYPE_CHECKING:
-    from patchctl.pysource.module import Parser
 
 _COUNT = """\
 import sys

@@ -1,15 +1,11 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from patchctl import fields
 from patchctl.checks.base import TIMEOUT, Check, Script
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-
-if TYPE_CHECKING:
-    from patchctl.pysource.module import Parser
+from patchctl.pysource import Parser
 
 _IMPORT = """\
 import importlib, os, sys

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import json
 import posixpath
-from typing import TYPE_CHECKING
 
 from patchctl import fields, limits
 from patchctl.checks.base import TIMEOUT, Check, Script
@@ -10,11 +9,9 @@ from patchctl.errors import Invalid
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
+from patchctl.pysource import Parser
 from patchctl.sources.download import Download
 from patchctl.system.paths import tidy
-
-if TYPE_CHECKING:
-    from patchctl.pysource.module import Parser
 
 # Pure-Python wheels that run on Python 3.9 and later.
 _WHEELS = {

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import textwrap
-from typing import TYPE_CHECKING
 
 from patchctl import fields
 from patchctl.checks.base import TIMEOUT, Check, Script
@@ -9,10 +8,8 @@ from patchctl.errors import Invalid
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
+from patchctl.pysource import Parser
 from patchctl.pysource.uncalled import uncalled_tests
-
-if TYPE_CHECKING:
-    from patchctl.pysource.module import Parser
 
 
 class Python(Check):

@@ -16,8 +16,8 @@ from patchctl.errors import CheckFailed
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
+from patchctl.pysource import Parser
 from patchctl.pysource.lookup import Lookup, Unsettled
-from patchctl.pysource.module import Parser
 from patchctl.pysource.shape import parameters
 
 _BY_IMPORT = """\

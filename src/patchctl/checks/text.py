@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from patchctl import fields
 from patchctl.checks.base import Check, has_and_lacks, require_has_or_lacks, shortfall
 from patchctl.errors import CheckFailed
@@ -9,9 +7,7 @@ from patchctl.fields import Table
 from patchctl.files.document import Document
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-
-if TYPE_CHECKING:
-    from patchctl.pysource.module import Parser
+from patchctl.pysource import Parser
 
 
 class Text(Check):

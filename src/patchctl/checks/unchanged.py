@@ -11,8 +11,9 @@ from patchctl.errors import CheckFailed
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
+from patchctl.pysource import Parser
 from patchctl.pysource.lookup import Found, Lookup, Unsettled, namesakes
-from patchctl.pysource.module import Parser, is_docstring
+from patchctl.pysource.module import is_docstring
 from patchctl.pysource.shape import shapes
 
 

@@ -1,4 +1,4 @@
-"""The options that the verbs share."""
+"""The options that the verbs share. The cached check loads this, so it imports little."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import TypedDict
 
+    from typing_extensions import Unpack as Unpack
+
     from patchctl.model import Progress
     from patchctl.registry.load import Registry
     from patchctl.target.environment import Target
@@ -30,6 +32,9 @@ if TYPE_CHECKING:
         offline: bool
         lock_timeout: float
         progress: Progress | None
+else:
+    # These stand-ins let the verbs import the types in the usual way.
+    Keywords = Path = Paths = Unpack = object
 
 
 LOCK_TIMEOUT = 300.0

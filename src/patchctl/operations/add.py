@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from patchctl.engine.options import Options, as_list
+from patchctl.engine.options import Keywords, Options, Unpack, as_list
 from patchctl.errors import UsageError, machine_errors
 from patchctl.fields import suggest
 from patchctl.files.node import Node
@@ -17,11 +17,6 @@ from patchctl.registry.authoring import editing
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import parse_manifest
 from patchctl.system import ospath
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords
 
 
 def add(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:

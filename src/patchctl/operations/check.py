@@ -1,18 +1,14 @@
 from __future__ import annotations
 
-from patchctl.engine.options import Options, as_list
+from patchctl.engine.options import Keywords, Options, Unpack, as_list
 from patchctl.errors import UsageError, machine_errors
+from patchctl.model import Report
 from patchctl.preflight.cache import cached_report
 from patchctl.preflight.in_process import name_old_modules
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
-
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords
-    from patchctl.model import Report
 
 
 def check(

@@ -2,13 +2,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from patchctl.capture.baseline import keep_baseline
 from patchctl.capture.hand_edits import editable_in_place, is_shared
 from patchctl.capture.listings import Listings, can_judge
 from patchctl.capture.steps import is_text
-from patchctl.engine.options import Options, as_list, as_paths
+from patchctl.engine.options import Keywords, Options, Unpack, as_list, as_paths
 from patchctl.engine.session import Session, run
 from patchctl.errors import StateError, UsageError, machine_errors
 from patchctl.files.record import has_hash
@@ -23,11 +22,6 @@ from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, is_in_prefix, is_within
 from patchctl.target.distribution import BOOKKEEPING
 from patchctl.transaction.commit import Transaction, transact
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords
 
 
 def edit(package: str, files: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:

@@ -1,18 +1,11 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from patchctl.engine.options import Options
+from patchctl.engine.options import Keywords, Options, Unpack
 from patchctl.engine.session import Session, run
 from patchctl.errors import Invalid, StateError, machine_errors
 from patchctl.fields import VARIABLES
 from patchctl.model import IN_PLACE, Alert, Report
 from patchctl.planning.request import Request
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords
 
 
 def env(**keywords: Unpack[Keywords]) -> Report:

@@ -1,21 +1,16 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
 
-from patchctl.engine.options import as_paths
+from patchctl.engine.options import Paths, as_paths
 from patchctl.errors import UsageError, machine_errors
-from patchctl.model import Alert, Report
+from patchctl.model import Alert, Progress, Report
 from patchctl.projects.declare import NEXT_COMMAND, Declaration
 from patchctl.projects.reference import doubt_about, given_reference, own_reference
 from patchctl.projects.settings import project_folder
 from patchctl.registry.authoring import RegistryEdit
 from patchctl.registry.location import default_registry, registry_folders
 from patchctl.system import ospath
-
-if TYPE_CHECKING:
-    from patchctl.engine.options import Paths
-    from patchctl.model import Progress
 
 
 def init(

@@ -1,15 +1,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
 
 from patchctl import fields
 from patchctl.capture.entries import fold_in, from_edits
 from patchctl.capture.hand_edits import installed
 from patchctl.checks.unchanged import definition_digest, find_definition
 from patchctl.engine.execute import execute
-from patchctl.engine.options import Options, as_list, as_paths
+from patchctl.engine.options import Keywords, Options, Path, Paths, Unpack, as_list, as_paths
 from patchctl.engine.session import run
 from patchctl.errors import CheckFailed, Invalid, PatchctlError, UsageError, machine_errors
 from patchctl.files.tree import Tree
@@ -33,13 +33,6 @@ from patchctl.surveys.releases import Releases
 from patchctl.system import ospath
 from patchctl.target.distribution import Distribution
 from patchctl.versions import exactly
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords, Path, Paths
 
 _APPLY = "Next: patchctl apply"
 

@@ -2,21 +2,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from patchctl.capture.adopt import Capture
 from patchctl.capture.entries import write_entry
 from patchctl.capture.script import Recording
 from patchctl.capture.script_edits import ScriptEdits
-from patchctl.engine.options import Options, as_list
+from patchctl.engine.options import Keywords, Options, Path, Unpack, as_list
 from patchctl.errors import StateError, UsageError, machine_errors
 from patchctl.model import Report
 from patchctl.registry.authoring import RegistryEdit, editing
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords, Path
 
 
 class _NotAdopted(Exception):

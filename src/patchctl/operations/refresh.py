@@ -2,12 +2,11 @@ from __future__ import annotations
 
 import os
 import shlex
-from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
 from patchctl.engine.assess import assess
-from patchctl.engine.options import Options
+from patchctl.engine.options import Keywords, Options, Unpack
 from patchctl.engine.session import run
 from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.findings import Finding
@@ -26,11 +25,6 @@ from patchctl.registry.patch import Patch
 from patchctl.surveys.releases import Releases
 from patchctl.surveys.verdicts import Surveyor
 from patchctl.versions import is_version
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords
 
 
 def refresh(

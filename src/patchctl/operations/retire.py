@@ -1,10 +1,9 @@
 from __future__ import annotations
 
 import shlex
-from typing import TYPE_CHECKING
 
 from patchctl.engine.execute import execute
-from patchctl.engine.options import Options
+from patchctl.engine.options import Keywords, Options, Unpack
 from patchctl.engine.session import run
 from patchctl.errors import StateError, machine_errors
 from patchctl.findings import Finding
@@ -19,11 +18,6 @@ from patchctl.sources.fetch import AT_ONCE
 from patchctl.surveys.releases import is_newer
 from patchctl.surveys.verdicts import Surveyor
 from patchctl.versions import LAST_VERSION, Ranges
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords
 
 
 def retire(

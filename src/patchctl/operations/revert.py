@@ -3,10 +3,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from patchctl.engine.execute import execute
-from patchctl.engine.options import Options, as_list
+from patchctl.engine.options import Keywords, Options, Unpack, as_list
 from patchctl.engine.session import Session, run
 from patchctl.errors import UsageError, machine_errors
 from patchctl.model import Report
@@ -15,11 +14,6 @@ from patchctl.preflight.in_process import name_old_modules
 from patchctl.projects.installed import installed_registries
 from patchctl.storage.names import GUARD_CACHE
 from patchctl.system import ospath
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords
 
 
 def revert(

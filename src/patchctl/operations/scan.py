@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import os
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from patchctl.capture.audit import Audit, Found
 from patchctl.capture.hand_edits import listing_notes
@@ -10,7 +9,7 @@ from patchctl.capture.listings import file_at
 from patchctl.capture.script import package_sites
 from patchctl.capture.shebang import as_installed
 from patchctl.diffs.render import render
-from patchctl.engine.options import Options
+from patchctl.engine.options import Keywords, Options, Unpack
 from patchctl.errors import MachineError, counted, machine_errors
 from patchctl.files.node import Node
 from patchctl.files.record import has_hash
@@ -23,11 +22,6 @@ from patchctl.system.lock import Lock
 from patchctl.target.environment import Target
 from patchctl.transaction.recovery import require_no_journal
 from patchctl.versions import without_label
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords
 
 
 def scan(*, diff: bool = False, **keywords: Unpack[Keywords]) -> Report:

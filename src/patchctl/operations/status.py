@@ -1,19 +1,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from patchctl.engine.assess import assess
-from patchctl.engine.options import Options, as_list
+from patchctl.engine.options import Keywords, Options, Unpack, as_list
 from patchctl.engine.session import run
 from patchctl.errors import machine_errors
 from patchctl.model import Report
 from patchctl.planning.request import Request
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords
 
 
 def status(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:

@@ -1,12 +1,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
-from patchctl.engine.options import Options, as_list
+from patchctl.engine.options import Keywords, Options, Unpack, as_list
 from patchctl.errors import UsageError, machine_errors
 from patchctl.fields import suggest
 from patchctl.model import Report
@@ -14,11 +13,6 @@ from patchctl.registry.patch import Patch
 from patchctl.surveys.releases import Releases, in_order, is_newer
 from patchctl.surveys.verdicts import Surveyor
 from patchctl.versions import LAST_VERSION, canonical_name
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords
 
 REASONS_TO_FAIL = ("needed", "upstream", "partial", "conflict", "unverified", "changed", "expired")
 

@@ -1,19 +1,12 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from patchctl.engine.options import Options
+from patchctl.engine.options import Keywords, Options, Unpack
 from patchctl.errors import StateError, machine_errors
 from patchctl.model import Report
 from patchctl.operations.check import check
 from patchctl.scanners import openvex
 from patchctl.scanners.advisories import fixed_advisories, fixed_everywhere
 from patchctl.versions import without_label
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords
 
 
 def vex(

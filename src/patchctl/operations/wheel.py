@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -15,7 +15,7 @@ from packaging.version import InvalidVersion
 
 from patchctl import limits
 from patchctl.engine.execute import execute
-from patchctl.engine.options import Options, as_paths
+from patchctl.engine.options import Keywords, Options, Path, Paths, Unpack, as_paths
 from patchctl.engine.session import run
 from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.files.node import Node
@@ -34,11 +34,6 @@ from patchctl.target.environment import Target
 from patchctl.versions import without_label
 from patchctl.wheels.labels import labelled, last_change, patched_wheels
 from patchctl.wheels.repack import repack
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from patchctl.engine.options import Keywords, Path, Paths
 
 # Wheels above this unpacked size are unpacked on demand. Smaller ones are quick to read in full.
 LARGE_BYTES = 64 * limits.MIB

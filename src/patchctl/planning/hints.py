@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from shlex import quote
 from typing import TYPE_CHECKING, Any
 
+from patchctl.model import State
 from patchctl.sources.download import redacted
 from patchctl.system import ospath
 from patchctl.versions import is_version, without_label
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from patchctl.model import State
     from patchctl.planning.layer import Layer
     from patchctl.planning.request import Request
     from patchctl.planning.subject import Subject

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from patchctl.errors import CheckFailed, Conflict
 from patchctl.files.tree import Disk, Edits, Tree
+from patchctl.model import State
 from patchctl.planning.context import PlanContext
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.proof import Evidence
@@ -14,7 +15,6 @@ from patchctl.steps.base import Step
 
 if TYPE_CHECKING:
     from patchctl.checks.base import Check, Script
-    from patchctl.model import State
 
 TOO_DEEP = "the source is nested too deeply to be read"
 
@@ -45,7 +45,7 @@ class Layer(NamedTuple):
         return [part.action.download for part in self.steps if part.action.download]
 
     @property
-    def state(self) -> "State":
+    def state(self) -> State:
         return "present" if self.steps and not self.edits else "applied"
 
 

@@ -1,15 +1,14 @@
 """A patch's state, with the reason for it."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from patchctl.model import State
+from patchctl.model import State
 
 FILES_TO_NAME = 5
 
 
 class Outcome(NamedTuple):
-    state: "State"
+    state: State
     detail: str = ""
     key: str = ""
     """The manifest key that the outcome concerns. The report points to that key's line."""

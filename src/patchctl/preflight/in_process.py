@@ -6,12 +6,8 @@ import _thread
 import os
 import sys
 
-from patchctl.model import Alert
+from patchctl.model import Alert, Report
 from patchctl.system import ospath
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from patchctl.model import Report
 
 # The `__spec__` of each module that was loaded before its file changed. A reload gives the module a
 # new spec, which shows that its code is current again.

@@ -9,7 +9,8 @@ import ast
 import re
 from functools import lru_cache
 
-from patchctl.pysource.module import DEFINITIONS, Parser, parse_here, statements_in_scope
+from patchctl.pysource import Parser
+from patchctl.pysource.module import DEFINITIONS, parse_here, statements_in_scope
 
 # Below this, parsing the whole file again costs less than cutting it up.
 SMALLEST_CHARACTERS = 20_000

@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeGuard
 
 from patchctl.errors import Conflict
 from patchctl.files.tree import Tree
+from patchctl.pysource import Parser
 from patchctl.pysource.imports import absolute_name, bound_name, module_name, spelled
 from patchctl.pysource.module import (
     DEFINITIONS,
     Definition,
     Module,
-    Parser,
     definitions,
     statements_in_scope,
 )

@@ -5,15 +5,13 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from patchctl.errors import Conflict
 from patchctl.files.document import Document, Splice
-
-Parser = Callable[[str], ast.Module]
-"""Parses source, or raises `SyntaxError`. The target's Python may accept newer syntax than ours."""
+from patchctl.pysource import Parser
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef

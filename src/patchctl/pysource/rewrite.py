@@ -11,7 +11,8 @@ from typing import Any
 
 from patchctl.errors import Conflict
 from patchctl.files.document import Splice, spliced
-from patchctl.pysource.module import Module, Parser, reindented
+from patchctl.pysource import Parser
+from patchctl.pysource.module import Module, reindented
 from patchctl.pysource.pattern import Gap, Pattern, hole_name
 from patchctl.pysource.precedence import needs_parentheses
 from patchctl.pysource.search import Hit

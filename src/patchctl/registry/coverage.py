@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from patchctl import fields, versions
 from patchctl.fields import Key, Table
+from patchctl.model import State
 from patchctl.registry.conditions import WHEN, Conditions
 from patchctl.versions import Ranges, parse_version, without_label
-
-if TYPE_CHECKING:
-    from patchctl.model import State
 
 KEYS = (
     Key("versions", versions.RANGES, 'Where the patch is needed; a list means "any of".', True),

@@ -8,14 +8,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from patchctl import limits
 from patchctl.errors import Problem, RegistryError, UsageError
 from patchctl.fields import suggest
 from patchctl.files.fingerprint import digest_of
 from patchctl.files.payloads import FolderPayloads
-from patchctl.model import Alert
+from patchctl.model import Alert, State
 from patchctl.projects.installed import SHARED, rank
 from patchctl.projects.settings import PYPROJECT, is_registry_package, read_settings
 from patchctl.registry.bare import SERIES, BareName, bare_name, bare_release, doubt, read_series
@@ -25,9 +25,6 @@ from patchctl.registry.patch import Patch
 from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER, parents
 from patchctl.versions import without_label
-
-if TYPE_CHECKING:
-    from patchctl.model import State
 
 
 def id_fault(id: str) -> str:

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from patchctl.errors import machine_errors
+from patchctl.model import Progress
 from patchctl.sources import cache
 from patchctl.sources.download import Download
 from patchctl.sources.index import Index
 from patchctl.sources.messages import CONNECTIONS, Request
 from patchctl.system.paths import is_url
-
-if TYPE_CHECKING:
-    from patchctl.model import Progress
 
 # How many releases `retire` tries in one batch before it looks at the results.
 AT_ONCE = 4

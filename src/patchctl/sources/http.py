@@ -20,6 +20,7 @@ from urllib3 import exceptions
 from patchctl import limits
 from patchctl.errors import MachineError, StateError
 from patchctl.files.fingerprint import CHUNK_BYTES, read_chunks
+from patchctl.model import Progress
 from patchctl.sources import logins
 from patchctl.sources.download import redacted
 from patchctl.sources.locations import Location, is_among
@@ -29,7 +30,6 @@ from patchctl.system.urls import path_of
 from patchctl.version import VERSION
 
 if TYPE_CHECKING:
-    from patchctl.model import Progress
     from patchctl.sources.settings.pip import PipConfig
 
 TIMEOUT_SECONDS = 60

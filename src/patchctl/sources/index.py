@@ -15,6 +15,7 @@ from packaging.version import Version
 
 from patchctl import limits
 from patchctl.errors import MachineError, StateError
+from patchctl.model import Progress
 from patchctl.sources import cache
 from patchctl.sources.compatibility import compatibility, wheel_fields
 from patchctl.sources.download import Download
@@ -27,7 +28,6 @@ from patchctl.sources.settings.pip import PipConfig
 from patchctl.versions import canonical_name
 
 if TYPE_CHECKING:
-    from patchctl.model import Progress
     from patchctl.sources.http import Client
 
 __all__ = ["CachedWheel", "Index", "NoWheel"]

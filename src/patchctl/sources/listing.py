@@ -17,13 +17,13 @@ from packaging.version import Version
 
 from patchctl import limits
 from patchctl.errors import MachineError
+from patchctl.model import Progress
 from patchctl.sources.locations import Location
 from patchctl.sources.messages import Refused, Request, Response
 from patchctl.system.urls import path_of
 from patchctl.versions import canonical_name, parse_version, without_label
 
 if TYPE_CHECKING:
-    from patchctl.model import Progress
     from patchctl.sources.http import Client
 
 PAGE_BYTES = 256 * limits.MIB

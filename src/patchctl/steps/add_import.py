@@ -11,9 +11,10 @@ from patchctl.files.document import Document, Splice
 from patchctl.files.node import Node
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Edits, Tree
+from patchctl.pysource import Parser
 from patchctl.pysource.added_import import import_of, needs_adding, other_binding, use_above
 from patchctl.pysource.imports import Import, bound_name, hides_submodule, import_insertion
-from patchctl.pysource.module import Module, Parser, parse_here
+from patchctl.pysource.module import Module, parse_here
 from patchctl.steps.base import Context, Files, Step
 
 

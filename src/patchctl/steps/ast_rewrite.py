@@ -11,8 +11,9 @@ from patchctl.fields import Key, Table
 from patchctl.files.node import Node, same
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
+from patchctl.pysource import Parser
 from patchctl.pysource.excerpt import parse_excerpt
-from patchctl.pysource.module import DEFINITIONS, Module, Parser, definitions
+from patchctl.pysource.module import DEFINITIONS, Module, definitions
 from patchctl.pysource.pattern import Pattern, as_written, hole_name
 from patchctl.pysource.rewrite import rewritten
 from patchctl.pysource.search import Hit, search, spelled_out

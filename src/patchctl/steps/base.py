@@ -12,13 +12,13 @@ from patchctl.fields import Key, Table
 from patchctl.files.node import Node, same
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Edits, Tree
+from patchctl.pysource import Parser
 from patchctl.sources.download import Download
 
 if TYPE_CHECKING:
     import ast
 
     from patchctl.checks.base import Script
-    from patchctl.pysource.module import Parser
 
 PLACES_TO_NAME = 8
 Files = Mapping[str, Node | None]

@@ -7,10 +7,10 @@ from patchctl.fields import Key, Table
 from patchctl.files.document import Document
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Edits, Tree
-from patchctl.pysource import lazy_proof
+from patchctl.pysource import Parser, lazy_proof
 from patchctl.pysource.imports import absolute_name, module_name
 from patchctl.pysource.lazy import deferred, deferred_names, is_deferred
-from patchctl.pysource.module import Module, Parser
+from patchctl.pysource.module import Module
 from patchctl.steps.base import Context, Step
 
 _SPELLING = fields.matching(r"\.*\w+(\.\w+)*", "a module as an import spells it")

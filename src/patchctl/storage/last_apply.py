@@ -4,14 +4,12 @@ A reinstall removes a package's ledger. This file outlives it, so that `check` n
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from patchctl.model import State
 from patchctl.storage import names
 from patchctl.storage.checksummed import checksummed, read_checksummed
 from patchctl.system import ospath
-
-if TYPE_CHECKING:
-    from patchctl.model import State
 
 # Format 2 added the fields that have a default.
 FORMAT = 2
@@ -21,7 +19,7 @@ class Expectation(NamedTuple):
     id: str
     package: str
     version: str | None
-    state: "State"
+    state: State
     detail: str
     revision: str
     coverage: dict[str, Any]

@@ -7,17 +7,15 @@ with the package. The undo file is the original files and the payloads, concaten
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from patchctl.files.fingerprint import CHUNK_BYTES, DIRECTORY, LINK
 from patchctl.files.node import Node
 from patchctl.files.record import OFF_LIMITS, OriginalRows
+from patchctl.model import State
 from patchctl.storage.checksummed import Damaged, checksummed, read_checksummed, require_safe_path
 from patchctl.system.paths import is_in_prefix
 from patchctl.target.distribution import LEDGER, UNDO, Distribution
-
-if TYPE_CHECKING:
-    from patchctl.model import State
 
 # Format 2 added `proof` to each entry.
 FORMAT = 2
@@ -29,7 +27,7 @@ class Entry(NamedTuple):
 
     id: str
     revision: str
-    state: "State"
+    state: State
     behaviour: dict[str, Any]
     payloads: dict[str, tuple[str, int]]
     touched: dict[str, tuple[str | None, str | None]]

@@ -5,18 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from patchctl.errors import Conflict
-from patchctl.model import Detail
+from patchctl.model import Detail, Progress
 from patchctl.sources.wheels import Wheel, make_folders, scratch_path, write_file, write_record
 from patchctl.surveys.releases import scratch_site
 from patchctl.system.paths import parents
 from patchctl.target.distribution import Distribution, Site
 from patchctl.target.environment import Target
-
-if TYPE_CHECKING:
-    from patchctl.model import Progress
 
 
 class NeedsWholeWheel(Exception):

@@ -6,12 +6,14 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from patchctl.engine.options import Options
 from patchctl.errors import Conflict, StateError, UsageError
+from patchctl.model import Progress
 from patchctl.registry.patch import Patch
 from patchctl.sources.fetch import side_by_side
 from patchctl.sources.index import CachedWheel, Index, NoWheel
@@ -20,11 +22,6 @@ from patchctl.system import ospath
 from patchctl.system.layout import SCRATCH_SITE
 from patchctl.target.environment import Target
 from patchctl.versions import canonical_name, is_version, parse_version, without_label
-
-if TYPE_CHECKING:
-    from packaging.requirements import Requirement
-
-    from patchctl.model import Progress
 
 
 def in_order(versions: Iterable[str]) -> list[str]:

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from patchctl.findings import Finding
+from patchctl.findings import Finding, Verdict
 from patchctl.planning.layer import Layer
 from patchctl.planning.proof import judge
 from patchctl.registry.patch import Patch
 from patchctl.surveys.scratch import Checked
 from patchctl.surveys.trials import Trial, Trials
-
-if TYPE_CHECKING:
-    from patchctl.findings import Verdict
 
 _PROVES_NOTHING = "its checks hold without it even where it is needed, so they prove nothing"
 

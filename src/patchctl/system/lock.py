@@ -7,13 +7,12 @@ import os
 import time
 
 from patchctl.errors import MachineError
+from patchctl.model import Progress
 from patchctl.system.folder_lock import try_lock, unlock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
-
-    from patchctl.model import Progress
 
 POLL_SECONDS = 0.02
 # NFS gives EBADF: its exclusive locks need a file open for writing, which a folder cannot be.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any, TypeVar
@@ -20,7 +21,6 @@ from patchctl.target.locate import own_path
 if TYPE_CHECKING:
     import ast
     import subprocess
-    from collections.abc import Callable
 
 OLDEST = (3, 9)
 

@@ -6,13 +6,13 @@ import os
 import stat
 import struct
 import zipfile
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from patchctl.errors import Conflict
 from patchctl.files.fingerprint import CHUNK_BYTES
 from patchctl.files.node import Node
 from patchctl.files.record import row_for
-from patchctl.model import Detail
+from patchctl.model import Detail, Progress
 from patchctl.sources.archives import ZIP_UNIX, damage_as_conflict
 from patchctl.sources.wheels import Wheel, with_recorded_hash
 from patchctl.storage.ledger import Ledger
@@ -20,9 +20,6 @@ from patchctl.system.filesystem import HAS_EXECUTE_BIT
 from patchctl.system.layout import SCRIPTS
 from patchctl.system.paths import PREFIX, is_in_prefix, is_within
 from patchctl.target.distribution import Distribution
-
-if TYPE_CHECKING:
-    from patchctl.model import Progress
 
 # A member's local header, which ends with the lengths of the two fields that follow it.
 _LOCAL_HEADER = struct.Struct("<26xHH")
