@@ -76,10 +76,11 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'patchctl' has no attribute {name!r}")
-        homes = {"Problem": "errors", "Finding": "findings", "BundledPatch": "findings"}
-        homes["Difference"] = "findings"
-        module = "errors" if name.endswith("Error") else homes.get(name, "model")
-        module = f"operations.{name}" if name.islower() else module
+        module = f"operations.{name}" if name.islower() else "errors"
+        if name in ("BundledPatch", "Difference", "Finding"):
+            module = "findings"
+        elif name in ("PatchStatus", "Report"):
+            module = "model"
         return getattr(__import__(f"patchctl.{module}", fromlist=[name]), name)
 
     def __dir__():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import stat
 import tarfile
 import zipfile
 from collections.abc import Iterator
@@ -15,11 +14,11 @@ from packaging.version import InvalidVersion, Version
 
 from patchctl.errors import UsageError
 from patchctl.files.node import Node
-from patchctl.files.record import Record
+from patchctl.files.record import new_record
 from patchctl.projects.installed import SUFFIX
 from patchctl.projects.settings import PYPROJECT, read_toml
 from patchctl.registry.location import is_packaging
-from patchctl.sources.archives import ZIP_UNIX
+from patchctl.sources.archives import zip_member
 from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER
 from patchctl.versions import canonical_name
@@ -52,7 +51,7 @@ def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
     with tarfile.open(ospath.join(sdist_directory, name), "w:gz") as archive:
         for path, node in files.items():
             member = tarfile.TarInfo(f"{package.stem}/{path}")
-            member.size, member.mode, member.mtime = node.size, _mode(node), _EPOCH
+            member.size, member.mode, member.mtime = node.size, node.plain_mode, _EPOCH
             with open(path, "rb") if path != "PKG-INFO" else io.BytesIO(node.read()) as file:
                 archive.addfile(member, file)
     return name
@@ -93,16 +92,11 @@ class _Package:
             f"{info}/WHEEL": _WHEEL.encode(),
         }
         files = registry | {path: Node.file(data) for path, data in texts.items()}
-        record = Record.parse(f"{info}/RECORD,,\n".encode(), "").edited(dict(files))
-        files[f"{info}/RECORD"] = Node.file(record.encode())
+        files[f"{info}/RECORD"] = new_record(info, dict(sorted(files.items())))
         name = f"{self.stem}-py3-none-any.whl"
         with zipfile.ZipFile(ospath.join(folder, name), "w") as archive:
             for path, node in files.items():
-                member = zipfile.ZipInfo(path)
-                member.create_system = ZIP_UNIX
-                member.external_attr = (stat.S_IFREG | _mode(node)) << 16
-                member.compress_type, member.file_size = zipfile.ZIP_DEFLATED, node.size
-                with archive.open(member, "w") as file:
+                with archive.open(zip_member(path, node), "w") as file:
                     file.writelines(node.chunks())
         return name
 
@@ -119,7 +113,3 @@ def _registry_files(folder: str = "") -> Iterator[tuple[str, Node]]:
             yield path, node
         else:
             raise UsageError(f"{ospath.abspath(path)} is a link that leads nowhere")
-
-
-def _mode(node: Node) -> int:
-    return 0o755 if node.executable else 0o644

@@ -12,3 +12,7 @@ TAR_HEADER_BYTES = 1 * MIB
 
 def describe(size: int) -> str:
     return f"{size // (1024 * MIB)} GiB" if size >= 1024 * MIB else f"{size // MIB} MiB"
+
+
+def exceeded(limit: int) -> str:
+    return f"is larger than the limit of {describe(limit)}"

@@ -44,6 +44,11 @@ def without_label(version: str) -> str:
     return re.sub(rf"[+.]{LOCAL_LABEL}(\.\d+)?\.\w+$", "", version)
 
 
+def has_label(version: str) -> bool:
+    """Whether this is the version of a wheel that `patchctl wheel` made."""
+    return without_label(version) != version
+
+
 def exactly(version: str) -> str:
     """Returns a specifier that matches only this release, whatever its local label."""
     return f"=={version.partition('+')[0]}" if is_version(version) else f"==={version}"

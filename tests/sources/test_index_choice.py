@@ -13,8 +13,8 @@ from support.project import write_files
 from support.server import basic, serving
 
 from patchctl.errors import MachineError, UsageError
-from patchctl.sources.index import Index, NoWheel
-from patchctl.sources.locations import public_index
+from patchctl.sources.index import Index
+from patchctl.sources.locations import NoWheel, public_index
 
 # ruff: noqa: F811
 
@@ -158,7 +158,7 @@ def test_the_project_is_found_from_the_registry_too(app, tmp_path, monkeypatch):
 def test_each_installers_login_is_used_for_the_page_and_the_wheel(app, private, settings):
     app(settings)
     private.login = basic("me:s3/cr@t")
-    wheel = Index(sys.executable).wheel("demo", "1.1", lambda *_: None)
+    wheel = Index(sys.executable).find("demo", "1.1", lambda *_: None)
     assert (wheel.name, private.logins) == ("demo-1.1-py3-none-any.whl", [private.login] * 2)
 
 
@@ -260,7 +260,7 @@ def test_the_installer_itself_takes_the_same_release(app, public, tool, declared
 def test_the_cache_keeps_indexes_apart(app, private, tmp_path, monkeypatch):
     def path(index, offline):
         monkeypatch.setenv("PIP_INDEX_URL", index)
-        return Index(sys.executable, offline=offline).wheel("demo", "1.1", lambda *_: None).path
+        return Index(sys.executable, offline=offline).find("demo", "1.1", lambda *_: None).path
 
     with serving() as other:
         other.publish(release(tmp_path, "1.1", "OTHER = 1\n"))

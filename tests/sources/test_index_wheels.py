@@ -13,7 +13,8 @@ from support.wheels import sha256
 
 from patchctl.engine.options import Options
 from patchctl.errors import MachineError
-from patchctl.sources.index import Index, NoWheel
+from patchctl.sources.index import Index
+from patchctl.sources.locations import NoWheel
 from patchctl.surveys.releases import Releases
 
 # ruff: noqa: F811
@@ -35,7 +36,7 @@ def verdicts(project, *arguments, **options):
 
 
 def wheel(version, python=sys.executable):
-    return Index(str(python)).wheel("demo", version, lambda *_: None)
+    return Index(str(python)).find("demo", version, lambda *_: None)
 
 
 def test_a_survey_never_runs_a_strangers_package(demo, private, public):

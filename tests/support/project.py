@@ -14,8 +14,7 @@ from pathlib import Path
 import pytest
 import uv
 
-from patchctl.system.layout import HOME_VARIABLE, likely_sites, pythons_in
-from patchctl.system.processes import OUTPUT_VARIABLES
+from patchctl.system.layout import HOME_VARIABLE, OUTPUT_VARIABLES, likely_sites, pythons_in
 from support.wheels import IS_WINE, as_bytes, make_wheel, pip, record_hash
 
 ROOT = Path(__file__).parents[2]

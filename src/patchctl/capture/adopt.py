@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
+from functools import partial
 
 from patchctl.capture.hand_edits import HandEdits, editable_in_place
 from patchctl.capture.listings import Listings
@@ -11,16 +12,13 @@ from patchctl.capture.steps import Steps, as_diff, as_file_steps
 from patchctl.diffs.render import render
 from patchctl.engine.execute import execute
 from patchctl.engine.options import Options
-from patchctl.engine.session import fetching, run
+from patchctl.engine.preview import preview
+from patchctl.engine.session import run
 from patchctl.errors import MachineError, StateError
-from patchctl.files.node import Node, same, with_execute_bits
-from patchctl.files.tree import Edits
+from patchctl.files.node import Node, as_diffed, same, with_execute_bits
+from patchctl.files.tree import Edits, combined
 from patchctl.model import Alert, Report
-from patchctl.planning.context import PlanContext
-from patchctl.planning.drift import compare
-from patchctl.planning.layer import Layer
 from patchctl.planning.outcome import named
-from patchctl.planning.plan import Stack, plan
 from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.sources.wheels import Wheel
@@ -31,16 +29,10 @@ from patchctl.system.filesystem import HAS_EXECUTE_BIT
 from patchctl.system.paths import is_outside
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
-from patchctl.versions import without_label
-
-
-def _as_diffed(node: Node | None) -> tuple[str, bool] | None:
-    """What a diff can say of a file: its contents, and whether it is executable."""
-    return (node.fingerprint, node.is_file and node.executable) if node else None
 
 
 def _wheel(options: Options, target: Target, distribution: Distribution) -> Wheel:
-    name, version = distribution.name, without_label(distribution.version)
+    name, version = distribution.name, distribution.release
     try:
         return Releases(options, target).wheel(name, version)
     except MachineError as error:
@@ -58,7 +50,7 @@ class Capture:
         self,
         options: Options,
         target: Target,
-        ledger: Ledger,
+        distribution: Distribution,
         originals: Mapping[str, Node | None],
         *,
         is_script: bool = False,
@@ -66,17 +58,13 @@ class Capture:
         """`originals` has edited paths as installed. The ledger has the originals of the rest."""
         self.options = options
         self.target = target
-        self.distribution = ledger.distribution
+        self.distribution = distribution
         self.originals = originals
         self.is_script = is_script
         self.shared: list[str] = []
         self.left_out: list[str] = []
-        request = Request("look", replays_all=True, originals=self.originals)
-        context = PlanContext(target.interpreter, target.protected)
-        stack = list(ledger.entries.values())
-        self.plan = fetching(options, lambda: plan(compare(ledger), stack, request, context))
-        tree = self.plan.tree
-        assert tree
+        self.plan = preview(options, target, distribution, originals=originals)
+        self._tree = tree = self.plan.copy_of_tree()
         self.edits: Edits = {}
         for path in sorted(
             {*self.originals, *self.plan.installed.drifted, *self.plan.installed.reset}
@@ -95,7 +83,7 @@ class Capture:
                         with_execute_bits(now.mode, before.is_file and before.executable)
                     )
             is_new_folder = not before and now and now.is_folder
-            if _as_diffed(before) != _as_diffed(now) and not is_new_folder and not is_outside(path):
+            if as_diffed(before) != as_diffed(now) and not is_new_folder and not is_outside(path):
                 self.edits[path] = (before, now)
 
     @classmethod
@@ -105,7 +93,7 @@ class Capture:
 
         found = run(options, Request("look"), find, [target])
         originals = found.originals(lambda: _wheel(options, target, found.distribution))
-        capture = cls(options, target, found.ledger, originals)
+        capture = cls(options, target, found.distribution, originals)
         capture.shared, capture.left_out = found.shared(originals), found.left_out()
         if not capture.edits:
             site = found.distribution.site.path
@@ -120,42 +108,30 @@ class Capture:
         return [id for id, layer in layers if not self.edits.keys().isdisjoint(layer.edits)]
 
     def steps(self, diff_name: str) -> Steps:
-        prefix, ledger, tree = self.distribution.site.prefix, self.plan.ledger, self.plan.tree
+        site = self.distribution.site
         if not self.is_script:
-            return as_diff(self.edits, diff_name, prefix)
-        assert tree
-        hashes = Listings(self.distribution.site).hashes(ledger)
-        unpatched = {path: each for path, each in hashes.items() if path not in ledger.files}
-        return as_file_steps(self.edits, diff_name, prefix, tree, unpatched)
+            return as_diff(self.edits, diff_name, site.prefix)
+        unpatched = Listings(site).unpatched(self.plan.ledger)
+        return as_file_steps(self.edits, diff_name, site.prefix, self._tree, unpatched)
 
     def diff(self, on_top_of: Edits) -> bytes:
-        edits = dict(on_top_of)
-        for path, (before, now) in self.edits.items():
-            edits[path] = (edits[path][0] if path in edits else before, now)
+        edits = combined([on_top_of, self.edits])
         return render({path: sides for path, sides in edits.items() if not same(*sides)})
 
     def _require_fit_with_pending(self, registry: Registry, id: str) -> None:
         """The edits were made without the patches that are not applied, and may clash with them."""
-        look = Request("look", registry, orphans="keep")
-        plans = run(self.options, look, lambda session: session.targets[0].plans, [self.target])
-        known = plans.get(self.distribution.folder)
-        applied = {id, *self.plan.ledger.entries}
-        if not known or applied.issuperset(each.id for each in known.stack):
-            return
-        request = Request("look", replays_all=True, originals=self.originals)
-        context = PlanContext(self.target.interpreter, self.target.protected)
-
-        def layers(stack: Stack) -> Mapping[str, Layer]:
-            made = fetching(self.options, lambda: plan(known.installed, stack, request, context))
-            return made.layers
-
+        with_registry = partial(
+            preview, self.options, self.target, self.distribution, registry, self.originals
+        )
+        together = with_registry().layers
+        unapplied = together.keys() - {id, *self.plan.ledger.entries}
+        others = with_registry(without=id).layers if unapplied else {}
         pending = [
             other
-            for other, layer in layers([each for each in known.stack if each.id != id]).items()
-            if other not in applied and not self.edits.keys().isdisjoint(layer.edits)
+            for other, layer in others.items()
+            if other in unapplied and self.edits.keys() & layer.edits
         ]
-        together = layers(known.stack) if pending else {}
-        if any(together[each].problem for each in together.keys() & {id, *pending}):
+        if pending and any(together[each].problem for each in together.keys() & {id, *pending}):
             again = "Run `patchctl apply`, then try again."
             by_hand = (
                 f"Copy your edits away, run `{self.distribution.reinstall_command()}` and "

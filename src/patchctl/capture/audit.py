@@ -6,18 +6,18 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from patchctl.capture.listings import Listings, can_judge, file_at, own_folders
+from patchctl.capture.listings import Listings, file_at, own_folders
 from patchctl.capture.threads import filter_in_threads
 from patchctl.capture.unlisted import unowned_names
 from patchctl.files.fingerprint import DIRECTORY, LINK, holds
-from patchctl.files.record import has_hash
+from patchctl.files.record import can_judge, has_hash
 from patchctl.findings import Change
 from patchctl.model import Progress
 from patchctl.storage.checksummed import Damaged
 from patchctl.storage.ledger import Entry, Ledger
 from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER, DIST_INFO, PREFIX, matcher, parents
-from patchctl.target.distribution import BOOKKEEPING, Distribution, Site
+from patchctl.target.distribution import Distribution, Site
 
 
 class Found(NamedTuple):
@@ -61,8 +61,8 @@ class Audit:
         self.unjudged.setdefault(why, []).extend(names)
 
     def _ledgers(self) -> Iterator[Ledger]:
-        for each in (each for found in self.site.distributions.values() for each in found):
-            if not os.path.isfile(f"{each.folder}/RECORD"):
+        for each in self.site:
+            if not each.has_record:
                 self._skip("they have no RECORD", each.folder)
                 continue
             if each.refusal() and len(self.site.installed(each.name)) == 1:
@@ -86,7 +86,7 @@ class Audit:
             full = self._locate(ledger, path)
             self._folders.setdefault(full, (distribution, full if distribution.checkout else path))
         hashes = dict.fromkeys(ledger.files, "") | hashes | self.listings.elsewhere(ledger)
-        kept = [f"{distribution.dist_info}/{name}" for name in BOOKKEEPING]
+        kept = distribution.bookkeeping
         self._known.update(self._locate(ledger, path) for path in (*hashes, *kept))
         for entry in ledger.entries.values():
             if entry.state == "present":

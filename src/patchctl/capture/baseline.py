@@ -20,15 +20,15 @@ class Baseline(NamedTuple):
     """The sha256 of each file that has none in RECORD."""
 
 
-def keep_baseline(ledger: Ledger, hashes: Mapping[str, str]) -> None:
+def keep_baseline(ledger: Ledger, unpatched: Mapping[str, str]) -> None:
     """Saves a baseline unless one exists, since files may be edited before a second `edit`."""
     path, distribution = _path(ledger), ledger.distribution
     if os.path.exists(path):
         return
     baseline = Baseline({}, {})
-    for name, recorded in hashes.items():
+    for name, recorded in unpatched.items():
         node = file_at(distribution.locate(name))
-        if node and name not in ledger.files and not is_within(name, distribution.dist_info):
+        if node and not is_within(name, distribution.dist_info):
             baseline.executable[name] = node.executable
             if not recorded.startswith("sha256="):
                 baseline.digests[name] = cache.store(node.chunks())
@@ -42,6 +42,5 @@ def read_baseline(ledger: Ledger) -> Baseline | None:
 
 def _path(ledger: Ledger) -> str:
     """The baseline's path in the cache, keyed by the dist-info's path and the unpatched RECORD."""
-    distribution = ledger.distribution
-    installed = distribution.record.restored(ledger.rows).encode()
-    return cache.cache_folder("baselines", digest_of([os.fsencode(distribution.folder), installed]))
+    key = os.fsencode(ledger.distribution.folder), ledger.unpatched_record().encode()
+    return cache.cache_folder("baselines", digest_of(key))

@@ -95,10 +95,10 @@ def fold_in(
         _write_payloads(edit, os.path.dirname(manifest.file), steps)
         variant = {"versions": last["versions"]} if "versions" in last else {}
         for step in steps.tables:
-            manifest.add_step(step | variant)
+            manifest.add_steps([step | variant])
     if manifest:
         if summary:
-            manifest.set_summary(summary)
+            manifest.set("summary", summary)
         manifest.save()
     report = capture.adopt(edit.read(), patch.id)
     if patch.coverage.versions.specifiers != [exactly(capture.distribution.version)]:

@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from patchctl.capture.baseline import read_baseline
-from patchctl.capture.listings import Listings, can_judge, file_at, sha256_in
+from patchctl.capture.listings import Listings, file_at
 from patchctl.capture.shebang import as_installed
 from patchctl.capture.unlisted import Unlisted, unowned_names
 from patchctl.errors import MachineError, StateError, UsageError
 from patchctl.files.node import Node, fingerprint_of, with_execute_bits
-from patchctl.files.record import has_hash, record_hash
+from patchctl.files.record import can_judge, has_hash, record_hash, sha256_in
 from patchctl.model import Alert
 from patchctl.planning.outcome import named
 from patchctl.sources.cache import cached

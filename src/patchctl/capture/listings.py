@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
-from patchctl.capture.conda import conda_packages
 from patchctl.files.node import Node
 from patchctl.files.record import has_hash, record_hash
 from patchctl.storage.ledger import Ledger
 from patchctl.system import ospath
 from patchctl.system.paths import is_bytecode, is_contained, is_in_prefix, is_within, parents
+from patchctl.target.conda import conda_records
 from patchctl.target.distribution import Distribution, Site
 from patchctl.versions import canonical_name
-
-
-def can_judge(recorded: str) -> bool:
-    """Whether a row of RECORD has a hash by a known algorithm."""
-    return recorded.partition("=")[0] in hashlib.algorithms_guaranteed
 
 
 def _as_specified(recorded: str) -> str:
@@ -30,15 +23,6 @@ def _as_specified(recorded: str) -> str:
     digest = recorded.removeprefix("sha256=")
     is_hex = len(digest) == 64 and re.fullmatch("[0-9a-f]+", digest)
     return record_hash(digest) if is_hex else recorded.rstrip("=")
-
-
-def sha256_in(recorded: str) -> str:
-    """The fingerprint of the file that has this hash in RECORD, or ""."""
-    algorithm, _, encoded = recorded.partition("=")
-    try:
-        return base64.urlsafe_b64decode(encoded + "==").hex() if algorithm == "sha256" else ""
-    except ValueError:
-        return ""
 
 
 def file_at(path: str) -> Node | None:
@@ -66,17 +50,30 @@ class Listings:
 
     @cached_property
     def conda(self) -> dict[str, dict[str, str]]:
-        """Maps each file's full path to the hashes of the conda package that has the file."""
-        return {path: package for package in conda_packages(self.site) for path in package}
+        """Maps each file's full path to the hashes of the conda package that has the file.
+
+        conda rewrites scripts and libraries without updating RECORD, so its hashes are needed.
+        """
+        found: dict[str, dict[str, str]] = {}
+        for record in conda_records(self.site):
+            # Skipping a damaged record hides no change: RECORD is then used for that package.
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                package = record.hashes(self.site)
+                found |= dict.fromkeys(package, package)
+        return found
 
     def hashes(self, ledger: Ledger) -> dict[str, str]:
         """The files that can be patched, with their hashes before any patch."""
         distribution = ledger.distribution
-        hashes = distribution.record.restored(ledger.rows).hashes(with_prefix=True)
+        hashes = ledger.unpatched_record().hashes(with_prefix=True)
         if package := self._conda_package(ledger):
             paths = ((path, distribution.locate(path)) for path in hashes)
             return {path: package[full] for path, full in paths if full in package}
         return {path: _as_specified(recorded) for path, recorded in hashes.items()}
+
+    def unpatched(self, ledger: Ledger) -> dict[str, str]:
+        """Like `hashes`, but only for the files that no patch has changed."""
+        return {p: each for p, each in self.hashes(ledger).items() if p not in ledger.files}
 
     def elsewhere(self, ledger: Ledger) -> dict[str, str]:
         """The hashes, by full path, of the files in RECORD that a patch cannot reach.
@@ -121,7 +118,7 @@ class Listings:
     @cached_property
     def _current(self) -> dict[Distribution, dict[str, str]]:
         found = {}
-        for each in (each for named in self.site.distributions.values() for each in named):
+        for each in self.site:
             with suppress(OSError):
                 found[each] = each.record.hashes(with_prefix=True)
         return found
@@ -131,10 +128,8 @@ class Listings:
 
         RECORD has to be the one that conda installed, since pip may have reinstalled the package.
         """
-        distribution = ledger.distribution
-        path = f"{distribution.folder}/RECORD"
-        if package := self.conda.get(path):
-            record = Node.file(distribution.record.restored(ledger.rows).encode())
-            if has_hash(record, package[path]):
-                return package
+        path = f"{ledger.distribution.folder}/RECORD"
+        package = self.conda.get(path, {})
+        if package and has_hash(Node.file(ledger.unpatched_record().encode()), package[path]):
+            return package
         return {}

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from patchctl.capture.backup import Backup, clear_leftovers
-from patchctl.capture.conda import META
 from patchctl.capture.hand_edits import is_shared
 from patchctl.capture.listings import Listings, own_folders
 from patchctl.engine.options import Options
@@ -24,7 +23,8 @@ from patchctl.system.layout import INSTALLED_FOLDERS, prefix_of
 from patchctl.system.lock import Lock
 from patchctl.system.processes import end_group, start_group, wait_for
 from patchctl.system.signals import DeferredSignals
-from patchctl.system.user_folders import user_folder
+from patchctl.system.user_folders import state_folder
+from patchctl.target.conda import META
 from patchctl.target.distribution import Site
 from patchctl.target.environment import Target
 
@@ -47,7 +47,7 @@ def package_sites(target: Target) -> list[Site]:
 def ledgers_in(site: Site) -> list[Ledger]:
     """The ledger of each distribution in `site` that has a RECORD."""
     found = (each for name in site.distributions for each in site.installed(name))
-    return [Ledger.read(each) for each in found if os.path.isfile(f"{each.folder}/RECORD")]
+    return [Ledger.read(each) for each in found if each.has_record]
 
 
 class Recording:
@@ -59,7 +59,7 @@ class Recording:
         self.notes: list[str] = []
         self.ledgers: dict[str, Ledger] = {}
         """The ledgers from before the script, by dist-info folder."""
-        state = ospath.realpath(user_folder("XDG_STATE_HOME", "~/.local/state"))
+        state = ospath.realpath(state_folder())
         folder = ospath.join(state, "recording", digest_of([os.fsencode(target.home)])[:16])
         skipped = map(ospath.realpath, [state, cache_folder(), *options.registry_folders])
         self.backup = Backup(folder, set(skipped))
@@ -157,10 +157,7 @@ class Recording:
         return variables | copies
 
     def put_back(self) -> None:
-        options, folders = self.options, filter(os.path.isdir, self.target.folders)
-        lock = Lock(
-            folders, exclusive=True, timeout=options.lock_timeout, progress=options.progress
-        )
+        lock = self.options.lock(filter(os.path.isdir, self.target.folders), exclusive=True)
         try:
             with machine_errors(), DeferredSignals(), lock:
                 self.backup.put_back()

@@ -7,19 +7,19 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from patchctl.capture.hand_edits import NOT_IN_PATCH, listing_notes, newly_imported
-from patchctl.capture.listings import Listings, can_judge, file_at, own_folders
+from patchctl.capture.listings import Listings, file_at, own_folders
 from patchctl.capture.script import Recording, ledgers_in, package_sites
 from patchctl.capture.threads import filter_in_threads
 from patchctl.capture.unlisted import is_litter
 from patchctl.errors import StateError
 from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.node import Node, fingerprint_of, same, with_execute_bits
-from patchctl.files.record import has_hash
+from patchctl.files.record import can_judge, has_hash
 from patchctl.planning.outcome import named
 from patchctl.storage.ledger import Ledger
 from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, is_bytecode, is_outside, is_within, parents
-from patchctl.target.distribution import BOOKKEEPING, Distribution
+from patchctl.target.distribution import Distribution
 
 _INSTALLED = "the script installed, replaced or removed them; keep that in your requirements"
 _UNOWNED = "they lie outside any package that can be patched"
@@ -90,8 +90,7 @@ class ScriptEdits:
         record = f"{ledger.distribution.folder}/RECORD"
         if record not in self.touched:
             return True
-        old, new = (each.distribution.record.restored(each.rows) for each in (earlier, ledger))
-        if old.encode() == new.encode():
+        if earlier.unpatched_record().encode() == ledger.unpatched_record().encode():
             return True
         if f"{ledger.distribution.folder}/INSTALLER" in self.touched:
             return False
@@ -196,9 +195,8 @@ class ScriptEdits:
         """The paths that belong in the package's patch, as a fresh install has them."""
         ledger, distribution = package.ledger, package.ledger.distribution
         earlier = self.recording.ledgers[distribution.folder]
-        kept = {f"{distribution.dist_info}/{name}" for name in BOOKKEEPING}
         found: dict[str, Node | None] = {}
-        for path in sorted(package.touched - kept):
+        for path in sorted(package.touched - {*distribution.bookkeeping}):
             full = distribution.locate(path)
             before, now = self.backup.node(full), self._now(full)
             self._name_access(full, before, now)
@@ -250,8 +248,7 @@ class ScriptEdits:
         full, site = distribution.locate(path), distribution.site
         status = self.touched[full]
         if status and ospath.isabs(status.link):
-            folder, name = os.path.split(ospath.normpath(status.link))
-            target = ospath.join(ospath.realpath(folder), name)
+            target = ospath.in_real_folder(ospath.normpath(status.link))
             if is_within(target, site.prefix or site.path):
                 self.backup.link(full, ospath.relpath(target, os.path.dirname(full)))
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from itertools import takewhile
 from typing import Any, NamedTuple
 
-from patchctl.capture.listings import sha256_in
 from patchctl.capture.shebang import split_shebang
 from patchctl.diffs.render import LARGEST_SHOWN, render
-from patchctl.diffs.section import USUAL_CONTEXT
-from patchctl.files.node import Node
+from patchctl.diffs.section import USUAL_CONTEXT, shared_ending, shared_start
+from patchctl.files.node import Node, as_diffed
+from patchctl.files.record import sha256_in
 from patchctl.files.tree import MOST_LINKS, Edits, Tree
 from patchctl.registry.manifest_text import diff_step
 from patchctl.system import ospath
@@ -66,15 +65,11 @@ def _changed_lines(old: str, new: str) -> tuple[str, str]:
     If that excerpt does not occur exactly once in `old`, the whole texts are returned.
     """
     one, other = old.splitlines(keepends=True), new.splitlines(keepends=True)
-    head = _common_lines(one, other)
-    tail = _common_lines(one[head:][::-1], other[head:][::-1])
+    head = shared_start(one, other)
+    tail = shared_ending(one[head:], other[head:])
     head, tail = (max(each - USUAL_CONTEXT, 0) for each in (head, tail))
     find, replace = ("".join(each[head : len(each) - tail]) for each in (one, other))
     return (find, replace) if old.count(find) == 1 else (old, new)
-
-
-def _common_lines(one: list[str], other: list[str]) -> int:
-    return len(list(takewhile(bool, map(str.__eq__, one, other))))
 
 
 def is_text(node: Node | None) -> bool:
@@ -178,14 +173,10 @@ def _origins(
         origin = path.removesuffix(suffix)
         if path.endswith(suffix) and origin and not is_within(path, tree.disk.dist_info):
             paths = list(filter(tree.owns, tree.below(origin))) if suffix else [origin]
-            theirs = {each.removeprefix(origin): _as_copied(tree.resolve(each)) for each in paths}
-            ours = {name: _as_copied(node) for name, node in files.items()}
+            theirs = {each.removeprefix(origin): as_diffed(tree.resolve(each)) for each in paths}
+            ours = {name: as_diffed(node) for name, node in files.items()}
             if theirs == ours and all(each in unpatched for each in paths):
                 yield origin
-
-
-def _as_copied(node: Node | None) -> tuple[str, bool] | None:
-    return (node.fingerprint, node.executable) if node else None
 
 
 def _targets_first(links: dict[str, str]) -> list[str]:

@@ -8,7 +8,7 @@ import sys
 
 from patchctl.cli import text, views
 from patchctl.model import Alert, Detail, Handover
-from patchctl.system.processes import is_broken_pipe
+from patchctl.system.filesystem import is_broken_pipe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -129,8 +129,7 @@ class Output:
             from patchctl.cli import formats
 
             write(sys.stdout, formats.error_json(error))
-        headline, *rest = error.message.split("\n")
-        self._errors(text.block(headline, [*rest, *error.hint.split("\n")]))
+        self._errors(text.error_lines(error))
         if os.environ.get("GITHUB_ACTIONS") == "true":
             from patchctl.cli import github
 
@@ -182,13 +181,16 @@ class Output:
         else:
             self.lines(text.columns(rows))
 
+    def targets(self, report: Report) -> None:
+        self.lines(f"target: {label}" for label in report.targets)
+
     def states(self, report: Report) -> None:
         for label in report.targets:
             self.lines([f"target: {label}"])
             self.table([text.cells(patch) for patch in report.patches if patch.label == label])
 
-    def notes(self, report: Report, *, beside_data: bool = False) -> None:
-        """Prints the notes, and lists the files for `--verbose` or `--dry-run`.
+    def finish(self, report: Report, *, beside_data: bool = False, closing: str = "") -> None:
+        """Prints the notes, the files if `--verbose` or `--dry-run` is given, and the problems.
 
         `beside_data` means that standard output carries data, so the notes go to standard error.
         """
@@ -200,6 +202,7 @@ class Output:
             self.lines(f"  {path}" for path in shown)
             if len(shown) < len(report.files):
                 self.lines(["  ... -v lists them all"])
+        self.problems(report, closing)
 
     def problems(self, report: Report, closing: str = "") -> None:
         lines = []

@@ -6,6 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
+    from patchctl.errors import PatchctlError
     from patchctl.model import PatchStatus
 
 _HEADLINES = {
@@ -31,6 +32,11 @@ def clean(text: str) -> str:
 
 def block(headline: str, lines: Iterable[str]) -> list[str]:
     return [clean(f"error: {headline}"), *(clean(f"  {line}") for line in lines if line)]
+
+
+def error_lines(error: PatchctlError) -> list[str]:
+    headline, *rest = error.message.split("\n")
+    return block(headline, [*rest, *error.hint.split("\n")])
 
 
 def release(patch: PatchStatus) -> str:

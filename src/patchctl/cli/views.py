@@ -13,15 +13,13 @@ if TYPE_CHECKING:
 
 
 def plain(report: Report, out: Output) -> None:
-    out.lines(f"target: {label}" for label in report.targets)
-    out.notes(report)
-    out.problems(report)
+    out.targets(report)
+    out.finish(report)
 
 
 def check(report: Report, out: Output) -> None:
     out.states(report)
-    out.notes(report)
-    out.problems(report)
+    out.finish(report)
 
 
 def status(report: Report, out: Output) -> None:
@@ -42,22 +40,19 @@ def apply(report: Report, out: Output) -> None:
 
 def new(report: Report, out: Output) -> None:
     out.states(report)
-    out.notes(report)
-    out.problems(report, closing=_NOTHING_CHANGED)
+    out.finish(report, closing=_NOTHING_CHANGED)
 
 
 def diff(report: Report, out: Output) -> None:
     out.diff(report.diff)
-    out.notes(report, beside_data=True)
-    out.problems(report)
+    out.finish(report, beside_data=True)
 
 
 def env(report: Report, out: Output) -> None:
     from patchctl.cli.formats import variables
 
     out.data(variables(report.env, out.format, out.is_read_by_person))
-    out.notes(report, beside_data=True)
-    out.problems(report)
+    out.finish(report, beside_data=True)
 
 
 def vex(report: Report, out: Output) -> None:
@@ -66,8 +61,7 @@ def vex(report: Report, out: Output) -> None:
     data, warnings = render(report, out.format)
     out.data(data)
     report.notes += (Alert(f"warning: {warning}") for warning in warnings)
-    out.notes(report, beside_data=True)
-    out.problems(report)
+    out.finish(report, beside_data=True)
 
 
 def add(report: Report, out: Output) -> None:
@@ -84,14 +78,14 @@ def survey(report: Report, out: Output) -> None:
 
     if out.format == "markdown":
         out.data(markdown.survey(report))
-    else:
-        out.lines(f"target: {label}" for label in report.targets)
-        for rows in matrix.tables(report):
-            out.lines([""])
-            out.table(rows, has_header=True)
-        out.lines(matrix.explanations(report, out.verbose))
-        out.notes(report)
-    out.problems(report)
+        out.problems(report)
+        return
+    out.targets(report)
+    for rows in matrix.tables(report):
+        out.lines([""])
+        out.table(rows, has_header=True)
+    out.lines(matrix.explanations(report, out.verbose))
+    out.finish(report)
 
 
 def retire(report: Report, out: Output) -> None:
@@ -100,9 +94,9 @@ def retire(report: Report, out: Output) -> None:
     if out.verbose:
         survey(report, out)
         return
-    out.lines([*(f"target: {label}" for label in report.targets), *matrix.conclusion(report)])
-    out.notes(report)
-    out.problems(report)
+    out.targets(report)
+    out.lines(matrix.conclusion(report))
+    out.finish(report)
 
 
 def scan(report: Report, out: Output) -> None:
@@ -114,10 +108,9 @@ def scan(report: Report, out: Output) -> None:
         # The listing is written as comments, so that the output is still a valid diff.
         out.diff("".join(f"# {line}\n" for line in listing).encode() + report.diff)
     else:
-        out.lines(f"target: {label}" for label in report.targets)
+        out.targets(report)
         out.data("".join(f"{line}\n" for line in listing))
-    out.notes(report, beside_data=bool(report.diff))
-    out.problems(report)
+    out.finish(report, beside_data=bool(report.diff))
 
 
 revert = apply

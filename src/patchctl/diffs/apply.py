@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from patchctl.diffs.content import is_blob, patched, unpatched
 from patchctl.diffs.hunks import comparable, split_lines
-from patchctl.diffs.reverse import is_reversible, reversed_section
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, PartlyPresent
 from patchctl.files.node import Node
@@ -69,9 +68,9 @@ def undo_sections(tree: Tree, sections: list[Placed]) -> None:
     for batch in reversed(batches(sections)):
         tree.remove(*(new for section, _, new in batch if section.copies and new))
         turned = [
-            Placed(reversed_section(section), new, old)
+            Placed(section.reversed(), new, old)
             for section, old, new in batch
-            if is_reversible(section)
+            if section.is_reversible
         ]
         for placed, source in _take_sources(tree, turned):
             _apply(tree, placed, source, "", lambda each, data: unpatched(each.section, data))

@@ -13,7 +13,7 @@ from patchctl.errors import Conflict, Invalid
 
 # A line's first letter gives the number of bytes on it.
 _LENGTHS = string.ascii_uppercase + string.ascii_lowercase
-_TOO_LARGE = f"is larger than the limit of {limits.describe(limits.BINARY_PATCH_BYTES)}"
+_TOO_LARGE = limits.exceeded(limits.BINARY_PATCH_BYTES)
 
 
 def read_blocks(lines: list[str], at: int) -> tuple[list[BinaryBlock], int]:

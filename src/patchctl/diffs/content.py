@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator
 
 from patchctl.diffs.hunks import ALREADY_THERE, Lines, Misfit, comparable, split_lines
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, PartlyPresent
+from patchctl.files.fingerprint import digest_of
 
 MISFITS_TO_EXPLAIN = 3
 SHA256_DIGITS = 64
 
 
 def blob_id(data: bytes, algorithm: str = "sha1") -> str:
-    digest = hashlib.new(algorithm, b"blob %d\0" % len(data), usedforsecurity=False)
-    digest.update(data)
-    return digest.hexdigest()
+    return digest_of([b"blob %d\0" % len(data), data], algorithm)
 
 
 def is_blob(data: bytes, blob: str) -> bool:

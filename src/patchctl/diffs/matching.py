@@ -7,7 +7,7 @@ from collections import Counter
 from difflib import Match, SequenceMatcher
 from itertools import pairwise
 
-from patchctl.diffs.section import shared_ending
+from patchctl.diffs.section import shared_ending, shared_start
 
 # The most pairs of lines that difflib is given to compare.
 SMALL = 250_000
@@ -35,7 +35,7 @@ def _shared(old: list[bytes], new: list[bytes], *, splits: int = 3) -> list[Matc
     A differing stretch that is too long for difflib is split at lines that are unique in both
     files. If it is still too long after `splits` rounds, it counts as wholly replaced.
     """
-    head = shared_ending(old[::-1], new[::-1])
+    head = shared_start(old, new)
     tail = shared_ending(old[head:], new[head:])
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     middle: list[Match] = []

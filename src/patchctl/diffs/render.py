@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 
 from patchctl import limits
@@ -12,7 +13,7 @@ from patchctl.diffs.content import blob_id
 from patchctl.diffs.hunks import split_lines
 from patchctl.diffs.matching import Matcher
 from patchctl.diffs.section import LINK_MODE, USUAL_CONTEXT
-from patchctl.files.node import Node
+from patchctl.files.node import Node, as_diffed
 from patchctl.files.tree import Edits
 
 LARGEST_SHOWN = 16 * limits.MIB
@@ -25,13 +26,9 @@ def render(edits: Edits) -> bytes:
         old, new = (None if node is None or node.is_folder else node for node in sides)
         if old and new and old.is_file != new.is_file:
             pieces += [*_section(path, old, None), *_section(path, None, new)]
-        elif _as_git_sees(old) != _as_git_sees(new):
+        elif as_diffed(old) != as_diffed(new):
             pieces += _section(path, old, new)
     return b"".join(pieces)
-
-
-def _as_git_sees(node: Node | None) -> tuple[int, str] | None:
-    return (_mode(node), node.fingerprint) if node else None
 
 
 def _section(path: str, old: Node | None, new: Node | None) -> Iterator[bytes]:
@@ -85,7 +82,7 @@ def _contents(node: Node | None) -> bytes:
 
 
 def _mode(node: Node) -> int:
-    return (0o100755 if node.executable else 0o100644) if node.is_file else LINK_MODE
+    return stat.S_IFREG | node.plain_mode if node.is_file else LINK_MODE
 
 
 def _quoted(name: str) -> bytes:

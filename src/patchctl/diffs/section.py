@@ -1,6 +1,9 @@
 """What a diff says, once it has been read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
 LINK_MODE = 0o120000
@@ -88,8 +91,27 @@ class Section:
             return None
         return bool((self.new_mode or 0) & 0o100)
 
+    @property
+    def is_reversible(self) -> bool:
+        return not self.copies and len(self.binary) != 1
+
+    def reversed(self) -> "Section":
+        """Returns the section with its old and new sides swapped, as `patch -R` does."""
+        turned = copy(self)
+        turned.old_path, turned.new_path = self.new_path, self.old_path
+        turned.names = self.names[::-1]
+        turned.old_mode, turned.new_mode = self.new_mode, self.old_mode
+        turned.old_blob, turned.new_blob = self.new_blob, self.old_blob
+        turned.hunks = [hunk.reversed() for hunk in self.hunks]
+        turned.binary = self.binary[::-1]
+        turned.may_create = False
+        return turned
+
+
+def shared_start(one: Iterable[object], other: Iterable[object]) -> int:
+    """Returns the length of the longest common prefix."""
+    return sum(takewhile(bool, map(eq, one, other)))
+
 
 def shared_ending(one: Sequence[object], other: Sequence[object]) -> int:
-    """Returns the length of the longest common suffix of the two sequences."""
-    pairs = enumerate(zip(reversed(one), reversed(other), strict=False))
-    return next((n for n, (ours, theirs) in pairs if ours != theirs), min(len(one), len(other)))
+    return shared_start(reversed(one), reversed(other))

@@ -72,8 +72,9 @@ def watch_list(target: Target, registry: Registry, installed: list[Installed]) -
     for package, paths in named.items():
         # A patch may add a module, and a fork under another name may provide one.
         found = {module_of(path.removeprefix("src/")) for path in paths}
+        packages = _with_required(package, registry)
         for module in filter(None, found.union(_import_roots(_files_of(target, package)))):
-            modules.setdefault(module, []).extend(_with_required(package, registry))
+            modules.setdefault(module, []).extend(packages)
 
     manifests: dict[str, object] = {}
     payloads: dict[str, object] = {}
@@ -149,7 +150,7 @@ def _is_name(part: str) -> bool:
 
 def _files_of(target: Target, package: str) -> Collection[str]:
     found = target.find(package)
-    if found and os.path.isfile(f"{found.folder}/RECORD"):
+    if found and found.has_record:
         return found.files(found.record)
     # A package with no RECORD cannot be patched, but the guard must still stop its import. Guess
     # its module's name.

@@ -8,6 +8,7 @@ from patchctl.errors import UsageError
 from patchctl.projects.installed import installed_registries
 from patchctl.registry.location import registry_folders
 from patchctl.system import ospath
+from patchctl.system.lock import Lock
 from patchctl.target.locate import addresses
 
 TYPE_CHECKING = False
@@ -96,6 +97,9 @@ class Options:
                 "the targets have different registries installed", "Run patchctl for each of them."
             )
         return list(first)
+
+    def lock(self, folders: Iterable[str], *, exclusive: bool) -> Lock:
+        return Lock(folders, exclusive=exclusive, timeout=self.lock_timeout, progress=self.progress)
 
     def addresses(self) -> list[Address]:
         self._addresses = self._addresses or addresses(self._pythons, self._sites)

@@ -16,7 +16,6 @@ from patchctl.preflight.in_process import guard_paused
 from patchctl.sources.download import Download
 from patchctl.storage.checksummed import Damaged
 from patchctl.system import ospath
-from patchctl.system.lock import Lock
 from patchctl.target.environment import Target
 from patchctl.target.interpreter import Interpreter
 from patchctl.transaction import recovery
@@ -65,13 +64,10 @@ def run(
     contexts = [PlanContext(each.interpreter, [*each.protected, *registry]) for each in targets]
     patches = request.registry.patches.values() if request.registry else ()
     notes = list(request.registry.notes if request.registry else ())
-    lock = Lock(
-        folders, exclusive=exclusive, timeout=options.lock_timeout, progress=options.progress
-    )
 
     def locked() -> Result:
         nonlocal request
-        with machine_errors(), guard_paused(), lock:
+        with machine_errors(), guard_paused(), options.lock(folders, exclusive=exclusive):
             for folder in folders:
                 if exclusive and not _recover(folder, request.force, notes):
                     # The interrupted run may have written ledgers before its checks passed, so

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from patchctl.engine.options import Options
+from patchctl.engine.session import Session
 from patchctl.errors import counted
-from patchctl.model import Detail
+from patchctl.model import Detail, Report
 from patchctl.planning.layer import Layer, failed
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.plan import Plan
@@ -23,6 +24,17 @@ if TYPE_CHECKING:
 class Ran(NamedTuple):
     problem: Outcome | None
     failures: list[Failure]
+
+
+def assess(session: Session) -> Report:
+    """Finds every patch's state, and writes nothing. `check` and `status` share this."""
+    on_disk = (
+        (target, plan, layer)
+        for target, plan in session.plans()
+        for id, layer in plan.layers.items()
+        if session.request.deep and session.request.covers(id) and plan.is_on_disk(layer)
+    )
+    return session.report(verify(on_disk, session.options))
 
 
 def verify(layers: Iterable[tuple[Target, Plan, Layer]], options: Options) -> Results:

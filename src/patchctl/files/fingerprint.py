@@ -25,8 +25,8 @@ def read_chunks(path: str) -> Iterator[bytes]:
             yield chunk
 
 
-def digest_of(chunks: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
+def digest_of(chunks: Iterable[bytes], algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
     for chunk in chunks:
         digest.update(chunk)
     return digest.hexdigest()

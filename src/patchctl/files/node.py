@@ -77,6 +77,11 @@ class Node:
     def executable(self) -> bool:
         return bool(self.mode & stat.S_IXUSR)
 
+    @property
+    def plain_mode(self) -> int:
+        """The mode to store in a wheel or a ledger, which must not depend on the umask."""
+        return 0o755 if self.executable else 0o644
+
     def chunks(self) -> Iterable[bytes]:
         if self._data is not None:
             return (self._data,)
@@ -96,6 +101,11 @@ class Node:
 
 def fingerprint_of(node: Node | None) -> str | None:
     return node.fingerprint if node else None
+
+
+def as_diffed(node: Node | None) -> tuple[str, bool] | None:
+    """What a diff can say of a file: its contents, and whether it is executable."""
+    return (node.fingerprint, node.is_file and node.executable) if node else None
 
 
 def same(one: Node | None, other: Node | None) -> bool:

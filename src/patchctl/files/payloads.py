@@ -46,8 +46,7 @@ class Payloads:
         if node is None:
             raise Invalid(f"{self.shown(name)} is a folder, not a file", key="source")
         if node.size > limits.DIFF_BYTES:
-            limit = limits.describe(limits.DIFF_BYTES)
-            raise Invalid(f"is larger than the limit of {limit}", file=self.shown(name))
+            raise Invalid(limits.exceeded(limits.DIFF_BYTES), file=self.shown(name))
         return node.read()
 
     def _find(self, name: str) -> dict[str, Node]:

@@ -6,9 +6,11 @@ import binascii
 import csv
 import hashlib
 import io
+import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
+from patchctl.files.fingerprint import digest_of
 from patchctl.files.node import Node
 from patchctl.system import ospath
 from patchctl.system.layout import SCRIPTS, SCRIPTS_ON_DISK
@@ -22,6 +24,7 @@ OFF_LIMITS = ("lib", "lib64", "conda-meta")
 # RECORD may use any of these. SHAKE has no fixed length, so no tool writes it.
 _ALGORITHMS = hashlib.algorithms_guaranteed - {"shake_128", "shake_256"}
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
+_STANDARD = str.maketrans("-_", "+/")
 
 
 def record_hash(digest: str, algorithm: str = "sha256") -> str:
@@ -29,20 +32,32 @@ def record_hash(digest: str, algorithm: str = "sha256") -> str:
     return f"{algorithm}=" + encoded.decode().rstrip("=\n")
 
 
+def sha256_in(recorded: str) -> str:
+    """The fingerprint of the file that has this hash in RECORD, or "" if it is not a sha256."""
+    found = re.fullmatch(r"sha256=([\w-]{43})=?", recorded, re.ASCII)
+    return binascii.a2b_base64(f"{found[1]}=".translate(_STANDARD)).hex() if found else ""
+
+
+def can_judge(recorded: str) -> bool:
+    """Whether a row of RECORD has a hash by a known algorithm."""
+    return recorded.partition("=")[0] in _ALGORITHMS
+
+
 def has_hash(node: Node | None, recorded: str) -> bool:
     """Whether `node` is a file with the hash in a row of RECORD, by that row's algorithm."""
-    algorithm = recorded.partition("=")[0]
-    if node is None or not node.is_file or algorithm not in _ALGORITHMS:
+    if node is None or not node.is_file or not can_judge(recorded):
         return False
-    if algorithm == "sha256":
-        return record_hash(node.fingerprint) == recorded
-    digest = hashlib.new(algorithm, usedforsecurity=False)
-    for chunk in node.chunks():
-        digest.update(chunk)
-    return record_hash(digest.hexdigest(), algorithm) == recorded
+    algorithm = recorded.partition("=")[0]
+    digest = node.fingerprint if algorithm == "sha256" else digest_of(node.chunks(), algorithm)
+    return record_hash(digest, algorithm) == recorded
 
 
-def row_for(path: str, node: Node, ending: str) -> str:
+def new_record(dist_info: str, files: Mapping[str, Node]) -> Node:
+    rows = (_line(path, node, "\n") for path, node in files.items())
+    return Node.file("".join([*rows, f"{dist_info}/RECORD,,\n"]).encode())
+
+
+def _line(path: str, node: Node, ending: str) -> str:
     row = (path, record_hash(node.fingerprint), node.size) if node.is_file else (path, "", "")
     line = io.StringIO()
     csv.writer(line).writerow(row)
@@ -94,7 +109,7 @@ class Record:
     def edited(self, changes: Mapping[str, Node | None]) -> Record:
         ending = "\r\n" if self.rows and self.rows[0][2].endswith("\r\n") else "\n"
         new = {
-            path: _row(row_for(spelled(path, self.up), node, ending), self.up)
+            path: _row(_line(spelled(path, self.up), node, ending), self.up)
             for path, node in changes.items()
             if node
         }

@@ -6,7 +6,7 @@ A path is relative to the folder that holds the dist-info, or absolute for an ar
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -33,6 +33,15 @@ from patchctl.system.spelling import Listings, folded, folds_names, refusal_of_n
 MOST_LINKS = 40
 
 Edits = dict[str, tuple[Node | None, Node | None]]
+
+
+def combined(series: Iterable[Edits]) -> Edits:
+    """The net effect of edits that were made one after another."""
+    edits: Edits = {}
+    for each in series:
+        for path, (before, after) in each.items():
+            edits[path] = (edits[path][0] if path in edits else before, after)
+    return edits
 
 
 class Disk(Protocol):
@@ -149,6 +158,13 @@ class Tree:
     def fresh(self) -> Tree:
         """Returns a new tree of the same files, with no planned changes."""
         return Tree(self.disk, self.listed, self._originals)
+
+    def copy(self) -> Tree:
+        other = self.fresh()
+        other.overlay = dict(self.overlay)
+        for path in self.overlay:
+            other._index(path)
+        return other
 
     def expand(self, pattern: str) -> str:
         return pattern.replace(DIST_INFO, self.disk.dist_info)

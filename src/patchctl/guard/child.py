@@ -6,7 +6,7 @@ import sys
 from functools import partial
 from typing import Any
 
-from patchctl.cli.text import block, problem_lines
+from patchctl.cli.text import error_lines, problem_lines
 from patchctl.engine import guard_cache
 from patchctl.engine.check_cache import save_check_cache
 from patchctl.engine.execute import execute
@@ -33,7 +33,7 @@ def main(mode: str, module: str, home: str) -> None:
         with machine_errors():
             _Work(answer, may_write=mode == "apply").settle(module, home)
     except PatchctlError as error:
-        answer["cause"] = _describe(error)
+        answer["cause"] = "\n".join(error_lines(error))
     data = encode(answer)
     with open(1, "wb", closefd=False) as output:
         output.write(ANSWER + len(data).to_bytes(8, "little") + data)
@@ -82,7 +82,7 @@ class _Work:
         try:
             return run(self.options, Request("check", self.registry, orphans="keep"), self._judge)
         except PatchctlError as error:
-            return _describe(error)
+            return "\n".join(error_lines(error))
 
     def _judge(self, session: Session) -> str:
         (plan,) = session.targets
@@ -120,7 +120,7 @@ class _Work:
         try:
             report = run(self.options, request, self._execute)
         except PatchctlError as error:
-            return _describe(error)
+            return "\n".join(error_lines(error))
         return _problems([row for row in report.patches if row.problem])
 
     def _execute(self, session: Session) -> Report:
@@ -136,8 +136,3 @@ class _Work:
 
 def _problems(rows: list[PatchStatus]) -> str:
     return "\n".join(line for row in rows for line in problem_lines(row, name_target=False))
-
-
-def _describe(error: PatchctlError) -> str:
-    headline, *rest = error.message.split("\n")
-    return "\n".join(block(headline, [*rest, *error.hint.split("\n")]))

@@ -26,8 +26,8 @@ def check(
             if known:
                 return name_old_modules(known)
 
-        from patchctl.engine.assess import assess
         from patchctl.engine.session import Session, run
+        from patchctl.engine.verify import assess
         from patchctl.planning.request import Request
 
         def work(session: Session) -> Report:

@@ -1,16 +1,15 @@
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 
 from patchctl.capture.baseline import keep_baseline
 from patchctl.capture.hand_edits import editable_in_place, is_shared
-from patchctl.capture.listings import Listings, can_judge
+from patchctl.capture.listings import Listings
 from patchctl.capture.steps import is_text
 from patchctl.engine.options import Keywords, Options, Unpack, as_list, as_paths
 from patchctl.engine.session import Session, run
 from patchctl.errors import StateError, UsageError, machine_errors
-from patchctl.files.record import has_hash
+from patchctl.files.record import can_judge, has_hash
 from patchctl.files.tree import Tree
 from patchctl.model import Report
 from patchctl.planning.bookkeeping import change_of
@@ -20,7 +19,6 @@ from patchctl.sources import cache
 from patchctl.storage.ledger import Ledger
 from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, is_in_prefix, is_within
-from patchctl.target.distribution import BOOKKEEPING
 from patchctl.transaction.commit import Transaction, transact
 
 
@@ -36,14 +34,15 @@ def edit(package: str, files: Iterable[str] = (), **keywords: Unpack[Keywords]) 
         def work(session: Session) -> Report:
             distribution = editable_in_place(target, package)
             ledger = Ledger.read(distribution)
-            hashes = Listings(distribution.site).hashes(ledger)
+            unpatched = Listings(distribution.site).unpatched(ledger)
             now = distribution.record.hashes(with_prefix=True)
-            unpatched = {path: each for path, each in hashes.items() if path not in ledger.files}
             patched = {path: now[path] for path in ledger.files if path in now}
-            tree = Tree(distribution, unpatched | patched, {})
+            kept = distribution.bookkeeping
+            listed = {p: each for p, each in (unpatched | patched).items() if p not in kept}
+            tree = Tree(distribution, listed, {})
             paths = [path for name in as_paths(files) for path in _find(tree, name)]
-            paths = paths or [path for path in _candidates(tree) if is_text(tree.resolve(path))]
-            keep_baseline(ledger, hashes)
+            paths = paths or [path for path in listed if is_text(tree.resolve(path))]
+            keep_baseline(ledger, unpatched)
             transaction = Transaction(distribution.site.path)
             edited = []
             for path in dict.fromkeys(paths):
@@ -86,23 +85,17 @@ def edit(package: str, files: Iterable[str] = (), **keywords: Unpack[Keywords]) 
         return run(options, Request("look"), work, [target], exclusive=True)
 
 
-def _candidates(tree: Tree) -> list[str]:
-    kept = {f"{tree.disk.dist_info}/{name}" for name in BOOKKEEPING}
-    return [path for path in tree.listed if path not in kept]
-
-
 def _find(tree: Tree, name: str) -> list[str]:
     """Returns the package's files that match `name`, a path or glob.
 
     `name` may be relative to the working, site, package or prefix folder.
     """
-    from_here = ospath.join(ospath.realpath(os.path.dirname(name)), os.path.basename(name))
-    candidates = set(_candidates(tree))
+    from_here = ospath.in_real_folder(name)
     site, prefix = tree.disk.locate(""), tree.disk.locate(PREFIX)
     if is_within(from_here, prefix) and not is_within(from_here, site):
         from_here = PREFIX + from_here.removeprefix(prefix)
     patterns = (from_here.removeprefix(site), name, f"*/{name}", f"{name}/**", f"{PREFIX}/{name}")
     for pattern in patterns:
-        if found := [path for path in tree.glob(pattern) if path in candidates]:
+        if found := [path for path in tree.glob(pattern) if path in tree.listed]:
             return found
     raise UsageError(f"{tree.disk.name} has no file {name}")

@@ -8,7 +8,7 @@ from patchctl.model import Alert, Progress, Report
 from patchctl.projects.declare import NEXT_COMMAND, Declaration
 from patchctl.projects.reference import doubt_about, given_reference, own_reference
 from patchctl.projects.settings import project_folder
-from patchctl.registry.authoring import RegistryEdit
+from patchctl.registry.authoring import editing
 from patchctl.registry.location import default_registry, registry_folders
 from patchctl.system import ospath
 
@@ -32,17 +32,12 @@ def init(
 
         # Do not load the registry. It may refer to patches in another registry that is not
         # installed yet.
-        edit = RegistryEdit([folder])
-        try:
+        with editing([folder], validates=False) as edit:
             for path, data in declaration.changes.items():
                 edit.write(path, data)
-        except BaseException:
-            edit.undo()
-            raise
-        edit.keep()
 
     report = Report(changed=bool(edit.files), files=edit.files)
-    report.notes += [f"wrote {path}" for path in edit.files] or ["Nothing was changed."]
+    report.notes += edit.notes() or ["Nothing was changed."]
     report.notes.append(f"The project depends on {declaration.name}, in the folder {folder}.")
     if doubt := doubt_about(reference):
         report.notes.append(Alert(f"warning: {doubt}"))

@@ -10,6 +10,7 @@ from patchctl.capture.hand_edits import installed
 from patchctl.checks.unchanged import definition_digest, find_definition
 from patchctl.engine.execute import execute
 from patchctl.engine.options import Keywords, Options, Path, Paths, Unpack, as_list, as_paths
+from patchctl.engine.preview import preview
 from patchctl.engine.session import run
 from patchctl.errors import CheckFailed, Invalid, PatchctlError, UsageError, machine_errors
 from patchctl.files.tree import Tree
@@ -121,9 +122,8 @@ def _from_upstream(
     options, id = releases.options, merger.id
     with editing(options.registry_folders) as edit:
         folder, registry = edit.new_folder(id), edit.read()
-        stacked = upstream.with_registry(options, releases.target, registry, found)
-        assert stacked.tree
-        fitted = upstream.fit(Backport(merger, bases, stacked.tree), changes, exclude)
+        stacked = preview(options, releases.target, found, registry)
+        fitted = upstream.fit(Backport(merger, bases, stacked.copy_of_tree()), changes, exclude)
         below = {other: each for other, each in stacked.layers.items() if other in registry.patches}
         after = [other for other, layer in below.items() if fitted.paths & layer.edits.keys()]
         for name, data in fitted.diffs.items():
@@ -188,9 +188,7 @@ def _conclude(report: Report, edit: RegistryEdit) -> None:
         for patch in report.patches:
             patch.file, patch.line = "", 0
     report.files, report.changed = edit.files, bool(edit.files)
-    report.notes[:0] = [
-        f"{'wrote' if os.path.lexists(path) else 'removed'} {path}" for path in edit.files
-    ]
+    report.notes[:0] = edit.notes()
 
 
 def _write_watch(

@@ -51,7 +51,13 @@ def _write_entries(
 ) -> None:
     edits = ScriptEdits(recording)
     captures = [
-        Capture(recording.options, recording.target, package.ledger, originals, is_script=True)
+        Capture(
+            recording.options,
+            recording.target,
+            package.ledger.distribution,
+            originals,
+            is_script=True,
+        )
         for package in edits.packages
         if package.touched and (originals := edits.originals(package))
     ]

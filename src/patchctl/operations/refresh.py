@@ -1,13 +1,12 @@
 from __future__ import annotations
 
-import os
 import shlex
 
 from packaging.version import Version
 
-from patchctl.engine.assess import assess
 from patchctl.engine.options import Keywords, Options, Unpack
 from patchctl.engine.session import run
+from patchctl.engine.verify import assess
 from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.findings import Finding
 from patchctl.model import PatchStatus, Report
@@ -138,8 +137,7 @@ def carry(releases: Releases, id: str, to: str | None, command: str, report: Rep
     report.files += edit.files
     report.changed = bool(report.files)
     report.notes += [*merger.notes, *proves_nothing(patch, to, surveyor.results[patch.id, to])]
-    changes = [f"{'wrote' if os.path.lexists(path) else 'removed'} {path}" for path in edit.files]
-    report.notes += changes or [f"{id} covers {to} already"]
+    report.notes += edit.notes() or [f"{id} covers {to} already"]
 
 
 def _states(releases: Releases) -> list[PatchStatus]:

@@ -14,10 +14,12 @@ from patchctl.rebase.installed import InstalledReleases
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.manifest_text import ManifestText, specifiers_of
 from patchctl.registry.patch import Patch, active
-from patchctl.sources.fetch import AT_ONCE
 from patchctl.surveys.releases import is_newer
 from patchctl.surveys.verdicts import Surveyor
 from patchctl.versions import LAST_VERSION, Ranges
+
+# How many releases are tried before the results are looked at.
+AT_ONCE = 4
 
 
 def retire(
@@ -77,7 +79,7 @@ def _set_fixed_in(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Repor
             manifest.widen(
                 finding.version, [*active(patch.steps, variant), *active(patch.checks, variant)]
             )
-    manifest.set_fixed_in(fixed)
+    manifest.set("fixed-in", fixed)
     manifest.save()
     report.notes = [f'wrote fixed-in = "{fixed}" to {manifest.file}', removal]
     return report

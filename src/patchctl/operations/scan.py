@@ -18,10 +18,8 @@ from patchctl.findings import Difference
 from patchctl.model import Alert, Report
 from patchctl.planning.outcome import named
 from patchctl.system import ospath
-from patchctl.system.lock import Lock
 from patchctl.target.environment import Target
 from patchctl.transaction.recovery import require_no_journal
-from patchctl.versions import without_label
 
 
 def scan(*, diff: bool = False, **keywords: Unpack[Keywords]) -> Report:
@@ -46,12 +44,11 @@ def scan(*, diff: bool = False, **keywords: Unpack[Keywords]) -> Report:
 
 def _audit(options: Options, target: Target, notes: list[str]) -> list[Found]:
     found = []
-    progress = options.progress
-    with Lock(target.folders, exclusive=False, timeout=options.lock_timeout, progress=progress):
+    with options.lock(target.folders, exclusive=False):
         target.refresh()
         for site in package_sites(target):
             require_no_journal(site.path)
-            audit = Audit(site, progress)
+            audit = Audit(site, options.progress)
             found += audit.found
             notes.append(f"looked at {counted(audit.count, 'listed file')} of {site.path}")
             notes += listing_notes("not judged", audit.unjudged)
@@ -67,7 +64,7 @@ def _diff(options: Options, target: Target, found: list[Found], notes: list[str]
     shipped: dict[str, Node] = {}
     if any(each.recorded for each in found):
         try:
-            version = without_label(distribution.version)
+            version = distribution.release
             shipped = Releases(options, target).wheel(distribution.name, version).files
         except MachineError as error:
             notes.append(Alert(f"warning: no wheel of {release} to compare with: {error.message}"))

@@ -6,7 +6,7 @@ from patchctl.model import Report
 from patchctl.operations.check import check
 from patchctl.scanners import openvex
 from patchctl.scanners.advisories import fixed_advisories, fixed_everywhere
-from patchctl.versions import without_label
+from patchctl.versions import has_label
 
 
 def vex(
@@ -29,6 +29,6 @@ def vex(
     report.releases = [
         f"{package}=={version.partition('+')[0]}"
         for package, version in sorted(versions.items())
-        if without_label(version) != version
+        if has_label(version)
     ]
     return report

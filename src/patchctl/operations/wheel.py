@@ -31,7 +31,7 @@ from patchctl.surveys.releases import Releases, scratch_install
 from patchctl.system import ospath, writing
 from patchctl.system.paths import is_url
 from patchctl.target.environment import Target
-from patchctl.versions import without_label
+from patchctl.versions import has_label
 from patchctl.wheels.labels import labelled, last_change, patched_wheels
 from patchctl.wheels.repack import repack
 
@@ -133,7 +133,7 @@ def _requirement(text: str) -> Requirement | None:
 def _read_input(path: str, file_name: str, registry: Registry, target: Target) -> _Input:
     with _reading(path):
         package, parsed, _, _ = parse_wheel_filename(file_name)
-    if without_label(str(parsed)) != str(parsed):
+    if has_label(str(parsed)):
         raise UsageError(f"{path} is patched already; start from the original wheel")
     patches, left_out = [], []
     for patch in (each for each in registry.select([]) if package in each.packages):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from patchctl.files.fingerprint import holds
 from patchctl.files.node import Node, fingerprint_of, same
 from patchctl.files.record import Record
-from patchctl.files.tree import Edits, Tree
+from patchctl.files.tree import Edits, Tree, combined
 from patchctl.planning.layer import Layer
 from patchctl.storage.ledger import Entry, Ledger, Patched
 from patchctl.system.filesystem import kept_mode
@@ -43,10 +43,7 @@ def change_of(distribution: Distribution, path: str, old: Node | None, new: Node
 def new_ledger(
     distribution: Distribution, tree: Tree, layers: Sequence[Layer]
 ) -> tuple[Ledger, Edits]:
-    edits: Edits = {}
-    for layer in layers:
-        for path, (before, after) in layer.edits.items():
-            edits[path] = (edits[path][0] if path in edits else before, after)
+    edits = combined(layer.edits for layer in layers)
     ledger = Ledger(distribution)
     for path, (before, after) in sorted(edits.items()):
         modes = [node.mode if node else 0 for node in (before, after)]
@@ -61,7 +58,7 @@ def new_ledger(
             patch.revision,
             layer.state,
             patch.behaviour,
-            {name: (node.fingerprint, _plain_mode(node)) for name, node in patch.payloads.items()},
+            {name: (node.fingerprint, node.plain_mode) for name, node in patch.payloads.items()},
             {
                 path: (fingerprint_of(before), fingerprint_of(after))
                 for path, (before, after) in sorted(layer.edits.items())
@@ -76,10 +73,6 @@ def new_ledger(
     return ledger, edits
 
 
-def _plain_mode(node: Node) -> int:
-    return 0o755 if node.executable else 0o644
-
-
 def bookkeeping_changes(
     ledger: Ledger, edits: Edits, layers: Sequence[Layer], installed: Record
 ) -> list[Change]:
@@ -89,8 +82,7 @@ def bookkeeping_changes(
     other two files are removed.
     """
     distribution = ledger.distribution
-    paths = [f"{distribution.dist_info}/{name}" for name in BOOKKEEPING]
-    record_path, undo_path, ledger_path = paths
+    record_path, undo_path, ledger_path = paths = distribution.bookkeeping
     current = Node.at(distribution.locate(record_path), follow=True)
     assert current
     mode = current.mode & 0o664

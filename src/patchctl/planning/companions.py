@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from patchctl.fields import read_table
 from patchctl.planning.outcome import Outcome
-from patchctl.registry import coverage
+from patchctl.registry.coverage import Coverage
 from patchctl.storage.companions import read_companions
 from patchctl.storage.last_apply import Expectation
 from patchctl.storage.ledger import Ledger
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
-from patchctl.versions import without_label
+from patchctl.versions import has_label
 
 
 def replaced_wheels(
@@ -35,12 +34,12 @@ def replaced_wheels(
             found = target.find(package)
             # Skip a package that came from a patched wheel. That wheel has its own ledger, and may
             # be from a later build.
-            if id in known or not found or without_label(found.version) != found.version:
+            if id in known or not found or has_label(found.version):
                 continue
             known.add(id)
             if id in Ledger.read(found).entries:
                 continue
-            needs = coverage.Coverage(table, read_table(table, coverage.KEYS)[0])
+            needs = Coverage.stored(table)
             judged = needs.judge(package, found.version, target.interpreter.marker_holds)
             detail = (
                 f"{package} is not from the patched wheel that was built with {carrier.name}'s\n"

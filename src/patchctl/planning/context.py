@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from patchctl.sources.download import Download
+from patchctl.steps.base import Context
 from patchctl.target.interpreter import Interpreter
 
 if TYPE_CHECKING:
@@ -57,22 +58,5 @@ class PlanContext:
         if missing:
             raise NotFetched(missing, self.interpreter)
 
-
-class StepContext:
-    """The context that is passed to one patch's steps. It implements `steps.base.Context`."""
-
-    def __init__(
-        self,
-        context: PlanContext,
-        packages: Sequence[str],
-        trusts_line_numbers: Callable[[str], bool],
-    ) -> None:
-        self.protected = context.protected
-        self.packages = packages
-        self.parse = context.parse
-        self.downloaded = context.downloaded
-        self.trusts_line_numbers = trusts_line_numbers
-        self.notes: list[str] = []
-
-    def note(self, message: str) -> None:
-        self.notes.append(message)
+    def for_steps(self, packages: Sequence[str], trusts: Callable[[str], bool]) -> Context:
+        return Context(self.protected, packages, self.parse, self.downloaded, trusts, [])

@@ -5,18 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from shlex import quote
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from patchctl.model import State
+from patchctl.planning.layer import Layer
+from patchctl.planning.request import Request
+from patchctl.planning.subject import Subject
 from patchctl.sources.download import redacted
 from patchctl.system import ospath
-from patchctl.versions import is_version, without_label
-
-if TYPE_CHECKING:
-    from patchctl.planning.layer import Layer
-    from patchctl.planning.request import Request
-    from patchctl.planning.subject import Subject
-    from patchctl.target.distribution import Distribution
+from patchctl.target.distribution import Distribution
+from patchctl.versions import has_label, is_version
 
 
 def for_state(state: State, subject: Subject, request: Request) -> str:
@@ -31,7 +29,7 @@ def for_state(state: State, subject: Subject, request: Request) -> str:
         keep = f"To keep the edit: patchctl new {id} --update\n" if subject.patch else ""
         return f"{keep}To save the edit elsewhere and go on: {force}"
     if state == "uncovered" and subject.distribution:
-        version, _, build = without_label(subject.distribution.version).partition("+")
+        version, _, build = subject.distribution.release.partition("+")
         if not is_version(version):
             return ""
         refresh = f"To carry it over: patchctl refresh {id} --to {quote(version)}{registry}"
@@ -49,10 +47,10 @@ def _to_rebuild(subject: Subject) -> str:
 
     Rebuilding is better advice than `apply`, whose changes are lost when the wheel is reinstalled.
     """
-    version = subject.distribution.version if subject.distribution else ""
-    if without_label(version) == version:
+    found = subject.distribution
+    if not found or not has_label(found.version):
         return ""
-    requirement = quote(f"{subject.package}=={without_label(version)}")
+    requirement = quote(f"{subject.package}=={found.release}")
     return f"patchctl wheel {requirement} -o DIR, then install the rebuilt wheel"
 
 
@@ -78,7 +76,7 @@ def for_conflict(
 ) -> str:
     from patchctl.steps.diff import Diff
 
-    id, version = quote(layer.patch.id), without_label(distribution.version)
+    id, version = quote(layer.patch.id), distribution.release
     has_diff = any(part.kind == "diff" for part in layer.steps)
     hints = []
     if was_edited:

@@ -59,6 +59,11 @@ class Plan(NamedTuple):
     def distribution(self) -> Distribution:
         return self.ledger.distribution
 
+    def copy_of_tree(self) -> Tree:
+        """The planned files, as a tree that the caller may change. It needs a replayed plan."""
+        assert self.tree
+        return self.tree.copy()
+
     def is_on_disk(self, layer: Layer) -> bool:
         """Whether the files that this patch makes or relies on need no change."""
         earlier = self.ledger.entries.get(layer.patch.id)
@@ -128,7 +133,7 @@ def _with_layers(as_found: Plan, request: Request, context: PlanContext) -> Plan
 def _replayed(base: Plan, request: Request, context: PlanContext) -> Plan:
     """Makes the stack anew over the original files, and works out the changes."""
     distribution, ledger = base.distribution, base.ledger
-    record = distribution.record.restored(ledger.rows)
+    record = ledger.unpatched_record()
     originals = {**base.installed.originals(), **request.originals}
     new = {id for id, outcome in base.found.items() if outcome.state not in IN_PLACE}
     layers = _layers(base, request)

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from patchctl.fields import read_table
 from patchctl.model import IN_PLACE
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.subject import Subject
-from patchctl.registry import coverage
+from patchctl.registry.coverage import Coverage
 from patchctl.storage.last_apply import Expectation
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
@@ -20,7 +19,7 @@ def recall(target: Target, known: Expectation, found: Distribution | None) -> Ou
             return Outcome("missing", f"{known.package} is not installed any more")
         event = "reinstalled" if version == known.version else f"changed from {known.version}"
         return Outcome("pending", f"{known.package} was {event}, which removed the patch")
-    needs = coverage_of(known)
+    needs = Coverage.stored(known.coverage)
     held = needs.when.variables_hold() if known.variables_held is None else known.variables_held
     if unmet := needs.when.unmet(target.version_of, held):
         return Outcome("not-needed", unmet)
@@ -40,7 +39,7 @@ def recall(target: Target, known: Expectation, found: Distribution | None) -> Ou
     )
 
 
-def is_optional_here(target: Target, needs: coverage.Coverage) -> bool:
+def is_optional_here(target: Target, needs: Coverage) -> bool:
     """Whether the patch is optional and its marker, if it has one, holds for this target."""
     marker = needs.marker
     return needs.optional and (not marker or target.interpreter.marker_holds(marker))
@@ -61,11 +60,7 @@ def provided_by_another(target: Target, package: str, files: Sequence[str]) -> O
 def is_fixed(known: Expectation, found: Distribution | None) -> bool:
     if found is None or "fixed-in" not in known.coverage:
         return False
-    return coverage_of(known).is_fixed(found.version)
-
-
-def coverage_of(known: Expectation) -> coverage.Coverage:
-    return coverage.Coverage(known.coverage, read_table(known.coverage, coverage.KEYS)[0])
+    return Coverage.stored(known.coverage).is_fixed(found.version)
 
 
 def described(subject: Subject, known: Expectation) -> Subject:

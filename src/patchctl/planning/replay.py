@@ -9,13 +9,13 @@ from patchctl.errors import Conflict, PartlyPresent
 from patchctl.files.node import fingerprint_of, same
 from patchctl.files.tree import Tree
 from patchctl.planning import hints
-from patchctl.planning.context import PlanContext, StepContext
+from patchctl.planning.context import PlanContext
 from patchctl.planning.layer import TOO_DEEP, Layer, inspected
 from patchctl.planning.outcome import Outcome, named
 from patchctl.planning.proof import Evidence, judge
 from patchctl.planning.undo import Move, made_by_script, ways_to_undo, with_result_hashes
 from patchctl.registry.patch import Part
-from patchctl.steps.base import Files, Step
+from patchctl.steps.base import Context, Files, Step
 from patchctl.storage.ledger import Ledger
 
 WAYS_TO_TRY = 4
@@ -50,7 +50,7 @@ def checked_on_paper(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
     layer = inspected(layer, tree, context)
     if layer.problem or not layer.doubt:
         return layer
-    steps = StepContext(context, layer.patch.packages, lambda path: False)
+    steps = context.for_steps(layer.patch.packages, lambda path: False)
     moves = [Move(part.action, steps) for part in layer.steps if part.action.needs_proof]
     # Discard undone versions that do not compile. Any check would fail on them, which proves
     # nothing.
@@ -106,7 +106,7 @@ class _Replay:
             notes=steps.notes,
         )
 
-    def context_of(self, layer: Layer, *, on_paper: bool = False) -> StepContext:
+    def context_of(self, layer: Layer, *, on_paper: bool = False) -> Context:
         """Returns the context for the layer's steps, which says where line numbers can be trusted.
 
         Pass `on_paper` when the steps run on files that were undone in memory to match RECORD.
@@ -118,7 +118,7 @@ class _Replay:
             entry = self.ledger.entries[layer.patch.id]
             now = {path: fingerprint_of(tree.get(path)) for path in entry.touched}
             is_unmoved = all(now[path] == before for path, (before, _) in entry.touched.items())
-            return StepContext(self.context, layer.patch.packages, lambda path: is_unmoved)
+            return self.context.for_steps(layer.patch.packages, lambda path: is_unmoved)
         is_named = _is_for_one_release(layer) and layer.patch.coverage.needs(version)
 
         def trusts(path: str) -> bool:
@@ -126,12 +126,12 @@ class _Replay:
             is_known = on_paper or not (is_moved or self._has_unknown_edit(path))
             return is_named and is_known and tree.listed.get(path) != ""
 
-        return StepContext(self.context, layer.patch.packages, trusts)
+        return self.context.for_steps(layer.patch.packages, trusts)
 
     def _has_unknown_edit(self, path: str) -> bool:
         return path not in self.explained and self.tree.was_edited(path)
 
-    def _made_or_found(self, layer: Layer, steps: StepContext) -> Layer:
+    def _made_or_found(self, layer: Layer, steps: Context) -> Layer:
         tree, mark = self.tree, self.tree.mark()
         editing = [part for part in layer.steps if part.action.needs_proof]
         scripted = [part for part in editing if self._is_scripted(part, steps)]
@@ -168,7 +168,7 @@ class _Replay:
             )
         return layer._replace(evidence=evidence, problem=conflict)
 
-    def _found(self, layer: Layer, evidence: Evidence, steps: StepContext) -> Layer:
+    def _found(self, layer: Layer, evidence: Evidence, steps: Context) -> Layer:
         """Finishes a layer whose edits seem present, by running the steps that need no proof."""
         mark = self.tree.mark()
         edited = {path for part in layer.steps for path in self.by_script.get(part.action, ())}
@@ -183,7 +183,7 @@ class _Replay:
             self.tree.undo(mark)
         return made._replace(evidence=evidence, proof=judge(evidence))
 
-    def _run(self, layer: Layer, parts: list[Part[Step]], steps: StepContext) -> Layer:
+    def _run(self, layer: Layer, parts: list[Part[Step]], steps: Context) -> Layer:
         replaced: set[str] = set()
         for part in parts:
             mark = self.tree.mark()
@@ -202,7 +202,7 @@ class _Replay:
                 return layer._replace(problem=Outcome("conflict", detail, part.key, is_partial))
         return layer._replace(replaced=replaced)
 
-    def _require_not_twice(self, step: Step, changed: list[str], steps: StepContext) -> None:
+    def _require_not_twice(self, step: Step, changed: list[str], steps: Context) -> None:
         """Raises `Conflict` if the step may have been applied twice.
 
         That is possible if a file has an unexplained edit and the step also fits its own result.
@@ -216,7 +216,7 @@ class _Replay:
         if fits_again:
             raise Conflict(f"it fits its own result too, so {named(edited)} may have it already")
 
-    def _is_scripted(self, part: Part[Step], steps: StepContext) -> bool:
+    def _is_scripted(self, part: Part[Step], steps: Context) -> bool:
         """Whether a script already made this step's change, and no earlier patch removed it."""
         if part.action not in self.by_script:
             return False

@@ -10,7 +10,6 @@ from patchctl.planning.drift import compare
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.plan import Plan, plan
 from patchctl.planning.recall import (
-    coverage_of,
     described,
     is_fixed,
     is_optional_here,
@@ -20,6 +19,7 @@ from patchctl.planning.recall import (
 from patchctl.planning.request import Request
 from patchctl.planning.requires import with_required, with_unmet_requires
 from patchctl.planning.subject import Subject
+from patchctl.registry.coverage import Coverage
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.storage.checksummed import Damaged
@@ -132,7 +132,11 @@ class _Selection:
         if self.request.action == "apply" and not self.request.for_guard:
             return when.variables_hold()
         # Reuse the last `apply`'s result only if the patch still has the same `when.env`.
-        if known and known.variables_held is not None and coverage_of(known).when.env == when.env:
+        if (
+            known
+            and known.variables_held is not None
+            and Coverage.stored(known.coverage).when.env == when.env
+        ):
             return known.variables_held
         # A patched wheel brings the patch along, so the variables held where it was built.
         ledger = self.ledgers.get(found.folder) if found else None

@@ -43,8 +43,8 @@ def name_old_modules(report: Report) -> Report:
     for name, module in list(sys.modules.items()) if changed or _outdated else ():
         # `getattr` would make a lazy module load.
         space = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
-        folder, _, file = ospath.slashed(str(space.get("__file__"))).rpartition("/")
-        if file in names and ospath.join(ospath.realpath(folder), file) in changed:
+        file = str(space.get("__file__"))
+        if os.path.basename(file) in names and ospath.in_real_folder(file) in changed:
             _outdated[name] = space.get("__spec__")
         if name in _outdated and _outdated[name] is space.get("__spec__"):
             report.already_imported.append(name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from patchctl.system.processes import exit_code, start_silent
+from patchctl.system.spawn import exit_code, start
 from patchctl.target import finders
 from patchctl.target.bytecode import bytecode_of
 
@@ -52,9 +52,9 @@ class Recheck:
 
             request_out, request_in = os.pipe()
             with open(request_in, "wb") as requests:
-                with open(request_out, "rb"):
+                with open(request_out, "rb"), open(os.devnull, "wb") as nowhere:
                     command = probe.command(self._python, "confirm()")
-                    self._child = start_silent(command, probe.variables(), request_out)
+                    self._child = start(command, probe.variables(), request_out, nowhere.fileno())
                 probe.send(requests, self._remote)
         return self
 

@@ -28,8 +28,8 @@ def project_folder() -> str:
     the root of the git checkout. A requirements.txt beside a `patches` folder counts at once, since
     one repository may hold several projects.
     """
-    folder, fallback = ospath.getcwd(), ""
-    while True:
+    fallback = ""
+    for folder in ospath.upwards(ospath.getcwd()):
         if os.path.isfile(ospath.join(folder, PYPROJECT)) and not is_registry_package(folder):
             return folder
         if os.path.isfile(ospath.join(folder, REQUIREMENTS)):
@@ -38,9 +38,7 @@ def project_folder() -> str:
             fallback = fallback or folder
         if os.path.exists(ospath.join(folder, ".git")):
             return fallback or folder
-        if folder == os.path.dirname(folder):
-            return fallback
-        folder = os.path.dirname(folder)
+    return fallback
 
 
 def is_registry_package(folder: str) -> bool:
@@ -85,16 +83,19 @@ def read_settings(file: str, keys: tuple[str, ...]) -> dict[str, list[str]]:
 
 
 def read_toml(file: str) -> dict[str, Any]:
+    try:
+        with open(file, encoding="utf-8-sig") as stream:
+            return parse_toml(stream.read())
+    except ValueError as error:
+        raise UsageError(f"{file} is not valid TOML: {error}") from None
+
+
+def parse_toml(text: str) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
-
-    try:
-        with open(file, encoding="utf-8-sig") as stream:
-            return tomllib.loads(stream.read())
-    except ValueError as error:
-        raise UsageError(f"{file} is not valid TOML: {error}") from None
+    return tomllib.loads(text)
 
 
 def _squeezed(file: str) -> bytes:

@@ -27,7 +27,7 @@ STRING_OR_COMMENT = (
 )
 
 
-def parse_here(text: str) -> ast.Module:
+def parse_here(text: str | bytes) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

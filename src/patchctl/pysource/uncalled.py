@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-import warnings
 from collections.abc import Iterator
 
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+from patchctl.pysource.module import Definition, parse_here, statements_in_scope
+
 # With one of these, a script can reach a test without naming it.
 _FINDS_ANY_TEST = {"pytest.main", "globals", "locals", "vars", "inspect.getmembers", "sys.modules"}
 _FINDS_TEST_CASES = ("unittest.main", "absltest.main", "run_tests", "TestProgram", "TextTestRunner")
@@ -18,16 +18,14 @@ def uncalled_tests(code: bytes) -> list[str]:
     The list is empty if this Python cannot parse the script, since the target's may be newer.
     """
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            module = ast.parse(code)
+        module = parse_here(code)
         used = set(_used_names(module))
-    except (SyntaxError, ValueError, RecursionError):
+    except (SyntaxError, RecursionError):
         return []
     if used & _FINDS_ANY_TEST:
         return []
     runs_cases = any(name.endswith(_FINDS_TEST_CASES) for name in used)
-    definitions = list(_definitions(module))
+    definitions = _definitions(module)
     own = {each.name for each in definitions}
     # A test's base class counts as used, since the subclass names it. A test with a decorator that
     # the script defines is not reported, since the decorator may call it.
@@ -41,16 +39,11 @@ def uncalled_tests(code: bytes) -> list[str]:
     ]
 
 
-def _definitions(node: ast.AST) -> Iterator[_Definition]:
-    """The functions and classes in the node's own scope, including those under `if` and `try`."""
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, _Definition):
-            yield child
-        elif not isinstance(child, ast.expr):
-            yield from _definitions(child)
+def _definitions(scope: ast.AST) -> list[Definition]:
+    return [each for each in statements_in_scope(scope) if isinstance(each, Definition)]
 
 
-def _is_test(definition: _Definition) -> bool:
+def _is_test(definition: Definition) -> bool:
     if not isinstance(definition, ast.ClassDef):
         return definition.name.startswith("test")
     names = [definition.name, *map(ast.unparse, definition.bases)]

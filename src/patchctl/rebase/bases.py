@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from patchctl.diffs.apply import Placed
 from patchctl.diffs.content import is_blob, patched
-from patchctl.diffs.reverse import reversed_section
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, MachineError
 from patchctl.rebase.git import Repository
-from patchctl.sources.index import NoWheel
+from patchctl.sources.locations import NoWheel
 from patchctl.sources.wheels import Wheel
 from patchctl.surveys.releases import Releases, is_newer
 from patchctl.versions import is_version
@@ -71,7 +70,7 @@ class Bases:
                     continue
             with suppress(Conflict):
                 if after and is_newer(version, self._version):
-                    undone = made(reversed_section(section), after.read())
+                    undone = made(section.reversed(), after.read())
                     if made(section, undone) == after.read():
                         return Base(undone, f"{name} less the diff")
         return fitting

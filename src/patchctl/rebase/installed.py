@@ -14,14 +14,13 @@ from patchctl.planning.drift import compare
 from patchctl.planning.hints import to_reinstall
 from patchctl.planning.outcome import named
 from patchctl.planning.request import Request
-from patchctl.sources.index import NoWheel
+from patchctl.sources.locations import NoWheel
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger
 from patchctl.surveys.releases import Releases, in_order
 from patchctl.system.paths import is_bytecode
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
-from patchctl.versions import without_label
 
 
 class _InstalledWheel(Wheel):
@@ -31,7 +30,7 @@ class _InstalledWheel(Wheel):
 
     def __init__(self, distribution: Distribution) -> None:
         ledger = Ledger.read(distribution)
-        listed = distribution.files(distribution.record.restored(ledger.rows))
+        listed = distribution.files(ledger.unpatched_record())
         tree = Tree(distribution, listed, compare(ledger).originals())
         # With direct_url.json, the copy of an editable install would lead back to the checkout.
         skipped = f"{distribution.dist_info}/direct_url.json"
@@ -82,7 +81,7 @@ class InstalledReleases(Releases):
             copy = run(
                 self.options, Request("look"), lambda _: _InstalledWheel(found), [self.target]
             )
-            if copy.edited and "+" in without_label(found.version):
+            if copy.edited and "+" in found.release:
                 raise StateError(
                     f"{package} {found.version} has been edited by hand: {named(copy.edited)}",
                     to_reinstall(found),

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from difflib import SequenceMatcher
-from itertools import takewhile
-from operator import eq
 from typing import NamedTuple
 
 from patchctl.diffs.hunks import ALREADY_THERE, FEW_CANDIDATES, Lines, comparable
-from patchctl.diffs.section import Hunk, shared_ending
+from patchctl.diffs.section import Hunk, shared_ending, shared_start
 
 # A position is certain only if it matches this many more of the hunk's lines than any other.
 CLEAR_LEAD = 2
@@ -67,7 +65,8 @@ def _likeliest(hunk: Hunk, lines: Lines) -> _Place:
     old = comparable(hunk.old)
     telling = [(at, line) for at, line in enumerate(old) if line.strip()]
     # The rarest lines say the most about where to look.
-    found = sorted(((at, lines.find([line], FEW_CANDIDATES)) for at, line in telling), key=_count)
+    found = [(at, lines.find([line], FEW_CANDIDATES)) for at, line in telling]
+    found.sort(key=lambda each: len(each[1]))
     anchors = {each - at: (at, each) for at, places in found for each in places}
     pairings = [_paired(old, lines.keys, *each) for each in list(anchors.values())[:MOST_PLACES]]
     if not pairings:
@@ -78,12 +77,8 @@ def _likeliest(hunk: Hunk, lines: Lines) -> _Place:
     (first, start), (last, end) = min(best), max(best)
     # Blank lines were not paired, so extend the range over the matching lines at both ends.
     start -= shared_ending(old[:first], lines.keys[max(start - first, 0) : start])
-    end += sum(takewhile(bool, map(eq, old[last:], lines.keys[end : end + len(old)])))
+    end += shared_start(old[last:], lines.keys[end : end + len(old)])
     return _Place(start, end, 2 * len(best) >= len(telling) and len(best) >= rival + CLEAR_LEAD)
-
-
-def _count(found: tuple[int, list[int]]) -> int:
-    return len(found[1])
 
 
 def _paired(old: list[bytes], keys: list[bytes], at: int, place: int) -> set[tuple[int, int]]:

@@ -8,12 +8,11 @@ from typing import NamedTuple
 from patchctl.diffs.placement import place_sections
 from patchctl.errors import Conflict
 from patchctl.files.tree import Edits, Tree
-from patchctl.planning.context import StepContext
 from patchctl.rebase.backport import Backport
 from patchctl.rebase.bases import Bases
 from patchctl.rebase.merge import Merger
 from patchctl.registry.patch import Part, Patch, active
-from patchctl.sources.index import NoWheel
+from patchctl.sources.locations import NoWheel
 from patchctl.steps.base import Step
 from patchctl.steps.diff import Diff
 from patchctl.surveys.scratch import ScratchInstall
@@ -76,9 +75,8 @@ def _where_it_fits(trials: Trials, patch: Patch, wanted: Part[Step], to: str) ->
 
 def _below(trials: Trials, scratch: ScratchInstall, patch: Patch, version: str) -> Tree:
     below = trials.below(patch, version)
-    tree = scratch.plan(below, {each.id: trials.variant(each, version) for each in below}).tree
-    assert tree
-    return tree
+    variants = {each.id: trials.variant(each, version) for each in below}
+    return scratch.plan(below, variants).copy_of_tree()
 
 
 def _apply(
@@ -86,7 +84,7 @@ def _apply(
 ) -> None:
     ranges = part.versions or patch.coverage.versions
     by_number = ranges.is_one_release and version in ranges
-    context = StepContext(scratch.context, (), lambda path: by_number)
+    context = scratch.context.for_steps((), lambda path: by_number)
     scratch.fetching(lambda: part.action.apply(tree, context))
 
 

@@ -11,21 +11,11 @@ from patchctl.diffs.parse import parse_diff
 from patchctl.diffs.placement import PathKeys, place_sections, refuse_unusable
 from patchctl.diffs.render import LARGEST_SHOWN, render
 from patchctl.diffs.section import Section
-from patchctl.engine.options import Options
-from patchctl.engine.session import Session, run
 from patchctl.errors import Conflict, Invalid, StateError, UsageError
 from patchctl.files.payloads import FolderPayloads
-from patchctl.planning.context import PlanContext
-from patchctl.planning.drift import compare
-from patchctl.planning.plan import Plan, plan
-from patchctl.planning.request import Request
 from patchctl.rebase.backport import Backport
-from patchctl.registry.load import Registry
 from patchctl.registry.manifest_text import diff_step
-from patchctl.storage.ledger import Ledger
 from patchctl.system.paths import glob_regex, is_url, tidy
-from patchctl.target.distribution import Distribution
-from patchctl.target.environment import Target
 
 
 class Change(NamedTuple):
@@ -59,21 +49,6 @@ def read_change(origin: str, data: bytes, exclude: list[str]) -> Change:
     except Invalid as fault:
         raise UsageError(f"{origin}:{fault.line}: {fault}") from None
     return Change(origin, data, sections)
-
-
-def with_registry(
-    options: Options, target: Target, registry: Registry, found: Distribution
-) -> Plan:
-    """Returns a plan whose tree has the registry's patches, whether or not they are applied yet."""
-    context = PlanContext(target.interpreter, target.protected)
-
-    def stacked(session: Session) -> Plan:
-        known = session.targets[0].plans.get(found.folder)
-        installed = known.installed if known else compare(Ledger.read(found))
-        request = Request("look", replays_all=True)
-        return plan(installed, known.stack if known else [], request, context)
-
-    return run(options, Request("look", registry, orphans="keep"), stacked, [target])
 
 
 def fit(backport: Backport, changes: list[Change], exclude: list[str]) -> Fitted:

@@ -22,7 +22,7 @@ class RegistryEdit:
             self.folders = [*folders, default_registry()]
         self.files: list[str] = []
         self._undo: list[Callable[[], object]] = []
-        self._scratch_folders: dict[str, str] = {}
+        self.scratch_folders: dict[str, str] = {}
 
     def read(self) -> Registry:
         """Loads the registry as it is now, first creating its folder if that is missing."""
@@ -59,6 +59,9 @@ class RegistryEdit:
         self._move_aside(path, path)
         self.files.append(path)
 
+    def notes(self) -> list[str]:
+        return [f"{'wrote' if os.path.lexists(path) else 'removed'} {path}" for path in self.files]
+
     def _installed_copy_with(self, path: str) -> str:
         copies = filter(is_installed_copy, self.folders)
         return next((each for each in copies if path.startswith(each + "/")), "")
@@ -86,33 +89,30 @@ class RegistryEdit:
         """A temporary folder in the registry that holds `path`. The loader skips hidden folders."""
         holders = (each for each in self.folders if path.startswith(ospath.join(each, "")))
         folder = next(holders, self.folders[-1])
-        if folder not in self._scratch_folders:
+        if folder not in self.scratch_folders:
             # On Windows, a file from one of `tempfile`'s folders would stay private for good.
-            scratch = self._scratch_folders[folder] = f"{folder}/.patchctl-{os.urandom(4).hex()}"
+            scratch = self.scratch_folders[folder] = f"{folder}/.patchctl-{os.urandom(4).hex()}"
             os.mkdir(scratch, NEW_FOLDER_MODE)
             self._undo.append(lambda: shutil.rmtree(scratch))
-        return self._scratch_folders[folder]
+        return self.scratch_folders[folder]
 
     def undo(self) -> None:
         while self._undo:
             with suppress(FileNotFoundError):
                 self._undo.pop()()
-        self._scratch_folders.clear()
+        self.scratch_folders.clear()
         self.files.clear()
-
-    def keep(self) -> None:
-        for scratch in self._scratch_folders.values():
-            shutil.rmtree(scratch)
 
 
 @contextmanager
-def editing(folders: list[str]) -> Iterator[RegistryEdit]:
+def editing(folders: list[str], *, validates: bool = True) -> Iterator[RegistryEdit]:
     edit = RegistryEdit(folders)
     try:
         yield edit
-        if edit.files:
+        if edit.files and validates:
             edit.read()
     except BaseException:
         edit.undo()
         raise
-    edit.keep()
+    for scratch in edit.scratch_folders.values():
+        shutil.rmtree(scratch)

@@ -34,6 +34,11 @@ class Coverage:
         self.optional: bool = values["optional"]
         self.when: Conditions = values["when"] or Conditions({})
 
+    @classmethod
+    def stored(cls, table: Table) -> Coverage:
+        """Rebuilds a coverage from its `table`, as the last apply or a patched wheel stores it."""
+        return cls(table, fields.read_table(table, KEYS)[0])
+
     def judge(
         self, package: str, version: str | None, marker_holds: Callable[[str], bool]
     ) -> tuple[State, str] | None:

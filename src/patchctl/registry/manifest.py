@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Iterator, Mapping
 from importlib import import_module
 from typing import Any
@@ -12,6 +11,7 @@ from patchctl import checks, fields, limits, steps, versions
 from patchctl.errors import Invalid, Problem, RegistryError
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
+from patchctl.projects.settings import parse_toml
 from patchctl.registry import coverage
 from patchctl.registry.patch import Part, Patch, line_of
 from patchctl.registry.path_keys import unescaped
@@ -100,17 +100,11 @@ def kind_class(family: str, kind: str) -> Any:
 
 
 def parse_manifest(id: str, file: str, data: bytes, payloads: Payloads) -> Patch:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-
     if len(data) > limits.MANIFEST_BYTES:
-        limit = limits.describe(limits.MANIFEST_BYTES)
-        raise RegistryError([Problem(file, f"is larger than the limit of {limit}")])
+        raise RegistryError([Problem(file, limits.exceeded(limits.MANIFEST_BYTES))])
     try:
         text = data.decode("utf-8-sig")
-        table = tomllib.loads(text)
+        table = parse_toml(text)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise RegistryError([Problem(file, "is not UTF-8; save it as that", line=line)]) from None

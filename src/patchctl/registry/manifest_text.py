@@ -122,14 +122,8 @@ class ManifestText:
             if version not in Ranges(specifiers):
                 self.set_versions(table, [*specifiers, exactly(version)])
 
-    def set_fixed_in(self, version: str) -> None:
-        _set(self.document, "fixed-in", version, "versions")
-
-    def set_summary(self, summary: str) -> None:
-        _set(self.document, "summary", summary, "versions")
-
-    def add_step(self, values: dict[str, Any]) -> None:
-        self.add_steps([values])
+    def set(self, key: str, value: str) -> None:
+        _set(self.document, key, value, "versions")
 
     def add_steps(self, tables: list[dict[str, Any]], after: Part[Any] | None = None) -> None:
         steps = self.document.setdefault("steps", tomlkit.aot())

@@ -5,11 +5,8 @@ from __future__ import annotations
 import uuid
 from collections.abc import Mapping
 from datetime import datetime, timezone
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
-
-from importlib_metadata import PathDistribution
 
 from patchctl.scanners.advisories import Fixed
 from patchctl.target.distribution import Distribution
@@ -46,6 +43,6 @@ def purls_of(distribution: Distribution) -> list[str]:
     Scanners compare purls as text, and spell the version as the metadata does. A purl keeps the
     dots of a name, but syft and grype write dashes, so a dotted name gets both spellings.
     """
-    metadata = PathDistribution(Path(distribution.folder))
+    metadata = distribution.metadata
     names = dict.fromkeys([metadata.name.lower().replace("_", "-"), distribution.name])
     return [f"pkg:pypi/{name}@{quote(metadata.version, safe='')}" for name in names]

@@ -19,8 +19,8 @@ from patchctl.files.node import Node
 from patchctl.system.paths import is_bytecode, is_contained, parents, tidy
 
 LONGEST_LINK = 4096
-# The system whose modes a zip's members have. By default it is the one that writes the zip.
-ZIP_UNIX = 3
+# Marks a zip's member as having Unix modes. Otherwise a wheel built on Windows would lose them.
+_UNIX = 3
 ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
 Members = Iterator[tuple[str, Node]]
@@ -49,6 +49,14 @@ def read_archive(source: str | IO[bytes], shown: str) -> dict[str, Node]:
             if above in members and not members[above].is_folder:
                 raise Conflict(f"{shown}: {name} lies under {above}, which is not a folder")
     return members
+
+
+def zip_member(name: str, node: Node) -> zipfile.ZipInfo:
+    """A file's header for a new zip. It is the same on every system, and at any time."""
+    member = zipfile.ZipInfo(name)
+    member.compress_type, member.file_size = zipfile.ZIP_DEFLATED, node.size
+    member.create_system, member.external_attr = _UNIX, (stat.S_IFREG | node.plain_mode) << 16
+    return member
 
 
 def _members(source: str | IO[bytes], shown: str) -> Members:

@@ -14,16 +14,13 @@ from patchctl.sources.index import Index
 from patchctl.sources.messages import CONNECTIONS, Request
 from patchctl.system.paths import is_url
 
-# How many releases `retire` tries in one batch before it looks at the results.
-AT_ONCE = 4
-
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+Result = TypeVar("Result")
 
 
 def side_by_side(
-    work: Callable[[Item, Progress], Outcome], items: Iterable[Item], progress: Progress
-) -> list[Outcome]:
+    work: Callable[[Item, Progress], Result], items: Iterable[Item], progress: Progress
+) -> list[Result]:
     """Runs `work` on each item in a thread pool, and returns the results in order.
 
     After an error or an interrupt, each running thread stops when it next reports progress.

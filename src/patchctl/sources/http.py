@@ -23,7 +23,7 @@ from patchctl.files.fingerprint import CHUNK_BYTES, read_chunks
 from patchctl.model import Progress
 from patchctl.sources import logins
 from patchctl.sources.download import redacted
-from patchctl.sources.locations import Location, is_among
+from patchctl.sources.locations import Location, host_of, is_among
 from patchctl.sources.messages import CONNECTIONS, Refused, Request, Response
 from patchctl.system import ospath
 from patchctl.system.urls import path_of
@@ -137,7 +137,7 @@ class Client:
             headers |= {"Authorization": login} if login else {}
             return self._pool(url, place).urlopen(
                 "GET",
-                parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="").geturl(),
+                parts._replace(netloc=host_of(url), fragment="").geturl(),
                 headers=headers,
                 redirect=False,
                 retries=False,
@@ -179,11 +179,10 @@ class Client:
             return self._pools[key]
 
     def _proxy(self, url: str) -> str:
-        parts = urlsplit(url)
         proxy = self._pip.get("proxy")
-        if not proxy and not urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
+        if not proxy and not urllib.request.proxy_bypass(host_of(url)):
             proxies = urllib.request.getproxies()
-            proxy = proxies.get(parts.scheme) or proxies.get("all", "")
+            proxy = proxies.get(urlsplit(url).scheme) or proxies.get("all", "")
         return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
     def _tls(self, place: Location, verify: bool) -> ssl.SSLContext:
@@ -216,7 +215,7 @@ def _manager(proxy: str, options: dict[str, Any]) -> urllib3.PoolManager:
         raise MachineError(f"a {parts.scheme} proxy cannot be used; name an http or https one")
     login = logins.basic(unquote(parts.username or ""), unquote(parts.password or ""))
     return urllib3.ProxyManager(
-        f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}",
+        f"{parts.scheme}://{host_of(proxy)}",
         proxy_headers={"Proxy-Authorization": login} if parts.username else {},
         **options,
     )
@@ -258,8 +257,7 @@ def _counted(
         except exceptions.ProtocolError:
             raise ConnectionError(f"the connection closed after {received} bytes") from None
         if max(total, received) > request.limit:
-            limit = limits.describe(request.limit)
-            raise StateError(f"{request.shown} is larger than the limit of {limit}")
+            raise StateError(f"{request.shown} {limits.exceeded(request.limit)}")
         if received < total:
             raise ConnectionError(f"the connection closed after {received} bytes")
 

@@ -30,8 +30,6 @@ from patchctl.versions import canonical_name
 if TYPE_CHECKING:
     from patchctl.sources.http import Client
 
-__all__ = ["CachedWheel", "Index", "NoWheel"]
-
 
 class CachedWheel(NamedTuple):
     path: str
@@ -70,21 +68,13 @@ class Index:
         finals = [version for version in versions if not version.is_prerelease]
         return list(map(str, versions if pre else finals or versions))
 
-    def wheel(self, package: str, version: str, progress: Progress) -> CachedWheel:
+    def find(
+        self, package: str, version: str, progress: Progress, *, by_range: bool = False
+    ) -> CachedWheel | IO[bytes]:
         """Returns the release's best wheel for the target, downloading it if needed.
 
-        No sdist is ever built.
-        """
-        found = self.find(package, version, progress, by_range=False)
-        assert isinstance(found, CachedWheel)
-        return found
-
-    def find(
-        self, package: str, version: str, progress: Progress, *, by_range: bool
-    ) -> CachedWheel | IO[bytes]:
-        """Like `wheel`, but with `by_range` a large wheel may be returned as a remote file.
-
-        A remote file downloads only the parts that are read.
+        With `by_range`, a large wheel may be returned as a remote file, which downloads only the
+        parts that are read. No sdist is ever built.
         """
         what = f"{package} {version}"
         route = [[place.address for place in group] for group in self._route(package)]

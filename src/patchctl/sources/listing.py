@@ -21,7 +21,7 @@ from patchctl.model import Progress
 from patchctl.sources.locations import Location
 from patchctl.sources.messages import Refused, Request, Response
 from patchctl.system.urls import path_of
-from patchctl.versions import canonical_name, parse_version, without_label
+from patchctl.versions import canonical_name, has_label, parse_version
 
 if TYPE_CHECKING:
     from patchctl.sources.http import Client
@@ -54,7 +54,7 @@ class File(NamedTuple):
     @property
     def is_release(self) -> bool:
         """False for a patched wheel, whose version has patchctl's local label."""
-        return without_label(str(self.version)) == str(self.version)
+        return not has_label(str(self.version))
 
 
 def files_at(

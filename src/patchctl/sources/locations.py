@@ -45,8 +45,7 @@ class Location(NamedTuple):
             return self
         login = f"{quote(user, safe='') if user else parts.username or ''}"
         login += f":{quote(password, safe='')}" if password else ""
-        host = parts.netloc.rpartition("@")[2]
-        return self._replace(url=parts._replace(netloc=f"{login}@{host}").geturl())
+        return self._replace(url=parts._replace(netloc=f"{login}@{host_of(self.url)}").geturl())
 
 
 Route = list[list[Location]]
@@ -76,8 +75,12 @@ def public_index() -> Location:
     return Location(url, "the default index")
 
 
+def host_of(url: str) -> str:
+    """The URL's host and port, without any login."""
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
 def is_among(url: str, hosts: list[str]) -> bool:
     """Whether `hosts` has the URL's host, alone or with its port."""
-    parts = urlsplit(url)
     names = {host.split("://")[-1].rstrip("/").lower() for host in hosts}
-    return not names.isdisjoint({parts.hostname, parts.netloc.rpartition("@")[2].lower()})
+    return not names.isdisjoint({urlsplit(url).hostname, host_of(url).lower()})

@@ -13,7 +13,7 @@ from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 from patchctl.errors import MachineError
-from patchctl.sources.locations import Location
+from patchctl.sources.locations import Location, host_of
 from patchctl.system import ospath
 
 KEYRING_SECONDS = 120
@@ -78,7 +78,7 @@ def from_keyring(place: Location, python: str) -> str:
     folders = [os.path.dirname(python), os.path.dirname(sys.executable), *os.get_exec_path()]
     program = shutil.which("keyring", path=os.pathsep.join(folders))
     parts = urlsplit(place.url)
-    user, host = unquote(parts.username or ""), parts.netloc.rpartition("@")[2]
+    user, host = unquote(parts.username or ""), host_of(place.url)
     services = (place.keyring_service, f"{parts.scheme}://{host}{parts.path}", host)
     for service in filter(None, services if program else ()):
         words = ["get", service, user] if user else ["--mode", "creds", "get", service]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import re
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ from patchctl import limits
 from patchctl.errors import Conflict
 from patchctl.files.fingerprint import digest_of
 from patchctl.files.node import Node
-from patchctl.files.record import OFF_LIMITS, Record, row_for, spelled
+from patchctl.files.record import OFF_LIMITS, Record, new_record, sha256_in, spelled
 from patchctl.sources.archives import read_archive
 from patchctl.system import ospath
 from patchctl.system.layout import SCRIPTS, way_to_prefix
@@ -21,7 +20,6 @@ from patchctl.system.spelling import refusal_of_name
 
 _IN_SITE = re.compile(r"[^/]+\.data/(?:purelib|platlib)/(.+)", re.DOTALL)
 _IN_PREFIX = re.compile(r"[^/]+\.data/(?:scripts/(.+)|data/([^/]+)/(.+))", re.DOTALL)
-_SHA256 = re.compile(r"sha256=([\w-]{43})=?", re.ASCII)
 # A larger RECORD is not loaded, and counts as empty.
 _RECORD_BYTES = 64 * limits.MIB
 
@@ -94,8 +92,7 @@ class Wheel:
 
 def with_recorded_hash(node: Node, recorded: str) -> Node | None:
     """Returns the node with a RECORD hash as its fingerprint, or None if that is not a sha256."""
-    found = _SHA256.fullmatch(recorded)
-    return _with_digest(node, base64.urlsafe_b64decode(f"{found[1]}=").hex()) if found else None
+    return _with_digest(node, digest) if (digest := sha256_in(recorded)) else None
 
 
 def scratch_path(site: str, path: str) -> str:
@@ -114,10 +111,8 @@ def write_file(path: str, node: Node) -> str:
 
 
 def write_record(site: str, dist_info: str, files: Mapping[str, Node]) -> None:
-    up = way_to_prefix(site)
-    rows = [row_for(spelled(path, up), node, "\n") for path, node in files.items()]
-    with open(ospath.join(site, dist_info, "RECORD"), "x", encoding="utf-8", newline="") as record:
-        record.writelines([*rows, f"{dist_info}/RECORD,,\n"])
+    listed = {spelled(path, way_to_prefix(site)): node for path, node in files.items()}
+    write_file(ospath.join(site, dist_info, "RECORD"), new_record(dist_info, listed))
 
 
 def make_folders(path: str) -> None:

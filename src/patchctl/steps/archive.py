@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 import re
 
 from patchctl import fields, limits
@@ -54,8 +53,7 @@ class Archive(Step):
         self.root: str | None = values["root"]
         if is_absolute_here(self.to):
             # Follow links above the folder, as /opt sometimes is one, but not the folder itself.
-            folder, name = os.path.split(self.to)
-            self.to = self.outside = ospath.join(ospath.realpath(folder), name)
+            self.to = self.outside = ospath.in_real_folder(self.to)
 
     def apply(self, tree: Tree, context: Context) -> None:
         if is_absolute_anywhere(self.to) and not self.outside:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 from patchctl.errors import Conflict, PartlyPresent, counted
 from patchctl.fields import Key, Table
@@ -16,8 +16,6 @@ from patchctl.pysource import Parser
 from patchctl.sources.download import Download
 
 if TYPE_CHECKING:
-    import ast
-
     from patchctl.checks.base import Script
 
 PLACES_TO_NAME = 8
@@ -25,23 +23,20 @@ Files = Mapping[str, Node | None]
 Item = TypeVar("Item")
 
 
-class Context(Protocol):
-    @property
-    def protected(self) -> Sequence[str]:
-        """The folders of the environment and the registry."""
+class Context(NamedTuple):
+    """What the planner gives the steps of one patch."""
 
-    @property
-    def packages(self) -> Sequence[str]:
-        """The distributions that the patch names."""
-
-    def parse(self, text: str) -> ast.Module: ...
-
-    def downloaded(self, download: Download) -> str: ...
-
-    def note(self, message: str) -> None: ...
-
-    def trusts_line_numbers(self, path: str) -> bool:
-        """Whether the file is known to be the one that the patch was written for."""
+    protected: Sequence[str]
+    """The folders of the environment and the registry."""
+    packages: Sequence[str]
+    """The distributions that the patch names."""
+    parse: Parser
+    downloaded: Callable[[Download], str]
+    """Returns a download's path in the cache."""
+    trusts_line_numbers: Callable[[str], bool]
+    """Says whether a file is known to be the one that the patch was written for."""
+    notes: list[str]
+    """Steps append their messages for the user here."""
 
 
 class Step(ABC):

@@ -6,7 +6,6 @@ from patchctl import fields, limits
 from patchctl.diffs.apply import Placed, apply_sections, has_results, undo_sections
 from patchctl.diffs.parse import parse_diff
 from patchctl.diffs.placement import PathKeys, place_sections, refuse_unusable
-from patchctl.diffs.reverse import is_reversible, reversed_section
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, Invalid
 from patchctl.fields import Key, Table
@@ -69,11 +68,11 @@ class Diff(Step):
             sections = parse_diff(data)
             refuse_unusable(sections, self.path_keys)
             for section in sections:
-                if self.reverse and not is_reversible(section):
+                if self.reverse and not section.is_reversible:
                     raise Invalid("this change cannot be reversed", line=section.line)
         except Invalid as fault:
             raise Invalid(str(fault), file=self.origin, line=fault.line) from None
-        return list(map(reversed_section, sections[::-1])) if self.reverse else sections
+        return list(map(Section.reversed, sections[::-1])) if self.reverse else sections
 
     def apply(self, tree: Tree, context: Context) -> None:
         placed = self._sections_in(tree, context)
@@ -107,7 +106,7 @@ class Diff(Step):
                 f"{self.origin}: nothing is left to apply; excluded or not shipped: {names}"
             )
         if left_out:
-            context.note(f"left out of {self.origin}, as excluded or not shipped: {names}")
+            context.notes.append(f"left out of {self.origin}, as excluded or not shipped: {names}")
         return placed
 
     @staticmethod

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from patchctl.files.fingerprint import CHUNK_BYTES, DIRECTORY, LINK
 from patchctl.files.node import Node
-from patchctl.files.record import OFF_LIMITS, OriginalRows
+from patchctl.files.record import OFF_LIMITS, OriginalRows, Record
 from patchctl.model import State
 from patchctl.storage.checksummed import Damaged, checksummed, read_checksummed, require_safe_path
 from patchctl.system.paths import is_in_prefix
@@ -117,6 +117,10 @@ class Ledger:
             folder = [*path.split("/"), ""][1].lower()
             if is_in_prefix(path) and folder in ("", *OFF_LIMITS):
                 raise ValueError(f"it names {path}, which lies outside the distribution")
+
+    def unpatched_record(self) -> Record:
+        """RECORD as the installer wrote it."""
+        return self.distribution.record.restored(self.rows)
 
     def added(self) -> dict[str, str]:
         """Maps each added file or link that an uninstall should remove to its fingerprint."""

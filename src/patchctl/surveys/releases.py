@@ -16,12 +16,13 @@ from patchctl.errors import Conflict, StateError, UsageError
 from patchctl.model import Progress
 from patchctl.registry.patch import Patch
 from patchctl.sources.fetch import side_by_side
-from patchctl.sources.index import CachedWheel, Index, NoWheel
+from patchctl.sources.index import CachedWheel, Index
+from patchctl.sources.locations import NoWheel
 from patchctl.sources.wheels import Wheel
 from patchctl.system import ospath
 from patchctl.system.layout import SCRATCH_SITE
 from patchctl.target.environment import Target
-from patchctl.versions import canonical_name, is_version, parse_version, without_label
+from patchctl.versions import canonical_name, is_version, parse_version
 
 
 def in_order(versions: Iterable[str]) -> list[str]:
@@ -74,7 +75,7 @@ class Releases:
 
     def installed(self, package: str) -> str | None:
         found = self.target.find(package)
-        parsed = parse_version(without_label(found.version)) if found else None
+        parsed = parse_version(found.release) if found else None
         return parsed.public if parsed else None
 
     def needing(self, patch: Patch) -> list[str]:

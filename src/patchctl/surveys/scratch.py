@@ -41,7 +41,7 @@ class ScratchInstall:
     def __init__(self, options: Options, target: Target) -> None:
         self.options = options
         self.target = target
-        ((self.distribution, *_),) = target.sites[0].distributions.values()
+        (self.distribution,) = target.sites[0]
         self.context = PlanContext(target.interpreter, target.protected)
 
     @cached_property

@@ -17,7 +17,7 @@ from patchctl.planning.outcome import Outcome
 from patchctl.pysource.lookup import is_module, namesakes
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
-from patchctl.sources.index import NoWheel
+from patchctl.sources.locations import NoWheel
 from patchctl.sources.wheels import Wheel
 from patchctl.surveys.partial import NeedsWholeWheel, partial_install
 from patchctl.surveys.releases import Releases, is_newer, scratch_install

@@ -65,6 +65,11 @@ def set_owner(path: str, owner: Owner) -> None:
             pass
 
 
+def is_broken_pipe(error: OSError) -> bool:
+    is_windows_spelling = sys.platform == "win32" and error.errno == errno.EINVAL
+    return isinstance(error, BrokenPipeError) or is_windows_spelling
+
+
 def sync(paths: Iterable[str]) -> None:
     """Makes files' contents, or folders' entries, last through a power cut."""
     present = [p for p in dict.fromkeys(paths) if os.path.exists(p) and not os.path.islink(p)]

@@ -109,3 +109,15 @@ def is_same(one: str, other: str) -> bool:
 def is_real(path: str) -> bool:
     """Whether no link leads to the absolute `path`."""
     return is_same(realpath(path), path)
+
+
+def in_real_folder(path: str) -> str:
+    """Resolves the links above `path`, but not `path` itself."""
+    folder, name = os.path.split(path)
+    return join(realpath(folder), name)
+
+
+def upwards(folder: str) -> list[str]:
+    """The absolute `folder`, then each folder above it, up to the root."""
+    above = os.path.dirname(folder)
+    return [folder] if above == folder else [folder, *upwards(above)]

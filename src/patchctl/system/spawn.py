@@ -1,25 +1,16 @@
-"""Runs the guard's child. This is loaded in the middle of an import, so it imports nothing new."""
+"""Starts a child process without `subprocess`, which would double the time of a cached check.
+
+The guard loads this in the middle of an import, so it imports only what is built into Python.
+"""
 
 import os
 import sys
 
 if sys.platform == "win32":
-
-    def output_of(command: list[str], variables: dict[str, str]) -> bytes:
-        reader, writer = os.pipe()
-        with open(reader, "rb") as output:
-            with open(writer, "wb"), open(os.devnull, "rb") as nothing:
-                child = start(command, variables, nothing.fileno(), writer)
-            written = output.read()
-        os.waitpid(child, 0)
-        return written
+    import _winapi
+    import msvcrt
 
     def start(command: list[str], variables: dict[str, str], stdin: int, output: int) -> int:
-        """Returns the child, for `os.waitpid`."""
-        # Both are built into Python.
-        import _winapi
-        import msvcrt
-
         for descriptor in (stdin, output):
             os.set_inheritable(descriptor, True)
 
@@ -37,27 +28,32 @@ if sys.platform == "win32":
         return process
 
     def _quoted(word: str) -> str:
-        """Backslashes count as escapes only before a quote, so only those are doubled."""
+        """Quotes one argument. Windows needs backslashes doubled only where a quote follows."""
         pieces = (each + each[len(each.rstrip("\\")) :] for each in word.split('"'))
         return '"' + '\\"'.join(pieces) + '"'
 
 else:
 
-    def output_of(command: list[str], variables: dict[str, str]) -> bytes:
-        """Runs the command with no input, and returns what it wrote to either stream."""
-        reader, writer = os.pipe()
-        with open(reader, "rb") as output:
-            with open(writer, "wb"):
-                actions = [
-                    (os.POSIX_SPAWN_DUP2, writer, 1),
-                    (os.POSIX_SPAWN_DUP2, writer, 2),
-                    (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                ]
-                child = os.posix_spawn(command[0], command, variables, file_actions=actions)
-            written = output.read()
-        try:  # noqa: SIM105
-            os.waitpid(child, 0)
-        except ChildProcessError:
-            # The application has already reaped the child.
-            pass
-        return written
+    def start(command: list[str], variables: dict[str, str], stdin: int, output: int) -> int:
+        """Returns the child, for `exit_code`. Its stdout and stderr both go to `output`."""
+        actions = [(os.POSIX_SPAWN_DUP2, *pair) for pair in ((stdin, 0), (output, 1), (output, 2))]
+        return os.posix_spawn(command[0], command, variables, file_actions=actions)
+
+
+def exit_code(child: int) -> int:
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def output_of(command: list[str], variables: dict[str, str]) -> bytes:
+    """Runs the command with no input, and returns what it wrote to either stream."""
+    reader, writer = os.pipe()
+    with open(reader, "rb") as output:
+        with open(writer, "wb"), open(os.devnull, "rb") as nothing:
+            child = start(command, variables, nothing.fileno(), writer)
+        written = output.read()
+    try:  # noqa: SIM105
+        exit_code(child)
+    except ChildProcessError:
+        # The application has already reaped the child.
+        pass
+    return written

@@ -25,6 +25,10 @@ def user_folder(variable: str, default: str) -> str:
     return ospath.join(_named(variable, default), "patchctl")
 
 
+def state_folder() -> str:
+    return user_folder("XDG_STATE_HOME", "~/.local/state")
+
+
 def config_home() -> str:
     if sys.platform == "win32":
         return _named("APPDATA", "~/AppData/Roaming")

@@ -11,12 +11,15 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Set
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from patchctl.files.record import record_hash
 from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER
 from patchctl.target.distribution import Distribution, Site
 
+META = "conda-meta"
 _MARK = "patchctl"
 
 
@@ -44,47 +47,57 @@ class CondaRecord(NamedTuple):
         text = _edited(self.text, "files", self.files, ours, names)
         return _edited(text, "paths", self.entries, ours, entries).encode()
 
+    def hashes(self, site: Site) -> dict[str, str]:
+        """Maps each file's full path to its hash in RECORD's format, or to "" if it has none."""
+        hashes = {f"{site.prefix}/{name}": "" for name in self.files}
+        for entry in self.entries:
+            # For a noarch package, conda gives the path that the file has in the archive.
+            top, _, rest = entry["_path"].partition("/")
+            full = (
+                f"{site.path}/{rest}"
+                if top == "site-packages"
+                else f"{site.prefix}/{entry['_path']}"
+            )
+            as_shipped = None if entry.get("prefix_placeholder") else entry.get("sha256")
+            digest = entry.get("sha256_in_prefix") or as_shipped
+            if digest and full in hashes and entry.get("path_type") != "softlink":
+                hashes[full] = record_hash(digest)
+        return hashes
+
 
 def conda_record(distribution: Distribution) -> CondaRecord | None:
     """Returns the record of the conda package that installed the distribution, or None."""
     site = distribution.site
-    records = _records(site, [f"{distribution.folder}/RECORD"], likely=distribution.name)
-    return next((record for record, _ in records if record.entries), None)
+    name = _spelled(f"{distribution.folder}/RECORD", site.prefix) if site.prefix else ""
+    records = conda_records(site, mentioning=name, likely=distribution.name)
+    return next((each for each in records if name in each.files and each.entries), None)
 
 
 def listed_by_conda(site: Site, paths: Collection[str]) -> set[str]:
-    return {path for _, listed in _records(site, paths) for path in listed}
+    listed = {name for record in conda_records(site) for name in record.files}
+    return {path for path in paths if listed and _spelled(path, site.prefix) in listed}
 
 
-def _records(
-    site: Site, paths: Collection[str], likely: str = ""
-) -> Iterator[tuple[CondaRecord, list[str]]]:
-    """Yields each record that lists any of `paths`, together with the paths that it lists.
+def conda_records(site: Site, *, mentioning: str = "", likely: str = "") -> Iterator[CondaRecord]:
+    """Yields the environment's records whose text contains `mentioning`.
 
-    Records whose names start with `likely` come first. The others are searched too, because conda
-    may use a different name for a package.
+    Records whose names start with `likely` come first. The others follow, because conda may use a
+    different name for a package.
     """
-    meta = ospath.join(site.prefix, "conda-meta")
-    if not (paths and site.prefix and os.path.isdir(meta)):
-        return
-    wanted = {_spelled(path, site.prefix): path for path in paths}
-    for name in sorted(os.listdir(meta), key=lambda name: (not name.startswith(likely), name)):
+    meta = ospath.join(site.prefix, META)
+    names = os.listdir(meta) if site.prefix and os.path.isdir(meta) else []
+    for name in sorted(names, key=lambda name: (not name.startswith(likely), name)):
         path = ospath.join(meta, name)
-        if not name.endswith(".json") or not os.path.isfile(path):
-            continue
-        try:
-            with open(path, "rb") as file:
-                text = file.read().decode()
-            # Records are large, and searching one is much quicker than parsing it.
-            if len(wanted) == 1 and next(iter(wanted)) not in text:
-                continue
-            content = json.loads(text)
-            files, entries = content["files"], content.get("paths_data", {}).get("paths", [])
-        except (ValueError, LookupError, TypeError, AttributeError):
-            # conda cannot read such a record either, so it will not remove the files listed there.
-            continue
-        if listed := [wanted[each] for each in files if each in wanted]:
-            yield CondaRecord(path, text, files, entries), listed
+        if name.endswith(".json") and os.path.isfile(path):
+            # Skip a damaged record. conda cannot read it either.
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                with open(path, "rb") as file:
+                    text = file.read().decode()
+                # Records are large, and searching one is much quicker than parsing it.
+                if mentioning in text:
+                    content = json.loads(text)
+                    entries = content.get("paths_data", {}).get("paths", [])
+                    yield CondaRecord(path, text, list(content["files"]), entries)
 
 
 def _spelled(path: str, prefix: str) -> str:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from shlex import quote
+from typing import TYPE_CHECKING
 
 from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.record import OFF_LIMITS, Record, spelled
@@ -16,6 +17,9 @@ from patchctl.system.paths import PREFIX, is_bytecode, is_in_prefix, is_outside,
 from patchctl.system.spelling import refusal_of_name
 from patchctl.target.editable import checkout_files, import_root
 from patchctl.versions import canonical_name, without_label
+
+if TYPE_CHECKING:
+    import importlib_metadata
 
 LEDGER = "patchctl.json"
 UNDO = "patchctl.undo"
@@ -37,6 +41,10 @@ class Site:
                 found = Distribution(self, name)
                 self.distributions.setdefault(found.name, []).append(found)
 
+    def __iter__(self) -> Iterator[Distribution]:
+        """Yields a distribution for every dist-info and egg-info, even a broken one."""
+        return (each for found in self.distributions.values() for each in found)
+
     def installed(self, name: str) -> list[Distribution]:
         """Returns the distributions of that name, skipping leftover folders with no metadata.
 
@@ -49,7 +57,7 @@ class Site:
     def owners(self) -> dict[str, set[str]]:
         """Maps each installed file and folder to the dist-infos that list it or a file in it."""
         owners: dict[str, set[str]] = {}
-        for distribution in (each for found in self.distributions.values() for each in found):
+        for distribution in self:
             try:
                 files = distribution.record.hashes()
             except OSError:
@@ -82,18 +90,35 @@ class Distribution:
         )
         if is_plain and self.dist_info.endswith(".dist-info"):
             return self._version_in_name
-        from pathlib import Path
-
-        from importlib_metadata import PathDistribution
-
         try:
-            return PathDistribution(Path(self.folder)).version or self._version_in_name
+            return self.metadata.version or self._version_in_name
         except (OSError, ValueError, KeyError):
             return self._version_in_name
 
     @property
+    def release(self) -> str:
+        """The version without the label that `patchctl wheel` adds."""
+        return without_label(self.version)
+
+    @cached_property
+    def metadata(self) -> importlib_metadata.Distribution:
+        # This import would slow a first `apply` by a quarter, so the usual path does without it.
+        import importlib_metadata
+
+        return importlib_metadata.Distribution.at(self.folder)
+
+    @property
     def has_metadata(self) -> bool:
         return self.dist_info.endswith(".egg-info") or os.path.exists(f"{self.folder}/METADATA")
+
+    @property
+    def has_record(self) -> bool:
+        return os.path.isfile(f"{self.folder}/RECORD")
+
+    @property
+    def bookkeeping(self) -> list[str]:
+        """The paths of RECORD, the undo file and the ledger, which no patch may change."""
+        return [f"{self.dist_info}/{name}" for name in BOOKKEEPING]
 
     @cached_property
     def record(self) -> Record:
@@ -133,7 +158,7 @@ class Distribution:
 
     def reinstall_command(self) -> str:
         """Uses the installer that installed it, since a uv environment may have no pip."""
-        requirement = quote(f"{self.name}=={without_label(self.version)}")
+        requirement = quote(f"{self.name}=={self.release}")
         installer = self._read("INSTALLER").strip().lower()
         if installer == "conda":
             return f"conda install --force-reinstall {requirement}"
@@ -151,7 +176,7 @@ class Distribution:
                 "the operating system's package manager owns it, and would undo a patch unnoticed\n"
                 "install the package with pip or uv, in a virtual environment"
             )
-        if not os.path.isfile(f"{self.folder}/RECORD"):
+        if not self.has_record:
             return (
                 f"{self.folder} has no RECORD, so its files are not known\n"
                 "unless the operating system's package manager owns it, reinstall it with pip"

@@ -9,9 +9,8 @@ from itertools import takewhile
 
 from patchctl.errors import UsageError
 from patchctl.system import ospath
-from patchctl.system.layout import standard_folders
+from patchctl.system.layout import OUTPUT_VARIABLES, standard_folders
 from patchctl.system.paths import is_glob
-from patchctl.system.processes import OUTPUT_VARIABLES
 from patchctl.target import probe
 from patchctl.target.distribution import LEDGER, Distribution, Site
 from patchctl.target.guess import Guess
@@ -107,12 +106,11 @@ class Target:
     def patched(self) -> Iterator[Distribution]:
         """Yields each distribution with a ledger, unless an earlier site has the same package."""
         for site in self.sites:
-            for name, found in site.distributions.items():
-                for distribution in found:
-                    if os.path.exists(f"{distribution.folder}/{LEDGER}"):
-                        visible = self.find(name)
-                        if visible and visible.site is site and distribution.has_metadata:
-                            yield distribution
+            for distribution in site:
+                if os.path.exists(f"{distribution.folder}/{LEDGER}") and distribution.has_metadata:
+                    visible = self.find(distribution.name)
+                    if visible and visible.site is site:
+                        yield distribution
 
     def script_variables(self) -> dict[str, str]:
         """Returns the environment variables for a check script.

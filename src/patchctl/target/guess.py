@@ -22,9 +22,7 @@ class Guess:
     """The interpreter that was picked, and what else might have been meant."""
 
     def __init__(self) -> None:
-        folders = [ospath.getcwd()]
-        while folders[-1] != os.path.dirname(folders[-1]):
-            folders.append(os.path.dirname(folders[-1]))
+        folders = ospath.upwards(ospath.getcwd())
         # Collect every enclosing project, because a workspace member has its own pyproject.toml but
         # uses the environment of a project above it.
         projects = [each for each in folders if os.path.isfile(f"{each}/pyproject.toml")]

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from patchctl import versions
 from patchctl.errors import UsageError
 from patchctl.system import ospath
 from patchctl.system.layout import own_python, standard_folders
 from patchctl.system.paths import is_within
-from patchctl.system.processes import handed_down
 from patchctl.target import compiler, finders, probe
 from patchctl.target.locate import own_path
 
 if TYPE_CHECKING:
     import ast
-    import subprocess
+
+    from patchctl.target.probe_process import ProbeProcess
 
 OLDEST = (3, 9)
 
@@ -30,6 +28,7 @@ Answer = TypeVar("Answer")
 class Interpreter:
     def __init__(self, executable: str, *, in_new_process: bool = False) -> None:
         self.executable = executable
+        self._probe: ProbeProcess | None = None
         self._is_own = ospath.is_same(executable, own_python()) and not in_new_process
         facts: Any = (
             probe.describe() | {"path": own_path()} if self._is_own else self._ask("describe")
@@ -42,7 +41,6 @@ class Interpreter:
         self.name = f"Python {'.'.join(map(str, self.version))}"
         if self.version < OLDEST:
             raise UsageError(f"{executable} is {self.name}, and targets start at 3.9")
-        self.abi: str = facts["abi"]
         self.path: list[str] = list(map(ospath.slashed, facts["path"]))
         self.suffixes: list[str] = facts["suffixes"]
         self.stdlib: str = ospath.slashed(facts["stdlib"])
@@ -112,57 +110,7 @@ class Interpreter:
         return answer
 
     def _ask(self, *request: Any) -> Any:
+        from patchctl.target.probe_process import ProbeProcess
+
+        self._probe = self._probe or ProbeProcess(self.executable)
         return self._probe.ask(request)
-
-    @cached_property
-    def _probe(self) -> _Probe:
-        return _Probe(self.executable)
-
-
-class _Probe:
-    """One run of the target's Python. It answers every question, and ends with this object."""
-
-    def __init__(self, python: str) -> None:
-        import subprocess
-        import weakref
-
-        self.python = python
-        (request_out, request_in), (answer_out, answer_in) = os.pipe(), os.pipe()
-        self._requests, self._answers = os.fdopen(request_in, "wb"), os.fdopen(answer_out, "rb")
-        numbers, options = handed_down(request_out, answer_in)
-        try:
-            self._process = subprocess.Popen(
-                probe.command(python, f"serve(*{numbers})"),
-                env=probe.variables(),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                **options,
-            )
-        except OSError as error:
-            self._requests.close()
-            self._answers.close()
-            raise UsageError(f"{python} cannot be run: {error.strerror}") from error
-        finally:
-            os.close(request_out)
-            os.close(answer_in)
-        weakref.finalize(self, _end, self._process, self._requests, self._answers)
-
-    def ask(self, request: tuple[Any, ...]) -> Any:
-        try:
-            probe.send(self._requests, request)
-            return probe.receive(self._answers)
-        except (OSError, EOFError):
-            status = self._process.wait()
-            raise UsageError(
-                f"{self.python} does not answer as Python 3.9 or later does (exit {status})",
-                "Run it by hand to see why.",
-            ) from None
-
-
-def _end(process: subprocess.Popen[bytes], *pipes: IO[bytes]) -> None:
-    for pipe in pipes:
-        with suppress(OSError):
-            pipe.close()
-    process.kill()
-    process.wait()

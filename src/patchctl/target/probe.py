@@ -76,15 +76,10 @@ def _answer(request: tuple[Any, ...]) -> object:
 
 
 def describe() -> dict[str, object]:
-    if sys.platform == "win32":
-        machine = os.environ.get("PROCESSOR_ARCHITECTURE", "")
-    else:
-        machine = os.uname().machine
     return {
         "executable": sys.executable,
         "version": tuple(sys.version_info[:3]),
         "build": sys.version,
-        "abi": f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}-{machine}",
         "path": sys.path[:],
         "suffixes": [*EXTENSION_SUFFIXES, ".py", ".pyc"],
         "stdlib": os.path.dirname(os.__file__),

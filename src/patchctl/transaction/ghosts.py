@@ -23,11 +23,10 @@ from patchctl.transaction.commit import Change, Transaction, transact
 def sweep(folder: str) -> list[str]:
     """Removes a site folder's ghosts and the files that their patches added. Returns notes."""
     site = Site(folder)
-    everything = [each for found in site.distributions.values() for each in found]
     transaction = Transaction(folder)
     notes = []
-    for ghost in filter(_may_be_ghost, everything):
-        paths = _leftovers(ghost, everything)
+    for ghost in filter(_may_be_ghost, site):
+        paths = _leftovers(ghost)
         if ghost.dist_info in paths:
             for full in map(ghost.locate, paths):
                 transaction.changes[full] = Change(full, Node.at(full), None)
@@ -46,7 +45,7 @@ def _may_be_ghost(distribution: Distribution) -> bool:
     return not distribution.has_metadata and os.path.isfile(f"{distribution.folder}/{LEDGER}")
 
 
-def _leftovers(ghost: Distribution, everything: list[Distribution]) -> set[str]:
+def _leftovers(ghost: Distribution) -> set[str]:
     """Returns the ghost's paths that are safe to remove.
 
     These are the files that patchctl added, if they are unchanged and no other package lists them,
@@ -58,7 +57,7 @@ def _leftovers(ghost: Distribution, everything: list[Distribution]) -> set[str]:
         added = Ledger.read(ghost).added()
     found = {path for path, after in added.items() if holds(ghost.locate(path), after)}
     # The next release may well ship the very file that a patch had added.
-    for distribution in everything if found else ():
+    for distribution in ghost.site if found else ():
         with suppress(OSError):
             found -= distribution.record.hashes(with_prefix=True).keys()
     found |= {f"{ghost.dist_info}/{name}" for name in (LEDGER, UNDO)}

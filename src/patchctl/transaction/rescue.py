@@ -13,7 +13,7 @@ from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.system import ospath
 from patchctl.system.filesystem import sync
 from patchctl.system.paths import is_within, parents
-from patchctl.system.user_folders import user_folder
+from patchctl.system.user_folders import state_folder
 from patchctl.system.writing import hard_link
 
 
@@ -23,7 +23,7 @@ def rescue(paths: Iterable[str], *, by_link: bool = False) -> dict[str, str]:
     patchctl never deletes the copies. `by_link` tries a hard link first, which saves space for
     large files that are about to be replaced.
     """
-    root = ospath.join(user_folder("XDG_STATE_HOME", "~/.local/state"), "rescued")
+    root = ospath.join(state_folder(), "rescued")
     existing = next(filter(os.path.isdir, (root, *parents(root))), "/")
     _make_folder(root)
     folder = ospath.slashed(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=root))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import stat
 import struct
 import zipfile
 from typing import IO
@@ -11,9 +10,9 @@ from typing import IO
 from patchctl.errors import Conflict
 from patchctl.files.fingerprint import CHUNK_BYTES
 from patchctl.files.node import Node
-from patchctl.files.record import row_for
+from patchctl.files.record import new_record
 from patchctl.model import Detail, Progress
-from patchctl.sources.archives import ZIP_UNIX, damage_as_conflict
+from patchctl.sources.archives import damage_as_conflict, zip_member
 from patchctl.sources.wheels import Wheel, with_recorded_hash
 from patchctl.storage.ledger import Ledger
 from patchctl.system.filesystem import HAS_EXECUTE_BIT
@@ -31,8 +30,7 @@ def repack(source: str, wheel: Wheel, patched: Distribution, path: str, progress
     # The format asks for the metadata to come last.
     order = sorted(members, key=lambda name: (is_within(name, patched.dist_info), name))
     record = f"{patched.dist_info}/RECORD"
-    rows = [row_for(name, members[name][0], "\n") for name in order]
-    members[record] = Node.file("".join([*rows, f"{record},,\n"]).encode()), ""
+    members[record] = new_record(patched.dist_info, {name: members[name][0] for name in order}), ""
     writing = Detail(f"Writing {os.path.basename(path)}")
     with damage_as_conflict(source):
         old = zipfile.ZipFile(source)
@@ -41,10 +39,8 @@ def repack(source: str, wheel: Wheel, patched: Distribution, path: str, progress
         methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
         usable = {each.filename: each for each in old.infolist() if each.compress_type in methods}
         for done, name in enumerate([*order, record], 1):
-            (node, origin), info = members[name], zipfile.ZipInfo(name)
-            info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, node.size
-            info.create_system = ZIP_UNIX
-            info.external_attr = (stat.S_IFREG | (0o755 if node.executable else 0o644)) << 16
+            node, origin = members[name]
+            info = zip_member(name, node)
             if origin in usable:
                 # Opening the member validates its header, and fails if it is encrypted.
                 with damage_as_conflict(source):

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from patchctl.errors import UsageError
+from patchctl.projects.settings import parse_toml
 from patchctl.sources.download import redacted
 from patchctl.sources.locations import Location, NoWheel, location
 from patchctl.system import ospath
 from patchctl.system.user_folders import is_open_to_all
-from patchctl.versions import canonical_name, without_label
+from patchctl.versions import canonical_name, has_label
 
 _AT_THE_ROOT = (".git", "uv.lock", "poetry.lock", "pdm.lock")
 
@@ -89,19 +89,14 @@ class Project:
             for file in self.files(lock)[:1]
             for entry in file.tables(key)
             if canonical_name(entry.text("name")) == package
-            and without_label(entry.text("version")) == entry.text("version")
+            and not has_label(entry.text("version"))
         ]
 
     def read(self, path: str) -> Settings:
         """Parses a TOML file once. A missing file gives an empty table."""
-        if sys.version_info >= (3, 11):
-            import tomllib
-        else:
-            import tomli as tomllib
-
         if path not in self._read:
             try:
-                values = tomllib.loads(read_text(path)) if os.path.isfile(path) else {}
+                values = parse_toml(read_text(path)) if os.path.isfile(path) else {}
             except (ValueError, RecursionError) as error:
                 raise UsageError(f"{path} is not valid TOML: {error}") from None
             self._read[path] = Settings(path, values)
@@ -109,14 +104,12 @@ class Project:
 
 
 def _upwards(start: str) -> Iterator[str]:
-    folder = ospath.abspath(start)
-    yield folder
-    while not any(os.path.exists(ospath.join(folder, name)) for name in _AT_THE_ROOT):
-        above = os.path.dirname(folder)
+    for folder in ospath.upwards(ospath.abspath(start)):
+        yield folder
+        is_root = any(os.path.exists(ospath.join(folder, name)) for name in _AT_THE_ROOT)
         # Stop below a sticky folder such as /tmp, because any user can put settings there.
-        if above == folder or is_open_to_all(above):
+        if is_root or is_open_to_all(os.path.dirname(folder)):
             return
-        yield (folder := above)
 
 
 def read_text(path: str) -> str:
@@ -146,7 +139,6 @@ def direct(package: str, source: str, named_by: str) -> list[Location]:
             f"{named_by} takes {package} from no index, so its releases are not known",
             "A package of that name on an index may be somebody else's.",
         )
-    version = name.split("-")[1]
-    if without_label(version) != version:
+    if has_label(name.split("-")[1]):
         return []
     return [location(source, named_by, os.path.dirname(named_by), is_flat=True)]
