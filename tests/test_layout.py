@@ -1,6 +1,7 @@
 """Imports point down only, and only the command line prints or exits."""
 
 import ast
+from collections import Counter
 
 import pytest
 from support.project import ROOT
@@ -52,3 +53,15 @@ def test_only_the_command_line_prints_or_exits():
 
 def test_no_package_hides_a_function_of_the_api():
     assert set(LAYERS).isdisjoint(patchctl.__all__)
+
+
+def test_no_two_types_share_a_name():
+    """A kind of step or check is exempt, since it has its name from the manifest."""
+    types = Counter(
+        name
+        for path in MODULES
+        for node in ast.parse(path.read_text()).body
+        if isinstance(node, ast.ClassDef) and not (name := node.name).startswith("_")
+        if not {"Step", "Check"} & set(map(ast.unparse, node.bases))
+    )
+    assert [name for name, count in types.items() if count > 1] == []

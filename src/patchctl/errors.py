@@ -9,6 +9,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun if number == 1 else plural}"
 
 
+def first_few(names: list[str], most: int = 5) -> str:
+    """For messages: "a, b, c, d, e and 2 more"."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if names[most:] else shown
+
+
 class PatchctlError(Exception):
     """The root of the errors that the API raises."""
 

@@ -27,7 +27,7 @@ class Key(NamedTuple):
     default: Any = None
 
 
-def exactly(python_type: type, schema_type: str, description: str) -> Type:
+def of_type(python_type: type, schema_type: str, description: str) -> Type:
     def parse(value: Any) -> Any:
         if type(value) is not python_type:
             raise Invalid(f"must be {description}, not {_describe(value)}")
@@ -104,10 +104,10 @@ def _describe(value: Any) -> str:
     return f"the string {value!r}" if isinstance(value, str) else str(value)
 
 
-STRING = exactly(str, "string", "a string in quotes")
-BOOLEAN = exactly(bool, "boolean", "true or false")
-TABLE = exactly(dict, "object", "a table")
-NATURAL = exactly(int, "integer", "a whole number").then(
+STRING = of_type(str, "string", "a string in quotes")
+BOOLEAN = of_type(bool, "boolean", "true or false")
+TABLE = of_type(dict, "object", "a table")
+NATURAL = of_type(int, "integer", "a whole number").then(
     require(lambda value: value >= 0, "must not be negative"), minimum=0
 )
 TEXT = STRING.then(require(bool, "must not be empty"), minLength=1)

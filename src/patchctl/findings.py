@@ -6,7 +6,7 @@ from typing import Literal
 Verdict = Literal[
     "needed", "upstream", "partial", "conflict", "unverified", "not-needed", "changed"
 ]
-Change = Literal["changed", "missing", "added"]
+ChangeKind = Literal["changed", "missing", "added"]
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Difference:
 
     package: str
     version: str
-    change: Change
+    change: ChangeKind
     path: str
     target: str
 

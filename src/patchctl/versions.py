@@ -49,7 +49,7 @@ def has_label(version: str) -> bool:
     return without_label(version) != version
 
 
-def exactly(version: str) -> str:
+def pinned(version: str) -> str:
     """Returns a specifier that matches only this release, whatever its local label."""
     return f"=={version.partition('+')[0]}" if is_version(version) else f"==={version}"
 

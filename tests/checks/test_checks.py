@@ -7,7 +7,7 @@ from support.project import check, pythons, replace, write_files
 from support.steps import run_parts
 
 from patchctl.checks.unchanged import definition_digest
-from patchctl.pysource.module import rebuilt
+from patchctl.pysource.module import tree_from_plain
 from patchctl.target.interpreter import Interpreter
 
 NEVER_IMPORT = "raise SystemExit('imported')\n"
@@ -181,7 +181,7 @@ def test_a_digest_is_the_same_on_every_python():
     assert definition_digest(ast.parse(DEFINITION).body) == DIGEST
     for version, python in pythons().items():
         if version >= (3, 9):
-            tree = rebuilt(Interpreter(python)._ask("parse", DEFINITION))
+            tree = tree_from_plain(Interpreter(python)._ask("parse", DEFINITION))
             assert definition_digest(tree.body) == DIGEST, version
 
 

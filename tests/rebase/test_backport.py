@@ -13,7 +13,7 @@ from patchctl.diffs.parse import parse_diff
 from patchctl.diffs.render import render
 from patchctl.files.node import Node
 from patchctl.rebase.git import merge_file
-from patchctl.rebase.rebuilt import rebuilt
+from patchctl.rebase.rebuilt import rebuilt_base
 
 CORE = "demo/core.py"
 RELEASED = """\
@@ -224,7 +224,7 @@ def test_a_rebuilt_base_gives_gits_bytes_or_a_conflict():
         base = edited(release, b"drift", 3)
         theirs, base, ours = map(b"".join, (release, base, edited(base, b"fix", 2)))
         (section,) = parse_diff(render({"f": (Node.file(base), Node.file(ours))}))
-        before, after = rebuilt(section.hunks, theirs, lambda *sides: b"<<<<<<<\n")
+        before, after = rebuilt_base(section.hunks, theirs, lambda *sides: b"<<<<<<<\n")
         result = merge_file([after, before, theirs], "abc")
         if b"<<<<<<<" not in result:
             assert result == merge_file([ours, base, theirs], "abc")
@@ -236,5 +236,5 @@ def test_a_hunk_with_two_likely_places_is_marked():
     base = RELEASED.replace(*DRIFT).encode()
     ours = base.replace(*map(str.encode, FIX))
     (section,) = parse_diff(render({"f": (Node.file(base), Node.file(ours))}))
-    _, after = rebuilt(section.hunks, RELEASED.encode() * 2, lambda *sides: b"MARKED\n")
+    _, after = rebuilt_base(section.hunks, RELEASED.encode() * 2, lambda *sides: b"MARKED\n")
     assert b"MARKED" in after and b"* 3" not in after

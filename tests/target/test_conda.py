@@ -113,7 +113,7 @@ def test_a_crash_leaves_the_record_in_step_with_the_files(demo, record, tmp_path
         assert not list(demo.venv.rglob(".patchctl*"))
 
 
-def test_a_writing_command_sweeps_a_ghost_and_what_its_patches_added(demo, record):
+def test_a_writing_command_sweeps_a_leftover_dist_info_and_what_its_patches_added(demo, record):
     apply_unlisted(demo, record)
     demo.evaluate("import demo.added.extra")
     uninstall(record)
@@ -124,7 +124,7 @@ def test_a_writing_command_sweeps_a_ghost_and_what_its_patches_added(demo, recor
     assert not (demo.venv / "share/added").exists()
 
 
-@pytest.mark.parametrize("claim", ["an edit", "RECORD", "conda-meta", "a file in the ghost"])
+@pytest.mark.parametrize("claim", ["an edit", "RECORD", "conda-meta", "a file in the dist-info"])
 def test_the_sweep_takes_nothing_that_is_someone_elses(demo, record, claim):
     apply_unlisted(demo, record)
     uninstall(record)
@@ -139,7 +139,7 @@ def test_the_sweep_takes_nothing_that_is_someone_elses(demo, record, claim):
         (demo.site / INFO / "notes.txt").write_text("mine")
     demo.run("revert", "--all")
     assert extra.exists()
-    assert (demo.site / INFO).exists() == (claim == "a file in the ghost")
+    assert (demo.site / INFO).exists() == (claim == "a file in the dist-info")
 
 
 def tool(name, *arguments):

@@ -14,11 +14,10 @@ from patchctl.engine.execute import execute
 from patchctl.engine.options import Options
 from patchctl.engine.preview import preview
 from patchctl.engine.session import run
-from patchctl.errors import MachineError, StateError
+from patchctl.errors import MachineError, StateError, first_few
 from patchctl.files.node import Node, as_diffed, same, with_execute_bits
 from patchctl.files.tree import Edits, combined
 from patchctl.model import Alert, Report
-from patchctl.planning.outcome import named
 from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.sources.wheels import Wheel
@@ -138,7 +137,8 @@ class Capture:
                 "`patchctl apply`, then make the edits again."
             )
             raise StateError(
-                f"the change does not fit together with {named(pending)}, which is not applied yet",
+                f"the change does not fit together with {first_few(pending)}, "
+                "which is not applied yet",
                 again if self.is_script else by_hand,
             )
 
@@ -155,10 +155,10 @@ class Capture:
         if report.ok:
             report.notes += self.left_out
         if self.shared and report.ok:
-            name = self.distribution.name
+            name, shared = self.distribution.name, first_few(self.shared)
             report.notes.append(
                 Alert(
-                    f"warning: these were links into an installer's cache: {named(self.shared)}\n"
+                    f"warning: these were links into an installer's cache: {shared}\n"
                     "The cache was changed too, and so was every environment that shares it.\n"
                     f"Run `uv cache clean {name}` (conda: `conda clean --force-pkgs-dirs`), and "
                     f"reinstall {name} in those.\nNext time, begin with `patchctl edit {name}`."

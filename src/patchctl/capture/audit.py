@@ -11,7 +11,7 @@ from patchctl.capture.threads import filter_in_threads
 from patchctl.capture.unlisted import unowned_names
 from patchctl.files.fingerprint import DIRECTORY, LINK, holds
 from patchctl.files.record import can_judge, has_hash
-from patchctl.findings import Change
+from patchctl.findings import ChangeKind
 from patchctl.model import Progress
 from patchctl.storage.checksummed import Damaged
 from patchctl.storage.ledger import Entry, Ledger
@@ -20,11 +20,11 @@ from patchctl.system.paths import BYTECODE_FOLDER, DIST_INFO, PREFIX, matcher, p
 from patchctl.target.distribution import Distribution, Site
 
 
-class Found(NamedTuple):
+class Mismatch(NamedTuple):
     distribution: Distribution
     path: str
     """The path in the distribution's tree, or a full path if the file lies outside it."""
-    change: Change
+    change: ChangeKind
     recorded: str = ""
 
 
@@ -43,7 +43,7 @@ class Audit:
     def __init__(self, site: Site, progress: Progress) -> None:
         self.site = site
         self.listings = Listings(site)
-        self.found: list[Found] = []
+        self.found: list[Mismatch] = []
         self.unjudged: dict[str, list[str]] = {}
         """The paths that could not be checked, grouped by the reason."""
         self._known = set(self.listings.conda)
@@ -127,14 +127,14 @@ class Audit:
             if self._is_explained(row, full):
                 return
             os.lstat(full)
-            change: Change = "changed"
+            change: ChangeKind = "changed"
         except PermissionError:
             self._skip("they cannot be read", full)
             return
         except (FileNotFoundError, NotADirectoryError):
             change = "missing"
         path = full if ledger.distribution.checkout else path
-        self.found.append(Found(ledger.distribution, path, change, recorded))
+        self.found.append(Mismatch(ledger.distribution, path, change, recorded))
 
     def _is_explained(self, row: _Row, full: str) -> bool:
         ledger, path, recorded = row
@@ -177,7 +177,9 @@ class Audit:
                 for full in (f"{folder}/{name}" for name in (*files, *links)):
                     if full not in self._known:
                         inner = path + full.removeprefix(top)
-                        self.found.append(Found(self._owner(distribution, inner), inner, "added"))
+                        self.found.append(
+                            Mismatch(self._owner(distribution, inner), inner, "added")
+                        )
 
     def _owner(self, default: Distribution, path: str) -> Distribution:
         """The distribution that owns the nearest folder above `path`, as in a namespace package."""

@@ -18,7 +18,7 @@ from patchctl.registry.manifest_text import ManifestText, new_manifest
 from patchctl.registry.patch import Patch
 from patchctl.system import ospath
 from patchctl.target.environment import Target
-from patchctl.versions import exactly
+from patchctl.versions import pinned
 
 DIFF = "fix.diff"
 
@@ -36,7 +36,7 @@ def write_entry(edit: RegistryEdit, id: str, capture: Capture, summary: str) -> 
     folder, steps = edit.new_folder(id), capture.steps(DIFF)
     known = edit.read().patches
     after = [other for other in capture.patches_on_the_same_files() if other in known]
-    name, versions = capture.distribution.name, exactly(capture.distribution.version)
+    name, versions = capture.distribution.name, pinned(capture.distribution.version)
     manifest = new_manifest(name, versions, "steps", *steps.tables, after=after, summary=summary)
     edit.write(ospath.join(folder, MANIFEST), manifest)
     _write_payloads(edit, folder, steps)
@@ -101,7 +101,7 @@ def fold_in(
             manifest.set("summary", summary)
         manifest.save()
     report = capture.adopt(edit.read(), patch.id)
-    if patch.coverage.versions.specifiers != [exactly(capture.distribution.version)]:
+    if patch.coverage.versions.specifiers != [pinned(capture.distribution.version)]:
         report.notes.append(
             Alert(
                 f"warning: {patch.id} also covers other releases, where the edits were not tried\n"

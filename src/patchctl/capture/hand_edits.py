@@ -10,11 +10,10 @@ from patchctl.capture.baseline import read_baseline
 from patchctl.capture.listings import Listings, file_at
 from patchctl.capture.shebang import as_installed
 from patchctl.capture.unlisted import Unlisted, unowned_names
-from patchctl.errors import MachineError, StateError, UsageError
+from patchctl.errors import MachineError, StateError, UsageError, first_few
 from patchctl.files.node import Node, fingerprint_of, with_execute_bits
 from patchctl.files.record import can_judge, has_hash, record_hash, sha256_in
 from patchctl.model import Alert
-from patchctl.planning.outcome import named
 from patchctl.sources.cache import cached
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger
@@ -111,7 +110,7 @@ class HandEdits:
             del found[path]
         if wrong := [path for path in wrong if path in found]:
             raise StateError(
-                f"the index's wheel does not have the originals of {named(wrong)}",
+                f"the index's wheel does not have the originals of {first_few(wrong)}",
                 "Save your edits, reinstall, and begin with `patchctl edit`.",
             )
         self._take_imported_modules(found)
@@ -211,9 +210,9 @@ class HandEdits:
         return [path for path in edited if path in self.hashes and is_shared(locate(path))]
 
 
-def listing_notes(verdict: str, by_reason: Mapping[str, Iterable[str]]) -> list[str]:
+def listing_notes(heading: str, by_reason: Mapping[str, Iterable[str]]) -> list[str]:
     return [
-        Alert("\n  ".join([f"{verdict}, since {why}:", *paths]))
+        Alert("\n  ".join([f"{heading}, since {why}:", *paths]))
         for why, found in by_reason.items()
         if (paths := sorted(set(found)))
     ]

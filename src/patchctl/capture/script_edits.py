@@ -11,11 +11,10 @@ from patchctl.capture.listings import Listings, file_at, own_folders
 from patchctl.capture.script import Recording, ledgers_in, package_sites
 from patchctl.capture.threads import filter_in_threads
 from patchctl.capture.unlisted import is_litter
-from patchctl.errors import StateError
+from patchctl.errors import StateError, first_few
 from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.node import Node, fingerprint_of, same, with_execute_bits
 from patchctl.files.record import can_judge, has_hash
-from patchctl.planning.outcome import named
 from patchctl.storage.ledger import Ledger
 from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, is_bytecode, is_outside, is_within, parents
@@ -288,11 +287,11 @@ class ScriptEdits:
         reverted = earlier.files.keys() & set(found) - package.ledger.files.keys()
         if in_the_way := sorted(edited & {*found, *package.ledger.files}):
             raise StateError(
-                f"changed before the script ran, so a patch would not fit: {named(in_the_way)}",
+                f"changed before the script ran, so a patch would not fit: {first_few(in_the_way)}",
                 f"Reinstall {distribution.name}, apply any patches that it has, and record again.",
             )
         if reverted:
             raise StateError(
-                f"the script takes a patch out of {named(sorted(reverted))}, and then edits it",
+                f"the script takes a patch out of {first_few(sorted(reverted))}, and then edits it",
                 "Revert that patch first, and record again.",
             )

@@ -16,12 +16,12 @@ from patchctl.registry.manifest_text import diff_step
 from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, is_glob, is_in_prefix, is_within, parents
 
-Step = dict[str, Any]
+StepTable = dict[str, Any]
 FILES = "files"
 
 
 class Steps(NamedTuple):
-    tables: list[Step]
+    tables: list[StepTable]
     payloads: dict[str, Node]
 
 
@@ -39,7 +39,7 @@ def as_diff(edits: Edits, source: str, prefix: str) -> Steps:
     return steps
 
 
-def _script_step(path: str, before: Node | None, now: Node | None, prefix: str) -> Step | None:
+def _script_step(path: str, before: Node | None, now: Node | None, prefix: str) -> StepTable | None:
     """A `text` or `delete` step for an installed script, or None if a diff has to be used.
 
     A diff could quote the shebang line, which differs from one environment to the next.
@@ -134,7 +134,7 @@ def _deleted(removed: list[str], tree: Tree) -> list[str]:
 
 def _copies(
     placed: dict[str, Node], tree: Tree, unpatched: Mapping[str, str]
-) -> tuple[list[Step], dict[str, Node]]:
+) -> tuple[list[StepTable], dict[str, Node]]:
     """The `copy` steps and their payloads: one step for each new folder, and each other file."""
     groups: dict[str, dict[str, Node]] = {}
     for path, node in sorted(placed.items()):
@@ -145,7 +145,7 @@ def _copies(
     for path, recorded in unpatched.items() if groups else ():
         by_digest.setdefault(sha256_in(recorded), []).append(path)
 
-    steps: list[Step] = []
+    steps: list[StepTable] = []
     payloads: dict[str, Node] = {}
     for to, files in groups.items():
         # A `copy` with `from` runs before the `delete` steps, so its destination must be free.

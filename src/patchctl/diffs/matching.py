@@ -13,7 +13,7 @@ from patchctl.diffs.section import shared_ending, shared_start
 SMALL = 250_000
 
 
-class Matcher(SequenceMatcher[bytes]):
+class LineMatcher(SequenceMatcher[bytes]):
     def __init__(self, old: list[bytes], new: list[bytes]) -> None:
         super().__init__(None, old, new)
         self._old, self._new = old, new

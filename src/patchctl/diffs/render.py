@@ -11,7 +11,7 @@ from patchctl import limits
 from patchctl.diffs.binary import write_block
 from patchctl.diffs.content import blob_id
 from patchctl.diffs.hunks import split_lines
-from patchctl.diffs.matching import Matcher
+from patchctl.diffs.matching import LineMatcher
 from patchctl.diffs.section import LINK_MODE, USUAL_CONTEXT
 from patchctl.files.node import Node, as_diffed
 from patchctl.files.tree import Edits
@@ -60,7 +60,7 @@ def _section(path: str, old: Node | None, new: Node | None) -> Iterator[bytes]:
 
 
 def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
-    for group in Matcher(old, new).get_grouped_opcodes(USUAL_CONTEXT):
+    for group in LineMatcher(old, new).get_grouped_opcodes(USUAL_CONTEXT):
         spans = [(group[0][1], group[-1][2]), (group[0][3], group[-1][4])]
         counts = [(start + (end > start), end - start) for start, end in spans]
         yield b"@@ -%d,%d +%d,%d @@\n" % (*counts[0], *counts[1])

@@ -12,7 +12,7 @@ from patchctl.errors import PatchctlError
 from patchctl.model import Report
 from patchctl.planning.imports import patched_files, patched_sources, read_files, shadowed_patches
 from patchctl.planning.selection import TargetPlan
-from patchctl.planning.states import Results, expectations, statuses
+from patchctl.planning.states import Results, new_last_apply, statuses
 from patchctl.preflight.cache import Facts, cache_folders, listing_digest, write_cache
 from patchctl.registry.load import Registry
 from patchctl.storage import names
@@ -52,8 +52,8 @@ def save_check_cache(session: Session, registry: Registry) -> None:
 
 def _save(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
     target = plan.target
-    expected = expectations(plan)
-    is_remembered = all(read_last_apply(site) == known for site, known in expected.items())
+    last_apply = new_last_apply(plan)
+    is_remembered = all(read_last_apply(site) == known for site, known in last_apply.items())
     is_open = any(each.is_orphan or each.variables_held is None for each in plan.subjects)
     if not is_remembered or is_open:
         return
@@ -64,7 +64,7 @@ def _save(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
     if target.interpreter.is_behind_shim:
         return
     for home in map(ospath.realpath, cache_folders(address)):
-        if expected.get(home) and is_writable(home):
+        if last_apply.get(home) and is_writable(home):
             if imports := _imports(plan):
                 report = Report(statuses(plan, Results(is_written=True)), targets=[target.label])
                 facts = _facts(plan, address)

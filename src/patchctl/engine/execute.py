@@ -13,9 +13,9 @@ from patchctl.model import Alert, Report
 from patchctl.planning.bookkeeping import conda_change
 from patchctl.planning.imports import runs_at_start, shadowed_patches
 from patchctl.planning.outcome import Outcome
-from patchctl.planning.states import Results, expectations
+from patchctl.planning.states import Results, new_last_apply
 from patchctl.storage import names
-from patchctl.storage.last_apply import Expected, encode_last_apply
+from patchctl.storage.last_apply import LastApply, encode_last_apply
 from patchctl.system import ospath
 from patchctl.system.filesystem import is_writable
 from patchctl.system.paths import is_in_prefix
@@ -117,21 +117,21 @@ def _transactions(session: Session) -> list[Transaction]:
             transaction.purge += sorted(found)
             purged |= found
 
-    expected: dict[str, Expected] = {}
+    last_apply: dict[str, LastApply] = {}
     for each in session.targets:
-        for site, in_site in expectations(each).items():
-            expected.setdefault(site, {}).update(in_site)
-    for site, in_site in expected.items():
+        for site, in_site in new_last_apply(each).items():
+            last_apply.setdefault(site, {}).update(in_site)
+    for site, in_site in last_apply.items():
         # Skip a read-only folder, so that a run with nothing to patch there still succeeds.
         if is_writable(site):
             add(site, _state_changes(site, encode_last_apply(in_site) if in_site else None))
     return [transaction for transaction in by_site.values() if transaction.changes]
 
 
-def _state_changes(site: str, expected: bytes | None) -> list[Change]:
+def _state_changes(site: str, last_apply: bytes | None) -> list[Change]:
     path, cache = (ospath.join(site, name) for name in (names.LAST_APPLY, names.CHECK_CACHE))
     old, old_cache = Node.at(path), Node.at(cache)
-    new = None if expected is None else Node.file(expected, os.stat(site).st_mode & 0o644)
+    new = None if last_apply is None else Node.file(last_apply, os.stat(site).st_mode & 0o644)
     changes = [] if fingerprint_of(old) == fingerprint_of(new) else [Change(path, old, new)]
     if old_cache and (changes or new is None):
         changes.append(Change(cache, old_cache, None))

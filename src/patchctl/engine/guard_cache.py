@@ -12,7 +12,7 @@ from patchctl.files.fingerprint import holds
 from patchctl.planning.imports import patched_files
 from patchctl.planning.selection import TargetPlan
 from patchctl.preflight.watcher import encode, installed_in, stamp
-from patchctl.projects.installed import Installed, installed_registries
+from patchctl.projects.installed import InstalledRegistry, installed_registries
 from patchctl.projects.settings import PYPROJECT
 from patchctl.registry.load import Registry
 from patchctl.registry.location import MANIFEST
@@ -41,7 +41,7 @@ def save_after_apply(session: Session, registry: Registry) -> None:
     for plan in session.targets:
         installed = installed_registries(plan.target.folders)
         if installed and used.issuperset(map(ospath.realpath, installed)):
-            cache = vouching(watch_list(plan.target, registry, installed), plan, registry, ())
+            cache = with_stamps(watch_list(plan.target, registry, installed), plan, registry, ())
             for home in {os.path.dirname(each.entry) for each in installed}:
                 save(cache, home)
 
@@ -60,7 +60,9 @@ def save(cache: dict[str, Any], home: str) -> None:
             os.unlink(draft)
 
 
-def watch_list(target: Target, registry: Registry, installed: list[Installed]) -> dict[str, Any]:
+def watch_list(
+    target: Target, registry: Registry, installed: list[InstalledRegistry]
+) -> dict[str, Any]:
     """Returns a cache that lists the modules to guard, but marks no package as verified."""
     sites = {site: installed_in(site) for site in map(ospath.realpath, target.interpreter.sites)}
     sites |= {home: installed_in(home) for home in (os.path.dirname(r.entry) for r in installed)}
@@ -104,7 +106,7 @@ def _with_required(package: str, registry: Registry) -> list[str]:
     return packages
 
 
-def vouching(
+def with_stamps(
     cache: dict[str, Any], plan: TargetPlan, registry: Registry, failing: Collection[str]
 ) -> dict[str, Any]:
     """Returns the cache with file stamps that mark each package as verified, except `failing`."""
@@ -117,7 +119,7 @@ def vouching(
         if found:
             ledger = ledgers.get(package) or Ledger(found)
             paths = [f"{found.folder}/{name}" for name in (LEDGER, "RECORD")]
-            paths += map(found.locate, _telling_files(ledger))
+            paths += map(found.locate, _watched_files(ledger))
             files = {path: stamp(path) for path in paths}
             for entry in ledger.entries.values():
                 env.update(entry.behaviour.get("env", {}))
@@ -170,7 +172,7 @@ def _import_roots(files: Collection[str]) -> set[str]:
     }
 
 
-def _telling_files(ledger: Ledger) -> Iterator[str]:
+def _watched_files(ledger: Ledger) -> Iterator[str]:
     """Yields the patched files and witnesses that the guard is to watch.
 
     An archive may hold many files, so only one per folder is sampled. `check` reads them all.

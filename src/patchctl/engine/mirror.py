@@ -21,7 +21,7 @@ from patchctl.target.environment import Target
 from patchctl.target.scripts import Failure, Job, run_scripts
 
 # pytest puts an `E` before the lines of an exception.
-_NONSENSE = re.compile(r"(E +)?(NameError|UnboundLocalError)\b")
+_BROKEN_CODE = re.compile(r"(E +)?(NameError|UnboundLocalError)\b")
 
 
 def checks_fail_undone(target: Target, plan: Plan, layer: Layer) -> bool:
@@ -51,13 +51,15 @@ def checks_fail_undone(target: Target, plan: Plan, layer: Layer) -> bool:
     control = run({})
     for files in variants:
         results = [new if not old else None for old, new in zip(control, run(files), strict=False)]
-        if not any(results[: len(imports)]) and any(map(_is_verdict, results[len(imports) :])):
+        if not any(results[: len(imports)]) and any(map(_is_real_failure, results[len(imports) :])):
             return True
     return False
 
 
-def _is_verdict(failure: Failure | None) -> bool:
-    return bool(failure and not failure.timed_out and not any(map(_NONSENSE.match, failure.output)))
+def _is_real_failure(failure: Failure | None) -> bool:
+    return bool(
+        failure and not failure.timed_out and not any(map(_BROKEN_CODE.match, failure.output))
+    )
 
 
 def _mirror(plan: Plan, files: Mapping[str, Node | None], site: str) -> list[str]:

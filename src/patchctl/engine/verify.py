@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from patchctl.target.scripts import Failure
 
 
-class Ran(NamedTuple):
+class CheckRun(NamedTuple):
     problem: Outcome | None
     failures: list[Failure]
 
@@ -47,14 +47,14 @@ def verify(layers: Iterable[tuple[Target, Plan, Layer]], options: Options) -> Re
     return Results(failures)
 
 
-def run_checks(layers: list[tuple[Target, Layer]], options: Options) -> list[Ran]:
+def run_checks(layers: list[tuple[Target, Layer]], options: Options) -> list[CheckRun]:
     jobs = [
         (target.interpreter.executable, script, target.script_variables() | layer.patch.env)
         for target, layer in layers
         for _, script in ([] if layer.problem else layer.scripts)
     ]
     if not jobs:
-        return [Ran(layer.problem, []) for _, layer in layers]
+        return [CheckRun(layer.problem, []) for _, layer in layers]
     from patchctl.target.scripts import Job, run_scripts
 
     options.progress(Detail(f"Running {counted(len(jobs), 'check')}"), 0, 0)
@@ -64,7 +64,7 @@ def run_checks(layers: list[tuple[Target, Layer]], options: Options) -> list[Ran
         outcomes = [] if layer.problem else [(part, next(results)) for part, _ in layer.scripts]
         failures = [(part, failure) for part, failure in outcomes if failure]
         problem = failed(layer, [(part, str(failure)) for part, failure in failures])
-        checked.append(Ran(layer.problem or problem, [failure for _, failure in failures]))
+        checked.append(CheckRun(layer.problem or problem, [failure for _, failure in failures]))
     return checked
 
 

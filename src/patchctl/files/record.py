@@ -109,7 +109,7 @@ class Record:
     def edited(self, changes: Mapping[str, Node | None]) -> Record:
         ending = "\r\n" if self.rows and self.rows[0][2].endswith("\r\n") else "\n"
         new = {
-            path: _row(_line(spelled(path, self.up), node, ending), self.up)
+            path: _row(_line(as_in_record(path, self.up), node, ending), self.up)
             for path, node in changes.items()
             if node
         }
@@ -118,7 +118,7 @@ class Record:
         return Record([*sorted(new.values()), *filter(None, rows)], self.up, self.prefix)
 
 
-def spelled(path: str, up: str) -> str:
+def as_in_record(path: str, up: str) -> str:
     """Returns a tree's path as RECORD spells it, with `{prefix}/` replaced by `up`."""
     if not is_in_prefix(path):
         return path

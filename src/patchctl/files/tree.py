@@ -28,7 +28,7 @@ from patchctl.system.paths import (
     matcher,
     parents,
 )
-from patchctl.system.spelling import Listings, folded, folds_names, refusal_of_name
+from patchctl.system.spelling import FolderNames, folded, folds_names, refusal_of_name
 
 MOST_LINKS = 40
 
@@ -74,7 +74,7 @@ class Tree:
         self._log: list[tuple[str, Node | None]] = []
         self._planned_children: dict[str, set[str]] = {}
         self._folds_names = folds_names(disk.locate(f"{disk.dist_info}/RECORD"))
-        self._listings = Listings()
+        self._folder_names = FolderNames()
         self._spellings: dict[str, str] = {}
         for path in originals:
             self._index(path)
@@ -94,7 +94,7 @@ class Tree:
         if not self._folds_names or path in self.listed or path == PREFIX:
             return False
         # RECORD may spell a folder otherwise than the disk, as with a venv's `Include`.
-        return self._listings.is_alias(self.disk.locate(path)) and not any(
+        return self._folder_names.is_alias(self.disk.locate(path)) and not any(
             is_within(each, path) for each in self.listed
         )
 

@@ -97,7 +97,7 @@ class _Work:
         rows = [row for row in session.report().patches if row.problem or row.id in self.left]
         cache = guard_cache.watch_list(plan.target, self.registry, self.installed)
         failing = {row.package for row in rows}
-        self.answer["cache"] = guard_cache.vouching(cache, plan, self.registry, failing)
+        self.answer["cache"] = guard_cache.with_stamps(cache, plan, self.registry, failing)
         return _problems([row for row in rows if row.package in self.packages])
 
     def _apply(self) -> str:

@@ -8,12 +8,11 @@ from patchctl.capture.listings import Listings
 from patchctl.capture.steps import is_text
 from patchctl.engine.options import Keywords, Options, Unpack, as_list, as_paths
 from patchctl.engine.session import Session, run
-from patchctl.errors import StateError, UsageError, machine_errors
+from patchctl.errors import StateError, UsageError, first_few, machine_errors
 from patchctl.files.record import can_judge, has_hash
 from patchctl.files.tree import Tree
 from patchctl.model import Report
 from patchctl.planning.bookkeeping import change_of
-from patchctl.planning.outcome import named
 from patchctl.planning.request import Request
 from patchctl.sources import cache
 from patchctl.storage.ledger import Ledger
@@ -71,13 +70,13 @@ def edit(package: str, files: Iterable[str] = (), **keywords: Unpack[Keywords]) 
             report.changed = bool(transaction.changes)
             if edited:
                 report.notes.append(
-                    f"edited already, so their originals are not kept: {named(edited)}"
+                    f"edited already, so their originals are not kept: {first_few(edited)}"
                 )
             everything = (
                 f"{len(paths)} text files of {distribution.name} in {distribution.site.path}"
             )
             report.notes += [
-                f"safe to edit: {named(report.files) if as_list(files) else everything}",
+                f"safe to edit: {first_few(report.files) if as_list(files) else everything}",
                 f"Then: patchctl new ID --package {distribution.name}",
             ]
             return report

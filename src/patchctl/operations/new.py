@@ -15,12 +15,12 @@ from patchctl.engine.session import run
 from patchctl.errors import CheckFailed, Invalid, PatchctlError, UsageError, machine_errors
 from patchctl.files.tree import Tree
 from patchctl.model import Report
-from patchctl.operations.refresh import carry
+from patchctl.operations.refresh import refresh_one
 from patchctl.planning.hints import command_line, to_reinstall
 from patchctl.planning.request import Request
 from patchctl.pysource.lookup import namesakes
 from patchctl.rebase import git, upstream
-from patchctl.rebase.backport import Backport
+from patchctl.rebase.backport import Backporter
 from patchctl.rebase.bases import Bases
 from patchctl.rebase.installed import InstalledReleases
 from patchctl.rebase.merge import Merger
@@ -33,7 +33,7 @@ from patchctl.steps.diff import Diff
 from patchctl.surveys.releases import Releases
 from patchctl.system import ospath
 from patchctl.target.distribution import Distribution
-from patchctl.versions import exactly
+from patchctl.versions import pinned
 
 _APPLY = "Next: patchctl apply"
 
@@ -79,7 +79,7 @@ def new(
             if repo or exclude or summary:
                 raise UsageError(f"{id} is mended as it is, with no --repo, --exclude or --summary")
             report = Report(targets=[releases.target.label])
-            carry(releases, id, None, command, report)
+            refresh_one(releases, id, None, command, report)
             report.findings.clear()
             report.notes.append(_APPLY)
             return report
@@ -115,7 +115,7 @@ def _from_upstream(
     found: Distribution,
     merger: Merger,
     bases: Bases,
-    changes: list[upstream.Change],
+    changes: list[upstream.UpstreamDiff],
     exclude: list[str],
     summary: str,
 ) -> Report:
@@ -123,13 +123,13 @@ def _from_upstream(
     with editing(options.registry_folders) as edit:
         folder, registry = edit.new_folder(id), edit.read()
         stacked = preview(options, releases.target, found, registry)
-        fitted = upstream.fit(Backport(merger, bases, stacked.copy_of_tree()), changes, exclude)
+        fitted = upstream.fit(Backporter(merger, bases, stacked.copy_of_tree()), changes, exclude)
         below = {other: each for other, each in stacked.layers.items() if other in registry.patches}
         after = [other for other, layer in below.items() if fitted.paths & layer.edits.keys()]
         for name, data in fitted.diffs.items():
             edit.write(ospath.join(folder, name), data)
         keys = {"editable": bool(found.checkout), "after": after, "summary": summary}
-        manifest = new_manifest(found.name, exactly(found.version), "steps", *fitted.steps, **keys)
+        manifest = new_manifest(found.name, pinned(found.version), "steps", *fitted.steps, **keys)
         edit.write(ospath.join(folder, MANIFEST), manifest)
         # The patches in `after` may depend on others, so include every patch that fits.
         others = [other for other, layer in below.items() if after and not layer.problem]
@@ -205,7 +205,7 @@ def _write_watch(
     digest = definition_digest(namesakes(definition))
     check = {"kind": "unchanged", "target": watch, "digest": digest}
     # A watch has to cover later releases, since its job is to notice a change in one.
-    versions = exactly(found.version)
+    versions = pinned(found.version)
     versions = versions if versions.startswith("===") else ">=" + versions[2:]
     manifest = new_manifest(found.name, versions, "checks", check, summary=summary)
     edit.write(ospath.join(folder, MANIFEST), manifest)

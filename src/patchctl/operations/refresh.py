@@ -47,13 +47,13 @@ def refresh(
         report = Report(targets=[releases.target.label])
         if id:
             command = command_line(["refresh", id], {"to": to, **keywords})
-            carry(releases, id, to, command, report)
+            refresh_one(releases, id, to, command, report)
         else:
-            _carry_all(releases, command_line(["refresh", "--all"], keywords), report)
+            _refresh_all(releases, command_line(["refresh", "--all"], keywords), report)
     return report
 
 
-def _carry_all(releases: Releases, command: str, report: Report) -> None:
+def _refresh_all(releases: Releases, command: str, report: Report) -> None:
     """Refreshes each uncovered or conflicting patch. One failure does not stop the others."""
     target, registry = releases.target, _registry(releases)
     rows = _states(releases)
@@ -65,7 +65,7 @@ def _carry_all(releases: Releases, command: str, report: Report) -> None:
             # A bare diff that this loop just wrote for the same package covers the release.
             continue
         try:
-            carry(releases, id, None, command, report)
+            refresh_one(releases, id, None, command, report)
         except StateError as error:
             report.failures.append(f"{error.message}\n{error.hint}".strip())
     if not stale:
@@ -87,7 +87,7 @@ def _nearest_siblings_first(ids: list[str], releases: Releases) -> list[str]:
     return [next(nearest) if id in bare else id for id in ids]
 
 
-def carry(releases: Releases, id: str, to: str | None, command: str, report: Report) -> None:
+def refresh_one(releases: Releases, id: str, to: str | None, command: str, report: Report) -> None:
     """Refreshes one patch for release `to`, and adds the results to `report`.
 
     `command` is the command line that the user runs to finish a merge.

@@ -3,20 +3,19 @@ from __future__ import annotations
 import os
 from itertools import groupby
 
-from patchctl.capture.audit import Audit, Found
+from patchctl.capture.audit import Audit, Mismatch
 from patchctl.capture.hand_edits import listing_notes
 from patchctl.capture.listings import file_at
 from patchctl.capture.script import package_sites
 from patchctl.capture.shebang import as_installed
 from patchctl.diffs.render import render
 from patchctl.engine.options import Keywords, Options, Unpack
-from patchctl.errors import MachineError, counted, machine_errors
+from patchctl.errors import MachineError, counted, first_few, machine_errors
 from patchctl.files.node import Node
 from patchctl.files.record import has_hash
 from patchctl.files.tree import Edits
 from patchctl.findings import Difference
 from patchctl.model import Alert, Report
-from patchctl.planning.outcome import named
 from patchctl.system import ospath
 from patchctl.target.environment import Target
 from patchctl.transaction.recovery import require_no_journal
@@ -42,7 +41,7 @@ def scan(*, diff: bool = False, **keywords: Unpack[Keywords]) -> Report:
         return report
 
 
-def _audit(options: Options, target: Target, notes: list[str]) -> list[Found]:
+def _audit(options: Options, target: Target, notes: list[str]) -> list[Mismatch]:
     found = []
     with options.lock(target.folders, exclusive=False):
         target.refresh()
@@ -55,7 +54,7 @@ def _audit(options: Options, target: Target, notes: list[str]) -> list[Found]:
     return sorted(found, key=lambda each: (each.distribution.folder, each.path))
 
 
-def _diff(options: Options, target: Target, found: list[Found], notes: list[str]) -> bytes:
+def _diff(options: Options, target: Target, found: list[Mismatch], notes: list[str]) -> bytes:
     """Returns a diff from one distribution's original wheel to its installed files."""
     from patchctl.surveys.releases import Releases
 
@@ -79,5 +78,5 @@ def _diff(options: Options, target: Target, found: list[Found], notes: list[str]
             edits[path] = (before if recorded else None, now)
     if shipped and (unknown := [each.path for each in found if each.path not in edits]):
         why = f"the wheel of {release} does not have what was installed"
-        notes.append(Alert(f"warning: no diff for {named(unknown)}, since {why}"))
+        notes.append(Alert(f"warning: no diff for {first_few(unknown)}, since {why}"))
     return f"# {release}\n".encode() + render(edits) if edits else b""

@@ -144,7 +144,7 @@ def _read_input(path: str, file_name: str, registry: Registry, target: Target) -
             patches.append(patch.on(package))
     holds = target.interpreter.marker_holds
     judged = {patch: registry.judge(patch, str(parsed), holds) for patch in patches}
-    needed = [patch for patch, verdict in judged.items() if verdict is None]
+    needed = [patch for patch, state in judged.items() if state is None]
     return _Input(path, file_name, package, str(parsed), patches, needed, left_out)
 
 

@@ -112,11 +112,11 @@ def bookkeeping_changes(
     # RECORD is written before the ledger and undo file are added, and after they are removed. An
     # uninstall in between then leaves neither file behind.
     changes = []
-    for turn, (path, node) in enumerate(files.items(), -len(files)):
+    for phase, (path, node) in enumerate(files.items(), -len(files)):
         full = distribution.locate(path)
         if not holds(full, fingerprint_of(node)):
             change = change_of(distribution, path, Node.at(full), node)
-            changes.append(change._replace(turn=turn if layers else -turn))
+            changes.append(change._replace(phase=phase if layers else -phase))
     return changes
 
 
@@ -134,6 +134,6 @@ def conda_change(ledger: Ledger) -> Change | None:
     # Like RECORD, conda's record must list our files whenever they exist, so it is written first
     # when patches remain and last when none do. The change names itself as its `record`, so that a
     # rollback does not restore it after conda has removed the package.
-    turn = len(BOOKKEEPING) + 1
+    phase = len(BOOKKEEPING) + 1
     new = Node.file(data, os.stat(record.path).st_mode & 0o777)
-    return Change(record.path, old, new, record.path, -turn if ledger.entries else turn)
+    return Change(record.path, old, new, record.path, -phase if ledger.entries else phase)

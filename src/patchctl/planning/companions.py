@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from patchctl.planning.outcome import Outcome
 from patchctl.registry.coverage import Coverage
 from patchctl.storage.companions import read_companions
-from patchctl.storage.last_apply import Expectation
+from patchctl.storage.last_apply import LastState
 from patchctl.storage.ledger import Ledger
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
@@ -15,7 +15,7 @@ from patchctl.versions import has_label
 
 
 def replaced_wheels(
-    target: Target, last_apply: Iterable[Expectation]
+    target: Target, last_apply: Iterable[LastState]
 ) -> Iterator[tuple[str, Distribution, Outcome]]:
     """Yields (patch id, distribution, state) for each companion patch that is not installed.
 

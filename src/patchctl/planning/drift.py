@@ -4,9 +4,10 @@ import os
 from collections.abc import Set
 from typing import NamedTuple
 
+from patchctl.errors import first_few
 from patchctl.files.fingerprint import holds
 from patchctl.files.node import Node
-from patchctl.planning.outcome import Outcome, named
+from patchctl.planning.outcome import Outcome
 from patchctl.storage.ledger import Ledger
 from patchctl.system import ospath
 from patchctl.system.filesystem import execute_bit_is, mode_of
@@ -28,14 +29,14 @@ class Installed(NamedTuple):
         if entry is None:
             return Outcome("pending", "not applied")
         if drifted := sorted(self.drifted & entry.touched.keys()):
-            return Outcome("drifted", f"changed since it was patched: {named(drifted)}")
+            return Outcome("drifted", f"changed since it was patched: {first_few(drifted)}")
         if entry.revision != revision:
             return Outcome("outdated", "an earlier revision is applied")
         if reset := sorted(self.reset & entry.touched.keys()):
-            return Outcome("pending", f"no longer patched: {named(reset)}")
+            return Outcome("pending", f"no longer patched: {first_few(reset)}")
         locate = self.ledger.distribution.locate
         if stale := [path for path, was in entry.witnesses.items() if not holds(locate(path), was)]:
-            return Outcome("pending", f"changed since its checks ran: {named(stale)}")
+            return Outcome("pending", f"changed since its checks ran: {first_few(stale)}")
         return UNPROVED if entry.lacks_proof else Outcome(entry.state)
 
     def originals(self) -> dict[str, Node | None]:

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 from patchctl.model import State
 
-FILES_TO_NAME = 5
-
 
 class Outcome(NamedTuple):
     state: State
@@ -21,8 +19,3 @@ class Outcome(NamedTuple):
     def blocks(self) -> bool:
         """Whether this state stops `apply`, which cannot fix it by writing the patch."""
         return self.state in ("drifted", "conflict", "failed", "uncovered", "missing")
-
-
-def named(paths: list[str]) -> str:
-    shown = ", ".join(paths[:FILES_TO_NAME])
-    return f"{shown} and {len(paths) - FILES_TO_NAME} more" if paths[FILES_TO_NAME:] else shown

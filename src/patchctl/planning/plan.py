@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from patchctl.errors import Conflict, RegistryError, StateError
+from patchctl.errors import Conflict, RegistryError, StateError, first_few
 from patchctl.files.fingerprint import holds
 from patchctl.files.node import fingerprint_of
 from patchctl.files.payloads import Payloads
@@ -15,7 +15,7 @@ from patchctl.planning.context import NotFetched, PlanContext
 from patchctl.planning.drift import Installed
 from patchctl.planning.imports import behind_bytecode, patched_files, shadowed_patches
 from patchctl.planning.layer import Layer, inspected, new_layer
-from patchctl.planning.outcome import Outcome, named
+from patchctl.planning.outcome import Outcome
 from patchctl.planning.replay import checked_on_paper, replay
 from patchctl.planning.request import Request
 from patchctl.registry.manifest import build_patch
@@ -103,7 +103,7 @@ def _as_found(installed: Installed, stack: Stack, context: PlanContext) -> Plan:
     stale = behind_bytecode(context.interpreter, ledger)
     for id, entry in ledger.entries.items():
         if (paths := sorted(stale & {*patched_files(entry)})) and found[id].state in IN_PLACE:
-            found[id] = Outcome("pending", f"other bytecode would run for {named(paths)}")
+            found[id] = Outcome("pending", f"other bytecode would run for {first_few(paths)}")
     return Plan(installed, stack, list(dropped), found, ledger)
 
 
@@ -245,4 +245,4 @@ def _require_on_disk(changes: Mapping[str, Change]) -> None:
         and not (change.new is None and change.old and change.old.is_folder)
     ]
     if different:
-        raise StateError(f"the new patch would not give your edits of {named(different)}")
+        raise StateError(f"the new patch would not give your edits of {first_few(different)}")

@@ -8,13 +8,13 @@ from patchctl.planning.outcome import Outcome
 from patchctl.planning.plan import Stack
 from patchctl.planning.request import Request
 from patchctl.planning.subject import Subject
-from patchctl.storage.last_apply import Expected
+from patchctl.storage.last_apply import LastApply
 from patchctl.storage.ledger import Ledger
 from patchctl.target.distribution import Distribution
 
 
 def with_required(
-    request: Request, ledgers: Iterable[Ledger], last_apply: Iterable[Expected]
+    request: Request, ledgers: Iterable[Ledger], last_apply: Iterable[LastApply]
 ) -> Request:
     """Returns the request with `ids` extended by the patches they require, except for `revert`."""
     entries = (entry for ledger in ledgers for entry in ledger.entries.values())
@@ -38,21 +38,21 @@ def with_unmet_requires(
     """Returns the subjects, with a conflict for each patch that would lack a patch it requires."""
     absent = dict.fromkeys(dropped, "is to go")
     for each in subjects:
-        if each.verdict and each.verdict.state == "not-needed":
+        if each.decided and each.decided.state == "not-needed":
             version = each.distribution.version if each.distribution else ""
             # A release that does not have the bug satisfies the requirement. With no manifest to
-            # consult, trust the `not-needed` verdict from the last `apply`'s record.
+            # consult, trust the `not-needed` state in the last `apply`'s record.
             if not each.patch or each.patch.coverage.is_right_as_released(version):
                 absent.pop(each.id, None)
             else:
-                absent[each.id] = f"is not needed here: {each.verdict.detail}"
+                absent[each.id] = f"is not needed here: {each.decided.detail}"
     lacking = absent.keys() - {item.id for stack in stacks.values() for item in stack}
     found = {(each.id, each.package): each for each in subjects}
     for distribution, stack in stacks.items():
         for item in stack:
             for id in lacking.intersection(item.behaviour.get("requires", ())):
                 key = (item.id, distribution.name)
-                verdict = Outcome("conflict", f"it requires {id}, which {absent[id]}", "requires")
+                decided = Outcome("conflict", f"it requires {id}, which {absent[id]}", "requires")
                 subject = found.get(key) or Subject(*key, distribution, item.revision)
-                found[key] = subject._replace(verdict=verdict)
+                found[key] = subject._replace(decided=decided)
     return list(found.values())

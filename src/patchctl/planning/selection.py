@@ -7,15 +7,15 @@ from patchctl.model import IN_PLACE
 from patchctl.planning.companions import replaced_wheels
 from patchctl.planning.context import PlanContext
 from patchctl.planning.drift import compare
-from patchctl.planning.outcome import Outcome
-from patchctl.planning.plan import Plan, plan
-from patchctl.planning.recall import (
+from patchctl.planning.last_apply import (
+    by_last_apply,
     described,
     is_fixed,
     is_optional_here,
     provided_by_another,
-    recall,
 )
+from patchctl.planning.outcome import Outcome
+from patchctl.planning.plan import Plan, plan
 from patchctl.planning.request import Request
 from patchctl.planning.requires import with_required, with_unmet_requires
 from patchctl.planning.subject import Subject
@@ -23,7 +23,7 @@ from patchctl.registry.coverage import Coverage
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.storage.checksummed import Damaged
-from patchctl.storage.last_apply import Expectation, Expected, read_last_apply
+from patchctl.storage.last_apply import LastApply, LastState, read_last_apply
 from patchctl.storage.ledger import Entry, Ledger
 from patchctl.system import ospath
 from patchctl.target.distribution import Distribution
@@ -36,7 +36,7 @@ class TargetPlan(NamedTuple):
     subjects: list[Subject]
     plans: Mapping[str, Plan]
     """Each distribution's plan, keyed by its dist-info folder."""
-    expected: Mapping[str, Expected]
+    last_apply: Mapping[str, LastApply]
     """What the last `apply` established, by site folder."""
 
     def plan_of(self, subject: Subject) -> Plan | None:
@@ -52,7 +52,7 @@ def plan_target(target: Target, request: Request, context: PlanContext) -> Targe
         for folder, ledger in selection.ledgers.items()
         if folder in concerned
     }
-    return TargetPlan(target, selection.request, selection.subjects, plans, selection.expected)
+    return TargetPlan(target, selection.request, selection.subjects, plans, selection.last_apply)
 
 
 def applied_ids(target: Target) -> set[str]:
@@ -63,10 +63,10 @@ def applied_ids(target: Target) -> set[str]:
 class _Selection:
     def __init__(self, target: Target, request: Request) -> None:
         self.target = target
-        self.expected = {folder: _read_expected(folder, request) for folder in target.folders}
+        self.last_apply = {folder: _read_last_apply(folder, request) for folder in target.folders}
         self.ledgers = {each.folder: Ledger.read(each) for each in target.patched()}
         self.request = request = with_required(
-            request, self.ledgers.values(), self.expected.values()
+            request, self.ledgers.values(), self.last_apply.values()
         )
         self._wanted: dict[str, list[Patch]] = {}
         self._dropped: set[tuple[str, str]] = set()
@@ -75,7 +75,7 @@ class _Selection:
             key: known._replace(
                 registry=known.registry and ospath.normpath(ospath.join(site, known.registry))
             )
-            for site, in_site in reversed(self.expected.items())
+            for site, in_site in reversed(self.last_apply.items())
             for key, known in in_site.items()
             if request.covers(known.id)
         }
@@ -106,18 +106,20 @@ class _Selection:
         # A scratch install holds only the one wheel, so `wheel` evaluates `when` beforehand,
         # against the real target.
         unmet = "" if self.request.for_wheel else when.unmet(self.target.version_of, bool(held))
-        verdict = Outcome("not-needed", unmet) if unmet else self._judge(patch, found, registry)
-        if found and verdict is None:
+        decided = Outcome("not-needed", unmet) if unmet else self._judge(patch, found, registry)
+        if found and decided is None:
             ledger = self.ledgers.setdefault(found.folder, Ledger(found))
             entry = ledger.entries.get(patch.id)
             if entry and entry.revision == patch.exact_revision:
                 patch = patch.with_revision(entry.revision)
             self._wanted.setdefault(found.folder, []).append(patch)
-        elif found and verdict and verdict.state == "not-needed":
+        elif found and decided and decided.state == "not-needed":
             self._dropped.add((found.folder, patch.id))
         return Subject(
-            *(patch.id, patch.package, found, patch.revision, patch.summary, patch, verdict),
-            loss=recall(self.target, known, found) if known and known.state in IN_PLACE else None,
+            *(patch.id, patch.package, found, patch.revision, patch.summary, patch, decided),
+            if_lost=by_last_apply(self.target, known, found)
+            if known and known.state in IN_PLACE
+            else None,
             registry=ospath.realpath(registry.folder_of(patch)),
             upstream=patch.upstream,
             fixes=patch.fixes,
@@ -125,7 +127,7 @@ class _Selection:
         )
 
     def _variables_held(
-        self, patch: Patch, found: Distribution | None, known: Expectation | None
+        self, patch: Patch, found: Distribution | None, known: LastState | None
     ) -> bool | None:
         """Whether `when.env` holds. None if it does not hold now, and no `apply` has judged it."""
         when = patch.coverage.when
@@ -163,11 +165,11 @@ class _Selection:
                 )
         for known in lost.values():
             found = self.target.find(known.package)
-            loss = recall(self.target, known, found)
+            loss = by_last_apply(self.target, known, found)
             if known.state != "not-needed" and not is_fixed(known, found):
                 yield Subject(
                     *(known.id, known.package, found, known.revision),
-                    verdict=Outcome("orphaned", f"in no registry, and {loss.detail}"),
+                    decided=Outcome("orphaned", f"in no registry, and {loss.detail}"),
                     is_orphan=True,
                     registry=known.registry,
                 )
@@ -202,31 +204,31 @@ class _Selection:
         return None
 
     def _from_state(self) -> Iterator[Subject]:
-        expected = dict(self._known)
+        unapplied = dict(self._known)
         for distribution, entry in self._applied():
             if not self.request.covers(entry.id):
                 continue
             if self.request.action == "revert":
                 self._dropped.add((distribution.folder, entry.id))
-            known = expected.pop((entry.id, distribution.name), None)
-            verdict = None
+            known = unapplied.pop((entry.id, distribution.name), None)
+            decided = None
             if known and known.state in IN_PLACE and known.revision != entry.revision:
-                verdict = Outcome("outdated", "another revision than the last `apply` left")
+                decided = Outcome("outdated", "another revision than the last `apply` left")
             subject = Subject(
-                entry.id, distribution.name, distribution, entry.revision, verdict=verdict
+                entry.id, distribution.name, distribution, entry.revision, decided=decided
             )
             yield described(subject, known) if known else subject
-        for known in expected.values():
+        for known in unapplied.values():
             found = self.target.find(known.package)
-            verdict = recall(self.target, known, found)
+            decided = by_last_apply(self.target, known, found)
             yield described(
-                Subject(known.id, known.package, found, known.revision, verdict=verdict), known
+                Subject(known.id, known.package, found, known.revision, decided=decided), known
             )
         if self.request.action != "revert":
-            last_apply = [each for site in self.expected.values() for each in site.values()]
-            for id, plain, outcome in replaced_wheels(self.target, last_apply):
+            states = [each for site in self.last_apply.values() for each in site.values()]
+            for id, plain, outcome in replaced_wheels(self.target, states):
                 if self.request.covers(id):
-                    yield Subject(id, plain.name, plain, "", verdict=outcome)
+                    yield Subject(id, plain.name, plain, "", decided=outcome)
 
     def stack(self, ledger: Ledger) -> list[Patch | Entry]:
         """Returns the patches that the distribution is to have, in the registry's order.
@@ -247,7 +249,7 @@ class _Selection:
         return sorted(stack.values(), key=lambda item: places[item.id])
 
 
-def _read_expected(folder: str, request: Request) -> Expected:
+def _read_last_apply(folder: str, request: Request) -> LastApply:
     try:
         return read_last_apply(folder)
     except Damaged:

@@ -12,7 +12,7 @@ from patchctl.planning.outcome import Outcome
 from patchctl.planning.plan import Plan
 from patchctl.planning.selection import TargetPlan
 from patchctl.planning.subject import Subject
-from patchctl.storage.last_apply import Expectation, Expected
+from patchctl.storage.last_apply import LastApply, LastState
 from patchctl.system import ospath
 from patchctl.system.paths import is_outside
 from patchctl.target.distribution import Distribution
@@ -37,11 +37,11 @@ def statuses(target: TargetPlan, results: Results) -> list[PatchStatus]:
     return rows
 
 
-def expectations(target: TargetPlan) -> dict[str, Expected]:
+def new_last_apply(target: TargetPlan) -> dict[str, LastApply]:
     """Returns the contents of each site folder's last-apply file after the plan is carried out."""
-    expected = {
+    last_apply = {
         folder: {key: known for key, known in before.items() if not target.request.covers(known.id)}
-        for folder, before in target.expected.items()
+        for folder, before in target.last_apply.items()
     }
     sites = [each.distribution.site.path for each in target.subjects if each.distribution]
     home = sites[0] if sites else target.target.home
@@ -49,7 +49,7 @@ def expectations(target: TargetPlan) -> dict[str, Expected]:
         row = _row(target, subject, _outcome(target, subject, Results(is_written=True)), False)
         if subject.patch or row.state == "orphaned":
             folder = subject.distribution.site.path if subject.distribution else home
-            expected[folder][row.id, row.package] = Expectation(
+            last_apply[folder][row.id, row.package] = LastState(
                 *(row.id, row.package, row.version, row.state, row.detail, row.revision),
                 coverage=subject.patch.coverage.table if subject.patch else {},
                 registry=subject.registry and ospath.relpath(subject.registry, folder),
@@ -59,39 +59,39 @@ def expectations(target: TargetPlan) -> dict[str, Expected]:
                 fixes=row.fixes,
                 summary=row.summary,
             )
-    return expected
+    return last_apply
 
 
 def _outcome(target: TargetPlan, subject: Subject, results: Results) -> Outcome:
     """Returns the subject's state, from the first row of `table` whose condition holds."""
-    request, verdict, written = target.request, subject.verdict, results.is_written
+    request, decided, written = target.request, subject.decided, results.is_written
     plan = target.plan_of(subject)
     if plan is None:
-        assert verdict
-        return _ORPHAN_REVERTED if written and subject.is_orphan else verdict
+        assert decided
+        return _ORPHAN_REVERTED if written and subject.is_orphan else decided
 
     id = subject.id
     found, layer = plan.found[id], plan.layers.get(id)
     old, new = plan.ledger.entries.get(id), plan.new_ledger.entries.get(id)
     problem = results.failures.get((plan.distribution, id)) or (layer and layer.problem)
-    is_unneeded = verdict and verdict.state == "not-needed"
+    is_unneeded = decided and decided.state == "not-needed"
     is_on_disk = found.state == "pending" and layer and plan.is_on_disk(layer)
     has_run = request.deep or (found is UNPROVED and layer and not layer.doubt)
     table: list[tuple[object, Outcome | None]] = [
         (written and request.action == "revert" and old and old.state == "present", _FORGOTTEN),
         (written and request.action == "revert", Outcome("pending", "reverted")),
         (written and subject.is_orphan, _ORPHANED if new else _ORPHAN_REVERTED),
-        (written, verdict or Outcome(new.state if new else "pending")),
-        (verdict and verdict.blocks, verdict),
+        (written, decided or Outcome(new.state if new else "pending")),
+        (decided and decided.blocks, decided),
         (problem, problem and _with_dependency(problem, plan)),
         (found.state == "drifted", found),
         (subject.is_orphan, _ORPHANED),
-        (is_unneeded, verdict and Outcome("outdated", _UNNEEDED + verdict.detail)),
+        (is_unneeded, decided and Outcome("outdated", _UNNEEDED + decided.detail)),
         (id in plan.shadows, Outcome("failed", plan.shadows.get(id, ""))),
         (is_on_disk and layer and layer.scripts and not has_run, _UNCHECKED),
         (is_on_disk, layer and Outcome(layer.state)),
-        (not old, subject.loss),
-        (verdict, verdict),
+        (not old, subject.if_lost),
+        (decided, decided),
     ]
     return next((outcome for condition, outcome in table if condition and outcome), found)
 

@@ -17,9 +17,9 @@ class Subject(NamedTuple):
     revision: str
     summary: str = ""
     patch: Patch | None = None
-    verdict: Outcome | None = None
+    decided: Outcome | None = None
     """The patch's state, if it is decided without the distribution's plan."""
-    loss: Outcome | None = None
+    if_lost: Outcome | None = None
     """The state to report if the last `apply` left the patch in place but no ledger has it now."""
     is_orphan: bool = False
     registry: str = ""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from patchctl import limits
 from patchctl.errors import Conflict
 from patchctl.files.tree import Edits, Tree
-from patchctl.steps.base import Context, Files, Step
+from patchctl.steps.base import Context, Nodes, Step
 
 # The number of guesses can grow exponentially. Past these limits a change stays unproved.
 SEARCH_BYTES = 128 * limits.MIB
@@ -16,17 +16,17 @@ BYTES_PER_GUESS = 10_000
 GUESSES_PER_STEP = 16
 
 
-class Move(NamedTuple):
-    """A step, with the context of its patch."""
+class Undoer(NamedTuple):
+    """Guesses at the files as they were before one step, and tests those guesses."""
 
     step: Step
     context: Context
 
-    def guesses(self, tree: Tree, *, blindly: bool) -> Iterator[Files]:
+    def guesses(self, tree: Tree, *, blindly: bool) -> Iterator[Nodes]:
         with suppress(Conflict, RecursionError):
             yield from filter(None, self.step.undo(tree, self.context, blindly=blindly))
 
-    def is_undone_by(self, tree: Tree, guess: Files) -> bool:
+    def is_undone_by(self, tree: Tree, guess: Nodes) -> bool:
         """Whether applying the step to the guessed original files reproduces the current files."""
         now = {path: tree.resolve(path) for path in guess}
         with suppress(Conflict, RecursionError), tree.on_paper(guess):
@@ -38,19 +38,19 @@ class Move(NamedTuple):
             )
         return False
 
-    def undone(self, tree: Tree, *, blindly: bool = False) -> Iterator[Files]:
+    def undone(self, tree: Tree, *, blindly: bool = False) -> Iterator[Nodes]:
         guesses = islice(self.guesses(tree, blindly=blindly), GUESSES_PER_STEP)
         return (guess for guess in guesses if self.is_undone_by(tree, guess))
 
 
-def ways_to_undo(tree: Tree, moves: Sequence[Move], most: int) -> list[Edits]:
+def ways_to_undo(tree: Tree, undoers: Sequence[Undoer], most: int) -> list[Edits]:
     """Returns up to `most` ways to undo all the steps. Each maps a path to (before, current)."""
-    ways: list[Files] = [{}]
-    for move in reversed(moves):
-        longer: list[Files] = []
+    ways: list[Nodes] = [{}]
+    for undoer in reversed(undoers):
+        longer: list[Nodes] = []
         for way in ways:
             with tree.on_paper(way):
-                longer += [{**way, **guess} for guess in islice(move.undone(tree), most)]
+                longer += [{**way, **guess} for guess in islice(undoer.undone(tree), most)]
         ways = longer[:most]
     return [
         {path: (node, tree.resolve(path) or tree.get(path)) for path, node in way.items()}
@@ -58,59 +58,59 @@ def ways_to_undo(tree: Tree, moves: Sequence[Move], most: int) -> list[Edits]:
     ]
 
 
-def with_result_hashes(tree: Tree, moves: Sequence[Move]) -> set[Step]:
+def with_result_hashes(tree: Tree, undoers: Sequence[Undoer]) -> set[Step]:
     """Returns the steps whose result hashes match the files, once later steps are undone."""
     found = set()
     with ExitStack() as undone:
-        for move in reversed(moves):
+        for undoer in reversed(undoers):
             with suppress(Conflict):
-                if move.step.has_result_hashes(tree, move.context):
-                    found.add(move.step)
-            if move is not moves[0]:
-                undone.enter_context(tree.on_paper(next(move.undone(tree), {})))
+                if undoer.step.has_result_hashes(tree, undoer.context):
+                    found.add(undoer.step)
+            if undoer is not undoers[0]:
+                undone.enter_context(tree.on_paper(next(undoer.undone(tree), {})))
     return found
 
 
-def made_by_script(tree: Tree, moves: Sequence[Move]) -> dict[Step, Files]:
+def made_by_script(tree: Tree, undoers: Sequence[Undoer]) -> dict[Step, Nodes]:
     """Finds the steps that were made after install, as by a script, with the files before each.
 
     The proof is that undoing these steps together restores the hashes in RECORD.
     """
-    made: dict[Step, Files] = {}
-    for group, paths in _sharing_files(tree, moves):
+    made: dict[Step, Nodes] = {}
+    for group, paths in _sharing_files(tree, undoers):
         if any(map(tree.was_edited, paths)):
             made |= _search(tree, group[::-1])
     return made
 
 
-def _sharing_files(tree: Tree, moves: Sequence[Move]) -> list[tuple[list[Move], set[str]]]:
+def _sharing_files(tree: Tree, undoers: Sequence[Undoer]) -> list[tuple[list[Undoer], set[str]]]:
     """Groups steps that share files, so that an unexplained edit fails only one group's search."""
     groups: dict[str, tuple[list[int], set[str]]] = {}
-    for index, move in enumerate(moves):
+    for index, undoer in enumerate(undoers):
         tree.reads = {}
-        paths = {*next(move.guesses(tree, blindly=False), ()), *tree.reads}
+        paths = {*next(undoer.guesses(tree, blindly=False), ()), *tree.reads}
         joined = {id(groups[path]): groups[path] for path in paths if path in groups}.values()
         paths.update(*(others for _, others in joined))
         indexes = [index, *(each for others, _ in joined for each in others)]
         groups.update(dict.fromkeys(paths, (indexes, paths)))
     unique = {id(group): group for group in groups.values()}.values()
-    return [([moves[index] for index in sorted(indexes)], paths) for indexes, paths in unique]
+    return [([undoers[index] for index in sorted(indexes)], paths) for indexes, paths in unique]
 
 
-def _search(tree: Tree, moves: list[Move]) -> dict[Step, Files]:
+def _search(tree: Tree, undoers: list[Undoer]) -> dict[Step, Nodes]:
     """Searches depth first for steps that, when undone, restore the hashes in RECORD.
 
     For each step it tries every guess at the earlier files, and then tries not undoing the step.
     """
 
-    def options(move: Move) -> Iterator[Files]:
-        yield from move.guesses(tree, blindly=True)
+    def options(undoer: Undoer) -> Iterator[Nodes]:
+        yield from undoer.guesses(tree, blindly=True)
         yield {}
 
-    free_guesses, budget = 2 * len(moves), SEARCH_BYTES
-    chosen: list[Files] = []
+    free_guesses, budget = 2 * len(undoers), SEARCH_BYTES
+    chosen: list[Nodes] = []
     with tree.on_paper() as start:
-        levels = [(options(moves[0]), start)]
+        levels = [(options(undoers[0]), start)]
         while levels and budget > 0:
             remaining, mark = levels[-1]
             tree.undo(mark)
@@ -126,25 +126,25 @@ def _search(tree: Tree, moves: list[Move]) -> dict[Step, Files]:
             except Conflict:
                 continue
             chosen.append(guess)
-            if len(chosen) < len(moves):
-                levels.append((options(moves[len(chosen)]), tree.mark()))
+            if len(chosen) < len(undoers):
+                levels.append((options(undoers[len(chosen)]), tree.mark()))
             elif (edits := tree.edits_since(start)) and all(
                 tree.is_as_installed(path, node) for path, (_, node) in edits.items()
             ):
                 tree.undo(start)
-                return _confirmed(tree, moves, chosen)
+                return _confirmed(tree, undoers, chosen)
     return {}
 
 
-def _confirmed(tree: Tree, moves: list[Move], chosen: list[Files]) -> dict[Step, Files]:
+def _confirmed(tree: Tree, undoers: list[Undoer], chosen: list[Nodes]) -> dict[Step, Nodes]:
     """Returns each undone step's guess, or {} if reapplying a step does not reproduce the files.
 
     That happens if a script made only part of a step's change, or more than the step's change.
     """
-    undone = [(move, guess) for move, guess in zip(moves, chosen, strict=True) if guess]
-    for move, guess in undone:
-        if not move.is_undone_by(tree, guess):
+    undone = [(undoer, guess) for undoer, guess in zip(undoers, chosen, strict=True) if guess]
+    for undoer, guess in undone:
+        if not undoer.is_undone_by(tree, guess):
             return {}
         for path, node in guess.items():
             tree.put(path, node)
-    return {move.step: guess for move, guess in undone}
+    return {undoer.step: guess for undoer, guess in undone}

@@ -111,7 +111,7 @@ class Watcher:
             raise LookupError(self._unknown)
         if not packages:
             return ""
-        if self._unknown or not self._vouches(packages) or self._shadow(name, path):
+        if self._unknown or not self._are_verified(packages) or self._shadow(name, path):
             causes = self._ask_child(name, mode) if causes is None else causes
             cause = self._unknown or causes or self._shadow(name, path)
             if cause:
@@ -146,7 +146,7 @@ class Watcher:
         is_same_install = all(installed_in(site) == was for site, was in cache["sites"].items())
         return is_same_install and _hold(cache["manifests"])
 
-    def _vouches(self, packages: list[str]) -> bool:
+    def _are_verified(self, packages: list[str]) -> bool:
         cache = self._cache
         new = [cache["packages"].get(each) for each in packages if each not in self._passed]
         return not new or (

@@ -20,7 +20,7 @@ SUFFIX = ".patchctl"
 SHARED, OWN, GIVEN = range(3)
 
 
-class Installed(str):
+class InstalledRegistry(str):
     """The folder to read an installed registry from."""
 
     entry: str
@@ -30,21 +30,21 @@ class Installed(str):
 
 
 def rank(folder: str) -> int:
-    if not isinstance(folder, Installed):
+    if not isinstance(folder, InstalledRegistry):
         return GIVEN
     return OWN if folder.source else SHARED
 
 
 def is_installed_copy(folder: str) -> bool:
-    return isinstance(folder, Installed) and folder == folder.entry
+    return isinstance(folder, InstalledRegistry) and folder == folder.entry
 
 
-def installed_registries(sites: Iterable[str]) -> list[Installed]:
+def installed_registries(sites: Iterable[str]) -> list[InstalledRegistry]:
     """Returns the registries installed in these site folders, lowest rank first.
 
     If two site folders have a registry of the same name, the first one is used.
     """
-    found: dict[str, Installed] = {}
+    found: dict[str, InstalledRegistry] = {}
     for site in sites:
         names = os.listdir(site) if os.path.isdir(site) and os.access(site, os.R_OK) else []
         for name in sorted(each for each in names if each.endswith(SUFFIX)):
@@ -56,7 +56,7 @@ def installed_registries(sites: Iterable[str]) -> list[Installed]:
     return sorted(found.values(), key=rank)
 
 
-def _read(site: str, name: str, dist_info: str) -> Installed:
+def _read(site: str, name: str, dist_info: str) -> InstalledRegistry:
     entry = ospath.join(site, name)
     if os.path.isfile(entry):
         with open(entry, "rb") as file:
@@ -65,7 +65,7 @@ def _read(site: str, name: str, dist_info: str) -> Installed:
         source = _source_folder(ospath.join(site, dist_info, "direct_url.json"))
         # Prefer the source folder. Installers do not notice a `git pull`, so the copy may be old.
         folder = source if source and is_registry_package(source) else entry
-    registry = Installed(folder)
+    registry = InstalledRegistry(folder)
     registry.entry, registry.source = entry, source
     return registry
 

@@ -9,8 +9,8 @@ from patchctl.pysource.imports import (
     Import,
     bound_name,
     bound_object,
+    from_clause,
     postpones_annotations,
-    spelled,
 )
 from patchctl.pysource.module import Module, is_docstring, statements_in_scope
 from patchctl.pysource.uses import global_uses
@@ -20,7 +20,7 @@ def import_of(module: Module, wanted: Import, alias: ast.alias) -> Import | None
     """The first unconditional statement that imports `alias` as `wanted` does."""
 
     def key(statement: Import, each: ast.alias) -> tuple[str, str, str | None]:
-        source = spelled(statement) if isinstance(statement, ast.ImportFrom) else ""
+        source = from_clause(statement) if isinstance(statement, ast.ImportFrom) else ""
         return source, each.name, each.asname
 
     for node in module.tree.body:
@@ -39,7 +39,7 @@ def needs_adding(module: Module, wanted: Import, alias: ast.alias) -> bool:
     existing = import_of(module, wanted, alias)
     if existing is None:
         return True
-    source = spelled(wanted) if isinstance(wanted, ast.ImportFrom) else alias.name
+    source = from_clause(wanted) if isinstance(wanted, ast.ImportFrom) else alias.name
     above = module.tree.body[: module.tree.body.index(existing)]
     return source.partition(".")[0] in sys.stdlib_module_names and not all(map(_is_header, above))
 

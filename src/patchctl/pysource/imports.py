@@ -17,7 +17,7 @@ def module_name(path: str) -> str:
     return path.rpartition(".")[0].removesuffix("/__init__").replace("/", ".")
 
 
-def spelled(statement: ast.ImportFrom) -> str:
+def from_clause(statement: ast.ImportFrom) -> str:
     return "." * statement.level + (statement.module or "")
 
 
@@ -53,7 +53,7 @@ def postpones_annotations(module: Module) -> bool:
 def bound_object(statement: Import, alias: ast.alias, importer_path: str) -> str:
     """The dotted name of what the alias binds. For `import a.b`, that is `a`."""
     if isinstance(statement, ast.ImportFrom):
-        return f"{absolute_name(spelled(statement), importer_path)}.{alias.name}"
+        return f"{absolute_name(from_clause(statement), importer_path)}.{alias.name}"
     return alias.name if alias.asname else bound_name(alias)
 
 

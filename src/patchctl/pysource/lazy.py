@@ -18,12 +18,12 @@ from patchctl.pysource.imports import (
     Import,
     absolute_name,
     bound_name,
+    from_clause,
     hides_submodule,
     is_for_type_checkers,
     is_future,
     module_name,
     postpones_annotations,
-    spelled,
 )
 from patchctl.pysource.module import Module, statements_in_scope
 from patchctl.pysource.reflection import annotation_reader, lookups_by_text, self_describing_fields
@@ -188,7 +188,7 @@ def _aliases(node: ast.AST, spelling: str) -> list[ast.alias]:
         return [alias for alias in node.names if f"{alias.name}.".startswith(f"{spelling}.")]
     if not isinstance(node, ast.ImportFrom):
         return []
-    source = spelled(node)
+    source = from_clause(node)
     package = source if source.endswith(".") else source + "."
     return [alias for alias in node.names if f"{package}{alias.name}.".startswith(f"{spelling}.")]
 
@@ -217,7 +217,7 @@ def _origin(module: Module, node: Import, alias: ast.alias) -> tuple[list[str], 
         if "." in alias.name and not alias.asname:
             return [alias.name, bound_name(alias)], ""
         return [alias.name], ""
-    source = absolute_name(spelled(node), module.path)
+    source = absolute_name(from_clause(node), module.path)
     if source == module_name(module.path):
         # Asking a package for its own submodule would call this `__getattr__` again.
         return [f"{source}.{alias.name}"], ""
@@ -303,5 +303,5 @@ def _with_names(node: Import, aliases: list[ast.alias]) -> str:
     return (
         f"import {names}"
         if isinstance(node, ast.Import)
-        else f"from {spelled(node)} import {names}"
+        else f"from {from_clause(node)} import {names}"
     )

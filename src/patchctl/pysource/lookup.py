@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeGuard
 from patchctl.errors import Conflict
 from patchctl.files.tree import Tree
 from patchctl.pysource import Parser
-from patchctl.pysource.imports import absolute_name, bound_name, module_name, spelled
+from patchctl.pysource.imports import absolute_name, bound_name, from_clause, module_name
 from patchctl.pysource.module import (
     DEFINITIONS,
     Definition,
@@ -111,7 +111,7 @@ class Lookup:
                 if bound_name(alias) == name:
                     return self.module(alias.name if alias.asname else name)
         if isinstance(statement, ast.ImportFrom):
-            source = absolute_name(spelled(statement), module.path)
+            source = absolute_name(from_clause(statement), module.path)
             for alias in statement.names:
                 if alias.name == "*":
                     if self._is_absent(source):

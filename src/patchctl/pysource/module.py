@@ -36,17 +36,17 @@ def parse_here(text: str | bytes) -> ast.Module:
             raise SyntaxError(str(error) or "too complex") from error
 
 
-def rebuilt(plain: Any) -> Any:
+def tree_from_plain(plain: Any) -> Any:
     """Rebuilds a syntax tree that another interpreter sent as lists and dicts.
 
     If this Python's `ast` lacks a node class, a class of that name is created.
     """
     if isinstance(plain, list):
-        return [rebuilt(item) for item in plain]
+        return [tree_from_plain(item) for item in plain]
     if not isinstance(plain, dict):
         return plain
     node = ast.AST.__new__(_node_class(plain["kind"], plain["base"]))
-    parts = {name: rebuilt(part) for name, part in plain["parts"].items()}
+    parts = {name: tree_from_plain(part) for name, part in plain["parts"].items()}
     vars(node).update(parts, _fields=tuple(name for name in parts if name not in _POSITION))
     return node
 

@@ -8,13 +8,13 @@ from patchctl.diffs.apply import Placed, apply_sections, batches
 from patchctl.diffs.content import is_blob
 from patchctl.errors import Conflict
 from patchctl.files.tree import Tree
-from patchctl.rebase.bases import Base, Bases, made
+from patchctl.rebase.bases import Base, Bases, with_section
 from patchctl.rebase.merge import Merger
-from patchctl.rebase.rebuilt import rebuilt
+from patchctl.rebase.rebuilt import rebuilt_base
 from patchctl.system import ospath
 
 
-class Backport:
+class Backporter:
     def __init__(self, merger: Merger, bases: Bases, tree: Tree) -> None:
         self.merger = merger
         self.bases = bases
@@ -71,7 +71,7 @@ class Backport:
         """Returns the unpatched file as the merge base, if the section fits that file."""
         if placed.old and (released := self.tree.original(placed.old)):
             with suppress(Conflict):
-                made(placed.section, released.read())
+                with_section(placed.section, released.read())
                 return Base(released.read(), f"the unpatched file of {self.merger.release}")
         return None
 
@@ -95,10 +95,10 @@ class Backport:
             base = Base(whole, "the diff's own text")
         if base := base or self._unpatched(placed) or self.bases.in_releases(placed):
             before, source = base
-            after = made(section, before, origin)
+            after = with_section(section, before, origin)
         else:
             data = standing.read() if standing else b""
-            before, after = rebuilt(section.hunks, data, self.merger.marked)
+            before, after = rebuilt_base(section.hunks, data, self.merger.marked)
             source = "the diff's own lines"
             if self.bases.failure:
                 self.merger.notes.append(f"no other release was tried: {self.bases.failure}")

@@ -25,7 +25,7 @@ class Base(NamedTuple):
     source: str
 
 
-def made(section: Section, data: bytes, origin: str = "") -> bytes:
+def with_section(section: Section, data: bytes, origin: str = "") -> bytes:
     """Returns `data` with the section applied by git's hash or by context, or raises `Conflict`."""
     path = section.new_path or section.old_path or ""
     return patched(section, data, path, origin, by_number=False, explains=bool(origin))
@@ -63,15 +63,15 @@ class Bases:
                 return Base(before.read(), f"the file of {name}")
             with suppress(Conflict):
                 if before:
-                    made(section, before.read())
+                    with_section(section, before.read())
                     fitting = Base(before.read(), f"the file of {name}, which the diff fits,")
                     if not section.old_blob:
                         break
                     continue
             with suppress(Conflict):
                 if after and is_newer(version, self._version):
-                    undone = made(section.reversed(), after.read())
-                    if made(section, undone) == after.read():
+                    undone = with_section(section.reversed(), after.read())
+                    if with_section(section, undone) == after.read():
                         return Base(undone, f"{name} less the diff")
         return fitting
 

@@ -7,12 +7,11 @@ from contextlib import suppress
 
 from patchctl.engine.options import Options
 from patchctl.engine.session import run
-from patchctl.errors import StateError
+from patchctl.errors import StateError, first_few
 from patchctl.files.node import Node
 from patchctl.files.tree import Tree
 from patchctl.planning.drift import compare
 from patchctl.planning.hints import to_reinstall
-from patchctl.planning.outcome import named
 from patchctl.planning.request import Request
 from patchctl.sources.locations import NoWheel
 from patchctl.sources.wheels import Wheel
@@ -83,7 +82,7 @@ class InstalledReleases(Releases):
             )
             if copy.edited and "+" in found.release:
                 raise StateError(
-                    f"{package} {found.version} has been edited by hand: {named(copy.edited)}",
+                    f"{package} {found.version} has been edited by hand: {first_few(copy.edited)}",
                     to_reinstall(found),
                 )
             self._copies[package] = None if copy.edited else copy

@@ -21,7 +21,7 @@ class _Place(NamedTuple):
     is_sure: bool
 
 
-def rebuilt(hunks: list[Hunk], data: bytes, marked: Marker) -> tuple[bytes, bytes]:
+def rebuilt_base(hunks: list[Hunk], data: bytes, marked: Marker) -> tuple[bytes, bytes]:
     """Returns a merge base rebuilt from `data`, and that base with the hunks applied.
 
     A hunk whose position is uncertain becomes a conflict, written by `marked`, at its best match.

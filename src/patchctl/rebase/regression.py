@@ -12,7 +12,7 @@ from patchctl.diffs.hunks import split_lines
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, PatchctlError
 from patchctl.model import Alert
-from patchctl.rebase.bases import Bases, made
+from patchctl.rebase.bases import Bases, with_section
 from patchctl.registry.authoring import editing
 from patchctl.registry.load import Registry
 from patchctl.registry.manifest_text import ManifestText
@@ -44,7 +44,7 @@ def tests_in(sections: Iterable[Section], bases: Bases) -> list[Test]:
         before = base.data if base else b"" if is_new else earlier.data
         data = None
         with suppress(Conflict):
-            data = None if before is None else made(section, before)
+            data = None if before is None else with_section(section, before)
         names = [*earlier.names, *_changed_tests(section, data or b"")]
         found[path] = Test(path, data, list(dict.fromkeys(names)))
     return [test for test in found.values() if test.names or test.data is None]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from patchctl.diffs.placement import place_sections
 from patchctl.errors import Conflict
 from patchctl.files.tree import Edits, Tree
-from patchctl.rebase.backport import Backport
+from patchctl.rebase.backport import Backporter
 from patchctl.rebase.bases import Bases
 from patchctl.rebase.merge import Merger
 from patchctl.registry.patch import Part, Patch, active
@@ -35,7 +35,7 @@ def rebase(trials: Trials, patch: Patch, to: str, merger: Merger) -> dict[Part[S
     rebased = {}
     with trials.scratch(patch.package, to) as scratch:
         tree = _below(trials, scratch, patch, to)
-        backport = Backport(merger, Bases(trials.releases, patch.package, to), tree)
+        backport = Backporter(merger, Bases(trials.releases, patch.package, to), tree)
         for part in steps:
             mark, diff = tree.mark(), part.action
             with suppress(Conflict):

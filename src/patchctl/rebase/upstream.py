@@ -13,12 +13,12 @@ from patchctl.diffs.render import LARGEST_SHOWN, render
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, Invalid, StateError, UsageError
 from patchctl.files.payloads import FolderPayloads
-from patchctl.rebase.backport import Backport
+from patchctl.rebase.backport import Backporter
 from patchctl.registry.manifest_text import diff_step
 from patchctl.system.paths import glob_regex, is_url, tidy
 
 
-class Change(NamedTuple):
+class UpstreamDiff(NamedTuple):
     """One of upstream's diffs or commits."""
 
     origin: str
@@ -42,16 +42,16 @@ def read_diff(file: str) -> bytes:
         raise UsageError(f"--diff: {fault}") from None
 
 
-def read_change(origin: str, data: bytes, exclude: list[str]) -> Change:
+def read_change(origin: str, data: bytes, exclude: list[str]) -> UpstreamDiff:
     try:
         sections = parse_diff(data)
         refuse_unusable(sections, _keys(exclude))
     except Invalid as fault:
         raise UsageError(f"{origin}:{fault.line}: {fault}") from None
-    return Change(origin, data, sections)
+    return UpstreamDiff(origin, data, sections)
 
 
-def fit(backport: Backport, changes: list[Change], exclude: list[str]) -> Fitted:
+def fit(backport: Backporter, changes: list[UpstreamDiff], exclude: list[str]) -> Fitted:
     tree, merger = backport.tree, backport.merger
     fitted = Fitted({}, [], set(), [])
     for number, (origin, data, sections) in enumerate(changes, 1):

@@ -20,7 +20,7 @@ from patchctl.steps.diff import Diff
 from patchctl.surveys.releases import is_newer
 from patchctl.system import ospath
 from patchctl.system.paths import tidy
-from patchctl.versions import Ranges, exactly
+from patchctl.versions import Ranges, pinned
 
 Merged = Mapping[Part[Step], Rebased]
 
@@ -133,4 +133,4 @@ def _split_range(specifiers: list[str], origin: str | None, to: str) -> tuple[li
             new.append(f"{start}>={to}")
         elif not is_alone:
             old.append(f"{start}!={to}")
-    return old, new or [exactly(to)]
+    return old, new or [pinned(to)]

@@ -19,7 +19,7 @@ from patchctl.registry.patch import Part, Patch
 from patchctl.registry.path_keys import escaped
 from patchctl.system import ospath
 from patchctl.system.paths import is_glob, is_in_prefix, is_url
-from patchctl.versions import Ranges, exactly
+from patchctl.versions import Ranges, pinned
 
 
 def new_manifest(
@@ -120,7 +120,7 @@ class ManifestText:
         for table in [self.document, *(self.table_of(part) for part in parts if part.versions)]:
             specifiers = specifiers_of(table)
             if version not in Ranges(specifiers):
-                self.set_versions(table, [*specifiers, exactly(version)])
+                self.set_versions(table, [*specifiers, pinned(version)])
 
     def set(self, key: str, value: str) -> None:
         _set(self.document, key, value, "versions")

@@ -47,7 +47,7 @@ def remember(key: str, digest: str, name: str) -> None:
     os.replace(partial, pointer)
 
 
-def recall(key: str) -> tuple[str, str] | None:
+def remembered(key: str) -> tuple[str, str] | None:
     """Returns the cached path and the name of the file remembered for `key`, or None."""
     if not os.path.isfile(pointer := _pointer(key)):
         return None

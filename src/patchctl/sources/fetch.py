@@ -11,7 +11,7 @@ from patchctl.model import Progress
 from patchctl.sources import cache
 from patchctl.sources.download import Download
 from patchctl.sources.index import Index
-from patchctl.sources.messages import CONNECTIONS, Request
+from patchctl.sources.messages import CONNECTIONS, HttpRequest
 from patchctl.system.paths import is_url
 
 Item = TypeVar("Item")
@@ -47,7 +47,7 @@ def fetch_all(
         if not is_url(download.origin):
             index.fetch(download, report)
             return
-        request = Request(
+        request = HttpRequest(
             download.origin, download.shown, download.limit, token_variable=download.token_variable
         )
         index.client.get(request, lambda response: cache.store(response.chunks, download), report)

@@ -24,7 +24,7 @@ from patchctl.model import Progress
 from patchctl.sources import logins
 from patchctl.sources.download import redacted
 from patchctl.sources.locations import Location, host_of, is_among
-from patchctl.sources.messages import CONNECTIONS, Refused, Request, Response
+from patchctl.sources.messages import CONNECTIONS, HttpRequest, HttpResponse, Refused
 from patchctl.system import ospath
 from patchctl.system.urls import path_of
 from patchctl.version import VERSION
@@ -63,7 +63,7 @@ class Client:
         self._from_keyring: dict[str, str] = {}
 
     def get(
-        self, request: Request, read: Callable[[Response], Result], progress: Progress
+        self, request: HttpRequest, read: Callable[[HttpResponse], Result], progress: Progress
     ) -> Result:
         """Sends the request and returns `read(response)`. A temporary failure retries both."""
         pauses = list(PAUSES_SECONDS)
@@ -87,10 +87,10 @@ class Client:
                 time.sleep(min(left, 0.25))
 
     @contextmanager
-    def _open(self, request: Request, progress: Progress) -> Iterator[Response]:
+    def _open(self, request: HttpRequest, progress: Progress) -> Iterator[HttpResponse]:
         if request.url.lower().startswith("file:"):
             chunks = read_chunks(path_of(request.url))
-            yield Response(request.url, "", _counted(request, chunks, 0, progress))
+            yield HttpResponse(request.url, "", _counted(request, chunks, 0, progress))
             return
         with _network_faults(request.shown):
             url, answer = self._follow(request)
@@ -103,11 +103,11 @@ class Client:
             total = 0 if request.accept else answer.length_remaining or 0
             counted = _counted(request, chunks, total, progress)
             has_ranges = answer.headers.get("Accept-Ranges") == "bytes"
-            yield Response(url, content_type, counted, total, has_ranges)
+            yield HttpResponse(url, content_type, counted, total, has_ranges)
         finally:
             _release(answer)
 
-    def _follow(self, request: Request) -> tuple[str, Any]:
+    def _follow(self, request: HttpRequest) -> tuple[str, Any]:
         url = request.url
         for _ in range(MOST_REDIRECTS):
             answer = self._send(request, url)
@@ -118,7 +118,7 @@ class Client:
             url = urljoin(url, target)
         raise _Broken(request.shown, "it redirects too many times", may_pass=False)
 
-    def _send(self, request: Request, url: str) -> Any:
+    def _send(self, request: HttpRequest, url: str) -> Any:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https"):
             raise _Broken(request.shown, f"it leads to a {parts.scheme}: URL", may_pass=False)
@@ -245,7 +245,7 @@ def _seconds(retry_after: str) -> float:
 
 
 def _counted(
-    request: Request, chunks: Iterator[bytes], total: int, progress: Progress
+    request: HttpRequest, chunks: Iterator[bytes], total: int, progress: Progress
 ) -> Iterator[bytes]:
     received = 0
     with _network_faults(request.shown):

@@ -21,7 +21,7 @@ from patchctl.sources.compatibility import compatibility, wheel_fields
 from patchctl.sources.download import Download
 from patchctl.sources.listing import File, files_at
 from patchctl.sources.locations import Location, NoWheel, Route
-from patchctl.sources.messages import Request, Response
+from patchctl.sources.messages import HttpRequest, HttpResponse
 from patchctl.sources.remote import RemoteFile, suits_ranges
 from patchctl.sources.routes import Routes
 from patchctl.sources.settings.pip import PipConfig
@@ -80,7 +80,7 @@ class Index:
         route = [[place.address for place in group] for group in self._route(package)]
         key = json.dumps([route, self._target.name, canonical_name(package), version])
         if self.offline:
-            if known := cache.recall(key):
+            if known := cache.remembered(key):
                 return CachedWheel(*known)
             raise cache.not_cached(what, "this command")
 
@@ -208,9 +208,9 @@ class Index:
         if re.fullmatch(r"[0-9a-f]{64}", link.sha256) and cache.cached(link.sha256):
             return link.sha256
         shown = f"{link.name} from {file.place.shown}"
-        request = Request(link.url, shown, limits.ARCHIVE_BYTES, file.place)
+        request = HttpRequest(link.url, shown, limits.ARCHIVE_BYTES, file.place)
 
-        def read(response: Response) -> str | IO[bytes]:
+        def read(response: HttpResponse) -> str | IO[bytes]:
             if by_range and suits_ranges(request, response):
                 return io.BufferedReader(RemoteFile(self.client, request, response.size))
             return cache.store(response.chunks)

@@ -19,7 +19,7 @@ from patchctl import limits
 from patchctl.errors import MachineError
 from patchctl.model import Progress
 from patchctl.sources.locations import Location
-from patchctl.sources.messages import Refused, Request, Response
+from patchctl.sources.messages import HttpRequest, HttpResponse, Refused
 from patchctl.system.urls import path_of
 from patchctl.versions import canonical_name, has_label, parse_version
 
@@ -32,7 +32,7 @@ _ACCEPT = f"{_JSON}, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 _SDIST = re.compile(r"(.+)-([^-]+)\.(?:tar\.\w+|tgz|zip)")
 
 
-class Link(NamedTuple):
+class FileLink(NamedTuple):
     url: str
     sha256: str = ""
     requires_python: str = ""
@@ -44,7 +44,7 @@ class Link(NamedTuple):
 
 
 class File(NamedTuple):
-    link: Link
+    link: FileLink
     place: Location
     version: Version
     tags: frozenset[Tag] = frozenset()
@@ -66,7 +66,7 @@ def files_at(
     return None if links is None or (place.is_flat and not files) else files
 
 
-def _file(link: Link, place: Location, package: str) -> File | None:
+def _file(link: FileLink, place: Location, package: str) -> File | None:
     name = link.name
     if not canonical_name(name).startswith(f"{package}-"):
         return None
@@ -80,13 +80,15 @@ def _file(link: Link, place: Location, package: str) -> File | None:
     return File(link, place, version, tags, build) if owner == package else None
 
 
-def _links(place: Location, package: str, client: Client, progress: Progress) -> list[Link] | None:
+def _links(
+    place: Location, package: str, client: Client, progress: Progress
+) -> list[FileLink] | None:
     parts = urlsplit(place.url)
     path = parts.path if place.is_flat else f"{parts.path.rstrip('/')}/{package}/"
     url = parts._replace(path=path).geturl()
     if parts.scheme == "file" and os.path.isdir(folder := path_of(url)):
         if place.is_flat or not os.path.exists(f"{folder}/index.html"):
-            return [Link(each.as_uri()) for each in sorted(Path(folder).iterdir())]
+            return [FileLink(each.as_uri()) for each in sorted(Path(folder).iterdir())]
         url += "index.html"
     # A local index that does not exist is skipped, as in pip.
     if parts.scheme == "file" and not os.path.isfile(path_of(url)):
@@ -95,7 +97,7 @@ def _links(place: Location, package: str, client: Client, progress: Progress) ->
         return [_link(url, {})]
 
     shown = f"the list of {package}'s files from {place.shown}"
-    request = Request(url, shown, PAGE_BYTES, place, accept=_ACCEPT)
+    request = HttpRequest(url, shown, PAGE_BYTES, place, accept=_ACCEPT)
     try:
         links = client.get(request, _parsed, progress)
     except Refused as refusal:
@@ -113,7 +115,7 @@ def _links(place: Location, package: str, client: Client, progress: Progress) ->
     return [link for link in links if parts.scheme == "file" or not link.url.startswith("file:")]
 
 
-def _parsed(response: Response) -> list[Link]:
+def _parsed(response: HttpResponse) -> list[FileLink]:
     text = b"".join(response.chunks).decode("utf-8-sig", "replace")
     if response.content_type.startswith(_JSON):
         return list(_from_json(json.loads(text)["files"], response.url))
@@ -122,9 +124,9 @@ def _parsed(response: Response) -> list[Link]:
     return page.links
 
 
-def _from_json(files: Iterable[dict[str, Any]], base: str) -> Iterator[Link]:
+def _from_json(files: Iterable[dict[str, Any]], base: str) -> Iterator[FileLink]:
     for file in files:
-        yield Link(
+        yield FileLink(
             urljoin(base, file["url"]),
             file.get("hashes", {}).get("sha256", "").lower(),
             str(file.get("requires-python") or ""),
@@ -132,18 +134,18 @@ def _from_json(files: Iterable[dict[str, Any]], base: str) -> Iterator[Link]:
         )
 
 
-def _link(url: str, attributes: dict[str, str | None]) -> Link:
+def _link(url: str, attributes: dict[str, str | None]) -> FileLink:
     url, _, fragment = url.partition("#")
     digest = parse_qs(fragment).get("sha256", [""])[0].lower()
     requires_python = attributes.get("data-requires-python") or ""
-    return Link(url, digest, requires_python, "data-yanked" in attributes)
+    return FileLink(url, digest, requires_python, "data-yanked" in attributes)
 
 
 class _Page(HTMLParser):
     def __init__(self, url: str) -> None:
         super().__init__()
         self._base = url
-        self.links: list[Link] = []
+        self.links: list[FileLink] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         attributes = dict(attrs)

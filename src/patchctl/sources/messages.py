@@ -9,7 +9,7 @@ from patchctl.sources.locations import Location
 CONNECTIONS = 8
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     url: str
     shown: str
     limit: int
@@ -22,7 +22,7 @@ class Request(NamedTuple):
     """Such as `0-99`, for a part of the file."""
 
 
-class Response(NamedTuple):
+class HttpResponse(NamedTuple):
     url: str
     """The final URL, after any redirects."""
     content_type: str

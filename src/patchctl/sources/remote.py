@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from patchctl import limits
 from patchctl.errors import Conflict, PatchctlError
-from patchctl.sources.messages import Request, Response
+from patchctl.sources.messages import HttpRequest, HttpResponse
 
 if TYPE_CHECKING:
     from patchctl.sources.http import Client
@@ -20,11 +20,11 @@ LARGEST_SHARE = 0.25
 MOST_BLOCKS = 256
 
 
-def suits_ranges(request: Request, response: Response) -> bool:
+def suits_ranges(request: HttpRequest, response: HttpResponse) -> bool:
     return response.has_ranges and response.size >= SMALLEST_BYTES and _is_safe(request, response)
 
 
-def _is_safe(request: Request, response: Response) -> bool:
+def _is_safe(request: HttpRequest, response: HttpResponse) -> bool:
     """Whether the file may be read in parts, which leaves its digest unchecked.
 
     An https index may link to a file over plain http. Only the digest protects such a file.
@@ -39,7 +39,7 @@ class RemoteFile(io.RawIOBase):
     Once a range request fails or too many blocks are needed, every read raises `Conflict`.
     """
 
-    def __init__(self, client: Client, request: Request, size: int) -> None:
+    def __init__(self, client: Client, request: HttpRequest, size: int) -> None:
         self._client = client
         self._request = request
         self._size = size
@@ -80,7 +80,7 @@ class RemoteFile(io.RawIOBase):
         end = min(start + BLOCK_BYTES, self._size)
         request = self._request._replace(byte_range=f"{start}-{end - 1}", limit=end - start)
 
-        def read(response: Response) -> bytes:
+        def read(response: HttpResponse) -> bytes:
             return b"".join(response.chunks) if _is_safe(request, response) else b""
 
         try:

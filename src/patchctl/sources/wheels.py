@@ -11,7 +11,7 @@ from patchctl import limits
 from patchctl.errors import Conflict
 from patchctl.files.fingerprint import digest_of
 from patchctl.files.node import Node
-from patchctl.files.record import OFF_LIMITS, Record, new_record, sha256_in, spelled
+from patchctl.files.record import OFF_LIMITS, Record, as_in_record, new_record, sha256_in
 from patchctl.sources.archives import read_archive
 from patchctl.system import ospath
 from patchctl.system.layout import SCRIPTS, way_to_prefix
@@ -96,7 +96,7 @@ def with_recorded_hash(node: Node, recorded: str) -> Node | None:
 
 
 def scratch_path(site: str, path: str) -> str:
-    return ospath.normpath(ospath.join(site, spelled(f"{path}/", way_to_prefix(site))))
+    return ospath.normpath(ospath.join(site, as_in_record(f"{path}/", way_to_prefix(site))))
 
 
 def write_file(path: str, node: Node) -> str:
@@ -111,7 +111,7 @@ def write_file(path: str, node: Node) -> str:
 
 
 def write_record(site: str, dist_info: str, files: Mapping[str, Node]) -> None:
-    listed = {spelled(path, way_to_prefix(site)): node for path, node in files.items()}
+    listed = {as_in_record(path, way_to_prefix(site)): node for path, node in files.items()}
     write_file(ospath.join(site, dist_info, "RECORD"), new_record(dist_info, listed))
 
 

@@ -15,7 +15,7 @@ from patchctl.pysource import Parser
 from patchctl.pysource.added_import import import_of, needs_adding, other_binding, use_above
 from patchctl.pysource.imports import Import, bound_name, hides_submodule, import_insertion
 from patchctl.pysource.module import Module, parse_here
-from patchctl.steps.base import Context, Files, Step
+from patchctl.steps.base import Context, Nodes, Step
 
 
 class AddImport(Step):
@@ -70,7 +70,7 @@ class AddImport(Step):
                     raise CheckFailed(problem)
         return []
 
-    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
+    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Nodes]:
         """Yields the files without the import line, for those edited since they were installed.
 
         A script that added the import usually made other edits too. RECORD's hash can confirm those

@@ -18,7 +18,7 @@ from patchctl.pysource.pattern import Pattern, as_written, hole_name
 from patchctl.pysource.rewrite import rewritten
 from patchctl.pysource.search import Hit, search, spelled_out
 from patchctl.pysource.shape import shapes
-from patchctl.steps.base import Context, Files, Step, require_count, selections
+from patchctl.steps.base import Context, Nodes, Step, require_count, selections
 
 _PATTERN = fields.STRING.then(Pattern)
 
@@ -75,7 +75,7 @@ class AstRewrite(Step):
                 module.path, rewritten(module, hits, (self.match, self.rewrite), context.parse)
             )
 
-    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
+    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Nodes]:
         # If `rewrite` drops a metavariable, the code that it matched cannot be recovered.
         if self.match.holes != self.rewrite.holes:
             return

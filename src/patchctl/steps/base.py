@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from patchctl.checks.base import Script
 
 PLACES_TO_NAME = 8
-Files = Mapping[str, Node | None]
+Nodes = Mapping[str, Node | None]
 Item = TypeVar("Item")
 
 
@@ -69,7 +69,7 @@ class Step(ABC):
 
     # The methods below give evidence that the change is already there. `planning.proof` judges it.
 
-    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
+    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Nodes]:
         """Yields guesses at the files before the step, likeliest first. It may raise `Conflict`.
 
         `blindly` also allows guesses with no evidence in the files, which the caller must confirm

@@ -12,7 +12,7 @@ from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads, digest_with_lf
 from patchctl.files.tree import Tree
 from patchctl.sources.download import TOKEN_ENV, Download, parse_url
-from patchctl.steps.base import Context, Files, Step
+from patchctl.steps.base import Context, Nodes, Step
 from patchctl.system.paths import glob_regex, is_url, tidy
 
 _PREFIX = fields.STRING.then(lambda value: tidy(value) and fields.PATH.parse(value))
@@ -78,7 +78,7 @@ class Diff(Step):
         placed = self._sections_in(tree, context)
         apply_sections(tree, placed, self.origin, context.trusts_line_numbers)
 
-    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
+    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Nodes]:
         with tree.on_paper() as mark:
             undo_sections(tree, self._sections_in(tree, context))
             before = {path: node for path, (_, node) in tree.edits_since(mark).items()}

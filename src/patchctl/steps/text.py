@@ -10,7 +10,7 @@ from patchctl.fields import Key, Table
 from patchctl.files.document import Document, Splice
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.steps.base import Context, Files, Step, require_count, selections
+from patchctl.steps.base import Context, Nodes, Step, require_count, selections
 
 
 def _regex(value: str) -> re.Pattern[str]:
@@ -85,7 +85,7 @@ class Text(Step):
             if splices:
                 tree.write(document.path, document.edited(splices))
 
-    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Files]:
+    def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Nodes]:
         documents = [Document(path, tree.read(path)) for path in tree.select(self.file)]
         for places in self._places_to_undo(documents, blindly):
             for chosen in selections(places, self.count):

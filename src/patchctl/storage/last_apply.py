@@ -15,7 +15,7 @@ from patchctl.system import ospath
 FORMAT = 2
 
 
-class Expectation(NamedTuple):
+class LastState(NamedTuple):
     id: str
     package: str
     version: str | None
@@ -38,17 +38,17 @@ class Expectation(NamedTuple):
     summary: str = ""
 
 
-Expected = dict[tuple[str, str], Expectation]
+LastApply = dict[tuple[str, str], LastState]
 """The last `apply`'s records, keyed by (patch id, package)."""
 
 
-def read_last_apply(site: str) -> Expected:
-    def load(content: Any) -> Expected:
-        return {(item["id"], item["package"]): Expectation(**item) for item in content}
+def read_last_apply(site: str) -> LastApply:
+    def load(content: Any) -> LastApply:
+        return {(item["id"], item["package"]): LastState(**item) for item in content}
 
     way_out = "Run `patchctl apply` with the registry, which writes it anew."
     return read_checksummed(ospath.join(site, names.LAST_APPLY), load, way_out, FORMAT) or {}
 
 
-def encode_last_apply(expected: Expected) -> bytes:
-    return checksummed([expected[key]._asdict() for key in sorted(expected)], FORMAT)
+def encode_last_apply(last_apply: LastApply) -> bytes:
+    return checksummed([last_apply[key]._asdict() for key in sorted(last_apply)], FORMAT)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from patchctl.engine.options import Options
 from patchctl.engine.session import fetching
-from patchctl.engine.verify import Ran, run_checks
+from patchctl.engine.verify import CheckRun, run_checks
 from patchctl.files.tree import Tree
 from patchctl.planning.context import PlanContext
 from patchctl.planning.drift import compare
@@ -30,7 +30,7 @@ _IMPORT_ERROR = re.compile(
 )
 
 
-class Checked(NamedTuple):
+class CheckResult(NamedTuple):
     result: Literal["none", "held", "failed", "unrunnable"]
     detail: str = ""
 
@@ -64,8 +64,8 @@ class ScratchInstall:
     def fetching(self, work: Callable[[], Result]) -> Result:
         return fetching(self.options, work)
 
-    def run_patched(self, plan: Plan, layer: Layer) -> Checked:
-        ran = Ran(layer.problem, [])
+    def run_patched(self, plan: Plan, layer: Layer) -> CheckResult:
+        ran = CheckRun(layer.problem, [])
 
         def run_and_roll_back() -> bool:
             nonlocal ran
@@ -79,11 +79,11 @@ class ScratchInstall:
             transact([transaction], run_and_roll_back)
         return self.checked(layer, ran)
 
-    def checked(self, layer: Layer, ran: Ran) -> Checked:
+    def checked(self, layer: Layer, ran: CheckRun) -> CheckResult:
         if ran.problem is None:
-            return Checked("held" if layer.checks else "none")
+            return CheckResult("held" if layer.checks else "none")
         could_not_run = bool(ran.failures) and all(map(self._could_not_run, ran.failures))
-        return Checked("unrunnable" if could_not_run else "failed", ran.problem.detail)
+        return CheckResult("unrunnable" if could_not_run else "failed", ran.problem.detail)
 
     def _could_not_run(self, failure: Failure) -> bool:
         """Whether a check timed out or lacked a dependency, which is not the release's fault."""

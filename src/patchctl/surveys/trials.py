@@ -21,7 +21,7 @@ from patchctl.sources.locations import NoWheel
 from patchctl.sources.wheels import Wheel
 from patchctl.surveys.partial import NeedsWholeWheel, partial_install
 from patchctl.surveys.releases import Releases, is_newer, scratch_install
-from patchctl.surveys.scratch import Checked, ScratchInstall
+from patchctl.surveys.scratch import CheckResult, ScratchInstall
 from patchctl.target.scripts import AT_ONCE
 
 _Group = dict[tuple[str, str], list[Patch]]
@@ -31,9 +31,9 @@ _Group = dict[tuple[str, str], list[Patch]]
 class Trial(NamedTuple):
     """The raw results of trying one patch on one release. `verdicts.py` interprets them."""
 
-    untouched: Checked
+    untouched: CheckResult
     fit: Layer | None = None
-    patched: Checked = Checked("none")
+    patched: CheckResult = CheckResult("none")
     definitions: dict[str, str] = {}
     """The source of each definition that the patch's `unchanged` checks look at."""
     changes: Sequence[bytes] = ()
@@ -127,7 +127,7 @@ class Trials:
                 except NoWheel as error:
                     cause = f"no usable wheel: {error.message.splitlines()[0]}"
                     self.results.update(
-                        {(p.id, version): Trial(Checked("unrunnable", cause)) for p in patches}
+                        {(p.id, version): Trial(CheckResult("unrunnable", cause)) for p in patches}
                     )
                     continue
                 for patch in patches:
@@ -142,7 +142,7 @@ class Trials:
                 self.results[layer.patch.id, version] = self._trial(scratch, version, layer, before)
 
     def _trial(
-        self, scratch: ScratchInstall, version: str, untouched: Layer, before: Checked
+        self, scratch: ScratchInstall, version: str, untouched: Layer, before: CheckResult
     ) -> Trial:
         patch = untouched.patch
         if not patch.steps:

@@ -9,7 +9,7 @@ from patchctl.findings import Finding, Verdict
 from patchctl.planning.layer import Layer
 from patchctl.planning.proof import judge
 from patchctl.registry.patch import Patch
-from patchctl.surveys.scratch import Checked
+from patchctl.surveys.scratch import CheckResult
 from patchctl.surveys.trials import Trial, Trials
 
 _PROVES_NOTHING = "its checks hold without it even where it is needed, so they prove nothing"
@@ -30,7 +30,7 @@ class Surveyor(Trials):
         return None
 
     def _finding(self, patch: Patch, version: str) -> Finding:
-        trial = self.results.get((patch.id, version), Trial(Checked("none")))
+        trial = self.results.get((patch.id, version), Trial(CheckResult("none")))
         verdict, detail = self._excuse(patch, version) or self._verdict(patch, trial)
         finding = Finding(patch.id, patch.package, version, verdict, detail)
         if verdict == "changed" and trial.definitions:

@@ -43,7 +43,7 @@ def folds_names(record: str) -> bool:
     return sys.platform in ("win32", "darwin") or os.path.lexists(other)
 
 
-class Listings:
+class FolderNames:
     """Tells a file's own name from others that lead to it, such as `README.TXT` or `LONGNA~1`."""
 
     def __init__(self) -> None:

@@ -39,7 +39,7 @@ class CondaRecord(NamedTuple):
         entries = [
             {"_path": name, "path_type": kind, _MARK: True}
             for path, kind in sorted(kinds.items())
-            if (name := _spelled(path, os.path.dirname(meta))) not in theirs
+            if (name := ospath.relpath(path, os.path.dirname(meta))) not in theirs
         ]
         names = [entry["_path"] for entry in entries]
         if set(names) == ours:
@@ -68,14 +68,14 @@ class CondaRecord(NamedTuple):
 def conda_record(distribution: Distribution) -> CondaRecord | None:
     """Returns the record of the conda package that installed the distribution, or None."""
     site = distribution.site
-    name = _spelled(f"{distribution.folder}/RECORD", site.prefix) if site.prefix else ""
+    name = ospath.relpath(f"{distribution.folder}/RECORD", site.prefix) if site.prefix else ""
     records = conda_records(site, mentioning=name, likely=distribution.name)
     return next((each for each in records if name in each.files and each.entries), None)
 
 
 def listed_by_conda(site: Site, paths: Collection[str]) -> set[str]:
     listed = {name for record in conda_records(site) for name in record.files}
-    return {path for path in paths if listed and _spelled(path, site.prefix) in listed}
+    return {path for path in paths if listed and ospath.relpath(path, site.prefix) in listed}
 
 
 def conda_records(site: Site, *, mentioning: str = "", likely: str = "") -> Iterator[CondaRecord]:
@@ -98,10 +98,6 @@ def conda_records(site: Site, *, mentioning: str = "", likely: str = "") -> Iter
                     content = json.loads(text)
                     entries = content.get("paths_data", {}).get("paths", [])
                     yield CondaRecord(path, text, list(content["files"]), entries)
-
-
-def _spelled(path: str, prefix: str) -> str:
-    return ospath.relpath(path, prefix)
 
 
 def _bytecode(paths: Iterable[str], meta: str) -> Iterator[str]:

@@ -10,7 +10,7 @@ from shlex import quote
 from typing import TYPE_CHECKING
 
 from patchctl.files.fingerprint import DIRECTORY, holds
-from patchctl.files.record import OFF_LIMITS, Record, spelled
+from patchctl.files.record import OFF_LIMITS, Record, as_in_record
 from patchctl.system import ospath
 from patchctl.system.layout import SCRIPTS, SCRIPTS_ON_DISK, SYSTEM_SITES, way_to_prefix
 from patchctl.system.paths import PREFIX, is_bytecode, is_in_prefix, is_outside, is_within, parents
@@ -153,7 +153,7 @@ class Distribution:
 
     def locate(self, path: str) -> str:
         if self.site.prefix and is_in_prefix(path):
-            return self.site.prefix + ("" if path == PREFIX else spelled(path, "/"))
+            return self.site.prefix + ("" if path == PREFIX else as_in_record(path, "/"))
         return ospath.join(self.site.path if self.is_in_site(path) else self.checkout or "/", path)
 
     def reinstall_command(self) -> str:

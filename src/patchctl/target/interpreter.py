@@ -90,7 +90,7 @@ class Interpreter:
         return self._call(self._is_same_build, compiler.wrong_bytecode, bytecode, {}, any_tag)
 
     def parse(self, text: str) -> ast.Module:
-        from patchctl.pysource.module import parse_here, rebuilt
+        from patchctl.pysource.module import parse_here, tree_from_plain
 
         try:
             return parse_here(text)
@@ -100,7 +100,7 @@ class Interpreter:
         answer = self._ask("parse", text)
         if isinstance(answer, tuple):
             raise SyntaxError(answer[1], ("", answer[0], 0, ""))
-        module: ast.Module = rebuilt(answer)
+        module: ast.Module = tree_from_plain(answer)
         return module
 
     def _call(self, is_local: bool, function: Callable[..., Answer], *arguments: Any) -> Answer:

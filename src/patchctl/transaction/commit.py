@@ -28,8 +28,8 @@ class Change(NamedTuple):
     new: Node | None
     record: str = ""
     """The RECORD, or conda's record, of the install that the path is part of, if any."""
-    turn: int = 0
-    """Changes with a lower turn are made first."""
+    phase: int = 0
+    """Changes are made in the order of their phases."""
 
 
 class Transaction:
@@ -86,8 +86,8 @@ class Transaction:
 
     def swap(self) -> None:
         assert self.journal
-        for turn in sorted({change.turn for change in self.changes.values()}):
-            items = [item for item in self.journal.items if self.changes[item.path].turn == turn]
+        for phase in sorted({change.phase for change in self.changes.values()}):
+            items = [item for item in self.journal.items if self.changes[item.path].phase == phase]
             self._swap(sorted(items))
         self._swept = list(stale_bytecode(self.changes, self.pycache_prefix))
         for path in self._swept:
@@ -221,9 +221,9 @@ def transact(
     committed = False
     notes: list[str] = []
     try:
-        for phase in (Transaction.begin, Transaction.stage, Transaction.swap):
+        for method in (Transaction.begin, Transaction.stage, Transaction.swap):
             for transaction in transactions:
-                phase(transaction)
+                method(transaction)
         if verify():
             for transaction in transactions:
                 transaction.settle()

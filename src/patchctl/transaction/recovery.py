@@ -34,8 +34,8 @@ def require_no_journal(site: str) -> None:
 
 def recover(site: str) -> list[str]:
     """Puts right whatever an earlier run left. Returns notes for the user."""
-    # Imported here to avoid a cycle: `ghosts` imports `commit`, which imports this module.
-    from patchctl.transaction.ghosts import sweep
+    # Imported here to avoid a cycle: `leftovers` imports `commit`, which imports this module.
+    from patchctl.transaction.leftovers import sweep
 
     notes = []
     if os.path.lexists(ospath.join(site, names.JOURNAL)):

@@ -6,12 +6,12 @@ from patchctl.model import IN_PLACE
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.subject import Subject
 from patchctl.registry.coverage import Coverage
-from patchctl.storage.last_apply import Expectation
+from patchctl.storage.last_apply import LastState
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
 
 
-def recall(target: Target, known: Expectation, found: Distribution | None) -> Outcome:
+def by_last_apply(target: Target, known: LastState, found: Distribution | None) -> Outcome:
     """The state of a patch that the last `apply` saw, and that no ledger has."""
     version = found.version if found else None
     if known.state != "not-needed":
@@ -57,13 +57,13 @@ def provided_by_another(target: Target, package: str, files: Sequence[str]) -> O
     return None
 
 
-def is_fixed(known: Expectation, found: Distribution | None) -> bool:
+def is_fixed(known: LastState, found: Distribution | None) -> bool:
     if found is None or "fixed-in" not in known.coverage:
         return False
     return Coverage.stored(known.coverage).is_fixed(found.version)
 
 
-def described(subject: Subject, known: Expectation) -> Subject:
+def described(subject: Subject, known: LastState) -> Subject:
     # A format 1 file has no `summary`. For a patch in place, its `detail` holds the summary.
     summary = known.summary or (known.detail if known.state in IN_PLACE else "")
     return subject._replace(summary=summary, upstream=known.upstream, fixes=known.fixes)
