@@ -17,7 +17,8 @@ LOCAL_LABEL = "patchctl"
 # Higher than any real version, so a range that holds it has no upper bound.
 LAST_VERSION = "9999!0"
 
-# Importing `packaging` is a tenth of a first `apply`. Versions of digits and dots do without it.
+# Importing `packaging` would add a tenth to a first `apply`, so plain numeric versions such as
+# 1.2.3 are compared here. A property test checks that both give the same answers.
 _NUMERIC = r"[0-9]{1,9}(?:\.[0-9]{1,9})*"
 _COMPARISONS = {"==": operator.eq, ">=": operator.ge, "<": operator.lt}
 

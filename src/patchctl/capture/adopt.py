@@ -77,7 +77,8 @@ class Capture:
             if before and now and now.is_file:
                 before = tree.resolve(path) or before
                 if not HAS_EXECUTE_BIT:
-                    # Or the patch would take the bit away on every other system.
+                    # Windows has no execute bit. Keep the original's, or the patch would clear it
+                    # on every other system.
                     now = now.with_mode(
                         with_execute_bits(now.mode, before.is_file and before.executable)
                     )
@@ -118,7 +119,7 @@ class Capture:
         return render({path: sides for path, sides in edits.items() if not same(*sides)})
 
     def _require_fit_with_pending(self, registry: Registry, id: str) -> None:
-        """The edits were made without the patches that are not applied, and may clash with them."""
+        """Raises `StateError` if the edits conflict with a patch that is not applied yet."""
         with_registry = partial(
             preview, self.options, self.target, self.distribution, registry, self.originals
         )

@@ -46,7 +46,7 @@ def unpack(wheels: list[str], scratch: str, patched: set[str]) -> None:
         with zipfile.ZipFile(wheel) as archive:
             for name in archive.namelist():
                 archive.extract(name, first if name.partition("/")[0] in ahead else last)
-    # The first entry was this script's folder.
+    # Replace `sys.path[0]`, which is this script's own folder and is not needed.
     sys.path[0] = first
     sys.path.append(last)
 

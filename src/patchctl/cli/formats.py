@@ -80,7 +80,10 @@ def variables(env: Mapping[str, str], format: str, for_terminal: bool) -> bytes:
 
 
 def _for_powershell(character: str) -> str:
-    """ASCII on one line, since PowerShell reads a pipe by lines, in the console's code page."""
+    """Escapes a character for a PowerShell string, as ASCII with no line break.
+
+    PowerShell reads a pipe line by line, and not as UTF-8.
+    """
     if character in '"$`':
         return f"`{character}"
     return (

@@ -26,7 +26,7 @@ from patchctl.target.environment import Target
 
 # These differ between the machine that builds an image and the one that runs it.
 _KERNEL_MARKERS = ("platform_release", "platform_version", "platform.version")
-# No file has this stamp.
+# A stamp that matches no file, and so forces a full check.
 _CHANGED = "changed"
 
 
@@ -72,7 +72,8 @@ def watch_list(
             named.setdefault(package, set()).update(patch.named_files())
     modules: dict[str, list[str]] = {}
     for package, paths in named.items():
-        # A patch may add a module, and a fork under another name may provide one.
+        # Also guard the modules that the patches name but this package's RECORD lacks. A patch may
+        # add them, or a renamed fork may provide them.
         found = {module_of(path.removeprefix("src/")) for path in paths}
         packages = _with_required(package, registry)
         for module in filter(None, found.union(_import_roots(_files_of(target, package)))):
@@ -128,7 +129,8 @@ def with_stamps(
                         if module in cache["modules"]:
                             roots[module] = found.checkout or found.site.path
         packages[package] = {"files": files, "env": env, "is_lasting": is_lasting}
-        # A program that has these variables needs a patch that the others do not.
+        # These are the `when.env` tables that did not hold. If a program has such variables, it
+        # needs another patch, so the cache does not count for it.
         packages[package]["unless"] = [
             each.patch.coverage.when.env
             for each in plan.subjects

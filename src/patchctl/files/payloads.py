@@ -99,10 +99,13 @@ class FolderPayloads(Payloads):
 
 
 def digest_with_lf(node: Node) -> str:
-    """The digest that a text file had before git checked it out with CRLF. Others keep theirs."""
+    """The digest of a text file with CRLF read as LF, as it was before a checkout on Windows.
+
+    A binary file, or one with mixed line endings, keeps its own digest.
+    """
     digest, last = hashlib.sha256(), b""
     for chunk in node.chunks():
-        # A line's end may lie across two chunks.
+        # Hold back a trailing CR, since its LF may be in the next chunk.
         text, last = (last + chunk).removesuffix(b"\r"), b"\r" if chunk.endswith(b"\r") else b""
         if b"\0" in text or not text.count(b"\r") == text.count(b"\r\n") == text.count(b"\n"):
             return node.fingerprint

@@ -90,7 +90,7 @@ class Record:
         }
 
     def restored(self, originals: OriginalRows) -> Record:
-        """The installer's RECORD, given what `rows_of` returned before it was edited."""
+        """Returns RECORD as the installer wrote it, given the earlier result of `rows_of`."""
         rows = [row for row in self.rows if row[0] not in originals]
         kept = iter(rows)
         merged: list[tuple[str, str, str]] = []

@@ -90,10 +90,14 @@ class Tree:
         return self._on_disk[path]
 
     def _is_alias(self, path: str) -> bool:
-        """Whether it leads to a file of another name. A file has one path in a tree."""
+        """Whether `path` opens a file whose real name differs, as in letter case.
+
+        Such a path counts as absent, so that each file has only one path in a tree.
+        """
         if not self._folds_names or path in self.listed or path == PREFIX:
             return False
-        # RECORD may spell a folder otherwise than the disk, as with a venv's `Include`.
+        # Allow a folder that RECORD itself spells differently from the disk, such as `include` for
+        # a Windows venv's `Include`.
         return self._folder_names.is_alias(self.disk.locate(path)) and not any(
             is_within(each, path) for each in self.listed
         )

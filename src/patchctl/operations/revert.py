@@ -35,7 +35,7 @@ def revert(
 
 def _revert(session: Session) -> Report:
     sites = [folder for plan in session.targets for folder in plan.target.folders]
-    # Nothing may fail after the commit, so this is read first.
+    # Look this up before the commit. An error after it would make a finished revert look failed.
     is_guarded = bool(installed_registries(sites))
     report = execute(session)
     if report.ok and session.request.writes:

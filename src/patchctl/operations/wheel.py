@@ -149,7 +149,10 @@ def _read_input(path: str, file_name: str, registry: Registry, target: Target) -
 
 
 def _require_required(needed: dict[str, Patch], inputs: list[_Input], registry: Registry) -> None:
-    """A patch's `requires` must be built in the same run, so that `check` notices its absence."""
+    """Raises `StateError` unless each required patch goes into one of these wheels too.
+
+    Only then can the wheels list each other's patches, which lets `check` notice a missing one.
+    """
     for patch in needed.values():
         for id in sorted(set(patch.requires) - needed.keys()):
             required = registry.patches[id]

@@ -47,9 +47,12 @@ class Plan(NamedTuple):
     purge: Sequence[str] = ()
     """The `purge` patterns of each patch whose files change, whether it is applied or removed."""
     displaced: Sequence[str] = ()
-    """Files that this plan is the first to overwrite or remove, and a reinstall cannot restore."""
+    """Files that the plan overwrites or removes, and that RECORD does not list.
+
+    A reinstall could not restore them, so they are copied to the rescue folder first.
+    """
     shadows: Mapping[str, str] = {}
-    """By patch, why Python would not run its files."""
+    """Maps a patch id to the reason that Python would import other files than the patched ones."""
 
     @property
     def ledger(self) -> Ledger:
@@ -131,7 +134,7 @@ def _with_layers(as_found: Plan, request: Request, context: PlanContext) -> Plan
 
 
 def _replayed(base: Plan, request: Request, context: PlanContext) -> Plan:
-    """Makes the stack anew over the original files, and works out the changes."""
+    """Replays the stack over the original files, and adds the resulting changes to the plan."""
     distribution, ledger = base.distribution, base.ledger
     record = ledger.unpatched_record()
     originals = {**base.installed.originals(), **request.originals}
@@ -241,7 +244,8 @@ def _require_on_disk(changes: Mapping[str, Change]) -> None:
         path
         for path, change in changes.items()
         if not holds(change.path, fingerprint_of(change.new))
-        # `rm` leaves a folder empty, where a patch removes it.
+        # Allow a folder that still exists. Deleting files by hand leaves their folder, while a
+        # patch also removes it.
         and not (change.new is None and change.old and change.old.is_folder)
     ]
     if different:

@@ -21,7 +21,7 @@ from patchctl.system.walk import walk
 
 def caches(patterns: Iterable[str], protected: Sequence[str]) -> list[str]:
     found: set[str] = set()
-    # A pattern for another system has no match here.
+    # Skip a pattern that is for another operating system, such as `C:/cache` on Linux.
     for pattern in (each for each in patterns if is_absolute_here(expand_home(each))):
         # A pattern this wide can only come from a ledger written by a patchctl that read `**` as
         # `*`. Keep that meaning.

@@ -25,11 +25,11 @@ class Request(NamedTuple):
     """Whether to replay a distribution's stack even if all its patches are in place."""
     for_wheel: bool = False
     for_guard: bool = False
-    """The guard asks. It recalls the variables that the last `apply` saw, as `check` does."""
+    """Whether the guard made the request. If so, `when.env` is judged as at the last `apply`."""
     originals: Mapping[str, Node | None] = {}
-    """Files that were edited by hand, as they were before."""
+    """For `new` and `record`: the original contents of files that were edited in place."""
     adopts: Set[str] = frozenset()
-    """Files that were edited by hand, and that the patches have to reproduce."""
+    """For `new` and `record`: the edited files, which the patches must reproduce exactly."""
     as_version: Mapping[str, str] = {}
     """Maps a patch id to the version by which to select its steps, instead of the installed one."""
 

@@ -23,7 +23,8 @@ def with_required(
         requires |= {id: patch.requires for id, patch in request.registry.patches.items()}
     known = requires.keys() | {id for in_site in last_apply for id, _ in in_site}
     ids = set(request.ids)
-    # A wheel is alone in its scratch install, so `wheel` sees to `requires` itself.
+    # Skip this for `wheel`, which checks `requires` itself. Its scratch install has only one
+    # package, so a required patch's package may be absent.
     pending = [] if request.action == "revert" or request.for_wheel else list(ids)
     while pending:
         more = known.intersection(requires.get(pending.pop(), ())) - ids

@@ -140,7 +140,8 @@ class _Selection:
             and Coverage.stored(known.coverage).when.env == when.env
         ):
             return known.variables_held
-        # A patched wheel brings the patch along, so the variables held where it was built.
+        # The ledger has the patch, but no `apply` here put it there. So it came in a patched wheel,
+        # and `when.env` held when that was built.
         ledger = self.ledgers.get(found.folder) if found else None
         if not (known and known.state in IN_PLACE) and ledger and patch.id in ledger.entries:
             return True
@@ -179,7 +180,7 @@ class _Selection:
     ) -> Outcome | None:
         """Returns why the patch is not to be applied, or None if it is needed and allowed."""
         version = found.version if found else None
-        # With two dist-infos there is no telling which version the files are.
+        # With two dist-infos for one package, it is not known which version is installed.
         if found and len(found.site.installed(found.name)) > 1:
             return Outcome("conflict", found.refusal(), "package")
         judged = registry.judge(patch, version, self.target.interpreter.marker_holds)

@@ -22,7 +22,7 @@ _STEPS_PER_PLACE = 50
 
 
 class _Run(NamedTuple):
-    """A slice that is not copied until the whole pattern has matched."""
+    """What a `$$$` hole captured: `values[start:end]`. It is copied only after a full match."""
 
     values: list[Any]
     start: int

@@ -13,7 +13,7 @@ from patchctl.errors import MachineError, UsageError
 from patchctl.sources.download import redacted
 from patchctl.system import ospath
 
-# `git merge-file` exits with the number of conflicts, up to this. More means an error.
+# `git merge-file` exits with the number of conflicts, at most 127. A higher code is an error.
 MOST_CONFLICTS = 127
 # A git hook sets these, and they would lead git to the user's own repository.
 _OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")

@@ -52,7 +52,7 @@ def rebuilt_base(hunks: list[Hunk], data: bytes, marked: Marker) -> tuple[bytes,
         if not is_sure or start < done or loses_newline:
             old, new = theirs, [marked(new, old, theirs)]
         above = lines.keys[done:start]
-        # A marker has to start a line.
+        # A conflict marker must be at the start of a line.
         gap = [b"\n"] if above and not above[-1].endswith(b"\n") else []
         base += above + old
         ours += above + gap + new

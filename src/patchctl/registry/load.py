@@ -54,7 +54,10 @@ class Registry:
         self._diffs: list[str] = []
         self._ids: dict[str, str] = {}
         self._switched_off: dict[str, set[str]] = {}
-        """Maps an id to the registries whose `disable` names it. Their own patch stays on."""
+        """Maps a patch id to the registries whose `disable` setting names it.
+
+        A registry's `disable` does not affect its own patch with that id.
+        """
         self._unexpected: dict[str, Problem] = {}
         self._bare_files: dict[str, BareName] = {}
         self._bare_folders: dict[str, BareName] = {}

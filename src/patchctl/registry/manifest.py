@@ -117,7 +117,8 @@ def parse_manifest(id: str, file: str, data: bytes, payloads: Payloads) -> Patch
 
 def build_patch(id: str, file: str, table: Table, payloads: Payloads, text: str = "") -> Patch:
     """Validates the table and builds its patch. One `RegistryError` lists all the faults."""
-    # Only a manifest's text has escapes. A stored table, or a bare diff's, has the real paths.
+    # `$$` is an escape only in a written manifest. A table from the ledger or for a bare diff has
+    # plain paths.
     table, faults = _with_real_paths(table) if text else (table, [])
     values, unread = fields.read_table(table, KEYS)
     faults += [fault for fault in unread if all(fault.key != each.key for each in faults)]

@@ -102,8 +102,12 @@ class Patch:
             for name, node in payloads.items()
         }
         self.exact_revision = _revision(pinned, exact)
-        """Also counts what a checkout on Windows changes: line ends, and execute bits."""
-        # A stored patch has no file, and takes its revision from the ledger.
+        """A revision that also covers payloads' line endings and execute bits.
+
+        `revision` ignores those, so that a checkout on Windows has the same one.
+        """
+        # Skip the hashing for a patch rebuilt from the ledger. It has no `file`, and the ledger
+        # supplies its revision.
         plain = {name: (digest_with_lf(node), False) for name, node in payloads.items() if file}
         self.revision = _revision(pinned, plain)
 
@@ -113,7 +117,7 @@ class Patch:
         return other
 
     def copies_match(self, stored: Mapping[str, tuple[str, int]]) -> bool:
-        """Whether the files that it copies are, to the byte, those that a ledger has."""
+        """Whether the payloads of its `copy` steps exactly match those in a ledger entry."""
         for name in self._copied:
             node, (fingerprint, mode) = self.payloads[name], stored.get(name, ("", 0))
             if node.fingerprint != fingerprint or node.executable != bool(kept_mode(mode) & 0o100):

@@ -49,7 +49,10 @@ class Step(ABC):
     replaces_files: ClassVar[bool] = False
     """Whether the step overwrites files regardless of their contents."""
     needs_proof: ClassVar[bool] = False
-    """Whether the step turns old text into new, so that finding the new text proves nothing."""
+    """Whether the step edits part of a file, so that its new text could be there by chance.
+
+    Such a step counts as already made only with a proof from `planning.proof`.
+    """
 
     @abstractmethod
     def __init__(self, values: Table, payloads: Payloads) -> None:

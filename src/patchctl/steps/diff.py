@@ -16,7 +16,7 @@ from patchctl.steps.base import Context, Nodes, Step
 from patchctl.system.paths import glob_regex, is_url, tidy
 
 _PREFIX = fields.STRING.then(lambda value: tidy(value) and fields.PATH.parse(value))
-# The manifest makes one step for each item of a list.
+# The schema allows a list, but `manifest.py` has split it into one step for each item by now.
 _SOURCE = fields.NAME.then(lambda value: parse_url(value) if is_url(value) else value)._replace(
     schema=fields.one_or_more(fields.NAME).schema
 )

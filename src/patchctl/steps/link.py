@@ -29,7 +29,8 @@ class Link(Step):
         to, target = tree.expand(self.to), tree.expand(self.target)
         folder = os.path.dirname(to)
         if not ospath.isabs(target) and not self._exists(tree, ospath.join(folder, target)):
-            # Every other path in a manifest starts at the site folder, so this one may too.
+            # The target does not exist relative to the link. Try it relative to the site folder, as
+            # every other path in a manifest is.
             if not self._exists(tree, target):
                 raise Conflict(f"{to} would point to {target}, which does not exist")
             target = ospath.relpath(target, folder or ".")

@@ -20,7 +20,7 @@ class Item(NamedTuple):
     old: str | None
     new: str | None
     spare: str
-    """The stem of its temporary files: `.new` is the staged file, and `.old` the backup."""
+    """The path of its temporary files, less `.new` for the new file or `.old` for the backup."""
     old_access: tuple[int, int, int]
     """The mode, user and group with which to make a removed folder again."""
     record: str

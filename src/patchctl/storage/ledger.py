@@ -85,7 +85,7 @@ class Ledger:
         self.rows: OriginalRows = {}
         self.outside: list[str] = []
         self.blobs: dict[str, tuple[int, int]] = {}
-        """Each digest's offset and size in the undo file."""
+        """Maps the digest of each file in the undo file to its offset and size there."""
 
     @classmethod
     def read(cls, distribution: Distribution) -> "Ledger":

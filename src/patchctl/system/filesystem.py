@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 Owner = tuple[int, int]
 
 HAS_EXECUTE_BIT = sys.platform != "win32"
-# On Windows, `st_ctime` is when the file was made.
+# On Windows, `st_ctime` is the creation time, so it does not show that a file changed.
 HAS_CHANGE_TIME = sys.platform != "win32"
 
 
 def execute_bit_is(path: str, executable: bool) -> bool:
-    """Where files have no such bit, it is never wrong."""
+    """Whether the file's execute bit is as given. Always true on Windows, which has none."""
     return not HAS_EXECUTE_BIT or bool(os.stat(path).st_mode & 0o100) == executable
 
 
@@ -30,7 +30,7 @@ def mode_of(status: os.stat_result) -> int:
 
 
 def kept_mode(mode: int) -> int:
-    """What is left of a file's mode on disk. Windows keeps only whether it is read-only."""
+    """The part of a mode that the system stores. Windows stores only the read-only flag."""
     return mode if HAS_EXECUTE_BIT else 0o444 | mode & 0o200
 
 
@@ -38,7 +38,7 @@ def is_writable(folder: str) -> bool:
     if sys.platform == "win32":
         import _winapi
 
-        # `os.access` does not read a folder's access list.
+        # `os.access` ignores Windows permissions, so try opening the folder for adding a file.
         add_file, share_all, open_folder = 0x2, 0x7, 0x02000000
         try:
             arguments = (add_file, share_all, 0, _winapi.OPEN_EXISTING, open_folder, 0)
@@ -50,7 +50,7 @@ def is_writable(folder: str) -> bool:
 
 
 def share_as_folder(descriptor: int, folder: str) -> None:
-    """Lets whoever may read the folder read the file, whatever the umask."""
+    """Gives the file the read permissions of `folder`, regardless of the umask."""
     if sys.platform != "win32":
         os.fchmod(descriptor, os.stat(folder).st_mode & 0o644)
 
@@ -71,12 +71,13 @@ def is_broken_pipe(error: OSError) -> bool:
 
 
 def sync(paths: Iterable[str]) -> None:
-    """Makes files' contents, or folders' entries, last through a power cut."""
+    """Flushes these files and folders to the disk, so that they survive a power cut."""
     present = [p for p in dict.fromkeys(paths) if os.path.exists(p) and not os.path.islink(p)]
     for path in present:
         _flush(path)
     if sys.platform == "darwin":
-        # There fsync stops at the drive's own cache. One request empties that, and it is slow.
+        # On macOS, fsync leaves data in the drive's own cache. Flushing that is slow, so do it only
+        # once for each drive.
         for path in {os.stat(path).st_dev: path for path in present}.values():
             _flush(path, whole_drive=True)
 
@@ -98,7 +99,7 @@ def _flush(path: str, *, whole_drive: bool = False) -> None:
         else:
             os.fsync(descriptor)
     except OSError as error:
-        # Some network and FUSE file systems cannot sync a folder, or reach the drive.
+        # Some network and FUSE file systems do not support these calls. Carry on without them.
         if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY):
             raise
     finally:

@@ -1,4 +1,4 @@
-"""One attempt to lock one folder. It creates no file, and ends with the process that holds it."""
+"""Tries once to lock a folder. The lock creates no file, and ends when its process does."""
 
 from __future__ import annotations
 
@@ -11,14 +11,16 @@ if sys.platform == "win32":
     from patchctl.system import win32
 
     def try_lock(folder: str, exclusive: bool) -> int | None:
-        """Windows cannot lock a folder. A named event stands in, which exists while it is held.
+        """Windows cannot lock a folder, so a named event stands for the lock while it is held.
 
-        Each side makes its own event and then looks for the other's, so both cannot get through.
+        Writers and readers have one event each. A process creates its own and then checks that the
+        other does not exist, so a writer and a reader can never both succeed.
         """
         key = hashlib.sha256(os.fsencode(os.path.normcase(os.path.realpath(folder)))).hexdigest()
         writer, readers = (f"Global\\patchctl-{key}-{side}" for side in ("writer", "readers"))
         own, other = (writer, readers) if exclusive else (readers, writer)
-        # Looking first too keeps one who only waits out of the way of others.
+        # Check before creating our event too. Otherwise a process that is only waiting would create
+        # it at every attempt, and briefly block others.
         if win32.event_exists(other):
             return None
         handle, existed = win32.create_event(own)
@@ -33,7 +35,7 @@ else:
     import fcntl
 
     def try_lock(folder: str, exclusive: bool) -> int | None:
-        """What `unlock` takes, or None if another process is in the way."""
+        """Returns the handle to pass to `unlock`, or None if another process holds the lock."""
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)

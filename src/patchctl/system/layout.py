@@ -29,7 +29,7 @@ if sys.platform == "win32":
     HOME_VARIABLE, USER_SITE_VARIABLE = "USERPROFILE", "APPDATA"
 
     def pythons_in(prefix: str) -> list[str]:
-        # conda and a full install keep it at the top.
+        # A venv has python.exe in Scripts. conda and a full install have it in the prefix itself.
         pythons = [f"{prefix}/Scripts/python.exe", f"{prefix}/python.exe"]
         return sorted(pythons, key=is_program, reverse=True)
 
@@ -38,7 +38,7 @@ if sys.platform == "win32":
         return os.path.dirname(folder) if folder.lower().endswith("/scripts") else folder
 
     def is_program(path: str) -> bool:
-        # The Microsoft Store's python.exe is a kind of link that only starting it can follow.
+        # Avoid `isfile`, which fails on the special link that is the Microsoft Store's python.exe.
         is_there = os.path.lexists(path) and not os.path.isdir(path)
         return is_there and path.lower().endswith(PROGRAM_SUFFIX)
 
@@ -75,7 +75,7 @@ else:
         return os.access(path, os.X_OK) and os.path.isfile(path)
 
     def way_to_prefix(site: str) -> str:
-        """The `../` that RECORD puts before a file under the prefix, or "" in another layout."""
+        """The relative path from a site folder up to its prefix, or "" for an unknown layout."""
         *_, library, python, name = ["", "", *site.split("/")]
         if name not in ("site-packages", "dist-packages"):
             return ""

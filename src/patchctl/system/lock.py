@@ -62,7 +62,7 @@ class Lock:
         except OSError as error:
             if error.filename:
                 raise  # The folder itself cannot be opened.
-            # No run writes to a folder that it cannot lock, so a reader has nobody to wait for.
+            # If the file system has no locks, no run ever writes there, so reading is safe.
             is_unneeded = not self._exclusive or not os.access(folder, os.W_OK)
             if error.errno in _NO_LOCKS and is_unneeded:
                 return True

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 if sys.platform == "win32":
-    # The bit of a reparse point's tag that symbolic links and junctions have.
+    # Windows sets this bit in the reparse tag of both symbolic links and junctions.
     _NAME_SURROGATE = 0x20000000
 
     def slashed(path: str) -> str:
-        """For a path that comes from the user, the system or another program."""
+        """Converts a path from the user, the system or another program to patchctl's spelling."""
         path = path.replace("\\", "/")
         if path.startswith("//?/"):
             path = "/" + path[7:] if path[4:8].upper() == "UNC/" else path[4:]
@@ -88,7 +88,7 @@ else:
 
 
 def drive_of(path: str) -> str:
-    """`C:`, `//server/share`, or ""."""
+    """The path's Windows drive, such as `C:` or `//server/share`, or "" if it has none."""
     return os.path.splitdrive(path)[0]
 
 
@@ -97,17 +97,17 @@ def root_of(path: str) -> str:
 
 
 def as_relative(path: str) -> str:
-    """Where an absolute path goes in a copy of the whole disk: `C:/x` becomes `C/x`."""
+    """Makes an absolute path relative, to store it under another folder: `C:/x` gives `C/x`."""
     return (path.replace(":", "", 1) if drive_of(path) else path).lstrip("/")
 
 
 def is_same(one: str, other: str) -> bool:
-    """Whether two paths are spelled alike, as the system reads them. No link is followed."""
+    """Compares two paths as text, ignoring case on Windows. No link is followed."""
     return os.path.normcase(one) == os.path.normcase(other)
 
 
 def is_real(path: str) -> bool:
-    """Whether no link leads to the absolute `path`."""
+    """Whether no part of the absolute `path` is a link."""
     return is_same(realpath(path), path)
 
 

@@ -13,7 +13,7 @@ DIST_INFO = "{dist-info}"
 PREFIX = "{prefix}"
 NAME_BYTES = 255
 
-# A drive, a share, or a way up, as Windows reads them.
+# Matches a path that would leave its folder on Windows: by a drive, a share or `..`.
 _ESCAPES_ON_WINDOWS = re.compile(r"^[A-Za-z]:|^\\|(?:^|[/\\])\.\.(?:[/\\]|$)")
 
 
@@ -23,12 +23,12 @@ def is_outside(path: str) -> bool:
 
 
 def is_absolute_anywhere(path: str) -> bool:
-    """Whether some system reads it as absolute. One registry has to load on them all."""
+    """Whether the path is absolute on POSIX or on Windows. A registry must load on both."""
     return bool(re.match(r"/|[A-Za-z]:[/\\]|\\\\", path))
 
 
 def is_absolute_here(path: str) -> bool:
-    """On Windows, `/x` is not: it lies on whichever drive is the current one."""
+    """Whether the path is absolute on this system. On Windows it has to name a drive."""
     return is_outside(path) and (os.name != "nt" or bool(ospath.drive_of(path)))
 
 

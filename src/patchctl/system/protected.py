@@ -100,7 +100,8 @@ def glob_start(pattern: str, folder: str = "/") -> tuple[str, str]:
         return expand_home("~/"), pattern[1:]
     if not ospath.isabs(pattern):
         return folder, pattern
-    # These are links on macOS, and nothing is purged through a link.
+    # On macOS, /tmp and /var are links into /private. Start there, because purging through a link
+    # is refused.
     if sys.platform == "darwin" and pattern.startswith(("/tmp/", "/var/")):
         return "/private/", pattern
     pattern = ospath.slashed(pattern)

@@ -1,4 +1,4 @@
-"""Names that a file system cannot hold, or takes for other names."""
+"""File names that a file system cannot store, or treats as the same as another name."""
 
 from __future__ import annotations
 
@@ -37,14 +37,14 @@ def folded(path: str) -> str:
 
 
 def folds_names(record: str) -> bool:
-    """Whether the file system that holds this RECORD file takes some names for others."""
+    """Whether the file system that holds this RECORD file ignores case or Unicode form in names."""
     other = os.path.join(os.path.dirname(record), "record")
-    # Even where macOS minds case, it does not mind the encoding of accents.
+    # Even a case-sensitive macOS volume treats two encodings of an accent as one name.
     return sys.platform in ("win32", "darwin") or os.path.lexists(other)
 
 
 class FolderNames:
-    """Tells a file's own name from others that lead to it, such as `README.TXT` or `LONGNA~1`."""
+    """Detects a path that opens a file whose real name differs, as in letter case."""
 
     def __init__(self) -> None:
         self._names: dict[str, set[str]] = {}

@@ -19,7 +19,7 @@ def _local_data() -> str:
 
 
 def user_folder(variable: str, default: str) -> str:
-    """patchctl's folder under one of the XDG base directories, or what Windows has for it."""
+    """patchctl's folder in the XDG directory that `variable` names, else in a default place."""
     if sys.platform == "win32" and not os.environ.get(variable):
         return f"{_local_data()}/patchctl/{os.path.basename(default).lstrip('.')}"
     return ospath.join(_named(variable, default), "patchctl")
@@ -36,7 +36,7 @@ def config_home() -> str:
 
 
 def config_folders() -> list[str]:
-    """Those of the whole machine."""
+    """The folders for settings that apply to every user."""
     if sys.platform == "win32":
         return [_named("PROGRAMDATA", "C:/ProgramData")]
     return (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
@@ -51,13 +51,13 @@ def tool_home(tool: str) -> str:
 
 
 def uv_folders() -> list[str]:
-    """Those that may hold a uv.toml, the one that counts most first."""
+    """The folders that may hold a uv.toml, highest priority first."""
     etc = [] if sys.platform == "win32" else ["/etc"]
     return [f"{folder}/uv" for folder in (config_home(), *config_folders(), *etc)]
 
 
 def pip_folders() -> tuple[list[str], list[str]]:
-    """The machine's and the user's. Later ones override earlier ones."""
+    """The machine-wide and the per-user folders for pip's settings. Later ones win."""
     machine = [f"{folder}/pip" for folder in config_folders()]
     if sys.platform == "win32":
         return machine, [ospath.expanduser("~/pip"), tool_home("pip")]

@@ -18,7 +18,8 @@ def walk(path: str, parts: list[tuple[str, str]]) -> Iterator[str]:
         return
     kind, text = parts[0]
     if kind == "name":
-        # Windows would drop a last dot or space, and find another file.
+        # Skip such a name on Windows, which ignores a trailing dot or space and so would find a
+        # different file.
         if os.name != "nt" or text == ".." or not text.endswith((".", " ")):
             yield from walk(_join(path, text), parts[1:])
         return

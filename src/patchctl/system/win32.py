@@ -49,7 +49,7 @@ def _checked(result: int | None) -> int:
 
 
 def create_event(name: str) -> tuple[int, bool]:
-    """A handle to the named event, which any user may open, and whether it was there already."""
+    """Creates a named event that any user may open. Returns its handle, and whether it existed."""
     descriptor = c_void_p()
     advapi32 = ctypes.WinDLL("advapi32", use_last_error=True)
     convert = advapi32.ConvertStringSecurityDescriptorToSecurityDescriptorW
@@ -71,7 +71,10 @@ def event_exists(name: str) -> bool:
 
 
 def resume_in_job(process_id: int) -> int:
-    """Starts a suspended process in a new job. Closing that ends it, with all its children."""
+    """Puts a suspended process in a new job object, resumes it, and returns the job's handle.
+
+    Closing that handle kills the process and all its children.
+    """
     job = _checked(_kernel32.CreateJobObjectW(None, None))
     process = _winapi.OpenProcess(_PROCESS_ALL_ACCESS, False, process_id)
     try:
@@ -79,7 +82,7 @@ def resume_in_job(process_id: int) -> int:
         arguments = (_EXTENDED_LIMIT_INFORMATION, byref(limits), ctypes.sizeof(limits))
         _checked(_kernel32.SetInformationJobObject(c_void_p(job), *arguments))
         _checked(_kernel32.AssignProcessToJobObject(c_void_p(job), c_void_p(process)))
-        # `subprocess` closes the handle of the thread, which `ResumeThread` would need.
+        # `ResumeThread` cannot be used, since `subprocess` has closed the thread's handle.
         if status := ctypes.WinDLL("ntdll").NtResumeProcess(c_void_p(process)):
             raise OSError(f"a child process cannot be started (status {status & 0xFFFFFFFF:#x})")
     except BaseException:

@@ -1,4 +1,4 @@
-"""Makes, replaces and removes files. Windows refuses some of that, for a moment or for good."""
+"""Creates, replaces and removes files. On Windows, it retries while a file is in use."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from patchctl.errors import MachineError
 
 if sys.platform == "win32":
     NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_BINARY
-    # With 0o700, Python would shut out for good those whom the folder above lets in.
+    # On Windows, mode 0o700 makes a folder private to its owner, and chmod cannot undo that.
     NEW_FOLDER_MODE = 0o777
 
-    # A virus scanner or an indexer opens each new file for a moment.
+    # How long to retry. A virus scanner or a search indexer briefly opens each new file.
     _PATIENCE_SECONDS = 2
     _PATH_NOT_FOUND, _PRIVILEGE_NOT_HELD = 3, 1314
     _MAX_PATH = 260
@@ -28,7 +28,8 @@ if sys.platform == "win32":
         _insist(path, lambda: os.unlink(path))
 
     def set_mode(path: str, mode: int) -> None:
-        # Any chmod makes Wine mark a staged file as hidden, and Python skips a hidden .pth file.
+        # Avoid chmod unless the file is to be read-only. Under Wine it marks our dot-named
+        # temporary files as hidden, and Python ignores a hidden .pth file.
         if not mode & stat.S_IWRITE:
             os.chmod(path, stat.S_IREAD)
 
@@ -43,7 +44,7 @@ if sys.platform == "win32":
             os.chmod(path, stat.S_IREAD)
 
     def _insist(path: str, change: Callable[[], None]) -> None:
-        """Makes the change in spite of a read-only attribute, or of a passing reader."""
+        """Clears any read-only flag and calls `change`, retrying while the file is in use."""
         is_read_only = os.path.isfile(path) and not os.access(path, os.W_OK)
         if is_read_only:
             os.chmod(path, stat.S_IWRITE)
@@ -64,7 +65,8 @@ if sys.platform == "win32":
                 raise
 
     def hard_link(path: str, name: str, *, follow: bool = False) -> None:
-        # A second name could not be removed while any program has the first one open.
+        # Make callers copy instead. Windows could not delete the link while any program had the
+        # original file open.
         raise OSError(errno.ENOTSUP, os.strerror(errno.ENOTSUP), path)
 
     def require_link_possible(path: str, is_to_folder: bool) -> None:
@@ -90,7 +92,7 @@ if sys.platform == "win32":
     def move_out(path: str, name: str) -> None:
         import shutil
 
-        # A file that was moved would stay as private as the temporary folder was.
+        # Copy it, because a moved file would keep the temporary folder's private permissions.
         shutil.copyfile(path, name)
 
     def stand_in(path: str, name: str) -> None:
@@ -112,7 +114,7 @@ else:
         os.unlink(path)
 
     def set_mode(path: str, mode: int) -> None:
-        """For a path that was just made."""
+        """Sets the mode of a file or folder that was just created."""
         os.chmod(path, mode)
 
     def hard_link(path: str, name: str, *, follow: bool = False) -> None:
@@ -125,11 +127,11 @@ else:
         os.symlink(target, path)
 
     def move_out(path: str, name: str) -> None:
-        """Takes a file out of a temporary folder."""
+        """Moves the file at `path` out of a temporary folder, to `name`."""
         import shutil
 
         shutil.move(path, name)
 
     def stand_in(path: str, name: str) -> None:
-        """Makes `name`, in a scratch folder, read as `path` does."""
+        """Makes `name` show the contents of `path`: by a link here, and by a copy on Windows."""
         os.symlink(path, name)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def bytecode_folders(source: str, pycache_prefix: str) -> list[str]:
     folder = os.path.dirname(source)
-    # Python leaves out a drive's letter, and keeps a share's name.
+    # Under PYTHONPYCACHEPREFIX, Python repeats the source's path without the drive letter.
     mirrored = folder[2:] if folder[1:2] == ":" else folder.replace("//", "/")
     return [f"{folder}/__pycache__", *([pycache_prefix + mirrored] if pycache_prefix else [])]
 

@@ -204,7 +204,8 @@ class Distribution:
         top, _, name = path.partition("/")
         if top == PREFIX:
             return self._refusal_in_prefix(path, name)
-        # Some file systems do not mind case, and a patched wheel may be installed on one.
+        # Compare in lower case, since a patched wheel may be installed on a file system that
+        # ignores case.
         if top == self.dist_info and name.lower() in ("", *map(str.lower, BOOKKEEPING)):
             return f"{path} is kept by patchctl itself"
         is_other_metadata = top != self.dist_info and top.lower().endswith(

@@ -53,8 +53,8 @@ class Target:
 
     @property
     def home(self) -> str:
-        """Where an installer would put a new package."""
-        # On Windows the first site folder is the prefix itself.
+        """The site folder in which an installer would put a new package."""
+        # Prefer a `site-packages` folder. On Windows, Python lists the prefix itself first.
         sites = sorted(self.interpreter.sites, key=lambda each: not each.endswith("-packages"))
         own = map(ospath.realpath, sites)
         return next((folder for folder in own if folder in self.folders), "".join(self.folders[:1]))

@@ -217,7 +217,7 @@ class _Resolver:
         return "dir" if os.path.isdir(path) else "file"
 
     def _is_spelled_so(self, path: str) -> bool:
-        """An import minds case, even where the file system does not."""
+        """Whether the name on disk has this exact case. Imports require that on every system."""
         if sys.platform not in ("win32", "darwin"):
             return True
         folder, name = os.path.split(path)
@@ -240,7 +240,7 @@ def _realpath(path: str) -> str:
 
 def _hook_for(entry: str) -> Any:
     known = sys.path_importer_cache.get(entry)
-    # A `FileFinder` remembers its folder's listing, which may be old.
+    # Do not reuse a cached `FileFinder`, whose listing of its folder may be out of date.
     if known and type(known) is not FileFinder:
         return known
     for hook in sys.path_hooks:

@@ -83,7 +83,7 @@ class _Run:
                 file.write(contents)
             os.chmod(path, 0o755 if is_executable else 0o644)
         # Output goes to a file, because a pipe stays open while any child of the check lives.
-        # Signals wait until `self.process` is set, or the process could not be stopped.
+        # Defer signals until `self.process` is set, or Ctrl-C would leave the process running.
         with open(self.output, "wb") as output, DeferredSignals():
             self.process = start_group(
                 [self.job.python, script, *self.job.script.arguments],

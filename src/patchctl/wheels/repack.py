@@ -85,7 +85,7 @@ def _members(wheel: Wheel, patched: Distribution) -> dict[str, tuple[Node, str]]
             members[renamed(member)] = node, wheel.members[name]
         elif name != f"{patched.dist_info}/RECORD" and (node := Node.at(patched.locate(name))):
             if not HAS_EXECUTE_BIT:
-                # The scratch install has lost it, so the patch or the old wheel has to tell.
+                # Windows has no execute bit, so take it from the ledger or the old wheel.
                 old = wheel.files.get(name)
                 is_set = name in touched and touched[name].ends_executable
                 node = node.with_mode(0o755 if is_set or (old and old.executable) else 0o644)
