@@ -325,3 +325,15 @@ def test_a_patch_that_itself_puts_a_copy_first_is_rolled_back(demo, tmp_path):
     demo.patch("a", *parts, files={"hook": hook})
     assert demo.run("apply", "--json", code=1).states == {"a": "failed"}
     assert not (demo.site / "demo.pth").exists()
+
+
+def test_a_file_added_to_one_distribution_may_not_shadow_anothers_patch(project):
+    project.install("one", files={"ns/one.py": ""})
+    project.install("two", files={"ns/two.py": "V = 'old'\n"})
+    added = step("copy", source="new.py", to="ns/two/__init__.py")
+    project.patch("a", added, package="one", files={"new.py": "V = 'other'\n"})
+    project.patch("b", replace("ns/two.py", "old", "new"), package="two")
+    before = project.snapshot()
+
+    assert project.run("apply", "--json", code=1).states["b"] == "failed"
+    assert project.snapshot() == before

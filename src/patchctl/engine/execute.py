@@ -64,17 +64,22 @@ def execute(session: Session) -> Report:
 
 
 def _newly_shadowed(session: Session) -> dict[tuple[Distribution, str], Outcome]:
-    """Returns failures for patches that are shadowed after this run changed start-up code.
+    """Returns failures for the shadows that show only once all the files are written.
 
-    Start-up code can change what Python imports, and only a new process shows the effect.
+    Planning misses two kinds: a file that is added to another distribution, and the effect of
+    changed start-up code, which only a new process shows.
     """
     found = {}
     for each in session.targets if session.request.action == "apply" else ():
-        if any(runs_at_start(path) for plan in each.plans.values() for path in plan.changes):
-            restarted = Interpreter(each.target.interpreter.executable, in_new_process=True)
-            for plan in each.plans.values():
-                for id, why in shadowed_patches(restarted, plan.new_ledger, {}).items():
-                    found[plan.distribution, id] = Outcome("failed", why)
+        interpreter, plans = each.target.interpreter, each.plans.values()
+        changes = {path: change for plan in plans for path, change in plan.changes.items()}
+        if any(map(runs_at_start, changes)):
+            interpreter = Interpreter(interpreter.executable, in_new_process=True)
+        elif len(plans) < 2 or all(change.old and change.new for change in changes.values()):
+            continue
+        for plan in plans:
+            for id, why in shadowed_patches(interpreter, plan.new_ledger, {}).items():
+                found[plan.distribution, id] = Outcome("failed", why)
     return found
 
 
