@@ -19,7 +19,7 @@ class Finding:
     verdict: Verdict
     detail: str = ""
     diff: str = ""
-    """If the patch watches a definition and that definition changed, a diff of the change."""
+    """A diff of any definition that differs from what an `unchanged` check recorded."""
 
 
 @dataclass

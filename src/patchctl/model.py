@@ -39,7 +39,7 @@ PASSING = (*IN_PLACE, "not-needed")
 
 
 class Alert(str):
-    """A note that must be seen even where only problems are shown, such as where a file went."""
+    """A note that is shown even when only problems are, such as where a user's edit was saved."""
 
 
 class Detail(str):
@@ -89,11 +89,11 @@ class PatchStatus(SimpleNamespace):
         self.upstream = upstream
         self.fixes = list(fixes)
         self.label = label
-        """The target as the report's `targets` names it."""
+        """The target's display name, as listed in the report's `targets`."""
         self.hint = hint
         """What to do about a problem."""
         self.contents = contents
-        """A digest of the files of a patch that is in place."""
+        """If the patch is in place, a digest of the files that it changed or read."""
 
 
 class Report(SimpleNamespace):
@@ -126,7 +126,7 @@ class Report(SimpleNamespace):
         self.vex: dict[str, object] = {}
         """An OpenVEX document."""
         self.advisories: list[str] = []
-        """The advisory ids that are fixed in every installed package whose patches name them."""
+        """The ids of fixed advisories, except those that an installed package leaves unfixed."""
         self.releases: list[str] = []
         """For each patched wheel, `name==version` of the release that it was made from."""
 

@@ -54,7 +54,7 @@ class Capture:
         *,
         is_script: bool = False,
     ) -> None:
-        """`originals` has edited paths as installed. The ledger has the originals of the rest."""
+        """`originals` maps edited paths to their nodes as installed. The ledger has the rest."""
         self.options = options
         self.target = target
         self.distribution = distribution
@@ -69,8 +69,8 @@ class Capture:
             {*self.originals, *self.plan.installed.drifted, *self.plan.installed.reset}
         ):
             before, now = tree.get(path), tree.on_disk(path)
-            # uv may install a file as a link into its cache. Compare the file, not the link. The
-            # backup replaces such links before a script runs, so any link left is the script's.
+            # uv may install a file as a link into its cache, so compare the file, not the link.
+            # Keep a link that a script made: `Backup` replaced uv's links before the script ran.
             is_absolute = now and ospath.isabs(now.link_target or "")
             if is_absolute and not is_script and not same(before, now):
                 now = Node.at(self.distribution.locate(path), follow=True) or now

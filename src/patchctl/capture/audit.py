@@ -48,7 +48,7 @@ class Audit:
         """The paths that could not be checked, grouped by the reason."""
         self._known = set(self.listings.conda)
         self._folders: dict[str, tuple[Distribution, str]] = {}
-        """Maps each package folder's full path to its distribution and its path to report."""
+        """Maps a package folder's full path to its distribution and the path that reports show."""
         rows = [row for ledger in self._ledgers() for row in self._rows(ledger)]
         self.count = len(rows)
         for row in filter_in_threads(self._differs, rows, f"Hashing {site.path}", progress):
@@ -90,8 +90,8 @@ class Audit:
         self._known.update(self._locate(ledger, path) for path in (*hashes, *kept))
         for entry in ledger.entries.values():
             if entry.state == "present":
-                # The patch's change was already made by something else, such as a script. The files
-                # added that way are not in RECORD, but are known while they are unchanged.
+                # Something else, such as a script, made this patch's change. Files that it added
+                # are not in RECORD. Do not report them as long as they match the patch's witnesses.
                 added = {
                     self._locate(ledger, p): was
                     for p, was in entry.witnesses.items()
@@ -159,8 +159,8 @@ class Audit:
             present = [e for e in present if path in e.witnesses and holds(full, e.witnesses[path])]
         if self.listings.is_anothers(ledger.distribution, path, node):
             return True
-        # A `present` patch may not explain the whole change. For one thing, the ledger does not say
-        # whether a step read the file, or only a check did.
+        # Tell the user if a `present` patch may not explain the whole change. For example, the
+        # ledger does not say whether a step read the file, or only a check did.
         if present and (patched or all(entry.behaviour.get("checks") for entry in present)):
             self._skip("a patch is `present` there, but may not be all that changed", full)
         return bool(present)

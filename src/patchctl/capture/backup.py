@@ -1,8 +1,8 @@
 """Keeps a copy of an environment's files while a script runs, and can put them all back.
 
-Each file is copied once. If a file is linked to an installer's cache, the copy takes its place and
-the link becomes the backup, so the script cannot change the cache. An installed file is only ever
-replaced by a rename.
+Each file is copied once. If an installed file is a link into an installer's cache, the link is kept
+as the backup and the copy is installed instead, so the script cannot change the cache. An installed
+file is only ever replaced by a rename.
 """
 
 from __future__ import annotations
@@ -72,7 +72,7 @@ class Backup:
         self.before: dict[str, Status] = {}
         self._numbers: dict[str, int] = {}
         self._shared: dict[str, str] = {}
-        """The files that were links to a cache, each with its symlink target or "" if hard."""
+        """Maps each file that was a link into a cache to its target, or to "" for a hard link."""
         self._last_tick = 0
 
     def take(self, paths: Iterable[str], cache_links: Collection[str], progress: Progress) -> None:
@@ -129,7 +129,8 @@ class Backup:
     def _is_untouched(self, path: str, now: Status | None) -> bool:
         if now != self.before.get(path):
             return False
-        # A write within the same tick of the file system's clock leaves the times as they were.
+        # A write within one tick of the file system's clock leaves the timestamps unchanged, so
+        # compare the contents of recently changed files.
         is_recent = now and now.is_file and (now.changed >= self._last_tick or not HAS_CHANGE_TIME)
         return not is_recent or same(self.node(path), Node.at(path))
 
@@ -198,7 +199,7 @@ class Backup:
             raise
 
     def _kept(self, path: str) -> str:
-        """The path of a file's backup. It is a number, so a script's `find -name` misses it."""
+        """The path of a file's backup, named by number so a script's `find -name` skips it."""
         return f"{self.folder}/{self._numbers[path]}"
 
 

@@ -21,7 +21,7 @@ class Baseline(NamedTuple):
 
 
 def keep_baseline(ledger: Ledger, unpatched: Mapping[str, str]) -> None:
-    """Saves a baseline unless one exists, since files may be edited before a second `edit`."""
+    """Saves a baseline. An existing one is kept, as the files may have been edited since."""
     path, distribution = _path(ledger), ledger.distribution
     if os.path.exists(path):
         return

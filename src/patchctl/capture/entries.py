@@ -78,7 +78,8 @@ def fold_in(
             f"your edits undo all of {patch.id}",
             "To be rid of it, delete its entry and run `patchctl apply --orphans revert`.",
         )
-    # Rewrite a diff that patchctl wrote, and keep any comment above it. Otherwise add a step.
+    # If the last step is a diff that patchctl wrote, rewrite it and keep any comment above it.
+    # Otherwise add a step.
     if (
         source
         and written

@@ -47,7 +47,7 @@ def editable_in_place(target: Target, package: str) -> Distribution:
 
 
 class HandEdits:
-    """Finds edits to unpatched files, and changed modes. The ledger covers patched contents."""
+    """Finds edits to unpatched files, and changed modes. An edit to a patched file is drift."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger

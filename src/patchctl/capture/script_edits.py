@@ -51,7 +51,7 @@ class ScriptEdits:
         self.packages: list[Package] = []
         self._left_out: dict[str, list[str]] = {}
         self._owners: dict[str, dict[str, tuple[Package, str]]] = {}
-        """The packages that own each file, or a file in each folder, by full path and dist-info."""
+        """Maps the full path of a file or folder to its owners: {dist-info: (package, path)}."""
         self._installers_work: set[str] = set()
         recording.target.refresh()
         self._find_packages()
@@ -281,8 +281,8 @@ class ScriptEdits:
         paths = list({*filter(is_in_doubt, package.hashes), *earlier.files})
         what = f"Comparing {distribution.name} with its RECORD"
         edited = set(filter_in_threads(was_edited, paths, what, self.recording.options.progress))
-        # Warn of earlier edits. They may come from an earlier run of the same script, in which case
-        # this run skipped that work and the patch lacks it.
+        # Warn of edits from before this run. If the same script made them, it may have skipped
+        # that work this time, and the patch would lack it.
         self._leave_out(_EARLIER, map(distribution.locate, edited))
         reverted = earlier.files.keys() & set(found) - package.ledger.files.keys()
         if in_the_way := sorted(edited & {*found, *package.ledger.files}):

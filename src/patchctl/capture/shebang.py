@@ -8,7 +8,7 @@ import re
 from patchctl.files.node import Node
 from patchctl.system import ospath
 
-# Where the path is long or has spaces, the installer has the shell start Python.
+# Also matches the `#!/bin/sh` wrapper that installers write if Python's path is long or has spaces.
 _SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*(?:\n' | #)'''\n|#!.*\n")
 
 

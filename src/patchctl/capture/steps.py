@@ -135,7 +135,7 @@ def _deleted(removed: list[str], tree: Tree) -> list[str]:
 def _copies(
     placed: dict[str, Node], tree: Tree, unpatched: Mapping[str, str]
 ) -> tuple[list[StepTable], dict[str, Node]]:
-    """The `copy` steps and their payloads: one step for each new folder, and each other file."""
+    """The `copy` steps and their payloads. A new folder gets one step for all of its files."""
     groups: dict[str, dict[str, Node]] = {}
     for path, node in sorted(placed.items()):
         new = (each for each in parents(path) if each != PREFIX and not tree.get(each))

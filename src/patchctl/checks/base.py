@@ -1,4 +1,4 @@
-"""What every check is."""
+"""The base class of checks, and the script that a check may run in the target."""
 
 from __future__ import annotations
 

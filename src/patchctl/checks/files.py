@@ -37,7 +37,7 @@ class Files(Check):
 
     def inspect(self, tree: Tree, parse: Parser) -> Script:
         pattern = tree.expand(self.glob)
-        # The metadata and the prefix need not lie where the packages do.
+        # Locate the dist-info and the prefix separately, since they may not be beside the packages.
         top, _, below = pattern.partition("/")
         if top in (tree.disk.dist_info, PREFIX):
             start, rest = tree.disk.locate(top), below

@@ -14,7 +14,7 @@ from typing import Any
 
 # These packages need matching versions, so the target's installed copies must not be mixed in.
 PYTEST_ITSELF = {"pytest", "_pytest", "pluggy", "iniconfig"}
-# Some distributions install their tests under these names by mistake.
+# A check's tests may shadow these names, which some distributions install by mistake.
 TEST_NAMES = {"test", "tests", "conftest"}
 
 
@@ -55,11 +55,11 @@ def run_pytest(source: str, select: str, scratch: str, tally: Tally) -> int:
     for name in [name for name in os.environ if name.startswith("PYTEST_")]:
         del os.environ[name]
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    # Given a configuration file, pytest looks for no other.
+    # Write an empty configuration, so that pytest does not look for another.
     with open("pytest.ini", "x") as file:
         file.write("[pytest]\n")
     options = ["-c", "pytest.ini", "--confcutdir=.", "--basetemp", os.path.join(scratch, "tmp")]
-    # Only the end of the output is kept, so the first failure has to come last.
+    # Stop at the first failure and print little after it, since only the output's end is kept.
     options += ["-x", "--capture=no", "--show-capture=no", "--disable-warnings"]
     options += ["-q", "-rs", "--tb=short", "--color=no", "-k", select]
     return int(importlib.import_module("pytest").main([*options, f"./{source}"], [tally]))

@@ -44,7 +44,7 @@ def add_summary(command: str, report: Report) -> None:
         failures = "".join(f"- {markdown.escaped(each)}\n" for each in report.failures)
         heading = f"### patchctl {command}\n\n"
         body = f"{failures}\n{body}\n" if failures else f"{body}\n"
-        # A container often has the variable but not the file. That must not fail the command.
+        # In a container, the variable often names a missing file. That must not fail the command.
         with suppress(OSError), open(path, "ab") as file:
             room = SUMMARY_BYTES - file.tell()
             summary = (heading + body).encode()

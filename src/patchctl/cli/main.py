@@ -53,11 +53,11 @@ def run() -> None:
     for number in SIGNALS:
         if _signal.getsignal(number) != _signal.SIG_IGN:
             _signal.signal(number, handler)
-    # Imports and plans make many objects and few cycles, so collecting often is wasted time.
+    # Collect garbage less often: imports and plans make many objects, but few reference cycles.
     gc.set_threshold(100_000)
     try:
         sys.exit(main(sys.argv[1:]))
     finally:
-        # Flush what argparse printed now, or a closed pipe would raise an error at exit.
+        # Flush argparse's output here, or a closed pipe would raise an error at exit.
         write(sys.stdout, "")
         gc.freeze()

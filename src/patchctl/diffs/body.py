@@ -57,7 +57,7 @@ def read_hunk(
             texts[-1] = texts[-1].removesuffix(b"\n")
     if not marks or (lost and marks.isspace()):
         raise Invalid(_MISCOUNTED, line=line)
-    # A side with no lines is numbered by the line before it.
+    # The `@@` line counts from 1, but for an empty old or new range it gives the line before.
     old_index = max(parsed.source_start - bool(parsed.source_length), 0)
     new_index = max(parsed.target_start - bool(parsed.target_length), 0)
     heading = parsed.section_header.encode("latin-1").strip()

@@ -64,16 +64,16 @@ def _most_assumed(
     # `include/demo/` is not the package `demo/`, if the wheel has an `include/demo/`.
     if dropped and (dropped[-1], kept[0]) in wheel.folders_by_ending:
         return NO_MATCH
-    # If the package's name comes twice, the first is a checkout's folder only when a source root
-    # stands between them: `demo/src/demo/`, but not `demo/sub/demo/`. An absolute path is exempt,
-    # since the folders above an environment may have any names.
+    # Folders that follow the package's name may be dropped only if they are source roots. So
+    # `demo/src/demo/` is a checkout that holds the package, but `demo/sub/demo/` is a subpackage.
+    # An absolute path is exempt, since the folders above an environment may have any names.
     inside_package = list(dropwhile(lambda name: name not in wheel.packages, dropped))[1:]
     if path[0] and not SOURCE_ROOTS.issuperset(inside_package):
         return NO_MATCH
     # A path that names the package's folder must match from that folder on.
     if wheel.packages.intersection((*dropped, kept[0])):
         return NONE if kept[0] in wheel.packages else NO_MATCH
-    # `tests/` or `setup.py` can be inside the package only if the diff was made in that folder.
+    # `tests/` or `setup.py` may match inside the package only if the diff was made from inside it.
     if is_unshipped(path) if is_file else passes_unshipped(path):
         return ONE if drops_only_src and not from_project else NONE
     # A file at the top of a project must not match a file inside the package.

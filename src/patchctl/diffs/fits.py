@@ -18,7 +18,7 @@ def has_result(section: Section, tree: Tree, path: str) -> bool:
 
 
 def _has_all(tree: Tree, path: str, runs: list[list[bytes]]) -> bool:
-    # A side with no lines says nothing about the file.
+    # An empty run of lines would match any file, so it is no evidence.
     if not any(runs) or not (node := tree.resolve(path)):
         return False
     lines = Lines(node.read())

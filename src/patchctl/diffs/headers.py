@@ -58,7 +58,7 @@ def read_git_header(section: Section, lines: list[str], at: int) -> tuple[int, b
     promises_contents = fields.get("similarity index", "100%") != "100%" or (
         len(blobs) == 2 and not all(blob.startswith(_BLOBS_WITHOUT_CONTENTS) for blob in blobs)
     )
-    # `git diff -D` deletes a file by its hash alone.
+    # A deletion is complete without hunks, since `git diff -D` leaves them out.
     return at, has_effect and (section.new_path is None or not promises_contents)
 
 
@@ -77,7 +77,8 @@ def read_file_names(section: Section, old_line: str, new_line: str) -> None:
     only_hunk = section.hunks if len(section.hunks) == 1 else []
     fills = any(not hunk.marks.strip("+") and not hunk.old_index for hunk in only_hunk)
     empties = any(not hunk.marks.strip("-") and not hunk.new_index for hunk in only_hunk)
-    # `diff -N` dates an absent file to the epoch. Nix dates real files so too, on both sides.
+    # `diff -N` gives an absent file the Unix epoch as its date. Nix gives real files that date too,
+    # so a file does not count as new if both sides have it.
     if old == NO_FILE or (fills and _is_absent(old_stamp) and not _is_absent(new_stamp)):
         section.old_path = None
     if new == NO_FILE or (empties and _is_absent(new_stamp)):

@@ -107,8 +107,8 @@ class Lines:
         if not old:
             return NO_CONTEXT
         found = self.places_of(old, heading)
-        # A hunk that only removes lines, and lacks context on one side, leaves too little to show
-        # that it was already applied.
+        # Look for the hunk's result, to see if it was already applied. Skip that if the hunk only
+        # removes lines and lacks context on one side, since what remains could match by chance.
         is_telling = "+" in hunk.marks or hunk.marks[0] == hunk.marks[-1] == " "
         results = self.places_of(new, heading) if is_telling and new != old else []
         if not found:
@@ -148,7 +148,8 @@ class Lines:
         if not above:
             return False
         start = lines[above - 1]
-        # By default a heading is a line that starts with a letter. git can also name a method.
+        # No other possible heading may lie between `start` and `at`. By default, that is any line
+        # that starts with a letter. If git named an indented method, it is any def or class.
         others = self._definitions if self.keys[start][:1].isspace() else self._unindented
         return bisect_left(others, start + 1) == bisect_left(others, at)
 
@@ -161,7 +162,7 @@ class Lines:
         return [at for at, line in enumerate(self.keys) if _UNINDENTED.match(line)]
 
     def _heading_lines(self, heading: bytes) -> list[int]:
-        """Returns the lines that start with `heading`. diff cuts it at 40 bytes, git at 80."""
+        """Returns the lines that start with `heading`, which diff cuts to 40 bytes, git to 80."""
         candidates = self._by_start.get(heading[:HEADING_KEY_BYTES].rstrip(), [])
         return [at for at in candidates if self.keys[at].lstrip().startswith(heading)]
 

@@ -26,7 +26,7 @@ _RUNS_AT_START = ("sitecustomize", "usercustomize")
 
 
 def score(path: str, wheel: Inventory) -> int:
-    """2 if the path ends with an installed file's, 1 if it names the package's folder, else 0."""
+    """2 if the path ends in an installed path, 1 if it names the package's folder, else 0."""
     parts = _parts(path)
     if _SITE.match(path) or any(wheel.owns(kept) for _, kept in splits(parts)):
         return 2
@@ -124,7 +124,7 @@ class Layout:
         tree, candidates = self._wheel.tree, self._candidates(path)
         if len(candidates) < 2:
             return set()
-        # Count a file that has the change already, or a similar file would be patched instead.
+        # An already patched file counts as fitting. Otherwise a similar file would be patched.
         fitting = {
             each
             for each in candidates

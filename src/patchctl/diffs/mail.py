@@ -15,7 +15,10 @@ MIME_BOUNDARY = re.compile(r'(?:Content-Type: multipart/.*|\s+)boundary="(.+)"')
 
 
 def is_signature(line: str, below: str) -> bool:
-    """Whether `line` starts git's mail signature. A hunk that removes `- ` looks the same."""
+    """Whether `line` starts git's mail signature.
+
+    A hunk line that removes `- ` looks the same, so the line `below` must look like git's version.
+    """
     return line in SIGNATURE_STARTS and bool(re.match(r"\d+\.\d+|[Gg]it|libgit", below))
 
 

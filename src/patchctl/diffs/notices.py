@@ -30,7 +30,8 @@ class Notices:
         shapes = (
             # Up to three words, then the folder with any quote or suffix, then the colon.
             rf"(?:\S+ ){{1,3}}\W*{folder}(?:/[^:]*|[^\w\s]\S{{0,4}})? ?{_COLON}",
-            # Some languages put a word after the folder. "Fix a bug: ..." is no notice.
+            # Some languages put a word after the folder. That word must have a non-ASCII letter,
+            # or "Fix a bug: ..." would match when the folder is `a`.
             rf"(?:\S+ )?{folder}(?:/[^:]*)? \w*{_FOREIGN}\S*?{_COLON}",
             # Hebrew joins a word to the folder, and has no colon.
             rf"{folder}(?:/.*)?-{_FOREIGN}.* ",

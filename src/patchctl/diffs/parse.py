@@ -80,7 +80,7 @@ class _Reader:
         return self.peek().startswith("--- ") and self.peek(1).startswith("+++ ")
 
     def at_git_header(self) -> bool:
-        # A commit message may quote such a line; the real one has more headers under it.
+        # A commit message may quote a `diff --git` line. A real one has more headers under it.
         follows = ("index ", "old mode", "new ", "deleted ", "similarity", "dissimilarity", "--- ")
         return self.peek().startswith(headers.GIT_HEADER) and (
             self.peek(1).startswith((*follows, "rename ", "copy ")) or not self.peek(1)
@@ -134,7 +134,7 @@ class _Reader:
             if lacks_end or not mail.is_empty_commit(self.lines[open_mail:]):
                 raise self.refuse("the diff is cut short: its last commit has no changes")
         self.refuse_notices(sections, between)
-        # Subversion also gives a section to a file or folder whose properties alone changed.
+        # Drop sections with no path. Subversion writes one when only properties changed.
         return [each for each in sections if each.old_path or each.new_path]
 
     def refuse_notices(self, sections: list[Section], between: list[int]) -> None:

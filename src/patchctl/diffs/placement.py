@@ -41,7 +41,7 @@ def refuse_unusable(sections: list[Section], keys: PathKeys) -> None:
     for section in sections:
         paths = [path for path in (section.old_path, section.new_path) if path]
         outside = [path for path in paths if ".." in path.split("/")]
-        # For a file that is changed in place, one of the two names may lead outside.
+        # A section that edits in place needs only one of its names, so the other may have `..`.
         if len(outside) > section.in_place and not keys.file and keys.strip is None:
             raise Invalid(f"{outside[0]} leads out of the distribution", line=section.line)
         if not section.lacks:

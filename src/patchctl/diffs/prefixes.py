@@ -1,4 +1,4 @@
-"""Decides how much of the names in a diff's headers is the path of a file.
+"""Decides which leading folders to strip from the file names in a diff's headers.
 
 `diff -ru old new` puts a folder before every path. It may be a checkout's name, which says nothing,
 or the package's own folder, as in `diff -ru demo/sub.orig demo/sub`.

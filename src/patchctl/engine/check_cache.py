@@ -28,7 +28,10 @@ from patchctl.target.shadows import question, suffixes
 
 
 def save_check_cache(session: Session, registry: Registry) -> None:
-    """Ignores errors. The work is committed, and without a cache the next run is only slower."""
+    """Writes the guard's cache and the check cache.
+
+    Errors are ignored. The work is committed, and without a cache the next run is only slower.
+    """
     with suppress(OSError, PatchctlError):
         save_after_apply(session, registry)
     if registry.notes or depends_on_kernel(registry):
@@ -68,7 +71,7 @@ def _save(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
             if imports := _imports(plan):
                 report = Report(statuses(plan, Results(is_written=True)), targets=[target.label])
                 facts = _facts(plan, address)
-                # These shadows were judged harmless from RECORD, so the cache depends on RECORD.
+                # Any shadows left are harmless. That judgement read RECORD, so track RECORD too.
                 for each in plan.plans.values() if imports["shadows"] else ():
                     facts.observe_file(f"{each.distribution.folder}/RECORD")
                 write_cache(home, address, target.folders, facts, imports, registry, report)
@@ -94,7 +97,8 @@ def _imports(plan: TargetPlan) -> dict[str, Any] | None:
         own_suffixes = suffixes(interpreter, distribution)
         all_suffixes = [each for each in own_suffixes if each not in all_suffixes] + all_suffixes
         found |= interpreter.find_shadows(distribution.site.path, questions[-1], own_suffixes, {})
-        # The probe started before this run patched any .pth file, so its path may be stale.
+        # The probe started before this run patched any .pth file, so its `sys.path` may be stale.
+        # Count a patched .pth file as start-up code, so that `Recheck` asks the target again.
         changes_path |= any(path.endswith(".pth") for path in ledger.files)
     sources = [path for ledger in ledgers for path in patched_sources(ledger)]
     is_tree = bool(target.site) and not interpreter.searches(target.site)
@@ -115,8 +119,8 @@ def _has_startup_code(target: Target) -> bool:
     interpreter = target.interpreter
     with open(interpreter.executable, "rb") as program:
         is_script = program.read(2) == b"#!"
-    # Only the target can read bytecode in a zip file. With `--site`, the cache does not track the
-    # interpreter's own folders.
+    # Assume so for a wrapper script, for a zip on the path (only the target can read its bytecode),
+    # and for `--site` (the cache does not track the interpreter's own folders).
     if is_script or target.site or any(map(os.path.isfile, interpreter.path)):
         return True
     sites = set(map(ospath.realpath, filter(None, [*interpreter.sites, interpreter.user_site])))

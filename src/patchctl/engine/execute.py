@@ -106,7 +106,8 @@ def _transactions(session: Session) -> list[Transaction]:
         roots = [*plan.ledger.outside, *plan.new_ledger.outside, distribution.checkout]
         if conda := conda_change(plan.new_ledger):
             meta = os.path.dirname(conda.path)
-            # If this is the only change, skip it when read-only, so that the run still succeeds.
+            # If conda's record is the only change and a folder is read-only, skip the change, so
+            # that the run still succeeds.
             if changes or all(is_writable(each) for each in (meta, distribution.site.path)):
                 changes.append(conda)
                 roots.append(meta)

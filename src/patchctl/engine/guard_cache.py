@@ -24,7 +24,8 @@ from patchctl.system.paths import BYTECODE_FOLDER, is_within, parents, tidy
 from patchctl.target.distribution import LEDGER
 from patchctl.target.environment import Target
 
-# These differ between the machine that builds an image and the one that runs it.
+# Markers that differ between the machine that builds an image and the one that runs it. An answer
+# that depends on them must not be reused by a later process.
 _KERNEL_MARKERS = ("platform_release", "platform_version", "platform.version")
 # A stamp that matches no file, and so forces a full check.
 _CHANGED = "changed"
@@ -36,7 +37,7 @@ def depends_on_kernel(registry: Registry) -> bool:
 
 
 def save_after_apply(session: Session, registry: Registry) -> None:
-    """Writes the guard's cache now, so the first import is fast even if it cannot write one."""
+    """Writes the guard's cache now, so the first import is fast even if the guard cannot write."""
     used = set(map(ospath.realpath, registry.folders))
     for plan in session.targets:
         installed = installed_registries(plan.target.folders)
@@ -129,8 +130,8 @@ def with_stamps(
                         if module in cache["modules"]:
                             roots[module] = found.checkout or found.site.path
         packages[package] = {"files": files, "env": env, "is_lasting": is_lasting}
-        # These are the `when.env` tables that did not hold. If a program has such variables, it
-        # needs another patch, so the cache does not count for it.
+        # List the `when.env` tables that did not hold. A program whose variables match one of them
+        # needs a patch that is not applied, so the guard must not trust the cache for it.
         packages[package]["unless"] = [
             each.patch.coverage.when.env
             for each in plan.subjects

@@ -66,7 +66,7 @@ def _mirror(plan: Plan, files: Mapping[str, Node | None], site: str) -> list[str
     """Fills `site` with links to the package's files, overridden by `files`. Returns the paths."""
     assert plan.tree
     distribution = plan.distribution
-    # With this file, the mirror of an editable install would lead back to the checkout.
+    # Leave out direct_url.json, or the mirror of an editable install would lead to the checkout.
     skipped = {f"{distribution.dist_info}/direct_url.json", *files}
     linked = [path for path in plan.tree.owned() if path not in skipped and not is_outside(path)]
     written = {path: node for path, node in files.items() if node and node.is_file}

@@ -18,7 +18,7 @@ class Payloads:
     """Payloads held in memory or in the undo file."""
 
     is_stored = True
-    """True skips some validation, so that an applied patch loads even if the rules get stricter."""
+    """If true, some validation is skipped, so that an applied patch loads under stricter rules."""
 
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self.used = dict(nodes)
@@ -38,7 +38,7 @@ class Payloads:
         return found
 
     def glob(self, pattern: str) -> list[str]:
-        """Returns the matching names in order. A pattern that is not a glob is returned as is."""
+        """Returns the names that match. Only `FolderPayloads` expands globs."""
         return [pattern]
 
     def read(self, name: str) -> bytes:

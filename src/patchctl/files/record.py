@@ -19,7 +19,7 @@ from patchctl.system.paths import PREFIX, is_bytecode, is_contained, is_in_prefi
 OriginalRows = dict[str, list[tuple[int, str]]]
 """For each edited path, the index and text of each line that the installer's RECORD had for it."""
 
-# The interpreter and other distributions live in these folders of the prefix.
+# Patches may not touch these folders of the prefix, which hold Python and other distributions.
 OFF_LIMITS = ("lib", "lib64", "conda-meta")
 # RECORD may use any of these. SHAKE has no fixed length, so no tool writes it.
 _ALGORITHMS = hashlib.algorithms_guaranteed - {"shake_128", "shake_256"}

@@ -153,7 +153,7 @@ class Tree:
         return self.listed.get(path) != "" and not self.is_as_installed(path, self.original(path))
 
     def original(self, path: str) -> Node | None:
-        """The file before any patch. uv may have installed it as a link into its cache."""
+        """The file before any patch. If uv installed it as a link into its cache, follows that."""
         node = self._originals[path] if path in self._originals else self.on_disk(path)
         if node and ospath.isabs(node.link_target or "") and self.listed.get(path):
             return Node.at(node.link_target or "", follow=True)
@@ -244,7 +244,7 @@ class Tree:
             raise Conflict(f"{path} is {kind}")
 
     def remove(self, *paths: str) -> None:
-        """Removes the files, and any emptied folder, which would import as a namespace package."""
+        """Removes the files and any folder left empty, which Python could otherwise import."""
         for path in paths:
             self.put(path, None)
         for folder in sorted({above for path in paths for above in parents(path)}, reverse=True):

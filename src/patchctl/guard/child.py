@@ -42,7 +42,8 @@ def main(mode: str, module: str, home: str) -> None:
 class _Work:
     def __init__(self, answer: dict[str, Any], *, may_write: bool) -> None:
         self.answer, self.may_write = answer, may_write
-        # Neither the working folder nor a variable may decide which patches a program gets.
+        # Use only installed registries. Neither the working folder nor an environment variable may
+        # decide which patches a program gets.
         self.installed = installed_registries(own_path())
         self.options = Options(python=sys.executable)
         self.options.registry_folders = list(self.installed)
@@ -69,7 +70,7 @@ class _Work:
             guard_cache.save(self.answer["cache"], home)
 
     def _repair(self) -> str:
-        # The first round may only get as far as recovering from a crash.
+        # Try twice, because the first round may only get as far as recovering from a crash.
         for _ in range(2):
             failure = self._apply()
             remaining = self._check()

@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Python's own start-up imports these.
+# Python's own start-up imports these, so the guard lets them through.
 _START_UP = ("sitecustomize", "usercustomize", "_virtualenv", "_distutils_hack", "__editable__")
 _INSTALLERS = ("pip", "setuptools", "pkg_resources", "wheel", "uv", "poetry", "pdm")
 
@@ -35,7 +35,7 @@ class Guard:
         mode = os.environ.get("PATCHCTL_GUARD") or "apply"
         if mode == "off" or top == "patchctl" or _thread.get_ident() in self.patchctl_threads:
             return
-        # pip takes the environment off the path for an isolated build.
+        # Do nothing if no guarded site folder is on the path, as in pip's isolated builds.
         if not any(site in sys.path for site in self.patchctl_sites):
             return
         # Move back to the front. An earlier finder, such as pytest's, would bypass the guard.

@@ -20,7 +20,10 @@ from patchctl.system import ospath
 
 
 def add(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
-    """Copies bundled patches into the registry. With no id, lists them as `bundled`."""
+    """Copies patches that ship with patchctl into the registry.
+
+    With no id, it only lists them, in the report's `bundled`.
+    """
     with machine_errors():
         bundled = _bundled()
         report = Report()
@@ -46,7 +49,7 @@ def add(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
 def _bundled() -> dict[str, dict[str, bytes]]:
     folder: Any = resources.files("patchctl") / "bundled"
     if not folder.is_dir():
-        # Only the wheel has `bundled`. A source checkout keeps the patches in its top `patches`.
+        # Only patchctl's wheel has `bundled`. A source checkout has `patches` at its root instead.
         folder = Path(__file__).parents[3] / "patches"
     return {
         patch.name: {file.name: file.read_bytes() for file in patch.iterdir() if file.is_file()}

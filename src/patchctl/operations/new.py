@@ -52,7 +52,10 @@ def new(
     update: bool = False,
     **keywords: Unpack[Keywords],
 ) -> Report:
-    """Makes a registry entry from edits made in place, from diffs or commits, or as a watch."""
+    """Makes a patch from edits to installed files, from diffs or commits, or as a watch.
+
+    A watch is a patch with no steps. It only checks that a definition has not changed.
+    """
     diffs, commits, exclude = as_paths(diff), as_list(commit), as_list(exclude)
     if sum(map(bool, (diffs, commits, watch, update))) > 1:
         raise UsageError("give only one of --diff, --commit, --watch and --update")
@@ -137,7 +140,7 @@ def _from_upstream(
         report.patches = [row for row in report.patches if row.id == id or row.problem]
         for row in report.patches:
             if row.id == id and row.state == "conflict":
-                # The usual hints name the new patch, which is about to be removed again.
+                # Replace the usual hint. It names the new patch, which is about to be removed.
                 row.hint = to_reinstall(found)
         if report.ok:
             report.notes += [*fitted.notes, *dict.fromkeys(merger.notes)]
@@ -150,7 +153,7 @@ def _from_upstream(
 def _from_environment(
     releases: Releases, id: str, package: str | None, watch: str | None, summary: str
 ) -> Report:
-    """Makes a patch from a watch, or from edits to the installed files.
+    """Makes a watch (see `new`), or a patch from edits to the installed files.
 
     With no `package`, the edits are added to the existing patch `id`.
     """

@@ -25,7 +25,7 @@ AT_ONCE = 4
 def retire(
     id: str, *, remove: bool = False, pre: bool = False, **keywords: Unpack[Keywords]
 ) -> Report:
-    """Records where upstream landed the fix. `remove` reverts and deletes the patch instead."""
+    """Sets `fixed-in` to the first fixed release. `remove` reverts and deletes the patch."""
     with machine_errors():
         options = Options(**keywords)
         registry, target = options.registry(), options.target()

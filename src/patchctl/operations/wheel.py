@@ -46,7 +46,7 @@ class _Input(NamedTuple):
     package: str
     version: str
     patches: list[Patch]
-    """The registry's patches for the package whose `when` holds, needed or not."""
+    """The package's patches whose `when` condition holds, even those not in `needed`."""
     needed: list[Patch]
     left_out: list[str]
     """A note for each patch whose `when` does not hold."""
@@ -121,7 +121,7 @@ def _requirement(text: str) -> Requirement | None:
         return None
     with suppress(InvalidRequirement):
         requirement = Requirement(text)
-        # An sdist's file name is a valid package name, too.
+        # Reject an existing file, since an sdist's file name also parses as a package name.
         if not requirement.url and not os.path.isfile(text):
             return requirement
     raise UsageError(
@@ -149,9 +149,10 @@ def _read_input(path: str, file_name: str, registry: Registry, target: Target) -
 
 
 def _require_required(needed: dict[str, Patch], inputs: list[_Input], registry: Registry) -> None:
-    """Raises `StateError` unless each required patch goes into one of these wheels too.
+    """Raises `StateError` if a patch requires another that goes into none of these wheels.
 
-    Only then can the wheels list each other's patches, which lets `check` notice a missing one.
+    Wheels that are built together list each other's patches, so `check` can notice a missing one.
+    A required patch may be absent if its package's wheel is already fixed or unaffected.
     """
     for patch in needed.values():
         for id in sorted(set(patch.requires) - needed.keys()):
@@ -173,7 +174,7 @@ def _reading(path: str) -> Iterator[None]:
 
 
 def _digest(patches: list[Patch], companions: list[Companion]) -> str:
-    """Returns a hash of all that patching adds to the wheel: its patches and its companions."""
+    """Hashes what patching adds to a wheel: its patches, and a list of those in other wheels."""
     revisions = "".join(f"{patch.id} {patch.exact_revision}\n" for patch in patches)
     return hashlib.sha256(revisions.encode() + encode_companions(companions)).hexdigest()
 

@@ -92,7 +92,7 @@ def bookkeeping_changes(
     if layers:
         originals = {path: before for path, (before, _) in sorted(edits.items()) if before}
         payloads = [node for layer in layers for node in layer.patch.payloads.values()]
-        # The undo file must not show anyone a file that they could not read before.
+        # The undo file holds the originals, so its mode must be as strict as each of theirs.
         undo_mode = mode
         for path, original in originals.items():
             if original.is_file:
@@ -132,8 +132,8 @@ def conda_change(ledger: Ledger) -> Change | None:
     if old is None or data == record.text.encode():
         return None
     # Like RECORD, conda's record must list our files whenever they exist, so it is written first
-    # when patches remain and last when none do. The change names itself as its `record`, so that a
-    # rollback does not restore it after conda has removed the package.
+    # when patches remain and last when none do. A rollback skips a change whose `record` file is
+    # gone or replaced. This change names its own file, so a rollback never undoes conda's removal.
     phase = len(BOOKKEEPING) + 1
     new = Node.file(data, os.stat(record.path).st_mode & 0o777)
     return Change(record.path, old, new, record.path, -phase if ledger.entries else phase)

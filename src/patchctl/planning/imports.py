@@ -16,7 +16,7 @@ from patchctl.transaction.commit import Change
 def shadowed_patches(
     interpreter: Interpreter, ledger: Ledger, changes: Mapping[str, Change]
 ) -> dict[str, str]:
-    """Says, by id, why Python would not run a patch of `ledger` once `changes` are made."""
+    """Maps the id of each patch that is shadowed once `changes` are made to the reason."""
     entries = ledger.entries.values()
     patched = {path for entry in entries for path in patched_files(entry)}
     read = {path for entry in entries for path in read_files(entry)}

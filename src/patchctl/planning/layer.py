@@ -1,4 +1,4 @@
-"""One patch's part in a plan."""
+"""What a plan holds about one patch of the stack."""
 
 from collections.abc import Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, NamedTuple

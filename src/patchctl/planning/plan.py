@@ -117,7 +117,8 @@ def _with_layers(as_found: Plan, request: Request, context: PlanContext) -> Plan
     if request.replays_all or (not is_settled and request.action in ("apply", "revert")):
         return _replayed(as_found, request, context)
     if not is_settled and request.action == "check":
-        # With a download missing, a patch that is not applied is simply pending.
+        # If a download is missing or a file is unreadable, skip the replay. A patch that is not
+        # applied is then reported as pending.
         with suppress(NotFetched, PermissionError):
             return _replayed(as_found, request, context)
     if request.deep:
@@ -161,7 +162,8 @@ def _replayed(base: Plan, request: Request, context: PlanContext) -> Plan:
     new_ledger, edits = bookkeeping.new_ledger(distribution, tree, made)
     displaced = _displaced(changes, ledger, record.hashes(with_prefix=True))
 
-    # Writing a file again removes its bytecode, and breaks its hard link to an installer's cache.
+    # Rewrite some files although their contents stay the same. That removes wrong bytecode, and
+    # breaks the hard link from an adopted file to an installer's cache.
     rewritten = behind_bytecode(context.interpreter, new_ledger, changes)
     if request.adopts and not any(layer.problem for layer in [*layers, *made]):
         _require_on_disk(changes)

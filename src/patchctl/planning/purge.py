@@ -23,8 +23,8 @@ def caches(patterns: Iterable[str], protected: Sequence[str]) -> list[str]:
     found: set[str] = set()
     # Skip a pattern that is for another operating system, such as `C:/cache` on Linux.
     for pattern in (each for each in patterns if is_absolute_here(expand_home(each))):
-        # A pattern this wide can only come from a ledger written by a patchctl that read `**` as
-        # `*`. Keep that meaning.
+        # A manifest may use `**` only inside one program's cache. A wider pattern comes from a
+        # ledger whose patchctl read `**` as `*`, so read it that way here too.
         is_too_wide = refusal_to_descend(pattern)
         start, rest = glob_start(re.sub(r"\*+", "*", pattern) if is_too_wide else pattern)
         found.update(walk(start, glob_parts(rest)))

@@ -44,8 +44,8 @@ def replay(
 def checked_on_paper(layer: Layer, tree: Tree, plan_context: PlanContext) -> Layer:
     """Runs the checks that only read files, and returns the updated layer.
 
-    If `layer.doubt` is set, the checks also run with the change undone. Checks that pass now and
-    fail then prove that the patch is present.
+    If `layer.doubt` is set, the checks also run with the change undone. If they pass with the
+    change and fail without it, that proves that the patch is present.
     """
     layer = inspected(layer, tree, plan_context)
     if layer.problem or not layer.doubt:
@@ -88,7 +88,7 @@ class _Replay:
         self.by_script = by_script
         self.explained = {path for files in by_script.values() for path in files}
         self.ahead = dict(by_script)
-        """Script-made changes of steps not yet replayed. They may have shifted line numbers."""
+        """Later steps that a script has made already. Their edits may have shifted line numbers."""
 
     def make(self, layer: Layer) -> Layer:
         tree, context = self.tree, self.context_of(layer)
@@ -228,9 +228,10 @@ class _Replay:
         return is_untouched or any(Undoer(part.action, context).undone(tree, blindly=True))
 
     def _may_point_backwards(self, layer: Layer) -> bool:
-        """Whether a diff whose result hashes match the files may simply be reversed.
+        """Whether the diff may have been written backwards, from the new text to the old.
 
-        A patch written for exactly this release implies that the unedited release lacks the change.
+        A patch for exactly this release implies that the release lacks the change. So if unedited
+        files match the diff's result hashes, that is no proof that the patch is present.
         """
         version = self.ledger.distribution.version
         return (

@@ -37,7 +37,7 @@ class TargetPlan(NamedTuple):
     plans: Mapping[str, Plan]
     """Each distribution's plan, keyed by its dist-info folder."""
     last_apply: Mapping[str, LastApply]
-    """What the last `apply` established, by site folder."""
+    """Each patch's state after the last `apply`, by site folder."""
 
     def plan_of(self, subject: Subject) -> Plan | None:
         found = self.plans.get(subject.distribution.folder) if subject.distribution else None

@@ -72,7 +72,7 @@ def with_result_hashes(tree: Tree, undoers: Sequence[Undoer]) -> set[Step]:
 
 
 def made_by_script(tree: Tree, undoers: Sequence[Undoer]) -> dict[Step, Nodes]:
-    """Finds the steps that were made after install, as by a script, with the files before each.
+    """Maps each step that was made after install, as by a script, to the files before that step.
 
     The proof is that undoing these steps together restores the hashes in RECORD.
     """

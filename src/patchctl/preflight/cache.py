@@ -98,7 +98,7 @@ def _identity(address: Address) -> list[object]:
 
 
 def cache_folders(address: Address) -> Iterator[str]:
-    """The site folders that can be guessed without starting the interpreter."""
+    """Yields the folders that may hold the check cache, without starting the interpreter."""
     if address.site:
         yield address.site
     elif address.is_own:
@@ -139,7 +139,10 @@ def write_cache(
 def cached_report(
     addresses: list[Address], registry: list[str], *, applies: bool = False
 ) -> Report | None:
-    """The report, if every target's cache still holds. An empty `registry` matches any."""
+    """Returns the cached report if every target's cache still holds, and otherwise None.
+
+    If `registry` is empty, a cache made from any registry is accepted.
+    """
     report = Report()
     try:
         for address in addresses:

@@ -1,4 +1,4 @@
-"""Looks after a program that calls the API: pauses its guard, and warns of outdated modules."""
+"""For programs that call the API: pauses the guard, and warns of outdated loaded modules."""
 
 from __future__ import annotations
 

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 class Recheck:
-    """A context manager that starts the target's Python, if needed, to run during file hashing."""
+    """Repeats the cached queries about shadows and bytecode.
+
+    Entering it starts the target's Python, if needed, which works while the caller hashes files.
+    """
 
     def __init__(self, address: Address, cached: dict[str, Any]) -> None:
         self._python = address.python

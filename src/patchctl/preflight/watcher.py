@@ -101,7 +101,7 @@ class Watcher:
         if mode not in ("apply", "check"):
             raise LookupError(f"error: PATCHCTL_GUARD must be apply, check or off, not {mode!r}")
         causes = None
-        # A notebook may install packages while it runs.
+        # Look for new installs at each top-level import, since a notebook may install as it runs.
         if (path is None or not self._site_time) and self._site_has_changed():
             self._passed.clear()
             if not self._read_cache():

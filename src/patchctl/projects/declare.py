@@ -96,7 +96,7 @@ class Declaration:
         pin = f"{self.name}=={self._version}"
         with self._editing(self._file) as document:
             if self.installer == "pdm":
-                # PDM allows an editable install only in a development group.
+                # Use a plain path dependency. PDM allows editable ones only in development groups.
                 pin = f"{self.name} @ file:///${{PROJECT_ROOT}}/{quote(self._path)}"
             elif self.installer == "uv":
                 self._add_source(document, "uv", "sources", "editable")
@@ -136,7 +136,7 @@ class Declaration:
         try:
             is_too_old = allowed and SpecifierSet(allowed).contains("3.9.99")
         except InvalidSpecifier:
-            # Poetry has a syntax of its own, and reports the conflict itself.
+            # This may be Poetry's own range syntax. Poetry will itself report a too-old Python.
             return
         if is_too_old:
             raise UsageError(
@@ -159,7 +159,7 @@ class Declaration:
             self._follow_move(source)
 
     def _follow_move(self, source: dict[str, Any]) -> None:
-        """Points the source at the registry, unless another registry of that name is there."""
+        """Updates the dependency's path if the registry moved. Raises if the old one remains."""
         old = ospath.join(self._project, str(source["path"]))
         if ospath.realpath(old) == ospath.realpath(os.path.dirname(self._package_file)):
             return

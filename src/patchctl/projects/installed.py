@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 SUFFIX = ".patchctl"
-# The ranks of registries. If two patches have the same id, the higher rank wins.
+# The ranks of registries: installed from an index or a wheel, installed from a folder, and not
+# installed but given by path. If two patches have the same id, the higher rank wins.
 SHARED, OWN, GIVEN = range(3)
 
 
@@ -77,7 +78,7 @@ def _source_folder(direct_url: str) -> str:
         words = file.read().split('"')
     if "dir_info" not in words or "url" not in words:
         return ""
-    # Importing `json` and `urllib` would double the time of a cached check.
+    # Pick out the URL by hand. Importing `json` and `urllib` would double a cached check's time.
     url = words[words.index("url") + 2]
     path = url.removeprefix("file://")
     if not os.path.isdir(path):

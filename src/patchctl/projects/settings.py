@@ -25,8 +25,8 @@ def project_folder() -> str:
     """Returns the project folder around the working folder, or "".
 
     That is the nearest folder with a pyproject.toml, else the nearest with a requirements.txt, else
-    the root of the git checkout. A requirements.txt beside a `patches` folder counts at once, since
-    one repository may hold several projects.
+    the root of the git checkout. A requirements.txt beside a `patches` folder wins over a
+    pyproject.toml further up, since one repository may hold several projects.
     """
     fallback = ""
     for folder in ospath.upwards(ospath.getcwd()):
@@ -56,7 +56,7 @@ def configured_paths(key: str) -> list[str]:
         if key == "registry":
             paths.append(ospath.relpath(path))
         else:
-            # A plain name may be that of a program on PATH.
+            # Keep a bare name that is not in the project as it is, since it may be on PATH.
             paths.append(path if os.path.dirname(value) or os.path.exists(path) else value)
     return paths
 

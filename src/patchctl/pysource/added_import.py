@@ -17,7 +17,7 @@ from patchctl.pysource.uses import global_uses
 
 
 def import_of(module: Module, wanted: Import, alias: ast.alias) -> Import | None:
-    """The first unconditional statement that imports `alias` as `wanted` does."""
+    """The first top-level statement that imports `alias` from the same place as `wanted`."""
 
     def key(statement: Import, each: ast.alias) -> tuple[str, str, str | None]:
         source = from_clause(statement) if isinstance(statement, ast.ImportFrom) else ""
@@ -54,7 +54,7 @@ def _is_header(node: ast.stmt) -> bool:
 
 
 def use_above(module: Module, wanted: Import, alias: ast.alias) -> str:
-    """Describes a use of the name that runs before the import does, or is ""."""
+    """Describes a use of the name that runs before its import. Returns "" if there is none."""
     existing, name = import_of(module, wanted, alias), bound_name(alias)
     if existing is None:
         return ""
@@ -85,7 +85,7 @@ def use_above(module: Module, wanted: Import, alias: ast.alias) -> str:
 
 
 def other_binding(module: Module, wanted: Import, alias: ast.alias) -> str:
-    """Describes a place that binds the name to something else, or is ""."""
+    """Describes a place that binds the name to something else. Returns "" if there is none."""
     meant = bound_object(wanted, alias, module.path)
     same = {
         each

@@ -18,12 +18,13 @@ _BEFORE_DEFINITION = re.compile(r"(?<=\n\n)(?=@|def |class |async def )")
 
 
 def parse_excerpt(parse: Parser, name: str, text: str) -> ast.Module:
-    """A tree that has at least every top-level def and class of that name, at its true position."""
+    """Parses at least the top-level defs and classes called `name`, keeping their line numbers."""
     if len(text) < SMALLEST_CHARACTERS:
         return parse(text)
     pieces = _BEFORE_DEFINITION.split(text)
     try:
-        # A cut inside a string, or after a decorator, leaves a piece that does not parse.
+        # Blank out the other pieces. If a cut falls inside a string or after a decorator, a piece
+        # does not parse, and the whole text is parsed instead.
         kept = [each if name in _defined_in(each) else "\n" * each.count("\n") for each in pieces]
     except SyntaxError:
         return parse(text)

@@ -183,7 +183,7 @@ def _replacement(module: Module, node: Import, taken: list[ast.alias]) -> Splice
 
 
 def _aliases(node: ast.AST, spelling: str) -> list[ast.alias]:
-    """The names in an import statement that import the module, or one of its submodules."""
+    """The names in an import statement that import the module `spelling`, or something in it."""
     if isinstance(node, ast.Import):
         return [alias for alias in node.names if f"{alias.name}.".startswith(f"{spelling}.")]
     if not isinstance(node, ast.ImportFrom):
@@ -219,7 +219,7 @@ def _origin(module: Module, node: Import, alias: ast.alias) -> tuple[list[str], 
         return [alias.name], ""
     source = absolute_name(from_clause(node), module.path)
     if source == module_name(module.path):
-        # Asking a package for its own submodule would call this `__getattr__` again.
+        # Import the package's own submodule directly. `getattr` would re-enter this `__getattr__`.
         return [f"{source}.{alias.name}"], ""
     return [source], alias.name
 

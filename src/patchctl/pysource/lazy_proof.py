@@ -58,8 +58,8 @@ def _problem(index: int, name: str, deferred: str, is_edited: bool, own_modules:
         problem = f"{still_loads}\ndefer the import in {importer} too"
     else:
         return ""
-    # If the original cannot be imported here either, as in an image without torch or with an
-    # import cycle that the patch breaks, none of these is the patch's fault.
+    # Blame the patch only if the unpatched module imports here. That import may fail too, as in an
+    # image without torch, or with an import cycle that the patch breaks.
     return problem if is_edited and "imported" in _in_child("original", index) else ""
 
 

@@ -152,7 +152,7 @@ def _assigns(module: Module, attribute: str) -> bool:
 
 
 def namesakes(found: Found) -> list[ast.AST]:
-    """Every definition of that name in its scope, such as overloads or a property's setter."""
+    """Every definition with the same name and scope as `found`, such as overloads or a setter."""
     for scope in ast.walk(found.module.tree):
         if isinstance(scope, (ast.Module, *DEFINITIONS)):
             same_name = definitions(scope, getattr(found.node, "name", ""))

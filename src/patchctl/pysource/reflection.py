@@ -93,7 +93,7 @@ def self_describing_fields(module: Module) -> set[ast.AST]:
 
 
 def annotation_reader(module: Module, use: Use, needs_quotes: bool) -> str:
-    """Describes the use's annotation if rewriting it may change behaviour, and is "" otherwise."""
+    """Describes the use's annotation if rewriting it may change behaviour. Otherwise returns ""."""
     assert use.annotation
     expression, owner, local_names = use.annotation
     head = ast.unparse(expression).partition("[")[0]

@@ -94,10 +94,10 @@ class _Rewriter:
         new: Any = self.template.expression
         new = hit.captures.get(hole_name(new) or "", new)
         slot = hit.nodes[0]
-        is_sole_argument = isinstance(hit.parent, ast.Call) and slot is not hit.parent.func
-        is_enclosed = not is_sole_argument and self.is_enclosed(self.module.text, start, end)
+        is_argument = isinstance(hit.parent, ast.Call) and slot is not hit.parent.func
+        is_enclosed = not is_argument and self.is_enclosed(self.module.text, start, end)
         # In `f(x for x in y)`, the generator's span includes the call's parentheses.
-        includes_call_parentheses = is_sole_argument and end == self.module.span(hit.parent)[1]
+        includes_call_parentheses = is_argument and end == self.module.span(hit.parent)[1]
         if includes_call_parentheses:
             return Splice(start, end, f"({text})")
         return Splice(
@@ -118,7 +118,7 @@ class _Rewriter:
             kept = self.kept_gap(hit, gap)
             text = kept or reindented(gap.text + "x", "", indentation)[:-1]
             if hit.captures.get(gap.before) == []:
-                # A `$$$` that captured nothing would leave a stray comma or an empty line.
+                # A `$$$` that captured nothing would leave a stray comma or empty line, so drop it.
                 text, taken = re.subn(r"^(\s*,[ \t]*|\n[ \t]*)", "", text)
                 pieces[-2] = pieces[-2] if taken else re.sub(r",\s*$|\n[ \t]*$", "", pieces[-2])
             elif not kept and (comment := self.trailing_comment(hit, gap.before)):
@@ -189,7 +189,7 @@ class _Rewriter:
         return start, line_end if line_end < limits[1] else end
 
     def whole_run(self, nodes: list[Any], start: int, end: int) -> tuple[int, int]:
-        """Widens a `$$$` capture's span to the parentheses and stars of its outer items."""
+        """Widens a `$$$` capture's span to take in its end items' parentheses and `*` or `**`."""
         text = self.module.text
         spans = [self.module.span(node) for node in nodes]
         gaps = "".join(text[left[1] : right[0]] for left, right in pairwise(spans))
@@ -285,7 +285,7 @@ def _by_place_outside(top: int, bottom: int) -> Override:
     """
 
     def override(node: Any) -> list[Hashable] | None:
-        # A decorator lies above its statement's first line.
+        # Compare a decorated statement in full, since its `lineno` leaves out the decorators.
         if isinstance(node, ast.stmt) and not getattr(node, "decorator_list", None):
             first, last = node.lineno, node.end_lineno or node.lineno
             if last < top or first > bottom:
@@ -297,5 +297,5 @@ def _by_place_outside(top: int, bottom: int) -> Override:
 
 
 def _plain_names(node: Any) -> list[Hashable] | None:
-    """Reduces a variable to its name, since a template may reuse that name as an attribute."""
+    """Gives a variable the shape of a bare name, since a template may turn `$X` into `a.$X`."""
     return [node.id] if isinstance(node, ast.Name) else None

@@ -22,7 +22,8 @@ class Parameter(ast.AST):
 def parameters(signature: ast.arguments) -> list[Parameter]:
     """The signature's parameters, in source order.
 
-    The list is cached on the signature, because matches are compared by the identity of nodes.
+    The list is cached on the signature, so that every call gives the same `Parameter` objects.
+    Matches are compared by the identity of their nodes.
     """
     if "run" not in vars(signature):
         positional = signature.posonlyargs + signature.args

@@ -110,7 +110,7 @@ def _children(node: ast.AST, context: _Context) -> Iterator[tuple[Any, _Context]
         yield node.body, _Context(visible, visible, node, "later")
     elif isinstance(node, ast.ClassDef):
         yield [*node.bases, *node.keywords], context._replace(role="a base class")
-        # A class sees the global until it binds the name itself, as in `x = x`.
+        # A class body sees a global until it binds that name. So `x = x` reads the global `x`.
         context = context._replace(visible=context.inherited, scope=node, role=CLASS_BODY)
         for statement in node.body:
             yield statement, context

@@ -90,7 +90,7 @@ class Backporter:
         if not section.hunks and misfit:
             raise misfit
         if not base and not (old and new):
-            # A diff that adds or deletes a file holds all of it.
+            # A diff that adds or deletes a file has the file's whole text, so it gives the base.
             whole = b"".join(line for hunk in section.hunks for line in hunk.old)
             base = Base(whole, "the diff's own text")
         if base := base or self._unpatched(placed) or self.bases.in_releases(placed):

@@ -31,7 +31,7 @@ class _InstalledWheel(Wheel):
         ledger = Ledger.read(distribution)
         listed = distribution.files(ledger.unpatched_record())
         tree = Tree(distribution, listed, compare(ledger).originals())
-        # With direct_url.json, the copy of an editable install would lead back to the checkout.
+        # Leave out direct_url.json, or an editable install's copy would point to the checkout.
         skipped = f"{distribution.dist_info}/direct_url.json"
         self.dist_info = distribution.dist_info
         self.files = {

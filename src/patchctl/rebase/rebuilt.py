@@ -36,8 +36,8 @@ def rebuilt_base(hunks: list[Hunk], data: bytes, marked: Marker) -> tuple[bytes,
             place = _Place(fit.places[number], fit.places[number] + len(hunk.old), True)
         else:
             place = _likeliest(hunk, lines)
-            # Any other cause means that the position is in doubt, as when the hunk fits twice or
-            # has no context.
+            # An empty cause is a plain mismatch. Any cause but that and ALREADY_THERE puts the
+            # position in doubt, as when the hunk fits twice or has no context.
             is_doubted = cause not in ("", ALREADY_THERE) or lines.is_misplaced(hunk, place.start)
             place = place._replace(is_sure=place.is_sure and not is_doubted)
         placed.append((place, number, hunk))
@@ -82,9 +82,9 @@ def _likeliest(hunk: Hunk, lines: Lines) -> _Place:
 
 
 def _paired(old: list[bytes], keys: list[bytes], at: int, place: int) -> set[tuple[int, int]]:
-    """Returns the (hunk index, file index) of matching lines, outwards from (`at`, `place`).
+    """Returns a (hunk index, file index) pair for each matching line that is not blank.
 
-    Blank lines are left out.
+    The search takes `old[at]` to match `keys[place]`, and works up and down from there.
     """
     reach = 2 * len(old)
     above = (-1, old[:at][::-1], keys[max(place - reach, 0) : place][::-1])

@@ -1,4 +1,4 @@
-"""Works out what a patch's diffs have to do on a release that they no longer fit."""
+"""Merges a patch's diff steps into a release that they no longer fit."""
 
 from __future__ import annotations
 

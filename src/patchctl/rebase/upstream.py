@@ -61,8 +61,8 @@ def fit(backport: Backporter, changes: list[UpstreamDiff], exclude: list[str]) -
             placed, left_out = place_sections(sections, tree, _keys(exclude), origin)
             paths = {path for each in placed for path in (each.old, each.new) if path}
             is_huge = any(node and node.size > LARGEST_SHOWN for node in map(tree.get, paths))
-            # Store the diff as it is if a file is too large to render or was edited. A script may
-            # have made this same change, and the planner checks for that later.
+            # Store the diff unchanged if a file is too large to render, or was edited. The edit may
+            # be this same change, made by a script. The planner checks for that later.
             if is_huge or any(map(tree.was_edited, paths)):
                 fitted.diffs[name] = data
                 fitted.steps.append({"kind": "diff", "source": name})

@@ -69,7 +69,7 @@ def _write_steps(manifest: ManifestText, parts: list[Part[Step]], to: str, merge
         manifest.set_versions(manifest.table_of(first), old)
         manifest.add_steps(steps, after=first)
         return
-    # The old diffs were for this release alone, and do not fit it.
+    # The old diffs covered only this release and do not fit it, so replace them.
     manifest.replace_step(first, steps)
     sources = {part: _source(patch, part) for part in patch.steps}
     in_use = {source for part, source in sources.items() if part not in parts or part not in merged}
@@ -101,7 +101,7 @@ def _write_bare(patch: Patch, to: str, merged: Merged, edit: RegistryEdit) -> st
             steps.append({"source": name})
             edit.write(path, _diff(patch, part, merged))
         elif in_place:
-            # The release has this part of the series already.
+            # The release has this diff's change already.
             edit.remove(path)
     if os.path.basename(patch.file) == SERIES:
         edit.write(ospath.join(registry, id, SERIES), write_series(steps))
@@ -128,7 +128,7 @@ def _split_range(specifiers: list[str], origin: str | None, to: str) -> tuple[li
         if to not in Ranges([specifier]):
             old.append(specifier)
         elif not is_alone and origin and is_newer(to, origin):
-            # Later releases go to the new diff, since they are more like this one.
+            # The new diff also covers later releases, which are more like `to` than like `origin`.
             old.append(f"{start}<{to}")
             new.append(f"{start}>={to}")
         elif not is_alone:

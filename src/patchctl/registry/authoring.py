@@ -90,8 +90,8 @@ class RegistryEdit:
         holders = (each for each in self.folders if path.startswith(ospath.join(each, "")))
         folder = next(holders, self.folders[-1])
         if folder not in self.scratch_folders:
-            # Avoid `tempfile`. On Windows, a file moved out of its folders stays private to its
-            # owner.
+            # Avoid `tempfile.mkdtemp`. On Windows, a file made in such a folder stays private to
+            # its owner, even after it is moved out.
             scratch = self.scratch_folders[folder] = f"{folder}/.patchctl-{os.urandom(4).hex()}"
             os.mkdir(scratch, NEW_FOLDER_MODE)
             self._undo.append(lambda: shutil.rmtree(scratch))

@@ -30,7 +30,8 @@ def bare_release(id: str) -> BareName | None:
 
 def bare_name(stem: str) -> BareName | None:
     """Parses a file name without its extension. It may end in `+002` or `+002+title`."""
-    # Without a leading zero or a second plus, the number could be a local version.
+    # `+2` could be a local version, as in `1.0+2`. So a number is a place in a series only if it
+    # has a leading zero, or if the whole name is not a valid package and version.
     for pattern in (r"\+(0\d+)(?=$|[-+_. ])", r"\+(\d+)\+", r"\+(\d+)$"):
         for number in re.finditer(pattern, stem):
             release = bare_release(stem[: number.start()])
@@ -42,7 +43,7 @@ def bare_name(stem: str) -> BareName | None:
 def doubt(name: BareName, installed: str, covering: list[BareName]) -> str:
     """Explains how a diff's name may have been misread as another version, or returns "".
 
-    For example, the end of the version may be meant as a title for a diff to the installed version.
+    For example, `demo+1.0+fix` reads as version `1.0+fix`, but may be a diff for 1.0 titled "fix".
     `covering` has the package's bare diffs that are for the installed version.
     """
     for split in re.finditer(r"[-_+]|\.(?=0\d)|(?<=[a-z\d])\.(?!.*\+)", name.version):

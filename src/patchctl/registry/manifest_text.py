@@ -182,7 +182,7 @@ def _set(table: Any, key: str, value: Any, below: str) -> None:
 
 
 def _add_below(item: Any, text: str) -> None:
-    """Adds text right below an item. tomlkit would put it below the next table's comments."""
+    """Adds text right below an item. tomlkit's own way puts it after the next table's comments."""
     item.trivia.trail += text
 
 

@@ -11,7 +11,7 @@ Fixed = dict[tuple[str, str], list[PatchStatus]]
 
 
 def fixed_advisories(patches: Sequence[PatchStatus]) -> Fixed:
-    """Returns the fixed advisories. One that takes several patches counts only if they all pass."""
+    """Returns the fixed advisories. If several patches fix one advisory, all of them must pass."""
     lacking = {(id, p.package) for p in patches if p.state not in PASSING for id in p.fixes}
     fixed: Fixed = {}
     for patch in patches:
@@ -24,7 +24,7 @@ def fixed_advisories(patches: Sequence[PatchStatus]) -> Fixed:
 
 
 def fixed_everywhere(patches: Sequence[PatchStatus], fixed: Fixed) -> list[str]:
-    """Returns the ids that no package leaves unfixed. pip-audit ignores an id in all packages."""
+    """Returns the ids fixed in all packages, since pip-audit cannot ignore an id in only one."""
     unfixed = {id for p in patches if p.version for id in p.fixes if (id, p.package) not in fixed}
     aliases = {id for patch in patches if unfixed.intersection(patch.fixes) for id in patch.fixes}
     return sorted({id for id, _ in fixed} - aliases)

@@ -168,7 +168,7 @@ class Index:
                 pages.append(files_at(place, package, self.client, listing))
             if files := [file for page in pages for file in page or () if file.is_release]:
                 return files
-            # A page with no files may be a login form, which must not lead on to the next index.
+            # A page with no files may be a login form, so stop instead of trying the next index.
             if [] in pages:
                 break
         shown = ", ".join(dict.fromkeys(place.shown for place in asked))

@@ -20,7 +20,8 @@ class Routes:
         self._target = target
         self._project = Project(filter(os.path.isdir, [".", *folders, target.venv]))
         self._requirements = Requirements(self._project)
-        # A uv.toml in the home folder must not hide the index of a project that pip installs.
+        # If pip names an index and the project does not use uv, ignore the user's own uv.toml.
+        # Otherwise that file would override pip's index.
         self._uv = Uv(self._project, with_user_files=self._uses_uv() or not pip.names_an_index)
         configured = pip.locations() if self._uv.default is None else self._uv.default
         self._configured = [*self._uv.links, *configured]

@@ -39,7 +39,7 @@ class Wheel:
         self.members: dict[str, str] = {}
         """Maps each path in `files` to its name in the archive."""
         self.elsewhere: dict[str, Node] = {}
-        """Headers and the like, which cannot be patched."""
+        """The other files in the wheel's `.data` folder, such as C headers. None is patchable."""
         for name, node in members.items():
             if not node.is_file:
                 raise Conflict(f"{shown}: {name} is a link, which a wheel cannot hold")

@@ -48,8 +48,9 @@ class AstRewrite(Step):
         self.as_expression = bool(self.match.expression and self.rewrite.expression)
 
     def apply(self, tree: Tree, context: Context) -> None:
-        # A rewrite of `f($X)` to `log(f($X))` would match its own result, so such matches are
-        # skipped. A swap of arguments also matches its result, but there the two look the same.
+        # After rewriting `f($X)` to `log(f($X))`, the result still matches, so skip matches that
+        # are part of a result. Do not skip if `rewrite` also occurs in `match`, as in a swap of
+        # arguments, because then old code cannot be told from new.
         is_remnant = self._is_inside(self.rewrite, self.match)
         repeats = self._is_inside(self.match, self.rewrite) and not is_remnant
         found: dict[Module, list[Hit]] = {}

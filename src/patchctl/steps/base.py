@@ -27,7 +27,7 @@ class Context(NamedTuple):
     """What the planner gives the steps of one patch."""
 
     protected: Sequence[str]
-    """The folders of the environment and the registry."""
+    """The paths of the environment and the registry, which a step must not replace."""
     packages: Sequence[str]
     """The distributions that the patch names."""
     parse: Parser

@@ -1,6 +1,6 @@
 """Guesses at the substitutions that undo `re.sub(pattern, template, text)`.
 
-A wrong guess does no harm, since the caller makes the step again on each and compares.
+A wrong guess does no harm: the caller reapplies the step to it, and compares with the real file.
 """
 
 from __future__ import annotations

@@ -44,7 +44,7 @@ class LazyImport(Step):
         for path in filter(_is_importable, tree.glob(self.file)):
             node = tree.resolve(path)
             names = deferred_names(Document(path, node.read()), self.module) if node else []
-            # A glob also selects files that have nothing to do with the import.
+            # Skip a file with no deferred names, unless the step names it without a glob.
             if names or path == self.file:
                 modules.append((module_name(path), absolute_name(self.module, path), names))
         if not modules:

@@ -149,7 +149,7 @@ class Text(Step):
         splices = []
         for found in self.regex.finditer(text):
             new = found.expand(self.template)
-            # Skip a match that is part of an earlier replacement, as `a` is in `a, b`.
+            # Skip a match that is already replaced. For `a` to `a, b`, that is the `a` in `a, b`.
             start = found.start() - new.find(found[0])
             is_inside = found[0] and found[0] != new and found[0] in new and start >= 0
             if not (is_inside and text.startswith(new, start)):

@@ -20,9 +20,9 @@ class Item(NamedTuple):
     old: str | None
     new: str | None
     spare: str
-    """The path of its temporary files, less `.new` for the new file or `.old` for the backup."""
+    """The base path of its temporary files. Add `.new` for the new file, `.old` for the backup."""
     old_access: tuple[int, int, int]
-    """The mode, user and group with which to make a removed folder again."""
+    """The path's mode, user and group before the change. A new path has its folder's owner."""
     record: str
     """The RECORD, or conda's record, of the install that the path is part of, if any."""
 

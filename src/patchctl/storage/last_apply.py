@@ -29,7 +29,8 @@ class LastState(NamedTuple):
     variables_held: bool | None = True
     """Whether `apply` saw the variables that the patch's `when` asks for.
 
-    None if only the guard has looked, in a program that lacked them. A later one may have them.
+    None if only the guard has checked, in a process that lacked them. They are then checked again,
+    since a later process may have them.
     """
     files: Sequence[str] = ()
     """For an optional patch whose package was absent, the files that it names."""

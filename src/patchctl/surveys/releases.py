@@ -79,7 +79,7 @@ class Releases:
         return parsed.public if parsed else None
 
     def needing(self, patch: Patch) -> list[str]:
-        """The known releases in the patch's range, oldest first."""
+        """The known releases that the patch covers and that are not fixed yet, oldest first."""
         pinned = [each.lstrip("=") for each in patch.coverage.versions.specifiers]
         known = [*pinned, self.installed(patch.package) or ""]
         with suppress(NoWheel):

@@ -53,7 +53,7 @@ class Trials:
         self.results: dict[tuple[str, str], Trial] = {}
 
     def variant(self, patch: Patch, version: str) -> str:
-        """The version that selects the steps and checks: this one, or the nearest covered one."""
+        """The version whose steps and checks to use: `version`, or the nearest covered one."""
         parts: list[Part[Any]] = [*patch.steps, *patch.checks]
         if not any(part.versions for part in parts) or (
             version in patch.coverage.versions and (active(patch.steps, version) or not patch.steps)

@@ -22,7 +22,8 @@ def copy_file(source: str, copy: str) -> None:
                 while left > 0 and (copied := os.copy_file_range(*ends, _AT_ONCE)):
                     left -= copied
         except (AttributeError, OSError):
-            # An old C library lacks the call, and Linux refuses some pairs of file systems.
+            # Fall back to a plain copy. An old C library lacks `copy_file_range`, and Linux
+            # refuses it between some file systems.
             pass
     if left:
         shutil.copyfile(source, copy)

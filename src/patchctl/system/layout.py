@@ -11,7 +11,7 @@ from patchctl.system import ospath
 SYSTEM_SITES = ("/usr/lib/python", "/usr/lib64/python", "/nix/store/")
 # Patches and ledgers call the scripts' folder `{prefix}/bin` on every system.
 SCRIPTS = "bin"
-# On Windows, a Python that writes to a file uses a legacy code page, which lacks most letters.
+# Force UTF-8 on Windows, where Python's redirected output uses a code page that lacks most letters.
 OUTPUT_VARIABLES = {"PYTHONIOENCODING": "utf-8"} if sys.platform == "win32" else {}
 
 

@@ -62,7 +62,8 @@ class Lock:
         except OSError as error:
             if error.filename:
                 raise  # The folder itself cannot be opened.
-            # If the file system has no locks, no run ever writes there, so reading is safe.
+            # Where the file system has no locks, a run that could write is refused. So a run that
+            # only reads, or cannot write, is safe without a lock.
             is_unneeded = not self._exclusive or not os.access(folder, os.W_OK)
             if error.errno in _NO_LOCKS and is_unneeded:
                 return True

@@ -1,7 +1,7 @@
 """The parts of `os.path` that would give a backslash on Windows, or overlook a junction.
 
-patchctl spells every path with forward slashes: `/x/y`, `C:/x/y` or `//server/share/x`. Elsewhere
-these are the standard functions themselves. The cached check loads this, so it imports little.
+patchctl spells every path with forward slashes: `/x/y`, `C:/x/y` or `//server/share/x`. Except on
+Windows, these are the standard functions. The cached check loads this, so it imports little.
 """
 
 from __future__ import annotations

@@ -21,7 +21,7 @@ if sys.platform == "win32":
     _jobs: dict[int, int] = {}
 
     def start_group(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-        # Find the program on the child's PATH. Windows would prefer patchctl's own Python's folder.
+        # Search the child's PATH here, since Windows would look beside patchctl's own Python first.
         program = shutil.which(command[0], path=options["env"].get("PATH")) or command[0]
         # Start the process suspended, so that it has no children before it joins the job object.
         flags = _CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP

@@ -43,7 +43,7 @@ def refusal_to_replace(path: str, protected: Iterable[str] = ()) -> str:
 
 
 def refusal_to_purge(path: str, protected: Iterable[str] = ()) -> str:
-    """Like `refusal_to_replace`, but also refuses a path that is not a cache. It may be a glob."""
+    """Like `refusal_to_replace`, but `path` must also be in a cache, and may be a glob."""
     folder, name = os.path.split(path)
     if not name.strip("*?.") and _holds_every_cache(folder):
         return f"{path} takes every program's cache"
@@ -58,7 +58,7 @@ def refusal_to_purge(path: str, protected: Iterable[str] = ()) -> str:
 
 
 def refusal_to_descend(pattern: str) -> str:
-    """Returns why the glob's `**` is refused, or "". It may only search one program's cache."""
+    """Why the glob's `**` is refused, or "". `**` may only search inside one program's cache."""
     start, stars, _ = expand_home(pattern).partition("**")
     refusal = refusal_to_purge(ospath.normpath(start)) if stars else ""
     return f"`**` must come after the name of one cache, and {refusal}" if refusal else ""

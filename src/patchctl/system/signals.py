@@ -20,7 +20,7 @@ def interrupt_until_commit(*_: object) -> None:
 
 
 class DeferredSignals:
-    """Delays signals until the block ends. A signal mask would cover only one thread."""
+    """Delays signals until the block ends. It swaps handlers, as a mask covers only one thread."""
 
     def __enter__(self) -> DeferredSignals:
         self._caught: list[int] = []
@@ -30,7 +30,7 @@ class DeferredSignals:
                 try:
                     self._handlers[number] = _signal.signal(number, self._catch)
                 except ValueError:
-                    break  # Only the main thread is ever interrupted.
+                    break  # This is not the main thread, so no signal can interrupt it.
         return self
 
     def __exit__(self, *_: object) -> None:

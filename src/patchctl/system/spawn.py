@@ -35,7 +35,7 @@ if sys.platform == "win32":
 else:
 
     def start(command: list[str], variables: dict[str, str], stdin: int, output: int) -> int:
-        """Returns the child, for `exit_code`. Its stdout and stderr both go to `output`."""
+        """Starts the command with stdout and stderr on `output`. Returns an id for `exit_code`."""
         actions = [(os.POSIX_SPAWN_DUP2, *pair) for pair in ((stdin, 0), (output, 1), (output, 2))]
         return os.posix_spawn(command[0], command, variables, file_actions=actions)
 

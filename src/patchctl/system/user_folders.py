@@ -68,7 +68,7 @@ def pip_folders() -> tuple[list[str], list[str]]:
 
 
 def is_open_to_all(folder: str) -> bool:
-    """Whether anyone can leave a file there, as in /tmp."""
+    """Whether it is a folder that all users share: one with the sticky bit, such as /tmp."""
     if sys.platform == "win32":
         return folder == ospath.root_of(folder)
     return bool(os.stat(folder).st_mode & 0o1000)

@@ -18,8 +18,8 @@ def walk(path: str, parts: list[tuple[str, str]]) -> Iterator[str]:
         return
     kind, text = parts[0]
     if kind == "name":
-        # Skip such a name on Windows, which ignores a trailing dot or space and so would find a
-        # different file.
+        # On Windows, skip a name that ends in a dot or a space. Windows ignores that ending, and
+        # would find a different file.
         if os.name != "nt" or text == ".." or not text.endswith((".", " ")):
             yield from walk(_join(path, text), parts[1:])
         return

@@ -25,7 +25,8 @@ def bytecode_of(sources: Collection[str], pycache_prefix: str) -> dict[str, str]
     found = {}
     for folder, wanted in stems.items():
         for name in os.listdir(folder) if os.path.isdir(folder) else ():
-            # The name is STEM.TAG.pyc or STEM.TAG.opt-N.pyc. pytest's tags have dots.
+            # The name is STEM.TAG.pyc or STEM.TAG.opt-N.pyc. pytest's tags contain dots, so try
+            # each dot as the end of the stem.
             parts = name.split(".")
             for end in range(1, len(parts) - 1) if parts[-1] == "pyc" else ():
                 if (stem := ".".join(parts[:end])) in wanted:

@@ -51,7 +51,8 @@ class CondaRecord(NamedTuple):
         """Maps each file's full path to its hash in RECORD's format, or to "" if it has none."""
         hashes = {f"{site.prefix}/{name}": "" for name in self.files}
         for entry in self.entries:
-            # For a noarch package, conda gives the path that the file has in the archive.
+            # A noarch package's paths start with `site-packages/`, as in its archive. Map that
+            # to the real site folder.
             top, _, rest = entry["_path"].partition("/")
             full = (
                 f"{site.path}/{rest}"

@@ -84,7 +84,10 @@ class Distribution:
 
     @cached_property
     def version(self) -> str:
-        """The version in the folder's name if it is plain, as in pip and uv; else in METADATA."""
+        """The version in the folder's name, as pip and uv read it, or else the one in METADATA.
+
+        The name is trusted only for a dist-info, and only if its version has no `-` or `_`.
+        """
         is_plain = (
             re.fullmatch(r"\d[\w.!+]*", self._version_in_name) and "_" not in self._version_in_name
         )
@@ -162,7 +165,7 @@ class Distribution:
         installer = self._read("INSTALLER").strip().lower()
         if installer == "conda":
             return f"conda install --force-reinstall {requirement}"
-        # An edit may have reached uv's cache through a link.
+        # Bypass uv's cache. Installed files may be links into it, so it may have the edit too.
         install = "uv pip install --no-cache" if installer == "uv" else "pip install"
         return f"{install} --force-reinstall --no-deps {requirement}"
 

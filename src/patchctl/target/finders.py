@@ -93,13 +93,14 @@ class _Resolver:
             return "" if is_file else module.real_origin
         if self._kind(file) != "file":
             return self._data_shadow(root, path)
-        # The file cannot be imported, so something has taken the name of a package above it.
+        # The file cannot be imported, so another module has the name of one of its parent
+        # packages. That module is the shadow.
         above = (self._find(".".join(parts[:end])) for end in range(len(parts), 0, -1))
         blocker = next(filter(None, above), None)
         return (blocker.real_origin or "".join(blocker.folders[:1])) if blocker else ""
 
     def _data_shadow(self, root: str, path: str) -> str:
-        """Returns what shadows a data file, or "". The file is found via its parent packages."""
+        """Returns what shadows a data file, or "". Programs find such a file via its package."""
         parts = path.split("/")
         folders = [_join(root, *parts[:end]) for end in range(1, len(parts))]
         for depth, folder in enumerate(folders, 1):

@@ -30,7 +30,8 @@ class Guess:
         self.project = projects[0] if projects else ""
         self._search = (projects or [project_folder() or folders[0]], folders[0])
 
-        # Inside a project, a global Python may run checks or fetch, but is never patched.
+        # Inside a project, never pick a global Python to patch. If there is no other, it is marked
+        # `is_forbidden`, and serves only to run checks or to download.
         allowed = (
             python for python, is_meant in _candidates(*self._search) if is_meant or not projects
         )
@@ -60,7 +61,7 @@ def _candidates(projects: list[str], here: str) -> Iterator[tuple[str, bool]]:
     in_zipapp = not os.path.exists(__file__)
     rest = [] if in_zipapp else [own_python()]
     rest += pythons_in(conda)[:1] if conda else []
-    # `os.get_exec_path` would import `warnings`.
+    # Split PATH by hand, because `os.get_exec_path` imports `warnings`, which slows start-up.
     rest += [
         f"{each}/{PYTHON_ON_PATH}" for each in os.environ.get("PATH", "").split(os.pathsep) if each
     ]
@@ -73,9 +74,10 @@ def _candidates(projects: list[str], here: str) -> Iterator[tuple[str, bool]]:
         is_isolated = os.path.exists(f"{prefix}/pyvenv.cfg") or (
             os.path.isdir(f"{prefix}/conda-meta") and not _is_conda_base(prefix)
         )
-        # Global Pythons of several versions may share a prefix, and /bin may be /usr/bin.
+        # Identify a global Python by its real path, since several versions may share a prefix,
+        # and /bin may be a link to /usr/bin.
         identity = prefix if is_isolated else ospath.realpath(python)
-        # uvx puts the tool's own environment first on PATH.
+        # Skip a tool's own environment, which uvx puts first on PATH.
         if identity not in seen and not _is_tool_environment(prefix):
             seen.add(identity)
             is_own = is_isolated and prefix == ospath.realpath(sys.prefix)

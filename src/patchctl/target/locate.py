@@ -37,7 +37,7 @@ class Address:
         if self.is_own:
             return [folder for folder in own_path() if folder.endswith("-packages")]
         sites = likely_sites(self.prefix)
-        # Global Pythons of several versions may share a prefix.
+        # Global Pythons of several versions may share a prefix, so prefer this version's folders.
         name = os.path.basename(ospath.realpath(self.python))
         return [site for site in sites if name in site.split("/")] or sites
 

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 CONFIRMED = 73
-# `-c` puts the working folder on the path, where a file could shadow the standard library.
-# The loader uses cached bytecode, and can read from a zipapp.
+# Drop the working folder that `-c` puts on the path, where a file could shadow the standard
+# library. Read the modules through their loader, which uses cached bytecode and can read a zipapp.
 _START = """\
 import sys
 if sys.path[0] == "":

@@ -32,7 +32,8 @@ def shadows(
     kinds |= {f"{path}c": "" for path, kind in kinds.items() if path.endswith(".py") and not kind}
     links = {path for path in patched if ospath.islink(locate(path)) and path not in planned}
     links.update(path for path, now in planned.items() if now and now.startswith(LINK))
-    # The files of a folder that became a link are gone, whatever the link leads to.
+    # Skip the paths under a folder that became a link. The patch removed those files, even if the
+    # link's target has files of the same names.
     root, paths = question(
         distribution, [path for path in (*patched, *read) if links.isdisjoint(parents(path))]
     )
@@ -47,9 +48,10 @@ def shadows(
         other = shadow.removeprefix(f"{root}/")
         if other in patched:
             return True
-        # A folder named like one of the distribution's own modules holds data, not modules.
+        # If the distribution has both `x.py` and a folder `x/`, the files in `x/` are only data.
         is_data = is_within(os.path.dirname(path), other.partition(".")[0])
-        # Removing an extension module is meant to let its source run.
+        # Another of the distribution's files may be imported in place of data, of a file that was
+        # only read, or of an extension module that was removed so that its source would run.
         may_differ = is_data or path not in patched or (is_removed and not path.endswith(".py"))
         return may_differ and other in distribution.files(distribution.record)
 

@@ -189,8 +189,8 @@ class Transaction:
     def _mtime(self, item: Item) -> int | None:
         if item.path == item.record:
             return self._record_mtime
-        # Python checks bytecode by the source's size and mtime in whole seconds. Some bytecode
-        # cannot be found and removed, so give the new source a later second.
+        # Python reuses bytecode if the source's size and mtime, in whole seconds, are unchanged.
+        # patchctl cannot find and remove all bytecode, so move the mtime to a later second.
         if item.path.endswith(".py") and os.path.isfile(item.path):
             next_second = (os.stat(item.path).st_mtime_ns // SECOND_NS + 1) * SECOND_NS
             return max(next_second, time.time_ns())

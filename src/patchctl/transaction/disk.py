@@ -91,7 +91,7 @@ def move_aside(path: str, aside: str) -> None:
     try:
         writing.replace(path, aside)
     except OSError as error:
-        # overlayfs cannot rename a folder of a lower layer.
+        # overlayfs gives EXDEV for a folder in a lower layer. Copy it and delete it instead.
         if error.errno != errno.EXDEV:
             raise
         sync(list(_mirror(path, aside + ".new")))

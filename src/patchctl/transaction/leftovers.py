@@ -56,7 +56,7 @@ def _removable(leftover: Distribution) -> set[str]:
     with suppress(MachineError):
         added = Ledger.read(leftover).added()
     found = {path for path, after in added.items() if holds(leftover.locate(path), after)}
-    # The next release may well ship the very file that a patch had added.
+    # Keep files that an installed package lists. A newer release may ship what a patch had added.
     for distribution in leftover.site if found else ():
         with suppress(OSError):
             found -= distribution.record.hashes(with_prefix=True).keys()

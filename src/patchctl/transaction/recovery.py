@@ -115,7 +115,7 @@ def roll_back(site: str, journal: Journal | None = None) -> list[str]:
     for path, aside in journal.purged:
         _put_back_cache(path, aside)
 
-    # An earlier rollback may have removed bytecode here, and crashed before it synced.
+    # Sync the bytecode folders too. An earlier rollback may have deleted from them, then crashed.
     swept = [each for path in paths for each in bytecode_folders(path, journal.pycache_prefix)]
     _finish(journal, names.JOURNAL, [*swept, *(os.path.dirname(i.path) for i in journal.items)])
     # Make the journal's removal durable. If it came back after a power cut, `check` would fail.
@@ -198,11 +198,11 @@ def _remake_folder(item: Item) -> None:
 
 def _put_back(item: Item) -> list[str]:
     backup = item.spare + ".old"
-    # Leave a file that is unchanged. A backup made by copying may lack its mode and mtime.
+    # Do not restore an unchanged file, since a copied backup may lack the original mode and mtime.
     is_old = holds(item.path, item.old) and (mode_of(os.lstat(item.path)) == item.old_access[0])
     if is_old or not holds(backup, item.old):
         return []
-    # The staged file is still there, so we never replaced this one. Keep any edit in it.
+    # If the `.new` file still exists, the path was never replaced. Leave it, with any user edits.
     if os.path.lexists(item.spare + ".new") and os.path.lexists(item.path):
         return []
     if not disk.is_plain_folder(os.path.dirname(item.path)):

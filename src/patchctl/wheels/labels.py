@@ -26,7 +26,7 @@ def labelled(version: str, digest: str, changed_at: int, earlier: list[str]) -> 
 
     If the highest earlier label has the same digest, that label is used again.
     """
-    # The letter keeps a digest that is all digits from being read as a number.
+    # The "h" keeps a digest that is all digits from being read as a number.
     ending = f"h{digest[:12]}"
     labels = (re.search(rf"{LOCAL_LABEL}\.(\d+)\.(\w+)$", each) for each in earlier)
     highest, its_ending = max(((int(m[1]), m[2]) for m in labels if m), default=(0, ""))
