@@ -11,6 +11,7 @@ from patchctl.files.fingerprint import digest_of
 from patchctl.sources import cache
 from patchctl.storage.checksummed import checksummed, read_checksummed
 from patchctl.storage.ledger import Ledger
+from patchctl.system.filesystem import write_cache_file
 from patchctl.system.paths import is_within
 
 
@@ -33,7 +34,7 @@ def keep_baseline(ledger: Ledger, unpatched: Mapping[str, str]) -> None:
             if not recorded.startswith("sha256="):
                 baseline.digests[name] = cache.store(node.chunks())
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    os.replace(cache.cache_folder("sha256", cache.store([checksummed(baseline)])), path)
+    write_cache_file(path, checksummed(baseline))
 
 
 def read_baseline(ledger: Ledger) -> Baseline | None:

@@ -19,7 +19,7 @@ from patchctl.registry.location import MANIFEST
 from patchctl.storage.ledger import Ledger
 from patchctl.storage.names import GUARD_CACHE
 from patchctl.system import ospath
-from patchctl.system.filesystem import share_as_folder
+from patchctl.system.filesystem import write_cache_file
 from patchctl.system.paths import BYTECODE_FOLDER, is_within, parents, tidy
 from patchctl.target.distribution import LEDGER
 from patchctl.target.environment import Target
@@ -49,16 +49,8 @@ def save_after_apply(session: Session, registry: Registry) -> None:
 
 def save(cache: dict[str, Any], home: str) -> None:
     """Writes the cache atomically. Errors are ignored, since the guard works without a cache."""
-    path = ospath.join(home, GUARD_CACHE)
-    draft = f"{path}.{os.urandom(6).hex()}"
     with suppress(OSError):
-        try:
-            with open(draft, "xb") as file:
-                share_as_folder(file.fileno(), home)
-                file.write(encode(cache | {"home": home}))
-            os.replace(draft, path)
-        finally:
-            os.unlink(draft)
+        write_cache_file(ospath.join(home, GUARD_CACHE), encode(cache | {"home": home}))
 
 
 def watch_list(

@@ -168,8 +168,7 @@ def _from_environment(
             report = from_edits(options, target, edit, id, package, summary)
         _conclude(report, edit)
     if report.ok and not package:
-        registry = options.registry()
-        registry.prefer(target.find)
+        registry = options.registry_for(target)
         patch = registry.patches[id]
         if patch.checks and (version := releases.installed(patch.package)):
             try:

@@ -146,9 +146,7 @@ def _states(releases: Releases) -> list[PatchStatus]:
 
 
 def _registry(releases: Releases) -> Registry:
-    registry = releases.options.registry()
-    registry.prefer(releases.target.find)
-    return registry
+    return releases.options.registry_for(releases.target)
 
 
 def _refusal(patch: Patch, finding: Finding, *, seems_fixed: bool = False) -> StateError:

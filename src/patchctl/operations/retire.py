@@ -28,8 +28,8 @@ def retire(
     """Sets `fixed-in` to the first fixed release. `remove` reverts and deletes the patch."""
     with machine_errors():
         options = Options(**keywords)
-        registry, target = options.registry(), options.target()
-        registry.prefer(target.find)
+        target = options.target()
+        registry = options.registry_for(target)
         (patch,) = registry.select([id])
         surveyor = Surveyor(InstalledReleases(options, target, pre=pre), registry)
         with editing(options.registry_folders) as edit:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from functools import lru_cache
 
+from patchctl.pysource import Parser
 from patchctl.sources.download import Download
 from patchctl.steps.base import Context
 from patchctl.target.interpreter import Interpreter
-
-if TYPE_CHECKING:
-    import ast
 
 TREES_KEPT = 8
 
@@ -31,16 +29,9 @@ class PlanContext:
     def __init__(self, interpreter: Interpreter, protected: Sequence[str]) -> None:
         self.interpreter = interpreter
         self.protected = protected
-        self._trees: dict[str, ast.Module] = {}
+        # Steps often read the same file, so keep the latest syntax trees.
+        self.parse: Parser = lru_cache(TREES_KEPT)(interpreter.parse)
         self._cached: dict[Download, str] = {}
-
-    def parse(self, text: str) -> ast.Module:
-        """Parses Python source. Recent results are cached, as steps often read the same file."""
-        if text not in self._trees:
-            if len(self._trees) >= TREES_KEPT:
-                del self._trees[next(iter(self._trees))]
-            self._trees[text] = self.interpreter.parse(text)
-        return self._trees[text]
 
     def downloaded(self, download: Download) -> str:
         self.require([download])

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from patchctl.errors import Conflict
@@ -30,7 +31,7 @@ class _Run(NamedTuple):
 
 
 class Matcher:
-    """Matches one pattern. Use a new matcher for each search, since it caches nodes by `id()`."""
+    """Matches one pattern. Use a new matcher for each search, since it caches nodes."""
 
     def __init__(self, pattern: Pattern) -> None:
         self.pattern = pattern
@@ -38,9 +39,10 @@ class Matcher:
         self.repeated = [name for name, count in counts.items() if count > 1]
         self._steps_left = _BASE_STEPS
         self._line = 0
-        self._fields: dict[int, dict[str, Any]] = {}
-        self._shape_numbers: dict[Hashable, int] = {}
-        self._node_numbers: dict[int, int] = {}
+        self._fields_of = cache(fields)
+        # Nodes with the same shape get the same number.
+        numbers: dict[Hashable, int] = {}
+        self._number_of = cache(lambda node: numbers.setdefault(shapes(node)[0], len(numbers)))
 
     def expression(self, node: ast.expr) -> Captures | None:
         self._begin_at(node)
@@ -158,15 +160,7 @@ class Matcher:
             return (captured.id,)
         if not isinstance(captured, ast.AST):
             return tuple(shapes(captured))
-        if id(captured) not in self._node_numbers:
-            numbers = self._shape_numbers
-            self._node_numbers[id(captured)] = numbers.setdefault(shapes(captured)[0], len(numbers))
-        return self._node_numbers[id(captured)]
-
-    def _fields_of(self, node: ast.AST) -> dict[str, Any]:
-        if id(node) not in self._fields:
-            self._fields[id(node)] = fields(node)
-        return self._fields[id(node)]
+        return self._number_of(captured)
 
 
 def _with_lists(captures: Captures) -> Captures:

@@ -90,14 +90,6 @@ class Registry:
                 raise UsageError(f"the registry has no patch {id!r}; {suggest(id, self.patches)}")
         return [patch for patch in self.patches.values() if not ids or patch.id in ids]
 
-    def prefer(self, is_installed: Callable[[str], object]) -> None:
-        """Points each patch at the first of its `packages` that is installed, if any is.
-
-        This is for verbs that try the releases of only one package.
-        """
-        for patch in self.patches.values():
-            patch.package = next(filter(is_installed, patch.packages), patch.package)
-
     def folder_of(self, patch: Patch) -> str:
         folder = os.path.dirname(patch.file)
         return os.path.dirname(folder) if patch.has_folder else folder

@@ -9,7 +9,7 @@ from patchctl.errors import MachineError, StateError
 from patchctl.files.fingerprint import digest_of, holds
 from patchctl.sources.download import Download
 from patchctl.system import ospath
-from patchctl.system.filesystem import share_as_folder
+from patchctl.system.filesystem import share_as_folder, write_cache_file
 from patchctl.system.user_folders import user_folder
 
 
@@ -41,10 +41,7 @@ def remember(key: str, digest: str, name: str) -> None:
     """Records which file an index served for `key`, so that `--offline` can find it again."""
     pointer = _pointer(key)
     os.makedirs(os.path.dirname(pointer), exist_ok=True)
-    partial = f"{pointer}.{os.urandom(4).hex()}"
-    with open(partial, "x", encoding="utf-8") as file:
-        file.write(f"{digest} {name}")
-    os.replace(partial, pointer)
+    write_cache_file(pointer, f"{digest} {name}".encode())
 
 
 def remembered(key: str) -> tuple[str, str] | None:

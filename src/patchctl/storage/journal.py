@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from patchctl.files.fingerprint import DIRECTORY
@@ -55,43 +56,33 @@ class Journal(NamedTuple):
     pycache_prefix: str
 
     def encode(self) -> bytes:
-        def short(path: str) -> str:
-            return path.removeprefix(self.site + "/")
-
-        items = [
-            item._replace(path=short(item.path), spare=short(item.spare), record=short(item.record))
-            for item in self.items
-        ]
-        records = {short(path): known for path, known in self.records.items()}
-        content = self._replace(items=items, records=records)._asdict()
+        content = self._with_paths(lambda path: path.removeprefix(self.site + "/"))._asdict()
         return checksummed({name: value for name, value in content.items() if name != "site"})
 
     @classmethod
     def read(cls, site: str, name: str) -> "Journal | None":
-        def full(path: str) -> str:
-            return path and ospath.join(site, path)
-
         def load(content: Any) -> Journal:
-            journal = cls(site, **content)
-            items = [Item(*item) for item in content["items"]]
-            for item in items:
+            journal = cls(site, **content | {"items": [Item(*item) for item in content["items"]]})
+            for item in journal.items:
                 is_folder = not item.had_file and not item.gets_file
                 require_safe_path(item.path, journal.outside, is_folder=is_folder)
                 _require_spare(item.spare)
             for path, aside in journal.purged:
                 _require_cache(path, site)
                 _require_spare(aside)
-            return journal._replace(
-                items=[
-                    item._replace(
-                        path=full(item.path), spare=full(item.spare), record=full(item.record)
-                    )
-                    for item in items
-                ],
-                records={full(path): known for path, known in journal.records.items()},
-            )
+            return journal._with_paths(lambda path: path and ospath.join(site, path))
 
         return read_checksummed(ospath.join(site, name), load, WAY_OUT)
+
+    def _with_paths(self, change: Callable[[str], str]) -> "Journal":
+        items = [
+            each._replace(
+                path=change(each.path), spare=change(each.spare), record=change(each.record)
+            )
+            for each in self.items
+        ]
+        records = {change(path): known for path, known in self.records.items()}
+        return self._replace(items=items, records=records)
 
 
 def _require_spare(path: str) -> None:

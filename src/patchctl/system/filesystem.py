@@ -55,6 +55,19 @@ def share_as_folder(descriptor: int, folder: str) -> None:
         os.fchmod(descriptor, os.stat(folder).st_mode & 0o644)
 
 
+def write_cache_file(path: str, data: bytes) -> None:
+    """Replaces the file in one step. It is not synced, since losing a cache does no harm."""
+    draft = f"{path}.{os.urandom(6).hex()}"
+    try:
+        with open(draft, "xb") as file:
+            share_as_folder(file.fileno(), os.path.dirname(path))
+            file.write(data)
+        os.replace(draft, path)
+    finally:
+        if os.path.lexists(draft):
+            os.unlink(draft)
+
+
 def set_owner(path: str, owner: Owner) -> None:
     status = os.lstat(path)
     if sys.platform != "win32" and owner != (status.st_uid, status.st_gid):

@@ -12,7 +12,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
 if sys.platform == "win32":
     # Windows sets this bit in the reparse tag of both symbolic links and junctions.
@@ -28,20 +28,13 @@ if sys.platform == "win32":
     def isabs(path: str) -> bool:
         return slashed(path).startswith("/") or slashed(path)[1:3] == ":/"
 
-    def join(path: str | os.PathLike[str], *names: str) -> str:
-        return slashed(os.path.join(path, *names))
+    def _slashing(function: Callable[..., str]) -> Callable[..., str]:
+        return lambda *arguments: slashed(function(*arguments))
 
-    def normpath(path: str) -> str:
-        return slashed(os.path.normpath(path))
-
-    def abspath(path: str) -> str:
-        return slashed(os.path.abspath(path))
-
-    def realpath(path: str) -> str:
-        return slashed(os.path.realpath(path))
-
-    def expanduser(path: str) -> str:
-        return slashed(os.path.expanduser(path))
+    abspath, expanduser = _slashing(os.path.abspath), _slashing(os.path.expanduser)
+    getcwd, readlink = _slashing(os.getcwd), _slashing(os.readlink)
+    join, normpath = _slashing(os.path.join), _slashing(os.path.normpath)
+    realpath = _slashing(os.path.realpath)
 
     def relpath(path: str, start: str = ".") -> str:
         try:
@@ -54,12 +47,6 @@ if sys.platform == "win32":
             return slashed(os.path.commonpath(paths))
         except ValueError:
             return "/"
-
-    def getcwd() -> str:
-        return slashed(os.getcwd())
-
-    def readlink(path: str) -> str:
-        return slashed(os.readlink(path))
 
     def is_link_status(status: os.stat_result) -> bool:
         return stat.S_ISLNK(status.st_mode) or bool(status.st_reparse_tag & _NAME_SURROGATE)

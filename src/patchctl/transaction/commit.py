@@ -12,7 +12,7 @@ from patchctl.files.node import Node, fingerprint_of
 from patchctl.storage import names
 from patchctl.storage.journal import SPARE_PREFIX, Item, Journal
 from patchctl.system import ospath
-from patchctl.system.filesystem import Owner, is_writable, sync
+from patchctl.system.filesystem import is_writable, sync
 from patchctl.system.paths import is_within, parents
 from patchctl.system.signals import DeferredSignals
 from patchctl.system.writing import replace, require_link_possible
@@ -73,7 +73,7 @@ class Transaction:
         for item, change in zip(self.journal.items, self.changes.values(), strict=True):
             if change.new and item.gets_file:
                 self._require_link_possible(item.path, change.new)
-                disk.create(item.spare + ".new", change.new, self._owner(item), self._mtime(item))
+                disk.create(item.spare + ".new", change.new, item.old_access[1:], self._mtime(item))
                 written.append(item.spare + ".new")
             if (
                 change.old
@@ -131,7 +131,7 @@ class Transaction:
                 if item.gets_file:
                     replace(item.spare + ".new", item.path)
                 else:
-                    disk.create(item.path, new, self._owner(item))
+                    disk.create(item.path, new, item.old_access[1:])
 
     def _require_link_possible(self, path: str, node: Node) -> None:
         if node.link_target is not None:
@@ -195,9 +195,6 @@ class Transaction:
             next_second = (os.stat(item.path).st_mtime_ns // SECOND_NS + 1) * SECOND_NS
             return max(next_second, time.time_ns())
         return None
-
-    def _owner(self, item: Item) -> Owner:
-        return item.old_access[1], item.old_access[2]
 
     def _lasting_folder(self, path: str, *, and_after: bool = False) -> str:
         """Returns the nearest existing folder above `path`.

@@ -6,6 +6,7 @@ import os
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -69,7 +70,7 @@ class Project:
     def __init__(self, starts: Iterable[str]) -> None:
         """Each of `starts` is a folder that may lie anywhere inside the project."""
         self.folders = list(dict.fromkeys(each for start in starts for each in _upwards(start)))
-        self._read: dict[str, Settings] = {}
+        self.read = cache(_read)
 
     def paths(self, name: str) -> list[str]:
         """The files of that name, nearest first."""
@@ -92,15 +93,13 @@ class Project:
             and not has_label(entry.text("version"))
         ]
 
-    def read(self, path: str) -> Settings:
-        """Parses a TOML file once. A missing file gives an empty table."""
-        if path not in self._read:
-            try:
-                values = parse_toml(read_text(path)) if os.path.isfile(path) else {}
-            except (ValueError, RecursionError) as error:
-                raise UsageError(f"{path} is not valid TOML: {error}") from None
-            self._read[path] = Settings(path, values)
-        return self._read[path]
+
+def _read(path: str) -> Settings:
+    """Parses a TOML file. A missing file gives an empty table."""
+    try:
+        return Settings(path, parse_toml(read_text(path)) if os.path.isfile(path) else {})
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
 
 
 def _upwards(start: str) -> Iterator[str]:
