@@ -25,6 +25,9 @@ def wine(*command):
     variables["WINEDLLOVERRIDES"] = "mscoree,mshtml,winedevice.exe="
     # Starting Python is slow enough there with bytecode.
     variables["PYTHONDONTWRITEBYTECODE"] = ""
+    # Keep temporary files on Wine's own drive. pytest clears its old folders, and Wine deletes the
+    # target of a Unix link in place of the link. In an old venv, that is the machine's Python.
+    variables |= {"TMPDIR": "", "PYTEST_DEBUG_TEMPROOT": ""}
     with subprocess.Popen(
         ["wine", *command],
         cwd=ROOT,

@@ -29,7 +29,8 @@ def pythons():
     candidates += map(str, sorted(pyenv.glob("versions/3.*/bin/python")))
     candidates += [shutil.which(f"python3.{minor}") for minor in range(8, 20)]
     found = {sys.version_info[:2]: sys.executable}
-    for python in filter(None, candidates):
+    # Wine sees the host's interpreters, but cannot run them as Windows programs.
+    for python in () if IS_WINE else filter(None, candidates):
         code = "import sys; print(*sys.version_info[:2])"
         result = subprocess.run([python, "-c", code], capture_output=True, text=True)
         if result.returncode == 0:

@@ -9,6 +9,7 @@ import threading
 
 import pytest
 from support.project import replace, step
+from support.wheels import IS_WINE
 
 import patchctl
 from patchctl.preflight.cache import cached_report
@@ -137,3 +138,8 @@ def test_a_legacy_code_page_gets_escapes_and_no_traceback(demo):
 def test_downloads_are_kept_in_the_local_application_data(monkeypatch):
     monkeypatch.setenv("LOCALAPPDATA", "D:\\Local")
     assert user_folder("XDG_CACHE_HOME", "~/.cache") == "D:/Local/patchctl/cache"
+
+
+@pytest.mark.skipif(not IS_WINE, reason="needs Wine")
+def test_wine_keeps_temporary_files_apart_from_the_hosts(tmp_path):
+    assert tmp_path.drive == "C:"
