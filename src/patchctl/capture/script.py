@@ -24,14 +24,13 @@ from patchctl.system.lock import Lock
 from patchctl.system.processes import end_group, start_group, wait_for
 from patchctl.system.signals import DeferredSignals
 from patchctl.system.user_folders import state_folder
-from patchctl.target.conda import META
-from patchctl.target.distribution import Site
+from patchctl.target.distribution import CONDA_META, Site
 from patchctl.target.environment import Target
 
 STANDARD_ERROR = 2
 # Only these folders of the prefix are backed up, since the prefix may also hold a project, or
 # conda's cache and its other environments.
-_ENVIRONMENT_FOLDERS = (META, *INSTALLED_FOLDERS)
+_ENVIRONMENT_FOLDERS = (CONDA_META, *INSTALLED_FOLDERS)
 _VENV = "pyvenv.cfg"
 
 
@@ -109,7 +108,9 @@ class Recording:
                 continue
             listings = Listings(site)
             roots.add(site.path)
-            if site.prefix and any(os.path.exists(f"{site.prefix}/{n}") for n in (_VENV, META)):
+            if site.prefix and any(
+                os.path.exists(f"{site.prefix}/{n}") for n in (_VENV, CONDA_META)
+            ):
                 roots.update(f"{site.prefix}/{name}" for name in _ENVIRONMENT_FOLDERS)
             roots.update(listings.conda)
             for ledger in ledgers_in(site):

@@ -10,7 +10,7 @@ from patchctl.diffs.section import Section
 
 START = re.compile(r"From [0-9a-f]{40,64} |commit [0-9a-f]{40}")
 SIGNATURE_STARTS = ("-- \n", "--\n")
-MIME_BOUNDARY = re.compile(r'(?:Content-Type: multipart/.*|\s+)boundary="(.+)"')
+MIME_BOUNDARY = r'(?:Content-Type: multipart/.*|\s+)boundary="(.+)"'
 """With `--attach` or `--inline`, this header gives the line that ends each part of the mail."""
 
 

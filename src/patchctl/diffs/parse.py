@@ -10,7 +10,7 @@ import io
 import re
 from codecs import BOM_UTF8 as BOM
 
-from patchctl.diffs import headers, mail, svn
+from patchctl.diffs import headers, mail
 from patchctl.diffs.body import read_hunk
 from patchctl.diffs.section import SUBMODULE_MODE, Hunk, Section
 from patchctl.errors import Invalid
@@ -122,7 +122,7 @@ class _Reader:
                 in_prose, open_mail = True, self.at if line.startswith("From") else None
             elif self.at_mail_end() or (self.commit and line in mail.SIGNATURE_STARTS):
                 in_prose, mails_are_signed, open_mail = True, True, None
-            elif in_prose and (boundary := mail.MIME_BOUNDARY.match(line)):
+            elif in_prose and (boundary := re.match(mail.MIME_BOUNDARY, line)):
                 self.mime_end = f"--{boundary[1]}--"
             elif not (in_comment and re.match(r"- \S|---\s*$", line)):
                 self.refuse_if_lost(line, in_prose)
@@ -189,8 +189,10 @@ class _Reader:
         self.at += 2
         while self.skip_to_hunk():
             section.hunks.append(self.hunk())
-        if self.peek(ahead := self.next_text()).startswith(svn.START):
-            self.at = svn.read_properties(section, self.lines, self.at + ahead)
+        if self.peek(ahead := self.next_text()).startswith("Property changes on: "):
+            from patchctl.diffs.svn import read_properties
+
+            self.at = read_properties(section, self.lines, self.at + ahead)
             if not section.hunks and "(nonexistent)" in "".join(names):
                 section.lacks = "Subversion does not say if this is an empty file or a folder"
         elif not section.hunks:

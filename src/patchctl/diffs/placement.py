@@ -15,7 +15,6 @@ from patchctl.diffs import prefixes
 from patchctl.diffs.apply import Placed
 from patchctl.diffs.inventory import Inventory
 from patchctl.diffs.layout import NO_PLACE_HINT, Layout, score
-from patchctl.diffs.omissions import Omissions
 from patchctl.diffs.prefixes import Sides
 from patchctl.diffs.section import Section
 from patchctl.diffs.unshipped import is_document, passes_unshipped
@@ -81,13 +80,16 @@ def place_sections(
                 placed[section] = found
         except Conflict as conflict:
             errors.append(f"{origin}:{section.line}: {conflict}")
-    omissions = Omissions(wheel, list(placed.values()))
-    for section in [] if errors else [each for each in sides if each not in placed]:
-        path = tidy(sides[section][1] or sides[section][0] or "")
-        parts = tuple(path.split("/"))
-        if why := omissions.objection(section, parts, is_customary=layout.is_customary(path)):
-            cause = f"{path} has no place in {tree.disk.name}, and cannot be left out: {why}"
-            errors.append(f"{origin}:{section.line}: {cause}\n{NO_PLACE_HINT}")
+    if not errors and len(placed) < len(sides):
+        from patchctl.diffs.omissions import Omissions
+
+        omissions = Omissions(wheel, list(placed.values()))
+        for section in (each for each in sides if each not in placed):
+            path = tidy(sides[section][1] or sides[section][0] or "")
+            parts = tuple(path.split("/"))
+            if why := omissions.objection(section, parts, is_customary=layout.is_customary(path)):
+                cause = f"{path} has no place in {tree.disk.name}, and cannot be left out: {why}"
+                errors.append(f"{origin}:{section.line}: {cause}\n{NO_PLACE_HINT}")
     if len(errors) > ERRORS_TO_SHOW:
         errors[ERRORS_TO_SHOW:] = [f"and {len(errors) - ERRORS_TO_SHOW} more"]
     if errors:

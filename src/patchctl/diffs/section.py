@@ -1,7 +1,6 @@
 """What a diff says, once it has been read."""
 
 from collections.abc import Iterable, Sequence
-from copy import copy
 from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
@@ -97,7 +96,8 @@ class Section:
 
     def reversed(self) -> "Section":
         """Returns the section with its old and new sides swapped, as `patch -R` does."""
-        turned = copy(self)
+        turned = Section(self.line)
+        vars(turned).update(vars(self))
         turned.old_path, turned.new_path = self.new_path, self.old_path
         turned.names = self.names[::-1]
         turned.old_mode, turned.new_mode = self.new_mode, self.old_mode

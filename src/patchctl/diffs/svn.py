@@ -6,7 +6,6 @@ import re
 
 from patchctl.diffs.section import Section
 
-START = "Property changes on: "
 _PROPERTY = re.compile(r"(Added|Deleted|Modified|Name): (\S+)")
 _OTHER_LINE = re.compile(r"(?!--- )[-+\s\\]|___|## ")
 _PLAIN, _EXECUTABLE = 0o100644, 0o100755

@@ -6,7 +6,6 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from patchctl.engine.guard_cache import depends_on_kernel, save_after_apply
 from patchctl.engine.session import Session
 from patchctl.errors import PatchctlError
 from patchctl.model import Report
@@ -14,6 +13,7 @@ from patchctl.planning.imports import patched_files, patched_sources, read_files
 from patchctl.planning.selection import TargetPlan
 from patchctl.planning.states import Results, new_last_apply, statuses
 from patchctl.preflight.cache import Facts, cache_folders, listing_digest, write_cache
+from patchctl.projects.installed import installed_registries
 from patchctl.registry.load import Registry
 from patchctl.storage import names
 from patchctl.storage.checksummed import Damaged
@@ -33,8 +33,12 @@ def save_check_cache(session: Session, registry: Registry) -> None:
     Errors are ignored. The work is committed, and without a cache the next run is only slower.
     """
     with suppress(OSError, PatchctlError):
-        save_after_apply(session, registry)
-    if registry.notes or depends_on_kernel(registry):
+        for plan in session.targets:
+            if installed := installed_registries(plan.target.folders):
+                from patchctl.engine.guard_cache import save_after_apply
+
+                save_after_apply(plan, registry, installed)
+    if registry.notes or registry.depends_on_kernel:
         return
     read = Facts()
     read.files.update(registry.fingerprints)
@@ -85,8 +89,6 @@ def _imports(plan: TargetPlan) -> dict[str, Any] | None:
     """
     target, interpreter = plan.target, plan.target.interpreter
     ledgers = [each.new_ledger for each in plan.plans.values()]
-    if any(shadowed_patches(interpreter, ledger, {}) for ledger in ledgers):
-        return None
     found: dict[str, str] = {}
     questions, changes_path = [], False
     all_suffixes = interpreter.suffixes
@@ -100,6 +102,8 @@ def _imports(plan: TargetPlan) -> dict[str, Any] | None:
         # The probe started before this run patched any .pth file, so its `sys.path` may be stale.
         # Count a patched .pth file as start-up code, so that `Recheck` asks the target again.
         changes_path |= any(path.endswith(".pth") for path in ledger.files)
+    if found and any(shadowed_patches(interpreter, ledger, {}) for ledger in ledgers):
+        return None
     sources = [path for ledger in ledgers for path in patched_sources(ledger)]
     is_tree = bool(target.site) and not interpreter.searches(target.site)
     return {

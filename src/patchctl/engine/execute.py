@@ -104,7 +104,7 @@ def _transactions(session: Session) -> list[Transaction]:
         changes = [*plan.changes.values(), *plan.bookkeeping]
         distribution = plan.distribution
         roots = [*plan.ledger.outside, *plan.new_ledger.outside, distribution.checkout]
-        if conda := conda_change(plan.new_ledger):
+        if distribution.site.is_conda and (conda := conda_change(plan.new_ledger)):
             meta = os.path.dirname(conda.path)
             # If conda's record is the only change and a folder is read-only, skip the change, so
             # that the run still succeeds.

@@ -7,12 +7,11 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
-from patchctl.engine.session import Session
 from patchctl.files.fingerprint import holds
 from patchctl.planning.imports import patched_files
 from patchctl.planning.selection import TargetPlan
 from patchctl.preflight.watcher import encode, installed_in, stamp
-from patchctl.projects.installed import InstalledRegistry, installed_registries
+from patchctl.projects.installed import InstalledRegistry
 from patchctl.projects.settings import PYPROJECT
 from patchctl.registry.load import Registry
 from patchctl.registry.location import MANIFEST
@@ -24,27 +23,18 @@ from patchctl.system.paths import BYTECODE_FOLDER, is_within, parents, tidy
 from patchctl.target.distribution import LEDGER
 from patchctl.target.environment import Target
 
-# Markers that differ between the machine that builds an image and the one that runs it. An answer
-# that depends on them must not be reused by a later process.
-_KERNEL_MARKERS = ("platform_release", "platform_version", "platform.version")
 # A stamp that matches no file, and so forces a full check.
 _CHANGED = "changed"
 
 
-def depends_on_kernel(registry: Registry) -> bool:
-    markers = " ".join(patch.coverage.marker or "" for patch in registry.patches.values())
-    return any(name in markers for name in _KERNEL_MARKERS)
-
-
-def save_after_apply(session: Session, registry: Registry) -> None:
+def save_after_apply(
+    plan: TargetPlan, registry: Registry, installed: list[InstalledRegistry]
+) -> None:
     """Writes the guard's cache now, so the first import is fast even if the guard cannot write."""
-    used = set(map(ospath.realpath, registry.folders))
-    for plan in session.targets:
-        installed = installed_registries(plan.target.folders)
-        if installed and used.issuperset(map(ospath.realpath, installed)):
-            cache = with_stamps(watch_list(plan.target, registry, installed), plan, registry, ())
-            for home in {os.path.dirname(each.entry) for each in installed}:
-                save(cache, home)
+    if set(map(ospath.realpath, registry.folders)).issuperset(map(ospath.realpath, installed)):
+        cache = with_stamps(watch_list(plan.target, registry, installed), plan, registry, ())
+        for home in {os.path.dirname(each.entry) for each in installed}:
+            save(cache, home)
 
 
 def save(cache: dict[str, Any], home: str) -> None:
@@ -105,7 +95,7 @@ def with_stamps(
 ) -> dict[str, Any]:
     """Returns the cache with file stamps that mark each package as verified, except `failing`."""
     ledgers = {each.distribution.name: each.new_ledger for each in plan.plans.values()}
-    is_lasting = not depends_on_kernel(registry)
+    is_lasting = not registry.depends_on_kernel
     packages, roots = {}, {}
     for package in {each for found in cache["modules"].values() for each in found} - {*failing}:
         found = plan.target.find(package)

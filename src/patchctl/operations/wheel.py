@@ -141,7 +141,7 @@ def _read_input(path: str, file_name: str, registry: Registry, target: Target) -
         if unmet := when.unmet(target.version_of, when.variables_hold()):
             left_out.append(f"{patch.id} is left out: {unmet}")
         else:
-            patches.append(patch.on(package))
+            patches.append(patch.replace(package=package))
     holds = target.interpreter.marker_holds
     judged = {patch: registry.judge(patch, str(parsed), holds) for patch in patches}
     needed = [patch for patch, state in judged.items() if state is None]

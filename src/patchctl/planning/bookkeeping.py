@@ -13,7 +13,6 @@ from patchctl.planning.layer import Layer
 from patchctl.storage.ledger import Entry, Ledger, Patched
 from patchctl.system.filesystem import kept_mode
 from patchctl.system.paths import is_outside
-from patchctl.target.conda import conda_record
 from patchctl.target.distribution import BOOKKEEPING, LEDGER, UNDO, Distribution
 from patchctl.transaction.commit import Change
 
@@ -122,6 +121,8 @@ def bookkeeping_changes(
 
 def conda_change(ledger: Ledger) -> Change | None:
     """Returns the change that makes conda's record list the files that patchctl adds, or None."""
+    from patchctl.target.conda import conda_record
+
     distribution = ledger.distribution
     record = conda_record(distribution)
     if record is None:

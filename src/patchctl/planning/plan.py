@@ -205,11 +205,8 @@ def _stored_patch(entry: Entry, ledger: Ledger) -> Patch:
     payloads = Payloads({name: node for name, node in stored.items() if node})
     table = {"package": ledger.distribution.name, "versions": "*", **entry.behaviour}
     try:
-        return (
-            build_patch(entry.id, "", table, payloads)
-            .on(ledger.distribution.name)
-            .with_revision(entry.revision)
-        )
+        patch = build_patch(entry.id, "", table, payloads)
+        return patch.replace(package=ledger.distribution.name, revision=entry.revision)
     except RegistryError as error:
         raise Damaged(
             f"the stored copy of {entry.id} cannot be used: {error.problems[0]}",

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from patchctl.model import IN_PLACE
-from patchctl.planning.companions import replaced_wheels
 from patchctl.planning.context import PlanContext
 from patchctl.planning.drift import compare
 from patchctl.planning.last_apply import (
@@ -95,7 +94,8 @@ class _Selection:
         for listed in registry.select(self.request.ids):
             for package in list(filter(self.target.find, listed.packages)) or listed.packages[:1]:
                 yield self._subject(
-                    listed if package == listed.package else listed.on(package), registry
+                    listed if package == listed.package else listed.replace(package=package),
+                    registry,
                 )
 
     def _subject(self, patch: Patch, registry: Registry) -> Subject:
@@ -111,7 +111,7 @@ class _Selection:
             ledger = self.ledgers.setdefault(found.folder, Ledger(found))
             entry = ledger.entries.get(patch.id)
             if entry and entry.revision == patch.exact_revision:
-                patch = patch.with_revision(entry.revision)
+                patch = patch.replace(revision=entry.revision)
             self._wanted.setdefault(found.folder, []).append(patch)
         elif found and decided and decided.state == "not-needed":
             self._dropped.add((found.folder, patch.id))
@@ -226,6 +226,8 @@ class _Selection:
                 Subject(known.id, known.package, found, known.revision, decided=decided), known
             )
         if self.request.action != "revert":
+            from patchctl.planning.companions import replaced_wheels
+
             states = [each for site in self.last_apply.values() for each in site.values()]
             for id, plain, outcome in replaced_wheels(self.target, states):
                 if self.request.covers(id):

@@ -26,6 +26,8 @@ from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER, parents
 from patchctl.versions import without_label
 
+_KERNEL_MARKERS = ("platform_release", "platform_version", "platform.version")
+
 
 def id_fault(id: str) -> str:
     is_valid = re.fullmatch(r"\w[\w.+=!@ -]*", id)
@@ -89,6 +91,15 @@ class Registry:
             if id not in self.patches:
                 raise UsageError(f"the registry has no patch {id!r}; {suggest(id, self.patches)}")
         return [patch for patch in self.patches.values() if not ids or patch.id in ids]
+
+    @property
+    def depends_on_kernel(self) -> bool:
+        """Whether a marker names the kernel's version. If so, no answer may be cached.
+
+        The kernel differs between the machine that builds an image and the one that runs it.
+        """
+        markers = " ".join(patch.coverage.marker or "" for patch in self.patches.values())
+        return any(name in markers for name in _KERNEL_MARKERS)
 
     def folder_of(self, patch: Patch) -> str:
         folder = os.path.dirname(patch.file)

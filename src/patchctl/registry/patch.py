@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import hashlib
 import json
 import os
@@ -65,7 +64,7 @@ class Patch:
         self.payloads = payloads
         self.packages = list(dict.fromkeys(map(canonical_name, values["package"])))
         self.package = self.packages[0]
-        """The member of `packages` that this object applies to. `on` selects another."""
+        """The member of `packages` that this object applies to."""
         self.coverage = Coverage(table, values)
         self.summary: str = " ".join(values["summary"].split())
         self.expires: datetime.date | None = values["expires"]
@@ -111,9 +110,12 @@ class Patch:
         plain = {name: (digest_with_lf(node), False) for name, node in payloads.items() if file}
         self.revision = _revision(pinned, plain)
 
-    def with_revision(self, revision: str) -> Patch:
-        other = copy.copy(self)
-        other.revision = revision
+    def replace(self, **changes: str) -> Patch:
+        """Returns a copy with another `revision`, or for another of its `packages`."""
+        from copy import copy
+
+        other = copy(self)
+        vars(other).update(changes)
         return other
 
     def copies_match(self, stored: Mapping[str, tuple[str, int]]) -> bool:
@@ -123,12 +125,6 @@ class Patch:
             if node.fingerprint != fingerprint or node.executable != bool(kept_mode(mode) & 0o100):
                 return False
         return True
-
-    def on(self, package: str) -> Patch:
-        """The same patch, for another of its `packages`."""
-        other = copy.copy(self)
-        other.package = package
-        return other
 
     def named_files(self) -> list[str]:
         """The files that the steps name. A diff's paths may begin with repository folders."""

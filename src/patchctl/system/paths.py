@@ -14,7 +14,7 @@ PREFIX = "{prefix}"
 NAME_BYTES = 255
 
 # Matches a path that would leave its folder on Windows: by a drive, a share or `..`.
-_ESCAPES_ON_WINDOWS = re.compile(r"^[A-Za-z]:|^\\|(?:^|[/\\])\.\.(?:[/\\]|$)")
+_ESCAPES_ON_WINDOWS = r"^[A-Za-z]:|^\\|(?:^|[/\\])\.\.(?:[/\\]|$)"
 
 
 def is_outside(path: str) -> bool:
@@ -47,7 +47,7 @@ def is_contained(path: str) -> bool:
     padded = f"/{path}/"
     if "//" in padded or "/./" in padded or "/../" in padded or "\0" in path:
         return False
-    if (":" in path or "\\" in path) and _ESCAPES_ON_WINDOWS.search(path):
+    if (":" in path or "\\" in path) and re.search(_ESCAPES_ON_WINDOWS, path):
         return False
     encoded = path.encode(errors="replace")
     return len(encoded) <= NAME_BYTES or max(map(len, encoded.split(b"/"))) <= NAME_BYTES
@@ -83,7 +83,7 @@ def link_stays_inside(link: str, target: str) -> bool:
         bool(target)
         and not target.startswith("/")
         and "\0" not in target
-        and not _ESCAPES_ON_WINDOWS.search("/".join(parts[ups:]))
+        and not re.search(_ESCAPES_ON_WINDOWS, "/".join(parts[ups:]))
         and ".." not in parts[ups:]
         and ups <= link.count("/")
     )

@@ -17,9 +17,8 @@ from typing import Any, NamedTuple
 from patchctl.files.record import record_hash
 from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER
-from patchctl.target.distribution import Distribution, Site
+from patchctl.target.distribution import CONDA_META, Distribution, Site
 
-META = "conda-meta"
 _MARK = "patchctl"
 
 
@@ -69,7 +68,7 @@ class CondaRecord(NamedTuple):
 def conda_record(distribution: Distribution) -> CondaRecord | None:
     """Returns the record of the conda package that installed the distribution, or None."""
     site = distribution.site
-    name = ospath.relpath(f"{distribution.folder}/RECORD", site.prefix) if site.prefix else ""
+    name = ospath.relpath(f"{distribution.folder}/RECORD", site.prefix)
     records = conda_records(site, mentioning=name, likely=distribution.name)
     return next((each for each in records if name in each.files and each.entries), None)
 
@@ -85,8 +84,8 @@ def conda_records(site: Site, *, mentioning: str = "", likely: str = "") -> Iter
     Records whose names start with `likely` come first. The others follow, because conda may use a
     different name for a package.
     """
-    meta = ospath.join(site.prefix, META)
-    names = os.listdir(meta) if site.prefix and os.path.isdir(meta) else []
+    meta = ospath.join(site.prefix, CONDA_META)
+    names = os.listdir(meta) if site.is_conda else []
     for name in sorted(names, key=lambda name: (not name.startswith(likely), name)):
         path = ospath.join(meta, name)
         if name.endswith(".json") and os.path.isfile(path):

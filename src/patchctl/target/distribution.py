@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 LEDGER = "patchctl.json"
 UNDO = "patchctl.undo"
+CONDA_META = "conda-meta"
 BOOKKEEPING = ("RECORD", UNDO, LEDGER)
 _SYSTEM_INSTALLERS = {"debian", "dpkg", "apt", "rpm", "dnf", "apk", "pacman", "portage", "brew"}
 
@@ -34,6 +35,7 @@ class Site:
         self.path = path
         self.up = way_to_prefix(path)
         self.prefix = ospath.normpath(f"{path}/{self.up}") if self.up else ""
+        self.is_conda = bool(self.prefix) and os.path.isdir(f"{self.prefix}/{CONDA_META}")
         self.names = os.listdir(path)
         self.distributions: dict[str, list[Distribution]] = {}
         for name in sorted(self.names):

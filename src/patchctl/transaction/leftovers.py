@@ -14,7 +14,6 @@ from patchctl.files.fingerprint import holds
 from patchctl.files.node import Node
 from patchctl.storage.ledger import Ledger
 from patchctl.system.paths import BYTECODE_FOLDER, PREFIX, is_in_prefix, parents
-from patchctl.target.conda import listed_by_conda
 from patchctl.target.distribution import LEDGER, UNDO, Distribution, Site
 from patchctl.transaction import disk
 from patchctl.transaction.commit import Change, Transaction, transact
@@ -51,6 +50,8 @@ def _removable(leftover: Distribution) -> set[str]:
     These are the files that patchctl added, if they are unchanged and no other package lists them,
     and the folders that removing them would leave empty.
     """
+    from patchctl.target.conda import listed_by_conda
+
     added = {}
     # If the ledger cannot be read, only the ledger and undo file are known to be patchctl's.
     with suppress(MachineError):
