@@ -22,8 +22,9 @@ def stripped(section: Section, count: int) -> Sides:
 
 
 def guessed(sections: list[Section], score: Callable[[str], int]) -> dict[Section, Sides]:
-    """Returns each section's old and new path, keeping a prefix only if that scores higher.
+    """Returns each section's old and new path.
 
+    A leading folder such as `a/` is stripped, unless the path scores higher with it than without.
     `score` says how well a path names an installed file.
     """
     pairs = {section: _prefixes(section) for section in sections if section.in_place}
@@ -34,8 +35,8 @@ def guessed(sections: list[Section], score: Callable[[str], int]) -> dict[Sectio
         sides = section.old_path, section.new_path
         pair = pairs.get(section) or _prefixes(section)
         if not section.in_place:
-            # The header of an added, deleted or moved file does not show both compared folders.
-            # Take them from the sections that change a file in place.
+            # In `diff -r OLD NEW`, the names OLD and NEW are found by comparing a file's two paths.
+            # That fails for an added, deleted or moved file, so take them from the other sections.
             (old_pair, old), (new_pair, new) = (_split(name, compared) for name in section.names)
             if (old_pair or not sides[0]) and (new_pair or not sides[1]):
                 pair = new_pair or old_pair or pair

@@ -137,9 +137,9 @@ def _search(tree: Tree, undoers: list[Undoer]) -> dict[Step, Nodes]:
 
 
 def _confirmed(tree: Tree, undoers: list[Undoer], chosen: list[Nodes]) -> dict[Step, Nodes]:
-    """Returns each undone step's guess, or {} if reapplying a step does not reproduce the files.
+    """Maps each step to its `chosen` earlier files, if reapplying every step gives today's files.
 
-    That happens if a script made only part of a step's change, or more than the step's change.
+    Returns {} otherwise, as when a patch script made only part of a step's change, or more.
     """
     undone = [(undoer, guess) for undoer, guess in zip(undoers, chosen, strict=True) if guess]
     for undoer, guess in undone:

@@ -33,7 +33,10 @@ class Change(NamedTuple):
 
 
 class Transaction:
-    """The changes in one site folder, and in the `outside` folders that its patches fill."""
+    """The changes for one site folder.
+
+    `outside` lists the other folders that it may write to, such as an archive's destination.
+    """
 
     def __init__(self, site: str, pycache_prefix: str = "") -> None:
         self.site = site

@@ -65,7 +65,10 @@ class Uv:
         return [index.place] if index else None
 
     def pinned(self, package: str, marker_holds: Callable[[str], bool]) -> list[Location]:
-        """Returns the package's locations in `[tool.uv.sources]`. Each extra may have its own."""
+        """Returns the package's locations in `[tool.uv.sources]`.
+
+        There may be several, since uv allows a different source for each of a project's extras.
+        """
         for table in self._project.tool("uv"):
             places = []
             for source in table.table("sources").tables_for(package):
