@@ -296,3 +296,9 @@ def test_a_bare_diffs_sibling_counts_in_a_survey_too(demo, publish):
     demo.run("survey", "demo==1.1", "--fail-on", "conflict")
     assert works_on(demo, newer)
     demo.run("retire", "demo+1.0", "--remove")
+
+
+def test_a_wheel_that_also_ships_an_egg_info(demo, publish, index):
+    make_wheel(index, "demo", "1.1", demo.files | {"demo.egg-info/PKG-INFO": "Name: demo\n"})
+    demo.patch("a", FIX, versions="==1.0")
+    assert verdicts(demo) == {("a", "1.1"): "needed"}

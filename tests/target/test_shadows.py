@@ -327,13 +327,31 @@ def test_a_patch_that_itself_puts_a_copy_first_is_rolled_back(demo, tmp_path):
     assert not (demo.site / "demo.pth").exists()
 
 
-def test_a_file_added_to_one_distribution_may_not_shadow_anothers_patch(project):
+@pytest.fixture
+def rivals(project):
+    """Patch `a` adds a package that Python would import instead of the module that `b` patches."""
     project.install("one", files={"ns/one.py": ""})
     project.install("two", files={"ns/two.py": "V = 'old'\n"})
     added = step("copy", source="new.py", to="ns/two/__init__.py")
     project.patch("a", added, package="one", files={"new.py": "V = 'other'\n"})
     project.patch("b", replace("ns/two.py", "old", "new"), package="two")
-    before = project.snapshot()
+    return project
 
-    assert project.run("apply", "--json", code=1).states["b"] == "failed"
-    assert project.snapshot() == before
+
+@pytest.mark.parametrize(("first", "then"), [([], []), (["b"], []), (["b"], ["a"])])
+def test_a_file_added_to_one_distribution_may_not_shadow_anothers_patch(rivals, first, then):
+    if first:
+        rivals.run("apply", *first)
+    before = rivals.snapshot()
+
+    assert rivals.run("apply", *then, "--json", code=1).states["b"] == "failed"
+    assert rivals.snapshot() == before
+
+
+def test_a_shadow_that_was_there_before_does_not_stop_another_distributions_patch(rivals):
+    rivals.run("apply", "b")
+    write_files(rivals.site, {"ns/two/__init__.py": ""})
+    added = step("copy", source="new.py", to="ns/extra.py")
+    rivals.patch("c", added, package="one", files={"new.py": ""})
+
+    assert rivals.run("apply", "c", "--json").states == {"c": "applied"}

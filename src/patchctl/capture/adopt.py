@@ -69,8 +69,8 @@ class Capture:
             {*self.originals, *self.plan.installed.drifted, *self.plan.installed.reset}
         ):
             before, now = tree.get(path), tree.on_disk(path)
-            # uv may install a file as a link into its cache, so compare the file, not the link.
-            # Keep a link that a script made: `Backup` replaced uv's links before the script ran.
+            # uv may install a file as a link into its cache, so follow an absolute link. Do not
+            # after a script: uv's links were turned into files before it ran, so it made this one.
             is_absolute = now and ospath.isabs(now.link_target or "")
             if is_absolute and not is_script and not same(before, now):
                 now = Node.at(self.distribution.locate(path), follow=True) or now

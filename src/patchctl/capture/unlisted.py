@@ -69,11 +69,10 @@ class Unlisted:
 def unowned_names(site: Site) -> list[str]:
     """The names in a site folder that no distribution claims."""
     # An egg-info has no RECORD, and lists only its top-level modules.
-    eggs = (each.metadata for each in site if each.dist_info.endswith(".egg-info"))
     modules: set[str] = set()
-    for egg in eggs:
-        with suppress(OSError, ValueError):
-            modules.update((egg.read_text("top_level.txt") or "").split())
+    for egg in (each for each in site if each.dist_info.endswith(".egg-info")):
+        with suppress(OSError), open(f"{egg.folder}/top_level.txt", "rb") as file:
+            modules.update(map(os.fsdecode, file.read().split()))
     return [
         name
         for name in sorted(site.names)

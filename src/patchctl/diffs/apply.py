@@ -64,7 +64,11 @@ def apply_sections(
 
 
 def undo_sections(tree: Tree, sections: list[Placed]) -> None:
-    """Reverses the diff in `tree`, last commit first. A hunk that fits twice is placed by guess."""
+    """Reverses the diff in `tree`, last commit first.
+
+    A hunk that matches several places is undone nearest to its stated line. That is only a guess,
+    which the caller tests by applying the diff again.
+    """
     for batch in reversed(batches(sections)):
         tree.remove(*(new for section, _, new in batch if section.copies and new))
         turned = [

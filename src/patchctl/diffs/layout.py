@@ -187,10 +187,10 @@ class Layout:
         return (*folder, rest[0], "__init__.py") in self._added
 
     def _is_project_top(self, folder: Parts, homes: set[Parts]) -> bool:
-        """Whether `folder` is the top of the project, judging by the `homes` that it maps to.
+        """Whether the diff's `folder` lies above the package, as a repository's root does.
 
-        It is if it maps to the site folder, or if it is the diff's root and maps only to data
-        folders such as `demo/data`.
+        `homes` are the installed folders that it corresponds to. It lies above the package if one
+        is the site folder. So does the diff's root, if none of them is a Python package.
         """
         are_data = all(len(h) > 1 and not self._wheel.owns((*h, "__init__.py")) for h in homes)
         return () in homes or (not folder and are_data)
@@ -201,8 +201,8 @@ class Layout:
             return False
         if not is_new or (*folder, rest[0]) in self._absent_folders:
             return True
-        # A new file in `testing/` or `examples/` may start a new part of the package. One in
-        # `tests/` does so only if the diff adds that folder's `__init__.py` too.
+        # A new file in a folder like `testing/` may be meant as a new subpackage, so install it.
+        # For `tests/`, believe that only if the diff also adds the folder's `__init__.py`.
         return any(
             name in ("test", "tests")
             and not (folder and (*folder, *rest[:depth], "__init__.py") in self._added)

@@ -13,9 +13,11 @@ from patchctl.model import Alert, Report
 from patchctl.planning.bookkeeping import conda_change
 from patchctl.planning.imports import runs_at_start, shadowed_patches
 from patchctl.planning.outcome import Outcome
+from patchctl.planning.selection import TargetPlan
 from patchctl.planning.states import Results, new_last_apply
 from patchctl.storage import names
 from patchctl.storage.last_apply import LastApply, encode_last_apply
+from patchctl.storage.ledger import Ledger
 from patchctl.system import ospath
 from patchctl.system.filesystem import is_writable
 from patchctl.system.paths import is_in_prefix
@@ -46,11 +48,15 @@ def execute(session: Session) -> Report:
     if displaced := [path for _, plan in session.plans() for path in plan.displaced]:
         session.notes.append(_rescue_displaced(displaced))
     results = Results()
+    new_shadows = list(
+        map(_NewShadows, session.targets if session.request.action == "apply" else ())
+    )
 
     def checks_hold() -> bool:
         nonlocal results
         layers = ((t, plan, each) for t, plan in session.plans() for each in plan.layers.values())
-        results = Results({**_newly_shadowed(session), **verify(layers, session.options).failures})
+        shadowed = dict(item for each in new_shadows for item in each.failures().items())
+        results = Results({**shadowed, **verify(layers, session.options).failures})
         return not results.failures
 
     committed, notes = transact(transactions, checks_hold)
@@ -63,24 +69,37 @@ def execute(session: Session) -> Report:
     return report
 
 
-def _newly_shadowed(session: Session) -> dict[tuple[Distribution, str], Outcome]:
-    """Returns failures for the shadows that show only once all the files are written.
+class _NewShadows:
+    """Finds the shadows that a run makes, and that show only once its files are written.
 
-    Planning misses two kinds: a file that is added to another distribution, and the effect of
+    Planning misses two kinds: a file that hides one of another distribution, and the effect of
     changed start-up code, which only a new process shows.
     """
-    found = {}
-    for each in session.targets if session.request.action == "apply" else ():
-        interpreter, plans = each.target.interpreter, each.plans.values()
-        changes = {path: change for plan in plans for path, change in plan.changes.items()}
-        if any(map(runs_at_start, changes)):
-            interpreter = Interpreter(interpreter.executable, in_new_process=True)
-        elif len(plans) < 2 or all(change.old and change.new for change in changes.values()):
-            continue
-        for plan in plans:
-            for id, why in shadowed_patches(interpreter, plan.new_ledger, {}).items():
-                found[plan.distribution, id] = Outcome("failed", why)
-    return found
+
+    def __init__(self, planned: TargetPlan) -> None:
+        self._interpreter, plans = planned.target.interpreter, planned.plans.values()
+        changes = [item for plan in plans for item in plan.changes.items()]
+        self._restarts = any(runs_at_start(path) for path, _ in changes)
+        self._ledgers: list[Ledger] = []
+        self._known = {(plan.distribution, id) for plan in plans for id in plan.shadows}
+        if self._restarts or not all(change.old and change.new for _, change in changes):
+            others = (each for each in planned.target.patched() if each.folder not in planned.plans)
+            self._ledgers += map(Ledger.read, others)
+            self._known.update(self._shadows(self._interpreter))
+            self._ledgers += (plan.new_ledger for plan in plans)
+
+    def failures(self) -> dict[tuple[Distribution, str], Outcome]:
+        if self._restarts:
+            return self._shadows(Interpreter(self._interpreter.executable, in_new_process=True))
+        return self._shadows(self._interpreter) if len(self._ledgers) > 1 else {}
+
+    def _shadows(self, interpreter: Interpreter) -> dict[tuple[Distribution, str], Outcome]:
+        return {
+            (ledger.distribution, id): Outcome("failed", why)
+            for ledger in self._ledgers
+            for id, why in shadowed_patches(interpreter, ledger, {}).items()
+            if (ledger.distribution, id) not in self._known
+        }
 
 
 def _transactions(session: Session) -> list[Transaction]:

@@ -39,7 +39,7 @@ def checks_fail_undone(target: Target, plan: Plan, layer: Layer) -> bool:
             site = ospath.realpath(scratch)
             listed = _mirror(plan, files, site)
             mirror = Target(target.interpreter, site, target.site)
-            (distribution,) = mirror.sites[0]
+            distribution = mirror.sites[0].only_wheel()
             tree = Tree(distribution, dict.fromkeys(listed, ""), {})
             scripts = inspected(layer, tree, PlanContext(target.interpreter, ())).scripts
             variables = mirror.script_variables() | layer.patch.env

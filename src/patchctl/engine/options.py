@@ -129,15 +129,5 @@ class Options:
             )
         return Registry(self.registry_folders)
 
-    def registry_for(self, target: Target) -> Registry:
-        """The registry, with each patch pointed at the first of its `packages` that is installed.
-
-        This is for verbs that try the releases of only one package.
-        """
-        registry = self.registry()
-        for patch in registry.patches.values():
-            patch.package = next(filter(target.find, patch.packages), patch.package)
-        return registry
-
     def registry_if_any(self) -> Registry | None:
         return self.registry() if self.registry_folders else None

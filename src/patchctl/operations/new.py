@@ -168,7 +168,7 @@ def _from_environment(
             report = from_edits(options, target, edit, id, package, summary)
         _conclude(report, edit)
     if report.ok and not package:
-        registry = options.registry_for(target)
+        registry = options.registry().prefer(target.find)
         patch = registry.patches[id]
         if patch.checks and (version := releases.installed(patch.package)):
             try:

@@ -146,7 +146,7 @@ def _states(releases: Releases) -> list[PatchStatus]:
 
 
 def _registry(releases: Releases) -> Registry:
-    return releases.options.registry_for(releases.target)
+    return releases.options.registry().prefer(releases.target.find)
 
 
 def _refusal(patch: Patch, finding: Finding, *, seems_fixed: bool = False) -> StateError:

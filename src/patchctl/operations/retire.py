@@ -28,8 +28,8 @@ def retire(
     """Sets `fixed-in` to the first fixed release. `remove` reverts and deletes the patch."""
     with machine_errors():
         options = Options(**keywords)
-        target = options.target()
-        registry = options.registry_for(target)
+        registry, target = options.registry(), options.target()
+        registry.prefer(target.find)
         (patch,) = registry.select([id])
         surveyor = Surveyor(InstalledReleases(options, target, pre=pre), registry)
         with editing(options.registry_folders) as edit:

@@ -35,8 +35,8 @@ def survey(
         raise UsageError(f"--fail-on does not know {reason!r}; {suggest(reason, REASONS_TO_FAIL)}")
     with machine_errors():
         options = Options(**keywords)
-        target = options.target()
-        registry = options.registry_for(target)
+        registry, target = options.registry(), options.target()
+        registry.prefer(target.find)
         releases = Releases(options, target, pre=pre, by_range=True)
         selected = registry.select(ids)
         named = _named(as_list(requirements), selected, releases)

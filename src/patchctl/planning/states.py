@@ -126,11 +126,16 @@ def _bystanders(target: TargetPlan, results: Results) -> list[Subject]:
     if results.is_written or target.request.action not in ("apply", "revert"):
         return []
     named = {(subject.id, subject.package) for subject in target.subjects}
-    others = (
+    others = [
         Subject(item.id, plan.distribution.name, plan.distribution, item.revision)
         for plan in target.plans.values()
         for item in plan.stack
         if (item.id, plan.distribution.name) not in named
+    ]
+    others += (
+        Subject(id, found.name, found, "", decided=failure)
+        for (found, id), failure in results.failures.items()
+        if found.site in target.target.sites and found.folder not in target.plans
     )
     return [subject for subject in others if _outcome(target, subject, results).blocks]
 

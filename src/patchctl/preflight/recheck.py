@@ -25,7 +25,7 @@ class Recheck:
     def __init__(self, address: Address, cached: dict[str, Any]) -> None:
         self._python = address.python
         self._child = 0
-        # Each check is a request to the probe, and the answer that it must get.
+        # Each item pairs a question for the probe with the answer that the cache recorded for it.
         self._local: list[tuple[Any, object]] = []
         self._remote: list[tuple[Any, object]] = []
 
@@ -41,13 +41,13 @@ class Recheck:
             use_hooks,
             {},
         )
-        checks = self._local if is_local else self._remote
-        checks.append((("find_shadows", *arguments), cached["shadows"]))
+        questions = self._local if is_local else self._remote
+        questions.append((("find_shadows", *arguments), cached["shadows"]))
 
         if bytecode := bytecode_of(cached["sources"], description["pycache_prefix"]):
-            checks = self._local if description["build"] == sys.version else self._remote
+            questions = self._local if description["build"] == sys.version else self._remote
             arguments = (bytecode, cached["code_digests"], bool(address.site))
-            checks.append((("wrong_bytecode", *arguments), []))
+            questions.append((("wrong_bytecode", *arguments), []))
 
     def __enter__(self) -> Recheck:
         if self._remote:

@@ -92,6 +92,15 @@ class Registry:
                 raise UsageError(f"the registry has no patch {id!r}; {suggest(id, self.patches)}")
         return [patch for patch in self.patches.values() if not ids or patch.id in ids]
 
+    def prefer(self, is_installed: Callable[[str], object]) -> Registry:
+        """Points each patch at the first of its `packages` that is installed, and returns `self`.
+
+        This is for verbs that try the releases of only one package.
+        """
+        for patch in self.patches.values():
+            patch.package = next(filter(is_installed, patch.packages), patch.package)
+        return self
+
     @property
     def depends_on_kernel(self) -> bool:
         """Whether a marker names the kernel's version. If so, no answer may be cached.

@@ -41,7 +41,7 @@ class ScratchInstall:
     def __init__(self, options: Options, target: Target) -> None:
         self.options = options
         self.target = target
-        (self.distribution,) = target.sites[0]
+        self.distribution = target.sites[0].only_wheel()
         self.context = PlanContext(target.interpreter, target.protected)
 
     @cached_property

@@ -95,7 +95,7 @@ def conda_records(site: Site, *, mentioning: str = "", likely: str = "") -> Iter
                     text = file.read().decode()
                 # Records are large, and searching one is much quicker than parsing it.
                 if mentioning in text:
-                    content = json.loads(text)
+                    content = json.loads(text.removeprefix("\ufeff"))
                     entries = content.get("paths_data", {}).get("paths", [])
                     yield CondaRecord(path, text, list(content["files"]), entries)
 

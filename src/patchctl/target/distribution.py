@@ -47,6 +47,10 @@ class Site:
         """Yields a distribution for every dist-info and egg-info, even a broken one."""
         return (each for found in self.distributions.values() for each in found)
 
+    def only_wheel(self) -> Distribution:
+        """The one wheel that was unpacked here. A wheel may also ship an egg-info by mistake."""
+        return next(each for each in self if each.dist_info.endswith(".dist-info"))
+
     def installed(self, name: str) -> list[Distribution]:
         """Returns the distributions of that name, skipping leftover folders with no metadata.
 

@@ -190,9 +190,10 @@ def _require_old_contents(item: Item) -> None:
 
 
 def _remake_folder(item: Item) -> None:
+    mode, user, group = item.old_access
     if disk.is_plain_folder(os.path.dirname(item.path)):
         make = disk.set_access if holds(item.path, DIRECTORY) else disk.create
-        make(item.path, Node.folder(item.old_access[0]), item.old_access[1:])
+        make(item.path, Node.folder(mode), (user, group))
 
 
 def _put_back(item: Item) -> list[str]:
