@@ -11,12 +11,12 @@ from collections.abc import Sequence
 
 SOURCE_ROOTS = {"src", "lib", "python"}
 
+_FOLDERS = """
+    test tests testing testdata test_data unittest unittests unit_test unit_tests doc docs example
+    examples sample samples demos notebooks tutorial tutorials bench benches benchmark benchmarks
+    ci docker changelog changelog.d changes news newsfragments releasenotes requirements scripts
+""".split()  # noqa: SIM905
 # These patterns are not compiled here, because most runs never use them.
-_FOLDER = (
-    r"(?i)\.[^.].*|tests?|testing|test_?data|unit_?tests|docs?|examples?|samples?|demos|notebooks"
-    r"|tutorials?|bench|benches|benchmarks?|ci|docker|changelog(\.d)?|changes|news|newsfragments"
-    r"|releasenotes|requirements|scripts|.*\.egg-info"
-)
 _PROJECT_SCRIPT = (
     r"(setup|conftest|noxfile|tasks|dodo|fabfile|versioneer|runtests|manage|hatch_build|pdm_build"
     r"|build|build_backend|build_utils|test_.*)\.py"
@@ -38,7 +38,12 @@ def is_document(name: str) -> bool:
 
 def passes_unshipped(folders: Sequence[str]) -> bool:
     # Folder names in an absolute path, such as `/home/ci` or `.venv`, say nothing about shipping.
-    return "" not in folders[:1] and any(re.fullmatch(_FOLDER, name) for name in folders)
+    return "" not in folders[:1] and any(map(_is_unshipped_folder, folders))
+
+
+def _is_unshipped_folder(name: str) -> bool:
+    is_hidden = name.startswith(".") and name[1:2] not in ("", ".")
+    return is_hidden or name.lower() in _FOLDERS or name.lower().endswith(".egg-info")
 
 
 def is_unshipped(parts: Sequence[str]) -> bool:

@@ -119,8 +119,8 @@ class Registry:
     ) -> tuple[State, str] | None:
         """The patch's state and the reason for it, or None if that version needs the patch."""
         judged = patch.coverage.judge(patch.package, version, marker_holds)
-        name = bare_release(patch.id)
-        if not (judged and judged[0] == "uncovered" and version and name):
+        name = judged and judged[0] == "uncovered" and bare_release(patch.id)
+        if not (name and version):
             return judged
         # A registry may have a bare diff for each of several releases. If another of them covers
         # this version, this one is not needed.

@@ -41,7 +41,9 @@ def escaped(table: Table) -> dict[str, Any]:
 
 
 def _unescape(path: str) -> str:
-    if variable := re.search(r"\$([A-Za-z_]\w*|\{[^}]*}?|\([^)]*\)?)", path.replace("$$", "/")):
+    if "$" in path and (
+        variable := re.search(r"\$([A-Za-z_]\w*|\{[^}]*}?|\([^)]*\)?)", path.replace("$$", "/"))
+    ):
         raise Invalid(
             f"{variable[0]} is not expanded, since a patch has to be the same everywhere; "
             "write the path out, or write $$ for a $ that is part of a name"

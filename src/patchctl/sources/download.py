@@ -8,7 +8,7 @@ from patchctl.errors import Invalid
 
 # The message does not quote the value, which may be the token itself.
 _VARIABLE = fields.require(
-    re.compile(r"[A-Z_][A-Z0-9_]*").fullmatch,
+    lambda name: re.fullmatch(r"[A-Z_][A-Z0-9_]*", name),
     "must be a variable's name in capitals, not its value",
 )
 TOKEN_ENV = fields.Key(
