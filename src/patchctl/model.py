@@ -71,6 +71,7 @@ class PatchStatus(SimpleNamespace):
         fixes: Iterable[str] = (),
         label: str = "",
         hint: str = "",
+        cause: str = "",
         contents: str = "",
     ) -> None:
         self.id = id
@@ -92,6 +93,8 @@ class PatchStatus(SimpleNamespace):
         """The target's display name, as listed in the report's `targets`."""
         self.hint = hint
         """What to do about a problem."""
+        self.cause = cause
+        """If a check's script failed, the last line that it printed."""
         self.contents = contents
         """If the patch is in place, a digest of the files that it changed or read."""
 

@@ -34,3 +34,11 @@ def test_many_problems_and_a_summary_that_is_nearly_full(demo, tmp_path):
     assert summary.stat().st_size <= 2**20
     text = summary.read_text()
     assert "Cut short" in text and "| uncovered | p0 |" in text and text.endswith("|\n")
+
+
+def test_a_quoted_hunk_is_not_taken_for_the_cause(demo, tmp_path):
+    diff = "--- a/demo/core.py\n+++ b/demo/core.py\n@@ -1 +1 @@\n-ABSENT = 1\n+WANTED = 2\n"
+    demo.diff_patch("a", diff)
+    (message,) = apply(demo, tmp_path / "summary")
+    assert message.split("\n")[0].endswith("hunk 1 of demo/core.py")
+    assert "WANTED = 2" in message

@@ -10,7 +10,7 @@ from patchctl.errors import PatchctlError, RegistryError
 from patchctl.model import Report
 
 SCHEMA = 1
-_NOT_IN_JSON = ("label", "hint", "contents")
+_NOT_IN_JSON = ("label", "hint", "cause", "contents")
 
 
 def json_object(**fields: object) -> str:

@@ -20,9 +20,7 @@ _CUT = "Cut short: the log has the rest."
 
 def report_annotations(report: Report) -> list[str]:
     found = [
-        _annotation(
-            text.headline(patch), markdown.cause_first(patch.detail), patch.file, patch.line
-        )
+        _annotation(text.headline(patch), markdown.cause_first(patch), patch.file, patch.line)
         for patch in report.patches
         if patch.problem
     ]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from patchctl.cli import matrix, text
-from patchctl.model import Report
+from patchctl.model import PatchStatus, Report
 
 
 def escaped(line: str) -> str:
@@ -27,13 +27,10 @@ def fenced(body: str, language: str) -> str:
     return f"{fence}{language}\n{lines}{fence}\n"
 
 
-def cause_first(detail: str) -> str:
-    """Appends a failed script's last line of output, usually the cause, to the first line."""
-    first, newline, rest = detail.partition("\n")
-    output = re.search(r"(?m)(?:^\| .*\n?)+", rest)
-    said = [line[2:].strip() for line in output[0].split("\n")] if output else []
-    cause = next(filter(None, reversed(said)), "")
-    return f"{first}: {cause}{newline}{rest}" if cause else detail
+def cause_first(patch: PatchStatus) -> str:
+    """The patch's detail, with the cause in its first line, since that may be all that is shown."""
+    first, newline, rest = patch.detail.partition("\n")
+    return f"{first}: {patch.cause}{newline}{rest}" if patch.cause else patch.detail
 
 
 def states(report: Report) -> str:
@@ -41,7 +38,7 @@ def states(report: Report) -> str:
     failing = {patch.label for patch in report.patches if patch.problem}
     for label in sorted(report.targets, key=lambda label: label not in failing):
         rows = [
-            [patch.state, patch.id, text.release(patch), cause_first(patch.detail).split("\n")[0]]
+            [patch.state, patch.id, text.release(patch), cause_first(patch).split("\n")[0]]
             for patch in sorted(report.patches, key=lambda patch: not patch.problem)
             if patch.label == label
         ]

@@ -64,6 +64,7 @@ def run_checks(layers: list[tuple[Target, Layer]], options: Options) -> list[Che
         outcomes = [] if layer.problem else [(part, next(results)) for part, _ in layer.scripts]
         failures = [(part, failure) for part, failure in outcomes if failure]
         problem = failed(layer, [(part, str(failure)) for part, failure in failures])
+        problem = problem and problem._replace(cause=failures[0][1].last_line)
         checked.append(CheckRun(layer.problem or problem, [failure for _, failure in failures]))
     return checked
 

@@ -14,6 +14,8 @@ class Outcome(NamedTuple):
     """For a conflict, whether some of the change seems to be there."""
     hint: str = ""
     """What to do next, where the state alone does not say."""
+    cause: str = ""
+    """The last line that a failed check's script printed, which usually says why it failed."""
 
     @property
     def blocks(self) -> bool:

@@ -160,6 +160,7 @@ def _row(target: TargetPlan, subject: Subject, outcome: Outcome, is_problem: boo
         file=patch.file if patch else "",
         line=patch.line_of(outcome.key or "package") if patch else 0,
         hint=outcome.hint or hints.for_state(outcome.state, subject, target.request),
+        cause=outcome.cause,
         contents=_contents(plan, subject.id) if plan and is_in_place else "",
     )
 

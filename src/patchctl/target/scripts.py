@@ -32,6 +32,10 @@ class Failure(NamedTuple):
     output: list[str]
     timed_out: bool = False
 
+    @property
+    def last_line(self) -> str:
+        return next(filter(None, map(str.strip, reversed(self.output))), "")
+
     def __str__(self) -> str:
         return "\n".join([self.cause, *(f"| {line}" for line in self.output)])
 
