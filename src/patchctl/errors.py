@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+_NAMES_TO_SHOW = 5
+
 
 def counted(number: int, noun: str) -> str:
     """For messages: "1 file", "2 patches"."""
@@ -9,10 +11,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun if number == 1 else plural}"
 
 
-def first_few(names: list[str], most: int = 5) -> str:
+def first_few(names: list[str]) -> str:
     """For messages: "a, b, c, d, e and 2 more"."""
-    shown = ", ".join(names[:most])
-    return f"{shown} and {len(names) - most} more" if names[most:] else shown
+    shown = ", ".join(names[:_NAMES_TO_SHOW])
+    return f"{shown} and {len(names) - _NAMES_TO_SHOW} more" if names[_NAMES_TO_SHOW:] else shown
 
 
 class PatchctlError(Exception):

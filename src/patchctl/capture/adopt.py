@@ -120,18 +120,18 @@ class Capture:
 
     def _require_fit_with_pending(self, registry: Registry, id: str) -> None:
         """Raises `StateError` if the edits conflict with a patch that is not applied yet."""
+        own = {p.id for p in registry.patches.values() if self.distribution.name in p.packages}
+        unapplied = own - {id, *self.plan.ledger.entries}
         with_registry = partial(
             preview, self.options, self.target, self.distribution, registry, self.originals
         )
-        together = with_registry().layers
-        unapplied = together.keys() - {id, *self.plan.ledger.entries}
-        others = with_registry(without=id).layers if unapplied else {}
         pending = [
             other
-            for other, layer in others.items()
+            for other, layer in (with_registry(without=id).layers if unapplied else {}).items()
             if other in unapplied and self.edits.keys() & layer.edits
         ]
-        if pending and any(together[each].problem for each in together.keys() & {id, *pending}):
+        together = with_registry().layers if pending else {}
+        if any(together[each].problem for each in together.keys() & {id, *pending}):
             again = "Run `patchctl apply`, then try again."
             by_hand = (
                 f"Copy your edits away, run `{self.distribution.reinstall_command()}` and "

@@ -14,7 +14,6 @@ from patchctl.errors import MachineError
 from patchctl.files.fingerprint import digest_of, holds, read_chunks
 from patchctl.model import PatchStatus, Report
 from patchctl.preflight.in_process import guard_paused
-from patchctl.preflight.recheck import Recheck
 from patchctl.storage import names
 from patchctl.system import layout, ospath
 from patchctl.system.filesystem import execute_bit_is, share_as_folder
@@ -167,6 +166,8 @@ def cached_report(
 
 
 def _holds(cache: dict[str, Any], address: Address, registry: list[str]) -> bool:
+    from patchctl.preflight.recheck import Recheck
+
     def hold(key: str) -> bool:
         facts = Facts()
         vars(facts).update(cache[key])

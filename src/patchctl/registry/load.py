@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import heapq
 import os
 import re
+from bisect import insort
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -326,11 +326,11 @@ class Registry:
         ready = sorted(id for id, others in waits_for.items() if not others)
         ordered = []
         while ready:
-            ordered.append(by_id[heapq.heappop(ready)])
+            ordered.append(by_id[ready.pop(0)])
             for follower in followers.get(ordered[-1].id, ()):
                 waits_for[follower].remove(ordered[-1].id)
                 if not waits_for[follower]:
-                    heapq.heappush(ready, follower)
+                    insort(ready, follower)
         for id, others in waits_for.items():
             if others:
                 self._after_problem(
