@@ -26,7 +26,8 @@ def read_chunks(path: str) -> Iterator[bytes]:
 
 
 def digest_of(chunks: Iterable[bytes], algorithm: str = "sha256") -> str:
-    digest = hashlib.new(algorithm, usedforsecurity=False)
+    # Only sha256 is relied on to verify files. A FIPS build would refuse some of the others.
+    digest = hashlib.new(algorithm, usedforsecurity=algorithm == "sha256")
     for chunk in chunks:
         digest.update(chunk)
     return digest.hexdigest()

@@ -111,7 +111,8 @@ def write_file(path: str, node: Node) -> str:
 
 
 def write_record(site: str, dist_info: str, files: Mapping[str, Node]) -> None:
-    listed = {as_in_record(path, way_to_prefix(site)): node for path, node in files.items()}
+    up = way_to_prefix(site)
+    listed = {as_in_record(path, up): node for path, node in files.items()}
     write_file(ospath.join(site, dist_info, "RECORD"), new_record(dist_info, listed))
 
 

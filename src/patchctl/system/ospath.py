@@ -106,5 +106,7 @@ def in_real_folder(path: str) -> str:
 
 def upwards(folder: str) -> list[str]:
     """The absolute `folder`, then each folder above it, up to the root."""
-    above = os.path.dirname(folder)
-    return [folder] if above == folder else [folder, *upwards(above)]
+    folders = [folder]
+    while (above := os.path.dirname(folders[-1])) != folders[-1]:
+        folders.append(above)
+    return folders

@@ -168,7 +168,7 @@ class Distribution:
     def reinstall_command(self) -> str:
         """Uses the installer that installed it, since a uv environment may have no pip."""
         requirement = quote(f"{self.name}=={self.release}")
-        installer = self._read("INSTALLER").strip().lower()
+        installer = self._installer
         if installer == "conda":
             return f"conda install --force-reinstall {requirement}"
         # Bypass uv's cache. Installed files may be links into it, so it may have the edit too.
@@ -177,7 +177,7 @@ class Distribution:
 
     def refusal(self) -> str:
         """Why this distribution cannot be patched at all, or ""."""
-        installer = self._read("INSTALLER").strip().lower()
+        installer = self._installer
         if installer in _SYSTEM_INSTALLERS or (
             not installer and self.site.path.startswith(SYSTEM_SITES)
         ):
@@ -258,6 +258,10 @@ class Distribution:
                 if listed:
                     return ""
         return ""
+
+    @property
+    def _installer(self) -> str:
+        return self._read("INSTALLER").strip().lower()
 
     @cached_property
     def _own(self) -> set[str]:
