@@ -50,7 +50,7 @@ def test_each_verdict(demo, publish, index):
     tarfile.open(index / "demo-1.6.tar.gz", "w:gz").close()
     publish("1.7", ("value * 2", "value * 3"), ("LIMIT = 10", "LIMIT = 1 / 0"))
     publish("2.0rc1")
-    publish("3.0")
+    publish("3.0", ("def double(value):\n    return value * 2", ""))
     demo.patch("a", FIX, TRIPLES, versions="==1.0", unaffected=">=3")
 
     assert list(verdicts(demo).values()) == [
@@ -150,7 +150,8 @@ def test_retire_writes_the_first_release_that_has_the_fix_for_good(demo, publish
     write_files(demo.registry, {"a/patch.toml": save(MANIFEST)})
     demo.run("retire", "a")
     expected = MANIFEST.replace(
-        '">=1.0"   # see the ticket\n', '">=1.0,<1.4"   # see the ticket\nfixed-in = "1.4"\n'
+        '">=1.0"   # see the ticket\n',
+        '[">=1.0,<1.2", "==1.3"]   # see the ticket\nunaffected = "==1.2"\nfixed-in = "1.4"\n',
     )
     assert snapshot(demo.registry)["a/patch.toml"][0] == save(expected)
     assert list(snapshot(demo.registry)) == ["a", "a/patch.toml"]

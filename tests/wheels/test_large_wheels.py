@@ -107,10 +107,12 @@ def is_downloaded(tmp_path):
 
 def test_a_survey_reads_only_parts_unless_a_script_is_to_run(project, served, tmp_path):
     sent = allow_ranges(served)
-    project.patch("a", RAISE, check("text", file=CORE, has="20"))
+    data = "demo/far/away/data.txt"
+    project.patch("a", replace(data, "far", "near"), check("text", file=data, has="near"))
     assert verdict(project) == "needed"
     assert 0 < sum(sent) < SMALLEST_BYTES / 50 and not is_downloaded(tmp_path)
-    project.patch("a", RAISE, READS_FAR)
+    # A changed module is imported.
+    project.patch("a", RAISE)
     assert verdict(project) == "needed" and is_downloaded(tmp_path)
 
 

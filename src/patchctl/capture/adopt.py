@@ -8,7 +8,7 @@ from functools import partial
 
 from patchctl.capture.hand_edits import HandEdits, editable_in_place
 from patchctl.capture.listings import Listings
-from patchctl.capture.steps import Steps, as_diff, as_file_steps
+from patchctl.capture.steps import PayloadNames, Steps, as_diff, as_file_steps, needs_copy
 from patchctl.diffs.render import render
 from patchctl.engine.execute import execute
 from patchctl.engine.options import Options
@@ -23,6 +23,7 @@ from patchctl.registry.load import Registry
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger
 from patchctl.surveys.releases import Releases
+from patchctl.surveys.soundness import flaw
 from patchctl.system import ospath
 from patchctl.system.filesystem import HAS_EXECUTE_BIT
 from patchctl.system.paths import is_outside
@@ -101,18 +102,28 @@ class Capture:
                 "\n".join([f"{package} has no edits in {site}", *capture.left_out]),
                 f"Begin with `patchctl edit {shlex.quote(package)}`, then change its files.",
             )
+        capture._require_sound()
         return capture
+
+    def _require_sound(self) -> None:
+        tree = self._tree.copy()
+        tree.overlay.update((path, now) for path, (_, now) in self.edits.items())
+        if why := flaw(self.target, tree.copy(), self.edits):
+            raise StateError(
+                f"the edits cannot work in {self.distribution.name}\n{why}",
+                "No patch was written. Mend the files, and run this again.",
+            )
 
     def patches_on_the_same_files(self) -> list[str]:
         layers = self.plan.layers.items()
         return [id for id, layer in layers if not self.edits.keys().isdisjoint(layer.edits)]
 
-    def steps(self, diff_name: str) -> Steps:
+    def steps(self, names: PayloadNames) -> Steps:
         site = self.distribution.site
-        if not self.is_script:
-            return as_diff(self.edits, diff_name, site.prefix)
+        if not (self.is_script or needs_copy(self.edits)):
+            return as_diff(self.edits, names.diff, site.prefix)
         unpatched = Listings(site).unpatched(self.plan.ledger)
-        return as_file_steps(self.edits, diff_name, site.prefix, self._tree, unpatched)
+        return as_file_steps(self.edits, names, site.prefix, self._tree, unpatched)
 
     def diff(self, on_top_of: Edits) -> bytes:
         edits = combined([on_top_of, self.edits])

@@ -6,7 +6,7 @@ import os
 
 from patchctl import fields
 from patchctl.capture.adopt import Capture
-from patchctl.capture.steps import Steps
+from patchctl.capture.steps import PayloadNames, Steps
 from patchctl.diffs.render import render
 from patchctl.engine.options import Options
 from patchctl.errors import StateError
@@ -20,8 +20,6 @@ from patchctl.system import ospath
 from patchctl.target.environment import Target
 from patchctl.versions import pinned
 
-DIFF = "fix.diff"
-
 
 def from_edits(
     options: Options, target: Target, edit: RegistryEdit, id: str, package: str, summary: str
@@ -33,7 +31,7 @@ def from_edits(
 
 def write_entry(edit: RegistryEdit, id: str, capture: Capture, summary: str) -> Report:
     """Writes the edits as a new patch, and records it as applied. The report says if that fails."""
-    folder, steps = edit.new_folder(id), capture.steps(DIFF)
+    folder, steps = edit.new_folder(id), capture.steps(PayloadNames())
     known = edit.read().patches
     after = [other for other in capture.patches_on_the_same_files() if other in known]
     name, versions = capture.distribution.name, pinned(capture.distribution.version)
@@ -84,7 +82,7 @@ def fold_in(
         source
         and written
         and source.read().endswith(written)
-        and _can_join(capture.steps(DIFF), last)
+        and _can_join(capture.steps(PayloadNames()), last)
     ):
         comment = source.read().removesuffix(written)
         path = ospath.join(os.path.dirname(patch.file), last["source"])
@@ -92,7 +90,8 @@ def fold_in(
         manifest = ManifestText(patch, edit) if summary else None
     else:
         manifest = ManifestText(patch, edit)
-        steps = capture.steps(manifest.unused_name("update"))
+        names = PayloadNames(manifest.unused_name("update"), manifest.unused_name("files", ""))
+        steps = capture.steps(names)
         _write_payloads(edit, os.path.dirname(manifest.file), steps)
         variant = {"versions": last["versions"]} if "versions" in last else {}
         for step in steps.tables:

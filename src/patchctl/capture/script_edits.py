@@ -10,9 +10,9 @@ from patchctl.capture.hand_edits import NOT_IN_PATCH, listing_notes, newly_impor
 from patchctl.capture.listings import Listings, file_at, own_folders
 from patchctl.capture.script import Recording, ledgers_in, package_sites
 from patchctl.capture.threads import filter_in_threads
-from patchctl.capture.unlisted import is_litter
 from patchctl.errors import StateError, first_few
 from patchctl.files.fingerprint import DIRECTORY, holds
+from patchctl.files.litter import is_litter
 from patchctl.files.node import Node, fingerprint_of, same, with_execute_bits
 from patchctl.files.record import can_judge, has_hash
 from patchctl.storage.ledger import Ledger

@@ -13,11 +13,16 @@ from patchctl.files.node import Node, as_diffed
 from patchctl.files.record import sha256_in
 from patchctl.files.tree import MOST_LINKS, Edits, Tree
 from patchctl.registry.manifest_text import diff_step
+from patchctl.steps.copy import NOTHING
 from patchctl.system import ospath
-from patchctl.system.paths import PREFIX, is_glob, is_in_prefix, is_within, parents
+from patchctl.system.paths import PREFIX, is_glob, is_in_prefix, is_within, parents, portable
 
 StepTable = dict[str, Any]
-FILES = "files"
+
+
+class PayloadNames(NamedTuple):
+    diff: str = "fix.diff"
+    files: str = "files"
 
 
 class Steps(NamedTuple):
@@ -76,8 +81,18 @@ def is_text(node: Node | None) -> bool:
     return bool(node and node.is_file and b"\0" not in next(iter(node.chunks()), b""))
 
 
+def needs_copy(edits: Edits) -> bool:
+    """Whether the edits make a file that is binary, or too large for a diff."""
+    files = (now for _, now in edits.values() if now and now.is_file)
+    return not all(map(_is_diffable, files))
+
+
+def _is_diffable(node: Node) -> bool:
+    return is_text(node) and node.size <= LARGEST_SHOWN
+
+
 def as_file_steps(
-    edits: Edits, source: str, prefix: str, tree: Tree, unpatched: Mapping[str, str]
+    edits: Edits, names: PayloadNames, prefix: str, tree: Tree, unpatched: Mapping[str, str]
 ) -> Steps:
     """Steps for the edits: a diff for text and modes, and `copy`, `delete` or `link` otherwise.
 
@@ -100,8 +115,10 @@ def as_file_steps(
             if before and before.is_file and before.executable and not now.executable:
                 in_diff[path] = (now.with_mode(before.mode), now)
 
-    copies, payloads = _copies(placed, tree, unpatched)
-    diff = as_diff(in_diff, source, prefix)
+    copies, payloads = _copies(placed, names.files, tree, unpatched)
+    for step in copies:
+        step.update(_replaces(tree.resolve(step["to"]), prefix))
+    diff = as_diff(in_diff, names.diff, prefix)
     tables = [
         *(step for step in copies if "from" in step),
         *({"kind": "delete", "file": path} for path in _deleted(removed, tree)),
@@ -109,11 +126,22 @@ def as_file_steps(
         *diff.tables,
         *({"kind": "link", "target": links[path], "to": path} for path in _targets_first(links)),
     ]
+    for step in tables:
+        for key in step.keys() & {"file", "to"}:
+            step[key] = portable(step[key], tree.disk.dist_info)
     return Steps(tables, payloads | diff.payloads)
 
 
+def _replaces(before: Node | None, prefix: str) -> StepTable:
+    if before is None:
+        return {"replaces": NOTHING}
+    # A script's first line names its environment, so its digest differs in each.
+    is_script = is_text(before) and split_shebang(before.read(), prefix)[0]
+    return {} if is_script else {"replaces": before.fingerprint}
+
+
 def _fits_diff(before: Node, now: Node, prefix: str) -> bool:
-    if not all(is_text(node) and node.size <= LARGEST_SHOWN for node in (before, now)):
+    if not (_is_diffable(before) and _is_diffable(now)):
         return False
     return now.read().startswith(split_shebang(before.read(), prefix)[0])
 
@@ -133,7 +161,7 @@ def _deleted(removed: list[str], tree: Tree) -> list[str]:
 
 
 def _copies(
-    placed: dict[str, Node], tree: Tree, unpatched: Mapping[str, str]
+    placed: dict[str, Node], folder: str, tree: Tree, unpatched: Mapping[str, str]
 ) -> tuple[list[StepTable], dict[str, Node]]:
     """The `copy` steps and their payloads. A new folder gets one step for all of its files."""
     groups: dict[str, dict[str, Node]] = {}
@@ -155,7 +183,7 @@ def _copies(
         if origin := is_free and next(_origins(files, tree, by_digest, unpatched), ""):
             steps.append({"kind": "copy", "from": origin, "to": to})
         else:
-            source = f"{FILES}/{to}"
+            source = f"{folder}/{to}"
             steps.append({"kind": "copy", "source": source, "to": to})
             payloads |= {source + suffix: node for suffix, node in files.items()}
     return steps, payloads

@@ -8,23 +8,15 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from patchctl.capture.listings import own_folders
+from patchctl.files.litter import is_certain_litter, is_litter
 from patchctl.system import ospath
-from patchctl.system.paths import BYTECODE_FOLDER, PREFIX
+from patchctl.system.paths import PREFIX
 from patchctl.target.distribution import Distribution, Site
 from patchctl.versions import canonical_name
 
-_LITTER = re.compile(
-    r".*(\.\w+~|\.un~|___jb_\w+___)|\..*\.sw[a-p]|#.*#|\.#.*|\.DS_Store|Thumbs\.db"
-    rf"|{BYTECODE_FOLDER}|\.((mypy|pytest|ruff)_cache|ipynb_checkpoints|idea|vscode|git|pc)"
-)
-_LIKELY_LITTER = re.compile(r".*(~|\.py[co]|\.orig|\.rej|\.bak|\.tmp)|\._.*|4913|\.\w+_cache")
 _OF_THE_ENVIRONMENT = re.compile(
     r"_virtualenv\.(py|pth)|README(\.txt)?|\.patchctl.*|\.lock|.*\.(dist|egg)-info"
 )
-
-
-def is_litter(name: str) -> bool:
-    return bool(_LITTER.fullmatch(name) or _LIKELY_LITTER.fullmatch(name))
 
 
 class Unlisted:
@@ -47,7 +39,7 @@ class Unlisted:
         pending = list(tops)
         for path in pending:
             full, name = distribution.locate(path), os.path.basename(path)
-            if path in self.listed or not os.path.lexists(full) or _LITTER.fullmatch(name):
+            if path in self.listed or not os.path.lexists(full) or is_certain_litter(name):
                 continue
             is_folder = os.path.isdir(full) and not ospath.islink(full)
             inside = [f"{path}/{each}" for each in sorted(os.listdir(full))] if is_folder else []
@@ -55,7 +47,7 @@ class Unlisted:
                 pending += inside
             elif distribution.other_owner(path):
                 continue
-            elif _LIKELY_LITTER.fullmatch(name):
+            elif is_litter(name):
                 self.likely_litter.append(path)
             elif inside:
                 pending += inside
@@ -77,7 +69,7 @@ def unowned_names(site: Site) -> list[str]:
         name
         for name in sorted(site.names)
         if name not in site.owners
-        and not (_LITTER.fullmatch(name) or _OF_THE_ENVIRONMENT.fullmatch(name))
+        and not (is_certain_litter(name) or _OF_THE_ENVIRONMENT.fullmatch(name))
         and name.partition(".")[0] not in modules
         and all(each.folder.endswith(".dist-info") for each in site.installed(canonical_name(name)))
     ]

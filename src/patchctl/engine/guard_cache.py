@@ -13,6 +13,7 @@ from patchctl.planning.selection import TargetPlan
 from patchctl.preflight.watcher import encode, installed_in, stamp
 from patchctl.projects.installed import InstalledRegistry
 from patchctl.projects.settings import PYPROJECT
+from patchctl.pysource.imports import is_module_name, module_of
 from patchctl.registry.load import Registry
 from patchctl.registry.location import MANIFEST
 from patchctl.storage.ledger import Ledger
@@ -122,19 +123,6 @@ def with_stamps(
     return cache | {"packages": packages, "roots": roots}
 
 
-def module_of(path: str) -> str:
-    """The name that a file is imported by, or ""."""
-    *folders, name = path.split("/")
-    stem = name.partition(".")[0]
-    parts = folders if stem == "__init__" else [*folders, stem]
-    is_code = name.endswith((".py", ".pyc", ".so", ".pyd")) and BYTECODE_FOLDER not in folders
-    return ".".join(parts) if is_code and all(map(_is_name, parts)) else ""
-
-
-def _is_name(part: str) -> bool:
-    return f"_{part}".isidentifier()
-
-
 def _files_of(target: Target, package: str) -> Collection[str]:
     found = target.find(package)
     if found and found.has_record:
@@ -149,7 +137,9 @@ def _import_roots(files: Collection[str]) -> set[str]:
     modules = set(filter(None, map(module_of, files)))
     if not modules:
         # A distribution with only data files is imported by its top folders, as namespaces.
-        return {top for path in files if "/" in path and _is_name(top := path.partition("/")[0])}
+        return {
+            top for path in files if "/" in path and is_module_name(top := path.partition("/")[0])
+        }
     return {
         module
         for module in modules

@@ -17,6 +17,7 @@ from patchctl.model import PatchStatus, Report
 from patchctl.planning.request import Request
 from patchctl.preflight.watcher import ANSWER, encode
 from patchctl.projects.installed import SUFFIX, installed_registries
+from patchctl.pysource.imports import module_of
 from patchctl.registry.load import Registry
 from patchctl.system import ospath
 from patchctl.system.filesystem import is_writable
@@ -128,7 +129,7 @@ class _Work:
         report = execute(session)
         if report.ok:
             for _, plan in session.plans():
-                modules = filter(None, map(guard_cache.module_of, plan.changes))
+                modules = filter(None, map(module_of, plan.changes))
                 self.answer["changed"].update(dict.fromkeys(modules, plan.distribution.name))
             if not session.request.ids:
                 save_check_cache(session, self.registry)

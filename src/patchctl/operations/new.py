@@ -126,7 +126,8 @@ def _from_upstream(
     with editing(options.registry_folders) as edit:
         folder, registry = edit.new_folder(id), edit.read()
         stacked = preview(options, releases.target, found, registry)
-        fitted = upstream.fit(Backporter(merger, bases, stacked.copy_of_tree()), changes, exclude)
+        backporter = Backporter(merger, bases, stacked.copy_of_tree())
+        fitted = upstream.fit(releases.target, backporter, changes, exclude)
         below = {other: each for other, each in stacked.layers.items() if other in registry.patches}
         after = [other for other, layer in below.items() if fitted.paths & layer.edits.keys()]
         for name, data in fitted.diffs.items():
@@ -146,7 +147,7 @@ def _from_upstream(
             report.notes += [*fitted.notes, *dict.fromkeys(merger.notes)]
         _conclude(report, edit)
     if report.ok:
-        merger.finish()
+        report.notes += merger.folder.clear()
     return report
 
 

@@ -21,6 +21,7 @@ from patchctl.registry.authoring import editing
 from patchctl.registry.bare import bare_release
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
+from patchctl.surveys.carrying import overwrites_blindly
 from patchctl.surveys.releases import Releases
 from patchctl.surveys.verdicts import Surveyor
 from patchctl.versions import is_version
@@ -114,15 +115,18 @@ def refresh_one(releases: Releases, id: str, to: str | None, command: str, repor
                 finding.verdict, finding.detail = "conflict", row.detail
 
     merger = Merger(releases.options, id, patch.package, to, command)
-    try:
-        merged = {} if finding.verdict == "needed" else rebase(surveyor, patch, to, merger)
-    except Conflict as conflict:
-        finding.detail = str(conflict)
-        raise _refusal(patch, finding) from None
-    if finding.verdict != "needed" and not any(each.edits for each in merged.values()):
-        if merged:
-            finding.detail = "merging changes nothing, so the release seems to have the change"
-        raise _refusal(patch, finding, seems_fixed=bool(merged))
+    merged = {}
+    if finding.verdict != "needed" or merger.folder.untaken():
+        try:
+            merged = rebase(surveyor, patch, to, merger)
+        except Conflict as conflict:
+            finding.detail = str(conflict)
+            raise _refusal(patch, finding) from None
+    if merged and not any(each.edits for each in merged.values()):
+        raise _nothing_left(patch, finding, merger)
+    if finding.verdict != "needed" and not merged:
+        raise _refusal(patch, finding, _hint_to_mend(surveyor, patch, to, merger))
+    merger.folder.require_all_taken()
     with editing(releases.options.registry_folders) as edit:
         new_id = write_variant(patch, surveyor.variant(patch, to), to, merged, edit)
         if merged:
@@ -130,8 +134,9 @@ def refresh_one(releases: Releases, id: str, to: str | None, command: str, repor
             patch = surveyor.registry.patches[new_id]
             (finding,) = surveyor.findings([(patch, to)])
             if finding.verdict != "needed":
-                raise _refusal(registry.patches[id], finding)
-    merger.finish()
+                hint = _hint_to_mend(surveyor, patch, to, merger)
+                raise _refusal(registry.patches[id], finding, hint)
+    merger.notes += merger.folder.clear()
 
     report.findings.append(finding)
     report.files += edit.files
@@ -149,30 +154,47 @@ def _registry(releases: Releases) -> Registry:
     return releases.options.registry().prefer(releases.target.find)
 
 
-def _refusal(patch: Patch, finding: Finding, *, seems_fixed: bool = False) -> StateError:
-    if finding.verdict == "upstream":
-        hint = f"Try: patchctl retire {shlex.quote(patch.id)}"
-    elif finding.verdict == "not-needed":
-        hint = "There is nothing to do."
-    elif finding.verdict == "changed":
-        hint = f"If the watch is still needed, put the new digest into {patch.file}."
-    elif patch.is_bare:
-        hint = (
-            f"If no environment needs it any more, delete {', '.join(patch.paths)}."
-            if seems_fixed
-            else f"Make the change again, with `patchctl edit {patch.package}` and `patchctl new`."
-        )
-    elif seems_fixed:
-        hint = f'If it has, set `fixed-in = "{finding.version}"` in {patch.file}.'
-    elif finding.verdict == "unverified":
-        hint = "Install that release with its dependencies, and run this again."
+def _hint_to_mend(surveyor: Surveyor, patch: Patch, to: str, merger: Merger) -> str:
+    """If the patch applies but cannot work, offers its files for editing and says so."""
+    is_unsound = surveyor.results[patch.id, to].patched.result == "unsound"
+    return merger.offer_results() if is_unsound else ""
+
+
+def _nothing_left(patch: Patch, finding: Finding, merger: Merger) -> StateError:
+    if merger.has_users_work:
+        finding.detail = f"as resolved in {merger.folder.path}, nothing is left of its diff"
+        hint = f"To make the change, edit those files again, then run: {merger.folder.command}"
+        return _refusal(patch, finding, hint)
+    finding.detail = "merging changes nothing, so the release seems to have the change"
+    if patch.is_bare:
+        hint = f"If no environment needs it any more, delete {', '.join(patch.paths)}."
     else:
-        hint = (
-            f"Mend the step or check in {patch.file}, or add one with "
-            f'`versions = "=={finding.version}"`. Then run this again.'
-        )
+        hint = f'If it has, add "=={finding.version}" to `unaffected` in {patch.file}.'
+    return _refusal(patch, finding, hint)
+
+
+def _refusal(patch: Patch, finding: Finding, hint: str = "") -> StateError:
     return StateError(
         f"{patch.id} is not carried over to {finding.package} {finding.version}: "
         f"{finding.verdict}\n{finding.detail}",
-        f"The registry is as it was. {hint}",
+        f"The registry is as it was. {hint or _way_out(patch, finding)}",
+    )
+
+
+def _way_out(patch: Patch, finding: Finding) -> str:
+    if finding.verdict == "upstream":
+        return f"Try: patchctl retire {shlex.quote(patch.id)}"
+    if finding.verdict == "not-needed":
+        return "There is nothing to do."
+    if finding.verdict == "changed":
+        return f"If the watch is still needed, put the new digest into {patch.file}."
+    if patch.is_bare:
+        return f"Make the change again, with `patchctl edit {patch.package}` and `patchctl new`."
+    if finding.verdict == "unverified" and any(map(overwrites_blindly, patch.steps)):
+        return f"Give each `copy` its `replaces`, or add the release by hand, in {patch.file}."
+    if finding.verdict == "unverified":
+        return "Install that release with its dependencies, and run this again."
+    return (
+        f"Mend the step or check in {patch.file}, or add one with "
+        f'`versions = "=={finding.version}"`. Then run this again.'
     )

@@ -1,13 +1,15 @@
 from __future__ import annotations
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Iterator
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
-from patchctl.errors import UsageError, machine_errors
+from patchctl.errors import UsageError, first_few, machine_errors
 from patchctl.fields import suggest
+from patchctl.findings import Finding
 from patchctl.model import Report
 from patchctl.registry.patch import Patch
 from patchctl.surveys.releases import Releases, in_order, is_newer
@@ -44,7 +46,7 @@ def survey(
         for id in sorted(set(ids) - {patch.id for patch in patches}):
             raise UsageError(f"{id} is for none of the packages named: {', '.join(named)}")
         chosen = {
-            patch: named.get(patch.package) or _past_range(patch, releases) for patch in patches
+            patch: named.get(patch.package) or _by_default(patch, releases) for patch in patches
         }
         wanted = [
             (patch, each) for patch, versions in chosen.items() for each in in_order(versions)
@@ -64,11 +66,29 @@ def survey(
         for _, finding in sorted(firsts.items())
         if finding.verdict in reasons
     ] + (expired if "expired" in reasons else [])
-    # `not-needed` comes from the manifest, and no release is tried for it.
+    report.failures += _false_claims(patches, report.findings)
     verdicts = {finding.verdict for finding in report.findings} - {"not-needed"}
     if reasons and verdicts == {"unverified"} and "unverified" not in reasons:
         report.failures.append("no release could be verified, so --fail-on has nothing to go by")
     return report
+
+
+def _false_claims(patches: list[Patch], findings: list[Finding]) -> Iterator[str]:
+    """Yields a failure for each patch that a release needs although its manifest says not."""
+    for patch in patches:
+        needed = (
+            each.version for each in findings if (each.id, each.verdict) == (patch.id, "needed")
+        )
+        if versions := list(filter(patch.coverage.claim, needed)):
+            mend = ["retire", patch.id]
+            if not patch.coverage.is_fixed(versions[-1]):
+                mend = ["refresh", patch.id, "--to", versions[-1]]
+            yield (
+                f"{patch.id} is needed on {patch.package} {first_few(versions)}, "
+                f"but {patch.file} says it is not\n"
+                "If those releases have the fix in another form, add a check that shows it.\n"
+                f"To mend the manifest: patchctl {shlex.join(mend)}"
+            )
 
 
 def _named(
@@ -90,8 +110,12 @@ def _named(
     return named
 
 
+def _by_default(patch: Patch, releases: Releases) -> list[str]:
+    return [*_past_range(patch, releases), *releases.called_fixed(patch)]
+
+
 def _past_range(patch: Patch, releases: Releases) -> list[str]:
-    """Returns the releases to try by default: those newer than the patch's `versions`.
+    """Returns the releases that are newer than the patch's `versions`.
 
     If the range has no upper bound, returns the releases newer than the installed one, or the whole
     range if the installed release is not in it.

@@ -9,12 +9,27 @@ from typing import TypeGuard
 from patchctl.files.document import Splice
 from patchctl.files.tree import Tree
 from patchctl.pysource.module import Module, is_docstring
+from patchctl.system.paths import BYTECODE_FOLDER
 
 Import = ast.Import | ast.ImportFrom
 
 
 def module_name(path: str) -> str:
     return path.rpartition(".")[0].removesuffix("/__init__").replace("/", ".")
+
+
+def module_of(path: str) -> str:
+    """The name that a file is imported by, or "" if it is no module."""
+    *folders, name = path.split("/")
+    stem = name.partition(".")[0]
+    parts = folders if stem == "__init__" else [*folders, stem]
+    is_code = name.endswith((".py", ".pyc", ".so", ".pyd")) and BYTECODE_FOLDER not in folders
+    return ".".join(parts) if is_code and all(map(is_module_name, parts)) else ""
+
+
+def is_module_name(part: str) -> bool:
+    # A name may start with a digit, as Django's migrations do.
+    return f"_{part}".isidentifier()
 
 
 def from_clause(statement: ast.ImportFrom) -> str:

@@ -4,40 +4,44 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
+from codecs import BOM_UTF8
 
-from patchctl.diffs.content import blob_id
 from patchctl.diffs.hunks import split_lines
+from patchctl.diffs.matching import LineMatcher
 from patchctl.diffs.render import render
 from patchctl.engine.options import Options
 from patchctl.errors import Conflict, StateError
-from patchctl.files.node import Node, fingerprint_of
+from patchctl.files.node import fingerprint_of
 from patchctl.files.tree import Edits, Tree
 from patchctl.model import Alert
 from patchctl.projects.settings import DEFAULT_REGISTRY
+from patchctl.pysource.scopes import moved
 from patchctl.rebase.git import merge_file
+from patchctl.rebase.merge_folder import MergeFolder
 from patchctl.system import ospath
 
 _OURS, _BASE = "the patch", "before the patch"
 _CONFLICT = re.compile(
     rb"(?ms)^<{7} the patch\r?\n(.*?)^\|{7} before the patch\r?\n(.*?)^={7}\r?\n(.*?)^>{7} .*?\n"
 )
-_INPUTS = ".inputs"
 LINES_TO_SHOW = 200
 
 
 class Merger:
-    """Writes files with conflicts to `folder`, and reads them back once the user resolves them."""
+    """Offers files with conflicts in `folder`, and reads them back once the user resolves them."""
 
     def __init__(self, options: Options, id: str, package: str, version: str, command: str) -> None:
         """`command` is what the user is told to run after resolving the conflicts."""
         registry = ospath.abspath([DEFAULT_REGISTRY, *options.registry_folders][-1])
-        self.folder = ospath.relpath(ospath.join(registry, os.pardir, f"{id}-{version}.merge"))
+        path = ospath.relpath(ospath.join(registry, os.pardir, f"{id}-{version}.merge"))
+        self.folder = MergeFolder(path, command)
         self.id, self.package = id, package
         self.release = f"{package} {version}"
         self.notes: list[str] = []
         """Messages for the user about the files that needed a merge."""
-        self._command = command
+        self.has_users_work = False
+        """Whether any of the result comes from a file that the user saved."""
+        self._results: dict[str, bytes] = {}
         self._unresolved: list[str] = []
         self._marker = re.compile(
             rb"(?m)^(<{7} the patch|\|{7} before the patch|>{7} %s)"
@@ -46,7 +50,8 @@ class Merger:
 
     def rebase(self, edits: Edits, tree: Tree, subfolder: str, origin: str) -> None:
         """Merges into `tree` the edits that a step made to the release `origin`."""
-        for path, (base, ours) in edits.items():
+        for name, (base, ours) in edits.items():
+            path = tree.expand(name)
             if any(node and node.is_folder for node in (base, ours)):
                 continue
             theirs = tree.resolve(path)
@@ -93,16 +98,23 @@ class Merger:
         how = f"with {source} as the base"
         if by_line and (joined := _CONFLICT.sub(_line_by_line, data)) != data:
             data, how = joined, f"{how}, joining changes to neighbouring lines"
+        remark = "" if standing else f"{self.release} lacks it; empty it to leave it out"
+        if not self._marker.search(data) and (
+            why := moved(path, (sides[1], sides[0]), (theirs, data))
+        ):
+            data, remark = self._all_marked(theirs, data), why
         if self._marker.search(data):
-            data, how = self._resolved(ospath.join(subfolder, path), data), "as you resolved it"
-            if not standing and self._marker.search(data):
-                self._unresolved[-1] += f" ({self.release} lacks it; empty it to leave it out)"
+            data = self._resolved(ospath.join(subfolder, path), data, theirs, remark)
+            how = "as you resolved it"
 
         mark = tree.mark()
         if data or (standing and ours is not None):
             tree.write(path, data)
         elif standing:
             tree.remove(path)
+        self._show(tree, mark, path, how)
+
+    def _show(self, tree: Tree, mark: int, path: str, how: str) -> None:
         shown = render(tree.edits_since(mark)).decode(errors="replace").splitlines()
         shown = [line for line in shown if not line.startswith(("diff ", "index "))][2:]
         if shown[LINES_TO_SHOW:]:
@@ -119,24 +131,24 @@ class Merger:
         layout = b"<<<<<<< the patch\n%s||||||| before the patch\n%s=======\n%s>>>>>>> %s\n"
         return layout % (*texts, self.release.encode())
 
-    def _resolved(self, name: str, marked: bytes) -> bytes:
-        """Returns the user's copy of a file with conflicts, first creating it from `marked`."""
-        waiting, stamp = ospath.join(self.folder, name), ospath.join(self.folder, _INPUTS, name)
-        digest = blob_id(marked).encode()
-        resolved, earlier = Node.at(waiting, follow=True), Node.at(stamp)
-        if resolved and earlier and earlier.read() != digest:
-            raise StateError(
-                f"{waiting} is left from a merge of other text",
-                f"Move it away, then run: {self._command}",
+    def _all_marked(self, theirs: bytes, result: bytes) -> bytes:
+        """Returns the release's file, with each change that `result` makes marked as a conflict."""
+        old, new = split_lines(theirs), split_lines(result)
+        pieces = []
+        for tag, old_start, old_end, new_start, new_end in LineMatcher(old, new).get_opcodes():
+            lines = old[old_start:old_end]
+            pieces += (
+                lines if tag == "equal" else [self.marked(new[new_start:new_end], lines, lines)]
             )
-        if not resolved:
-            for path, data in ((stamp, digest), (waiting, marked)):
-                os.makedirs(os.path.dirname(path), exist_ok=True)
-                with open(path, "wb") as file:
-                    file.write(data)
-        data = resolved.read() if resolved else marked
+        return b"".join(pieces)
+
+    def _resolved(self, name: str, marked: bytes, theirs: bytes, remark: str) -> bytes:
+        """Returns the user's copy of a file with conflicts, first creating it from `marked`."""
+        self.folder.offer(name, marked)
+        data = _styled_like(theirs or marked, self.folder.take(name, marked).read())
         if self._marker.search(data):
-            self._unresolved.append(waiting)
+            self._unresolved.append(self.folder.locate(name) + (remark and f" ({remark})"))
+        self.has_users_work = True
         return data
 
     def require_resolved(self) -> None:
@@ -145,13 +157,61 @@ class Merger:
                 "\n".join(
                     [f"{self.id} does not merge cleanly with {self.release}", *self._unresolved]
                 ),
-                f"The registry is as it was. To give up, delete {self.folder}.\n"
-                f"Edit between <<<<<<< and >>>>>>> in each file, then run: {self._command}",
+                f"The registry is as it was. To give up, delete {self.folder.path}.\n"
+                f"Edit between <<<<<<< and >>>>>>> in each file, then run: {self.folder.command}",
             )
 
-    def finish(self) -> None:
-        if os.path.isdir(self.folder):
-            shutil.rmtree(self.folder)
+    def take_saved(self, tree: Tree, start: int) -> None:
+        """Puts the folder's other files into `tree`, whose edits since `start` are the patch's."""
+        edits = tree.edits_since(start)
+        for name, path in self.folder.untaken().items():
+            standing = tree.resolve(path)
+            current = standing.read() if standing else b""
+            if not tree.owns(path) and not _is_in_package(tree, path):
+                raise self.folder.refusal(name, f"has no place in {self.release}")
+            data = _styled_like(current, self.folder.take(name, current).read())
+            if path in edits and not self.folder.was_offered(name):
+                # The user may have started from the release's file, which lacks the patch's change.
+                released = edits[path][0]
+                sides = [current, released.read() if released else b"", data]
+                data = merge_file(sides, (_OURS, _BASE, self.release))
+            if self._marker.search(data):
+                raise self.folder.refusal(name, "has conflict markers, or clashes with the patch")
+            mark = tree.mark()
+            try:
+                tree.write(path, data)
+            except Conflict as conflict:
+                raise self.folder.refusal(name, f"cannot go into the patch: {conflict}") from None
+            self.has_users_work = True
+            self._show(tree, mark, path, "as you saved it")
+        made = tree.edits_since(start).items()
+        self._results = {
+            path: now.read() for path, (_, now) in made if now and path.endswith(".py")
+        }
+
+    def offer_results(self) -> str:
+        """Lets the user mend the merged files. Returns the hint that says how, or ""."""
+        for path, data in self._results.items():
+            if path not in self.folder.taken_paths():
+                self.folder.offer(path, data)
+        if not self._results:
+            return ""
+        folder = self.folder
+        return f"To mend it by hand, edit the files in {folder.path}, then run: {folder.command}"
+
+
+def _is_in_package(tree: Tree, path: str) -> bool:
+    top, slash, _ = path.partition("/")
+    return bool(slash) and any(each.startswith(f"{top}/") for each in tree.owned())
+
+
+def _styled_like(model: bytes, saved: bytes) -> bytes:
+    """Takes out the BOM or the CRLF that an editor gave the saved file, if `model` has none."""
+    if not model or b"\0" in saved:
+        return saved
+    if not model.startswith(BOM_UTF8):
+        saved = saved.removeprefix(BOM_UTF8)
+    return saved if b"\r\n" in model else saved.replace(b"\r\n", b"\n")
 
 
 def _line_by_line(conflict: re.Match[bytes]) -> bytes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from patchctl.diffs.mail import as_comment
@@ -13,9 +14,12 @@ from patchctl.diffs.render import LARGEST_SHOWN, render
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, Invalid, StateError, UsageError
 from patchctl.files.payloads import FolderPayloads
+from patchctl.files.tree import Edits
 from patchctl.rebase.backport import Backporter
 from patchctl.registry.manifest_text import diff_step
+from patchctl.surveys.soundness import flaw
 from patchctl.system.paths import glob_regex, is_url, tidy
+from patchctl.target.environment import Target
 
 
 class UpstreamDiff(NamedTuple):
@@ -32,6 +36,20 @@ class Fitted(NamedTuple):
     paths: set[str]
     """The installed files that the steps change."""
     notes: list[str]
+
+    def add_edits(self, comment: bytes, edits: Edits) -> None:
+        name = self._add(comment + render(edits), edits)
+        self.steps.append(diff_step(name, edits))
+
+    def add_unchanged(self, diff: bytes, paths: set[str], exclude: list[str]) -> None:
+        keys = {"exclude": exclude} if exclude else {}
+        self.steps.append({"kind": "diff", "source": self._add(diff, paths), **keys})
+
+    def _add(self, diff: bytes, paths: Iterable[str]) -> str:
+        name = f"fix-{len(self.diffs) + 1}.diff" if self.diffs else "fix.diff"
+        self.diffs[name] = diff
+        self.paths.update(paths)
+        return name
 
 
 def read_diff(file: str) -> bytes:
@@ -51,11 +69,12 @@ def read_change(origin: str, data: bytes, exclude: list[str]) -> UpstreamDiff:
     return UpstreamDiff(origin, data, sections)
 
 
-def fit(backport: Backporter, changes: list[UpstreamDiff], exclude: list[str]) -> Fitted:
+def fit(
+    target: Target, backport: Backporter, changes: list[UpstreamDiff], exclude: list[str]
+) -> Fitted:
     tree, merger = backport.tree, backport.merger
-    fitted = Fitted({}, [], set(), [])
+    fitted, start = Fitted({}, [], set(), []), tree.mark()
     for number, (origin, data, sections) in enumerate(changes, 1):
-        name = f"fix-{len(fitted.diffs) + 1}.diff" if fitted.diffs else "fix.diff"
         mark = tree.mark()
         try:
             placed, left_out = place_sections(sections, tree, _keys(exclude), origin)
@@ -64,10 +83,7 @@ def fit(backport: Backporter, changes: list[UpstreamDiff], exclude: list[str]) -
             # Store the diff unchanged if a file is too large to render, or was edited. The edit may
             # be this same change, made by a script. The planner checks for that later.
             if is_huge or any(map(tree.was_edited, paths)):
-                fitted.diffs[name] = data
-                fitted.steps.append({"kind": "diff", "source": name})
-                fitted.steps[-1].update({"exclude": exclude} if exclude else {})
-                fitted.paths.update(paths)
+                fitted.add_unchanged(data, paths, exclude)
                 continue
             backport.make(placed, origin, f"diff-{number}" if changes[1:] else "", by_number=True)
         except Conflict as conflict:
@@ -81,17 +97,27 @@ def fit(backport: Backporter, changes: list[UpstreamDiff], exclude: list[str]) -
             names = ", ".join(left_out)
             fitted.notes.append(f"left out of {origin}, as excluded or not shipped: {names}")
         if edits := tree.edits_since(mark):
-            fitted.diffs[name] = as_comment(data, sections) + render(edits)
-            fitted.steps.append(diff_step(name, edits))
-            fitted.paths.update(edits)
+            fitted.add_edits(as_comment(data, sections), edits)
+        elif merger.has_users_work:
+            fitted.notes.append(f"as resolved in {merger.folder.path}, nothing is left of {origin}")
         elif placed:
             fitted.notes.append(
                 f"{merger.release}, with the registry's patches, has {origin} already, "
                 "unless that diff points backwards"
             )
+    mark = tree.mark()
+    merger.take_saved(tree, start)
+    if edits := tree.edits_since(mark):
+        fitted.add_edits(f"# Fitted to {merger.release} by hand.\n".encode(), edits)
     if not fitted.steps:
         raise StateError(
             "\n".join([f"nothing is left to patch in {merger.release}", *fitted.notes])
+        )
+    if why := flaw(target, tree, tree.edits_since(start)):
+        raise StateError(
+            f"{merger.id} cannot work in {merger.release}\n{why}",
+            "No patch was written. It may need an earlier change too: repeat --commit or --diff.\n"
+            + merger.offer_results(),
         )
     return fitted
 

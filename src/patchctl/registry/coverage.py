@@ -47,13 +47,19 @@ class Coverage:
             return "not-needed", f"only where {self.marker}"
         if version is None:
             return "not-needed" if self.optional else "missing", f"{package} is not installed"
-        if self.is_fixed(version):
-            return "not-needed", f"fixed in {self.fixed_in}"
+        if claim := self.claim(version):
+            return "not-needed", claim
         if version in self.versions:
             return None
-        if self.unaffected and version in self.unaffected:
-            return "not-needed", f"{self.unaffected} is unaffected"
         return "uncovered", self._why_uncovered(version)
+
+    def claim(self, version: str) -> str:
+        """The manifest's reason that this release needs no patch, or "" if it gives none."""
+        if self.is_fixed(version):
+            return f"fixed in {self.fixed_in}"
+        if self.unaffected and version in self.unaffected and version not in self.versions:
+            return f"{self.unaffected} is unaffected"
+        return ""
 
     def is_fixed(self, version: str) -> bool:
         if not self.fixed_in:

@@ -101,8 +101,8 @@ class ManifestText:
     def table_of(self, part: Part[Any]) -> Any:
         return self.document[part.key.partition("[")[0]][_number(part) - 1]
 
-    def set_versions(self, table: Any, specifiers: list[str]) -> None:
-        old = table.get("versions")
+    def set_versions(self, table: Any, specifiers: list[str], key: str = "versions") -> None:
+        old = table.get(key)
         if isinstance(old, list):
             # Edit the list in place, so that comments between its items are kept.
             for index, specifier in enumerate(specifiers):
@@ -113,17 +113,28 @@ class ManifestText:
             while len(old) > len(specifiers):
                 old.pop()
         elif specifiers != [old]:
-            _set(table, "versions", specifiers[0] if len(specifiers) == 1 else specifiers, "kind")
+            below = "versions" if table is self.document else "kind"
+            _set(table, key, specifiers[0] if len(specifiers) == 1 else specifiers, below)
+
+    def set_ranges(self, key: str, specifiers: list[str]) -> None:
+        if specifiers:
+            self.set_versions(self.document, specifiers, key)
+        else:
+            self.document.pop(key, None)
 
     def widen(self, version: str, parts: Iterable[Part[Any]]) -> None:
         """Adds a release to the patch's `versions`, and to those of `parts` that have the key."""
         for table in [self.document, *(self.table_of(part) for part in parts if part.versions)]:
-            specifiers = specifiers_of(table)
+            specifiers = _specifiers_of(table)
             if version not in Ranges(specifiers):
                 self.set_versions(table, [*specifiers, pinned(version)])
 
     def set(self, key: str, value: str) -> None:
-        _set(self.document, key, value, "versions")
+        """Sets a top-level key, or removes it if `value` is empty."""
+        if value:
+            _set(self.document, key, value, "versions")
+        else:
+            self.document.pop(key, None)
 
     def add_steps(self, tables: list[dict[str, Any]], after: Part[Any] | None = None) -> None:
         steps = self.document.setdefault("steps", tomlkit.aot())
@@ -195,6 +206,6 @@ def _last_item(table: Any) -> Any:
     return _last_item(item) if isinstance(item, tomlkit.items.Table) and item else item
 
 
-def specifiers_of(table: Any) -> list[str]:
+def _specifiers_of(table: Any) -> list[str]:
     versions = table["versions"]
     return [str(each) for each in versions] if isinstance(versions, list) else [str(versions)]

@@ -68,6 +68,10 @@ class Index:
         finals = [version for version in versions if not version.is_prerelease]
         return list(map(str, versions if pre else finals or versions))
 
+    def every_release(self, package: str, progress: Progress) -> list[str]:
+        """All that someone could have installed, with the yanked ones and the pre-releases."""
+        return list(map(str, sorted({file.version for file in self._files(package, progress)})))
+
     def find(
         self, package: str, version: str, progress: Progress, *, by_range: bool = False
     ) -> CachedWheel | IO[bytes]:

@@ -3,10 +3,15 @@ from __future__ import annotations
 from patchctl import fields
 from patchctl.errors import Conflict
 from patchctl.fields import Key, Table
-from patchctl.files.node import Node
+from patchctl.files.node import Node, fingerprint_of
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
 from patchctl.steps.base import Context, Step
+
+NOTHING = "nothing"
+_REPLACED = fields.matching(
+    f"{NOTHING}|[0-9a-fA-F]{{64}}", f'a sha256 digest of 64 hexadecimal digits, or "{NOTHING}"'
+).then(str.lower)
 
 
 class Copy(Step):
@@ -17,6 +22,7 @@ class Copy(Step):
         Key("source", fields.NAME, "A file or folder beside the manifest."),
         Key("from", fields.PATH, "A file or folder of the installed package."),
         Key("to", fields.PATH, "The path of the copy.", required=True),
+        Key("replaces", _REPLACED, 'What must stand at `to`: a file\'s sha256, or "nothing".'),
     )
 
     def __init__(self, values: Table, payloads: Payloads) -> None:
@@ -24,11 +30,28 @@ class Copy(Step):
         self.files = payloads.tree(values["source"]) if is_payload else None
         self.origin: str = values["from"]
         self.to: str = values["to"]
+        self.replaces: str | None = values["replaces"]
 
     def apply(self, tree: Tree, context: Context) -> None:
-        for suffix, node in (self.files or self._installed(tree)).items():
+        to, files = tree.expand(self.to), self.files or self._installed(tree)
+        copies = {to + suffix: node for suffix, node in files.items()}
+        if self.replaces:
+            self._require_replaced(tree, to, copies)
+        for path, node in copies.items():
             # Never clear the execute bit: a payload that was checked out on Windows has none.
-            tree.place(tree.expand(self.to) + suffix, node, node.executable or None)
+            tree.place(path, node, node.executable or None)
+
+    def _require_replaced(self, tree: Tree, to: str, copies: dict[str, Node]) -> None:
+        """Raises `Conflict` unless `to` holds what `replaces` says, or the copy itself."""
+        for path in sorted({to, *copies, *filter(tree.owns, tree.below(to))}):
+            node = tree.resolve(path)
+            found = node.fingerprint if node else NOTHING
+            expected = self.replaces if path == to else NOTHING
+            if found not in (expected, fingerprint_of(copies.get(path))):
+                raise Conflict(
+                    f"{path} is not what the copy was made to replace\n"
+                    f"expected {expected}, found {found}"
+                )
 
     def _installed(self, tree: Tree) -> dict[str, Node]:
         origin = tree.expand(self.origin)

@@ -61,6 +61,13 @@ class Releases:
             )
         return self._listed[package]
 
+    def every(self, package: str) -> list[str]:
+        """`listed`, and the yanked releases and pre-releases, oldest first."""
+        with suppress(NoWheel):
+            every = self._index.every_release(package, self.options.progress)
+            return in_order([*every, *self.listed(package)])
+        return self.listed(package)
+
     def matching(self, requirement: Requirement) -> list[str]:
         """The versions that match, oldest first. An exact pin needs no index, so works offline."""
         pins = [each.version for each in requirement.specifier if each.operator in ("==", "===")]
@@ -85,6 +92,19 @@ class Releases:
         with suppress(NoWheel):
             known += [] if self.options.offline else self.listed(patch.package)
         return [version for version in in_order(known) if patch.coverage.needs(version)]
+
+    def called_fixed(self, patch: Patch) -> list[str]:
+        """The releases that the manifest calls fixed or unaffected, and that may be in use.
+
+        Those are the installed one, and any that follow the first release to need the patch.
+        """
+        first, installed = self.needing(patch)[:1], self.installed(patch.package)
+        return [
+            version
+            for version in self.listed(patch.package)
+            if patch.coverage.claim(version)
+            and (version == installed or all(is_newer(version, each) for each in first))
+        ]
 
     def download(self, package: str, versions: Sequence[str], *, by_range: bool = False) -> None:
         index = self._index

@@ -10,14 +10,17 @@ from typing import Literal, NamedTuple, TypeVar
 from patchctl.engine.options import Options
 from patchctl.engine.session import fetching
 from patchctl.engine.verify import CheckRun, run_checks
+from patchctl.errors import Conflict
 from patchctl.files.tree import Tree
 from patchctl.planning.context import PlanContext
 from patchctl.planning.drift import compare
 from patchctl.planning.layer import Layer, inspected, new_layer
 from patchctl.planning.plan import Plan, plan
 from patchctl.planning.request import Request
-from patchctl.registry.patch import Patch
+from patchctl.registry.patch import Part, Patch
+from patchctl.steps.base import Step
 from patchctl.storage.ledger import Ledger
+from patchctl.surveys.soundness import flaw
 from patchctl.system.paths import is_outside
 from patchctl.target.environment import Target
 from patchctl.target.scripts import Failure
@@ -31,7 +34,8 @@ _IMPORT_ERROR = re.compile(
 
 
 class CheckResult(NamedTuple):
-    result: Literal["none", "held", "failed", "unrunnable"]
+    result: Literal["none", "held", "failed", "unrunnable", "unsound"]
+    """`unsound` means that the patched release cannot work, so its checks were not run."""
     detail: str = ""
 
 
@@ -64,7 +68,22 @@ class ScratchInstall:
     def fetching(self, work: Callable[[], Result]) -> Result:
         return fetching(self.options, work)
 
+    def apply_step(self, tree: Tree, patch: Patch, part: Part[Step], version: str) -> None:
+        """Makes one step in `tree`, or raises `Conflict` and leaves the tree as it was."""
+        ranges = part.versions or patch.coverage.versions
+        by_number = ranges.is_one_release and version in ranges
+        context, mark = self.context.for_steps((), lambda path: by_number), tree.mark()
+        try:
+            self.fetching(lambda: part.action.apply(tree, context))
+        except Conflict:
+            tree.undo(mark)
+            raise
+
     def run_patched(self, plan: Plan, layer: Layer) -> CheckResult:
+        if not layer.problem and (
+            why := flaw(self.target, plan.copy_of_tree(), layer.edits, layer.patch.env)
+        ):
+            return CheckResult("unsound", why)
         ran = CheckRun(layer.problem, [])
 
         def run_and_roll_back() -> bool:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from patchctl.checks.unchanged import Unchanged, find_definition
 from patchctl.diffs.render import render
 from patchctl.engine.verify import run_checks, still_in_doubt
-from patchctl.errors import CheckFailed, Conflict
-from patchctl.files.tree import Edits
+from patchctl.errors import CheckFailed, Conflict, MachineError
+from patchctl.files.tree import Edits, Tree
+from patchctl.findings import Verdict
 from patchctl.planning.layer import Layer
 from patchctl.planning.outcome import Outcome
 from patchctl.pysource.lookup import is_module, namesakes
@@ -19,6 +20,15 @@ from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.locations import NoWheel
 from patchctl.sources.wheels import Wheel
+from patchctl.steps.base import Step
+from patchctl.surveys.carrying import (
+    Origin,
+    StepEdits,
+    detached,
+    difference,
+    is_compared,
+    overwrites_blindly,
+)
 from patchctl.surveys.partial import NeedsWholeWheel, partial_install
 from patchctl.surveys.releases import Releases, is_newer, scratch_install
 from patchctl.surveys.scratch import CheckResult, ScratchInstall
@@ -38,6 +48,8 @@ class Trial(NamedTuple):
     """The source of each definition that the patch's `unchanged` checks look at."""
     changes: Sequence[bytes] = ()
     """The hunks that the patch makes here or, if it makes none, those that seem already made."""
+    steps: StepEdits = {}
+    """The edits of each step that fits, if they are compared between releases."""
 
     @property
     def proves(self) -> bool:
@@ -77,6 +89,39 @@ class Trials:
         if earlier and version not in patch.coverage.versions:
             version = self.nearest(patch, version) or version
         return [each for each in earlier if each.steps and each.coverage.needs(version)]
+
+    def tree_below(self, scratch: ScratchInstall, patch: Patch, version: str) -> Tree:
+        below = self.below(patch, version)
+        variants = {each.id: self.variant(each, version) for each in below}
+        return scratch.plan(below, variants).copy_of_tree()
+
+    def objection(
+        self, patch: Patch, part: Part[Step], version: str, edits: Edits
+    ) -> tuple[Verdict, str] | None:
+        """Why a step that fits a release, and makes `edits` there, must not be carried to it."""
+        is_covered = patch.coverage.needs(version) and self.variant(patch, version) == version
+        if is_covered or not edits:
+            return None
+        origin = self.origin(patch, part, version)
+        if origin:
+            why = difference(part, origin, edits)
+            return ("conflict", why) if why else None
+        if overwrites_blindly(part):
+            why = "writes whole files, and no release that it covers shows what it is to replace"
+            return "unverified", f"{part} {why}"
+        return None
+
+    def origin(self, patch: Patch, part: Part[Step], version: str) -> Origin | None:
+        """Returns another release that the patch covers and that the step fits, if one is found."""
+        with suppress(MachineError):
+            needing = [each for each in self.releases.needing(patch) if each != version]
+            likely = [self.nearest(patch, version), self.releases.installed(patch.package)]
+            for other in dict.fromkeys([*likely, *needing[:1], *needing[-1:]]):
+                if other and other in needing and part in active(patch.steps, other):
+                    self.make([(patch, other)])
+                    if edits := self.results[patch.id, other].steps.get(part):
+                        return Origin(other, edits)
+        return None
 
     @contextmanager
     def scratch(self, package: str, version: str) -> Iterator[ScratchInstall]:
@@ -139,7 +184,21 @@ class Trials:
             )
             for (scratch, version, layer), ran in zip(untouched, results, strict=True):
                 before = scratch.checked(layer, ran)
-                self.results[layer.patch.id, version] = self._trial(scratch, version, layer, before)
+                trial = self._trial(scratch, version, layer, before)
+                steps = self._step_edits(scratch, version, layer)
+                self.results[layer.patch.id, version] = trial._replace(steps=steps)
+
+    def _step_edits(self, scratch: ScratchInstall, version: str, layer: Layer) -> StepEdits:
+        found: StepEdits = {}
+        if any(map(is_compared, layer.steps)):
+            tree = self.tree_below(scratch, layer.patch, version)
+            for part in layer.steps:
+                mark = tree.mark()
+                with suppress(Conflict):
+                    scratch.apply_step(tree, layer.patch, part, version)
+                if is_compared(part) and (edits := detached(part, tree, mark)):
+                    found[part] = edits
+        return found
 
     def _trial(
         self, scratch: ScratchInstall, version: str, untouched: Layer, before: CheckResult

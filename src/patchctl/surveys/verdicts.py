@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from patchctl.findings import Finding, Verdict
 from patchctl.planning.layer import Layer
 from patchctl.planning.proof import judge
 from patchctl.registry.patch import Patch
-from patchctl.surveys.scratch import CheckResult
 from patchctl.surveys.trials import Trial, Trials
 
 _PROVES_NOTHING = "its checks hold without it even where it is needed, so they prove nothing"
@@ -17,21 +17,45 @@ _PROVES_NOTHING = "its checks hold without it even where it is needed, so they p
 
 class Surveyor(Trials):
     def findings(self, wanted: Sequence[tuple[Patch, str]]) -> list[Finding]:
-        self.make([pair for pair in wanted if not self._excuse(*pair)])
+        """Tries each patch on a release.
+
+        Where the manifest says that the release needs no patch, that stands unless it does.
+        """
+        excused = {pair: why for pair in wanted if (why := self.excuse(*pair))}
+        tried = iter(self.tried([pair for pair in wanted if pair not in excused]))
+        findings = []
+        for patch, version in wanted:
+            if why := excused.get((patch, version), ""):
+                findings.append(Finding(patch.id, patch.package, version, "not-needed", why))
+            else:
+                findings.append(_beside_claim(patch, next(tried)))
+        return findings
+
+    def tried(self, wanted: Sequence[tuple[Patch, str]]) -> list[Finding]:
+        """Tries each patch on a release, whatever the manifest says about that release."""
+        self.make([(patch, version) for patch, version in wanted if not _writes_outside(patch)])
         return [self._finding(patch, version) for patch, version in wanted]
 
-    def _excuse(self, patch: Patch, version: str) -> tuple[Verdict, str] | None:
+    def excuse(self, patch: Patch, version: str) -> str:
+        """Why the patch is not needed, if that is for a reason that no trial could refute."""
         holds = self.releases.target.interpreter.marker_holds
         judged = self.registry.judge(patch, version, holds)
-        if judged and judged[0] == "not-needed":
-            return "not-needed", judged[1]
-        if outside := [part for part in patch.steps if part.action.outside]:
-            return "unverified", f"{outside[0]} writes outside the package, so it is not tried"
-        return None
+        if not judged or judged[0] != "not-needed":
+            return ""
+        marker = patch.coverage.marker
+        is_refutable = (
+            patch.steps and patch.coverage.claim(version) and (not marker or holds(marker))
+        )
+        return "" if is_refutable else judged[1]
 
     def _finding(self, patch: Patch, version: str) -> Finding:
-        trial = self.results.get((patch.id, version), Trial(CheckResult("none")))
-        verdict, detail = self._excuse(patch, version) or self._verdict(patch, trial)
+        if why := _writes_outside(patch):
+            return Finding(patch.id, patch.package, version, "unverified", why)
+        trial = self.results[patch.id, version]
+        verdict, detail = self._verdict(patch, trial)
+        for part, edits in trial.steps.items():
+            if verdict == "needed":
+                verdict, detail = self.objection(patch, part, version, edits) or (verdict, detail)
         finding = Finding(patch.id, patch.package, version, verdict, detail)
         if verdict == "changed" and trial.definitions:
             recorded = next(
@@ -80,10 +104,31 @@ class Surveyor(Trials):
         result = untouched if is_present else patched
         if result.result == "unrunnable":
             return "unverified", result.detail
+        if result.result == "unsound":
+            return "conflict", f"it applies, but cannot work\n{result.detail}"
         if result.result == "failed":
             what = "the release has the change" if is_present else "it applies"
             return "partial" if is_present else "conflict", f"{what}, but fails\n{result.detail}"
         return "needed", caveat
+
+
+def _writes_outside(patch: Patch) -> str:
+    for part in patch.steps:
+        if part.action.outside:
+            return f"{part} writes outside the package, so it is not tried"
+    return ""
+
+
+def _beside_claim(patch: Patch, finding: Finding) -> Finding:
+    """Restates a finding about a release that the manifest calls fixed or unaffected."""
+    claim = patch.coverage.claim(finding.version)
+    if not claim:
+        return finding
+    if finding.verdict == "needed":
+        return replace(finding, detail=f"the manifest says otherwise: {claim}")
+    if finding.verdict != "upstream":
+        claim += f", which the trial could not confirm: {finding.verdict}"
+    return replace(finding, verdict="not-needed", detail=claim)
 
 
 def _is_conflict(layer: Layer) -> bool:

@@ -36,6 +36,11 @@ def below_root(path: str) -> str:
     return path.removeprefix(ospath.root_of(path))
 
 
+def portable(path: str, dist_info: str) -> str:
+    """The path as it is on any release: with the dist-info's name replaced by its placeholder."""
+    return DIST_INFO + path.removeprefix(dist_info) if is_within(path, dist_info) else path
+
+
 def is_in_prefix(path: str) -> bool:
     """Whether `path` is a distribution's script or data file, such as `{prefix}/share/x`."""
     return is_within(path, PREFIX)

@@ -1,0 +1,40 @@
+"""A mirror: a temporary copy of a planned package, made of links to the installed files."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from patchctl.files.node import Node
+from patchctl.files.tree import Tree
+from patchctl.system import ospath
+from patchctl.system.paths import is_outside
+from patchctl.system.writing import stand_in
+
+
+@contextmanager
+def mirrored(tree: Tree, files: Mapping[str, Node | None]) -> Iterator[str]:
+    """Yields a site folder that has the tree's files, overridden by `files`."""
+    planned = {**tree.overlay, **files}
+    # Leave out direct_url.json, or the mirror of an editable install would lead to the checkout.
+    skipped = f"{tree.disk.dist_info}/direct_url.json"
+    with tempfile.TemporaryDirectory(prefix="patchctl-") as scratch:
+        site = ospath.realpath(scratch)
+        for path in {*tree.owned(), *files} - {skipped}:
+            node = planned.get(path)
+            is_absent = path in planned and (node is None or node.is_folder)
+            if is_absent or is_outside(path):
+                continue
+            copy = ospath.join(site, path)
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            if node is None:
+                stand_in(tree.disk.locate(path), copy)
+            elif node.link_target:
+                stand_in(node.link_target, copy)
+            else:
+                with open(copy, "xb") as file:
+                    file.writelines(node.chunks())
+                os.chmod(copy, node.mode)
+        yield site
