@@ -70,7 +70,10 @@ def cold_survey(project):
 
 def survey_by_range(project):
     wheel = real_wheel(TORCH)
-    torch_patch(project, wheel)
+    # A patch to a module would be tried by importing it, which takes the whole wheel.
+    project.patch(
+        "p", check("text", file=LINEAR, has="class Linear("), package="torch", versions="*"
+    )
     jobs = {name: tool(project, "survey", "--json", TORCH) for name in ("whole", "by range")}
     with serving() as server:
         server.publish(wheel)

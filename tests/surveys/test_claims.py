@@ -83,6 +83,21 @@ def test_survey_fails_on_a_false_claim_and_its_hint_mends_that(project, publish,
     assert [row["verdict"] for row in rows] == ["needed", "not-needed"] * 2
 
 
+@pytest.mark.parametrize("checks", [[], [IS_SAFE]])
+def test_a_false_fixed_in_is_found_where_the_diff_does_not_fit(project, index, checks):
+    sources = {"1.0": "A\nSAFE = False", "1.1": "A\nSAFE = True", "2.0": "B\nSAFE = False"}
+    for version, source in (sources | {"3.0": "B\nSAFE = 1"}).items():
+        make_wheel(index, "demo", version, {CORE: f"# {source}\n"})
+    diff = f"--- a/{CORE}\n+++ b/{CORE}\n@@ -1,2 +1,2 @@\n # A\n-SAFE = False\n+SAFE = True\n"
+    parts = [step("diff", source="d"), *checks]
+    project.patch("a", *parts, versions="==1.0", fixed_in="1.1", files={"d": diff})
+    result = project.run("survey", code=1)
+    assert "a is needed on demo 2.0, but" in result.err
+    assert ("only its manifest says that a is fixed in 3.0" in result.out) == (not checks)
+    project.run("retire", "a")
+    assert coverage(project) == ["==1.0", "==1.1", "3.0" if checks else None]
+
+
 def test_a_patch_is_not_removed_on_a_false_claim(project, publish, index):
     publish("1.0- 2.0-")
     project.install_wheel(next(index.glob("demo-2.0-*")))

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from support.project import check, replace
 from support.wheels import real_packages, real_wheel
 
 CASES = {
@@ -48,7 +49,26 @@ def test_survey_and_retire_find_the_first_fixed_release_unaided(project, id):
     assert next(row["version"] for row in rows if row["verdict"] == "upstream") == CASES[id][1]
     project.run("retire", id)
     assert f',<{CASES[id][1]}"' in manifest.read_text()
-    assert f'fixed-in = "{CASES[id][1]}"' in manifest.read_text()
+    # Where a later release lacks the fix or cannot be verified, the first stretch is `unaffected`.
+    claims = re.findall(r"(?m)^(?:fixed-in|unaffected) = .*", manifest.read_text())
+    assert re.search(rf'"[=>]*{CASES[id][1]}[",]', "".join(claims))
+    project.run("survey")
+
+
+@pytest.mark.heavy
+def test_a_fix_that_came_out_on_two_branches(project):
+    """CVE-2023-43804 is fixed in urllib3 1.26.17, and on the next branch only in 2.0.6."""
+    fix = replace("urllib3/util/retry.py", '(["Authorization"])', '(["Cookie", "Authorization"])')
+    code = "import urllib3; assert 'cookie' in urllib3.Retry().remove_headers_on_redirect"
+    parts = [fix, check("python", code=code)]
+    project.patch("a", *parts, package="urllib3", versions="==1.26.16", fixed_in="1.26.17")
+    assert "needed on urllib3 2.0.4" in project.run("survey", "urllib3==2.0.4", code=1).err
+    project.run("retire", "a")
+    assert 'fixed-in = "2.0.6"' in (project.registry / "a/patch.toml").read_text()
+    for version, state in [("1.26.17", "not-needed"), ("2.0.4", "applied")]:
+        project.install_wheel(real_wheel(f"urllib3=={version}"))
+        assert project.run("apply", "--json").states == {"a": state}
+        project.evaluate(code)
 
 
 def test_a_bump_leaves_the_autotuner_workaround_needed(project):

@@ -82,7 +82,8 @@ def _record_fix(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
         report.notes.append(
             Alert(
                 f"warning: {manifest.file} has no `fixed-in`, since {newest.version} is "
-                f"{newest.verdict}\nRun this again after the next release."
+                f"{newest.verdict}\nRun this again after the next release. "
+                "A check that fails without the patch also finds a fix in another form."
             )
         )
     return report
@@ -92,7 +93,7 @@ def _is_refuted(surveyor: Surveyor, patch: Patch) -> bool:
     """Whether a release that the manifest calls fixed needs the patch."""
     claimed = filter(patch.coverage.is_fixed, surveyor.releases.every(patch.package))
     findings = surveyor.findings([(patch, version) for version in claimed])
-    return any(finding.verdict == "needed" for finding in findings)
+    return any(finding.verdict != "not-needed" for finding in findings)
 
 
 def _require_triable(surveyor: Surveyor, patch: Patch) -> None:

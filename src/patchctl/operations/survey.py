@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
@@ -9,11 +9,10 @@ from packaging.version import Version
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
 from patchctl.errors import UsageError, first_few, machine_errors
 from patchctl.fields import suggest
-from patchctl.findings import Finding
-from patchctl.model import Report
+from patchctl.model import Alert, Report
 from patchctl.registry.patch import Patch
 from patchctl.surveys.releases import Releases, in_order, is_newer
-from patchctl.surveys.verdicts import Surveyor
+from patchctl.surveys.verdicts import UNCONFIRMED, Surveyor
 from patchctl.versions import LAST_VERSION, canonical_name
 
 REASONS_TO_FAIL = ("needed", "upstream", "partial", "conflict", "unverified", "changed", "expired")
@@ -66,29 +65,38 @@ def survey(
         for _, finding in sorted(firsts.items())
         if finding.verdict in reasons
     ] + (expired if "expired" in reasons else [])
-    report.failures += _false_claims(patches, report.findings)
+    for patch in patches:
+        _judge_claims(patch, report)
     verdicts = {finding.verdict for finding in report.findings} - {"not-needed"}
     if reasons and verdicts == {"unverified"} and "unverified" not in reasons:
         report.failures.append("no release could be verified, so --fail-on has nothing to go by")
     return report
 
 
-def _false_claims(patches: list[Patch], findings: list[Finding]) -> Iterator[str]:
-    """Yields a failure for each patch that a release needs although its manifest says not."""
-    for patch in patches:
-        needed = (
-            each.version for each in findings if (each.id, each.verdict) == (patch.id, "needed")
+def _judge_claims(patch: Patch, report: Report) -> None:
+    """Reports the releases that the manifest calls not needed, and that the trials do not."""
+    claimed = [
+        finding
+        for finding in report.findings
+        if finding.id == patch.id and patch.coverage.claim(finding.version)
+    ]
+    if refuted := [each.version for each in claimed if each.verdict != "not-needed"]:
+        mend = ["retire", patch.id]
+        if not patch.coverage.is_fixed(refuted[-1]):
+            mend = ["refresh", patch.id, "--to", refuted[-1]]
+        report.failures.append(
+            f"{patch.id} is needed on {patch.package} {first_few(refuted)}, "
+            f"but {patch.file} says it is not\n"
+            "If the fix is there in another form, add a check that shows it.\n"
+            f"To mend the manifest: patchctl {shlex.join(mend)}"
         )
-        if versions := list(filter(patch.coverage.claim, needed)):
-            mend = ["retire", patch.id]
-            if not patch.coverage.is_fixed(versions[-1]):
-                mend = ["refresh", patch.id, "--to", versions[-1]]
-            yield (
-                f"{patch.id} is needed on {patch.package} {first_few(versions)}, "
-                f"but {patch.file} says it is not\n"
-                "If those releases have the fix in another form, add a check that shows it.\n"
-                f"To mend the manifest: patchctl {shlex.join(mend)}"
+    doubted = [each.version for each in claimed if UNCONFIRMED in each.detail]
+    if doubted := list(filter(patch.coverage.is_fixed, doubted)):
+        report.notes.append(
+            Alert(
+                f"warning: only its manifest says that {patch.id} is fixed in {first_few(doubted)}"
             )
+        )
 
 
 def _named(

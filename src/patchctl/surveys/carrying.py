@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from patchctl.diffs.placement import place_sections
+from patchctl.errors import Conflict
 from patchctl.files.node import fingerprint_of
 from patchctl.files.tree import Edits, Tree
 from patchctl.pysource.scopes import moved
 from patchctl.registry.patch import Part
 from patchctl.steps.base import Step
 from patchctl.steps.copy import Copy
+from patchctl.steps.diff import Diff
 from patchctl.system.paths import portable
 
 StepEdits = dict[Part[Step], Edits]
@@ -67,3 +70,22 @@ def difference(part: Part[Step], origin: Origin, edits: Edits) -> str:
             if why:
                 return f"{part} fits {path}, but {why}"
     return ""
+
+
+def has_old_lines(part: Part[Step], tree: Tree) -> bool:
+    """Whether the step is a diff that removes lines, and its files have them all, in any place."""
+    diff = part.action
+    if not isinstance(diff, Diff):
+        return False
+    try:
+        placed, _ = place_sections(diff.sections, tree, diff.path_keys, diff.origin)
+    except Conflict:
+        return False
+    found: list[bool] = []
+    for section, old, _ in placed:
+        node = tree.resolve(old) if old else None
+        lines = set(map(bytes.strip, node.read().splitlines())) if node else set()
+        for hunk in section.hunks:
+            removed, added = (set(map(bytes.strip, hunk.marked(mark))) for mark in "-+")
+            found += (line in lines for line in removed - added - {b""})
+    return bool(found) and all(found)

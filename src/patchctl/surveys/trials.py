@@ -26,6 +26,7 @@ from patchctl.surveys.carrying import (
     StepEdits,
     detached,
     difference,
+    has_old_lines,
     is_compared,
     overwrites_blindly,
 )
@@ -50,6 +51,8 @@ class Trial(NamedTuple):
     """The hunks that the patch makes here or, if it makes none, those that seem already made."""
     steps: StepEdits = {}
     """The edits of each step that fits, if they are compared between releases."""
+    has_old_lines: bool = False
+    """Whether a diff does not fit, though the release has every line that it removes."""
 
     @property
     def proves(self) -> bool:
@@ -185,20 +188,26 @@ class Trials:
             for (scratch, version, layer), ran in zip(untouched, results, strict=True):
                 before = scratch.checked(layer, ran)
                 trial = self._trial(scratch, version, layer, before)
-                steps = self._step_edits(scratch, version, layer)
-                self.results[layer.patch.id, version] = trial._replace(steps=steps)
+                if any(map(is_compared, layer.steps)):
+                    trial = self._with_steps(trial, scratch, version, layer)
+                self.results[layer.patch.id, version] = trial
 
-    def _step_edits(self, scratch: ScratchInstall, version: str, layer: Layer) -> StepEdits:
-        found: StepEdits = {}
-        if any(map(is_compared, layer.steps)):
-            tree = self.tree_below(scratch, layer.patch, version)
-            for part in layer.steps:
-                mark = tree.mark()
-                with suppress(Conflict):
-                    scratch.apply_step(tree, layer.patch, part, version)
-                if is_compared(part) and (edits := detached(part, tree, mark)):
-                    found[part] = edits
-        return found
+    def _with_steps(
+        self, trial: Trial, scratch: ScratchInstall, version: str, layer: Layer
+    ) -> Trial:
+        """Adds what each step does by itself. The plan has only the whole patch's edits."""
+        tree, steps = self.tree_below(scratch, layer.patch, version), {}
+        for part in layer.steps:
+            mark = tree.mark()
+            try:
+                scratch.apply_step(tree, layer.patch, part, version)
+            except Conflict:
+                trial = trial._replace(
+                    has_old_lines=trial.has_old_lines or has_old_lines(part, tree)
+                )
+            if is_compared(part) and (edits := detached(part, tree, mark)):
+                steps[part] = edits
+        return trial._replace(steps=steps)
 
     def _trial(
         self, scratch: ScratchInstall, version: str, untouched: Layer, before: CheckResult

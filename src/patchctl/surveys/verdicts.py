@@ -12,6 +12,7 @@ from patchctl.planning.proof import judge
 from patchctl.registry.patch import Patch
 from patchctl.surveys.trials import Trial, Trials
 
+UNCONFIRMED = ", which the trial did not confirm: "
 _PROVES_NOTHING = "its checks hold without it even where it is needed, so they prove nothing"
 
 
@@ -28,7 +29,7 @@ class Surveyor(Trials):
             if why := excused.get((patch, version), ""):
                 findings.append(Finding(patch.id, patch.package, version, "not-needed", why))
             else:
-                findings.append(_beside_claim(patch, next(tried)))
+                findings.append(self._beside_claim(patch, next(tried)))
         return findings
 
     def tried(self, wanted: Sequence[tuple[Patch, str]]) -> list[Finding]:
@@ -47,6 +48,32 @@ class Surveyor(Trials):
             patch.steps and patch.coverage.claim(version) and (not marker or holds(marker))
         )
         return "" if is_refutable else judged[1]
+
+    def _beside_claim(self, patch: Patch, finding: Finding) -> Finding:
+        """Restates a finding about a release that the manifest calls fixed or unaffected."""
+        claim = patch.coverage.claim(finding.version)
+        if not claim:
+            return finding
+        if why := self._refutation(patch, finding):
+            return replace(finding, detail=f"the manifest says {claim!r}, but {why}")
+        if finding.verdict != "upstream":
+            claim += f"{UNCONFIRMED}{finding.verdict}"
+        return replace(finding, verdict="not-needed", detail=claim)
+
+    def _refutation(self, patch: Patch, finding: Finding) -> str:
+        """Says what shows that the release lacks the fix, or returns ""."""
+        if finding.verdict == "needed":
+            return "the patch is needed there"
+        # An unaffected release may lack the code that the patch and its checks are about.
+        is_unaffected = finding.version in (patch.coverage.unaffected or ())
+        if finding.verdict not in ("conflict", "partial") or is_unaffected:
+            return ""
+        trial = self.results[patch.id, finding.version]
+        if trial.untouched.result == "failed":
+            return f"the release fails the checks\n{trial.untouched.detail}"
+        if trial.has_old_lines:
+            return "the release still has the lines that the patch removes"
+        return ""
 
     def _finding(self, patch: Patch, version: str) -> Finding:
         if why := _writes_outside(patch):
@@ -117,18 +144,6 @@ def _writes_outside(patch: Patch) -> str:
         if part.action.outside:
             return f"{part} writes outside the package, so it is not tried"
     return ""
-
-
-def _beside_claim(patch: Patch, finding: Finding) -> Finding:
-    """Restates a finding about a release that the manifest calls fixed or unaffected."""
-    claim = patch.coverage.claim(finding.version)
-    if not claim:
-        return finding
-    if finding.verdict == "needed":
-        return replace(finding, detail=f"the manifest says otherwise: {claim}")
-    if finding.verdict != "upstream":
-        claim += f", which the trial could not confirm: {finding.verdict}"
-    return replace(finding, verdict="not-needed", detail=claim)
 
 
 def _is_conflict(layer: Layer) -> bool:
