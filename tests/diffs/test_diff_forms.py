@@ -213,11 +213,9 @@ def test_an_editor_may_trim_blank_context_and_the_last_newline(bench, differ):
     bench.install(OLD).assert_gives(differ.git_diff(OLD, EDITED).rstrip(), EDITED)
 
 
-def test_a_diff_edited_by_hand_is_applied_once_its_index_line_is_gone(bench, differ):
+def test_a_diff_edited_by_hand_is_applied_by_its_hunks(bench, differ):
     diff = differ.git_diff(OLD, EDITED).replace(b"+line_2 = 0", b"+line_2 = 7")
-    assert "delete that line" in bench.install(OLD).conflict(diff)
-    diff = re.sub(rb"(?m)^index .*\n", b"", diff)
-    bench.assert_gives(diff, OLD | {CORE: FIXED.replace("line_2 = 0", "line_2 = 7")})
+    bench.install(OLD).assert_gives(diff, OLD | {CORE: FIXED.replace("line_2 = 0", "line_2 = 7")})
 
 
 @pytest.mark.parametrize("name", ["demo+1.0.patch", "demo==1.0.diff", "Demo+1.0.txt"])

@@ -1,12 +1,14 @@
 """Applies a whole diff to a tree, or undoes it on paper: every section, or none."""
 
 import os
+from codecs import BOM_UTF8 as BOM
 from collections.abc import Callable
 from typing import NamedTuple
 
-from patchctl.diffs.content import is_blob, patched, unpatched
+from patchctl.diffs.content import is_blob, is_result, patched, unpatched
 from patchctl.diffs.hunks import comparable, split_lines
 from patchctl.diffs.section import Section
+from patchctl.diffs.unshipped import LACKS_SOURCE_HINT, is_compiled
 from patchctl.errors import Conflict, PartlyPresent
 from patchctl.files.node import Node
 from patchctl.files.tree import Tree
@@ -83,8 +85,8 @@ def undo_sections(tree: Tree, sections: list[Placed]) -> None:
 def has_results(tree: Tree, sections: list[Placed]) -> bool:
     """Whether every file is already as the diff would leave it.
 
-    A file is compared with the git hash in its last section. A new file with no hash is compared
-    with the lines that the diff gives.
+    A file must have the git hash in its last section, and the result of every hunk. A new text
+    file is compared with the lines that the diff gives.
     """
     last: dict[str, Placed | None] = {}
     for batch in batches(sections):
@@ -110,19 +112,33 @@ def has_results(tree: Tree, sections: list[Placed]) -> bool:
         file = _read(tree, section, path)
         if file is None or modes.get(path, file.executable) != file.executable:
             return False
-        if section.new_blob:
-            return is_blob(file.data, section.new_blob)
-        if section.old_path is None or section.may_create:
+        if (section.old_path is None or section.may_create) and not section.binary:
             return _same_lines(file.data, b"".join(b"".join(hunk.new) for hunk in section.hunks))
+        if section.new_blob:
+            return is_result(section, file.data)
         # git gives no hash for a rename, copy or mode change that leaves the contents unchanged.
         is_copied = not section.copies or file == _read(tree, section, placed.old)
         return not section.hunks and is_copied
 
     # A missing file proves a deletion only if RECORD lists it. Otherwise the path may be a typo.
     has_evidence = any(placed or path in tree.listed for path, placed in last.items())
-    return (has_evidence or not sections) and all(
-        holds(path, placed) for path, placed in last.items()
+    return (
+        (has_evidence or not sections)
+        and all(holds(path, placed) for path, placed in last.items())
+        and _has_earlier_commits(tree, sections)
     )
+
+
+def _has_earlier_commits(tree: Tree, sections: list[Placed]) -> bool:
+    """Whether a series can be undone. A file's last hash says nothing of its earlier hunks."""
+    if len(batches(sections)) < 2:
+        return True
+    try:
+        with tree.on_paper():
+            undo_sections(tree, sections)
+    except Conflict:
+        return False
+    return True
 
 
 def _take_sources(tree: Tree, batch: list[Placed]) -> list[tuple[Placed, _File | None]]:
@@ -189,12 +205,15 @@ def _apply(tree: Tree, placed: Placed, source: _File | None, origin: str, patch:
         try:
             tree.file(old)
         except Conflict as missing:
-            raise Conflict(f"{where}: {missing}") from None
+            hint = f"\n{LACKS_SOURCE_HINT}" if is_compiled(old) and old not in tree.listed else ""
+            raise Conflict(f"{where}: {missing}{hint}") from None
 
     source = source or _File(b"")
     data = patch(placed, source.data)
     if new is None:
-        if data and not is_blob(source.data, section.old_blob):
+        # The hash stands in for the contents only where the diff gives none.
+        is_known = not section.hunks and is_blob(source.data, section.old_blob)
+        if data.removeprefix(BOM) and not is_known:
             raise Conflict(f"{where}: {old} is to be deleted, but holds more than the diff shows")
         return
 

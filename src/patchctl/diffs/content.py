@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from codecs import BOM_UTF8 as BOM
 
 from patchctl.diffs.hunks import ALREADY_THERE, Lines, Misfit, comparable, split_lines
 from patchctl.diffs.section import Section
@@ -23,6 +23,26 @@ def is_blob(data: bytes, blob: str) -> bool:
     return bool(blob) and blob_id(data, algorithm).startswith(blob)
 
 
+def is_result(section: Section, data: bytes) -> bool:
+    """Whether the hash and the hunks both say that `data` is the section's result."""
+    if not is_blob(data, section.new_blob):
+        return False
+    try:
+        if section.binary:
+            before = unpatched(section.reversed(), data) if section.is_reversible else b""
+            return _binary(section, before) == data
+        before = unpatched(section.reversed(), data)
+    except Conflict:
+        return False
+    if not section.old_path:
+        return not before.removeprefix(BOM)
+    if _has_lines_of(before, section.old_blob):
+        return True
+    # One of the hashes is false. A hunk whose old lines are still there may be yet to be made.
+    lines = Lines(data)
+    return all(hunk.old and not lines.find(comparable(hunk.old)) for hunk in section.hunks)
+
+
 def patched(
     section: Section, data: bytes, path: str, origin: str, *, by_number: bool, explains: bool
 ) -> bytes:
@@ -33,7 +53,7 @@ def patched(
     """
     where, hunks = f"{origin}:{section.line}", section.hunks
     is_source = is_blob(data, section.old_blob) if section.old_path else not data
-    if not is_source and (hunks or section.binary) and is_blob(data, section.new_blob):
+    if not is_source and (hunks or section.binary) and is_result(section, data):
         raise PartlyPresent(f"{where}: {path} has this change already")
     if section.binary:
         if not is_source:
@@ -46,16 +66,33 @@ def patched(
     # git may have hashed the file with other line ends than the wheel has.
     has_same_lines = is_source or is_blob(b"".join(lines.keys), section.old_blob)
     fit = lines.fit(hunks, by_number=by_number and not section.old_blob, is_source=has_same_lines)
-    if fit.misfits:
-        raise _conflict(fit.misfits, lines, path, origin, MISFITS_TO_EXPLAIN if explains else 0)
-    result = lines.patched(hunks, fit.places, verbatim=is_source and section.own_line_ends)
-    must_match = has_same_lines and section.new_blob and section.new_path
-    if must_match and not any(is_blob(each, section.new_blob) for each in _line_ends(result)):
-        raise Conflict(
-            f"{where}: the diff is cut short: {path} does not come out as the `index` line says\n"
-            "Save the whole diff again. If you edited it on purpose, delete that line."
-        )
-    return result
+    if not fit.misfits:
+        result = lines.patched(hunks, fit.places, verbatim=is_source and section.own_line_ends)
+        must_match = has_same_lines and section.new_blob and section.new_path
+        if not must_match or _has_lines_of(result, section.new_blob):
+            return result
+        if _may_lack_its_end(section, len(lines.keys) - fit.places[len(hunks)], result):
+            raise Conflict(
+                f"{where}: the diff may be cut short, or may have been edited: "
+                f"{path} does not come out as the `index` line says\n"
+                "Save the whole diff again. If you edited it on purpose, delete that line."
+            )
+        # The `index` line is false, so it cannot rule out that a hunk is in the file already.
+        fit = lines.fit(hunks, by_number=True)
+        if not fit.misfits:
+            return result
+    raise _conflict(fit.misfits, lines, path, origin, MISFITS_TO_EXPLAIN if explains else 0)
+
+
+def _may_lack_its_end(section: Section, lines_left: int, result: bytes) -> bool:
+    """Whether more could have followed. `lines_left` counts from the start of the last hunk."""
+    last = section.hunks[-1]
+    return section.may_be_cut and (
+        last.is_trimmed
+        or len(last.old) < lines_left
+        # The line that was lost may be `\ No newline at end of file`.
+        or _has_lines_of(result.removesuffix(b"\n"), section.new_blob)
+    )
 
 
 def unpatched(section: Section, data: bytes) -> bytes:
@@ -78,12 +115,12 @@ def unpatched(section: Section, data: bytes) -> bytes:
     return lines.patched(hunks, places, verbatim=is_source and section.own_line_ends)
 
 
-def _line_ends(data: bytes) -> Iterator[bytes]:
-    """Yields `data` unchanged, with LF and with CRLF, since git may have hashed any of these."""
-    yield data
+def _has_lines_of(data: bytes, blob: str) -> bool:
+    """Whether `blob` is the hash of `data` as it is, with LF or with CRLF. git may hash any."""
+    if is_blob(data, blob):
+        return True
     plain = b"".join(comparable(split_lines(data)))
-    yield plain
-    yield plain.replace(b"\n", b"\r\n")
+    return is_blob(plain, blob) or is_blob(plain.replace(b"\n", b"\r\n"), blob)
 
 
 def _conflict(misfits: list[Misfit], lines: Lines, path: str, origin: str, shown: int) -> Conflict:

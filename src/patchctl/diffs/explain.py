@@ -6,9 +6,12 @@ import difflib
 from collections import Counter
 
 from patchctl.diffs.hunks import Lines, Misfit, comparable
+from patchctl.diffs.section import shared_start
 
 LINES_TO_SHOW = 24
 WIDTH = 200
+# Of two long lines, show this much before the first difference.
+LEAD = 40
 # A line that stands in more places than this says little about where the hunk belongs.
 TELLING = 50
 # If the file has none of a hunk's lines, look this many lines each way for a similar line.
@@ -40,18 +43,28 @@ def _closest(old: list[bytes], stated: int, file: Lines) -> list[str]:
             continue
         if not votes:
             found, at = _most_alike(expected, at, file) or (found, at)
-        report = [f"expected at line {stated + index + 1}:  {_text(expected)}"]
+        column = _start_to_show(expected, found or b"")
+        report = [f"expected at line {stated + index + 1}:  {_text(expected, column)}"]
         if found is None:
             return [*report, f"but the file has {len(file.keys)} lines, and none like it there"]
-        report.append(f"closest, at line {at + 1}:  {_text(found) or '(blank)'}")
-        if found.rstrip(b"\n") == expected.rstrip(b"\n"):
-            report.append("they differ only in the newline at the end of the file")
-        elif found.split() == expected.split():
-            report.append("they differ only in white space")
-        elif _text(found).encode("ascii", "ignore") == _text(expected).encode("ascii", "ignore"):
-            report.append("they differ only outside ASCII; is the diff saved in another encoding?")
-        return report
+        report.append(f"closest, at line {at + 1}:  {_text(found, column) or '(blank)'}")
+        return report + _subtle_difference(expected, found)
     return [f"it belongs after line {stated}, but the file has {len(file.keys)} lines"]
+
+
+def _start_to_show(expected: bytes, found: bytes) -> int:
+    differs_at = shared_start(expected, found)
+    return differs_at - LEAD if differs_at > WIDTH - LEAD else 0
+
+
+def _subtle_difference(expected: bytes, found: bytes) -> list[str]:
+    if found.rstrip(b"\n") == expected.rstrip(b"\n"):
+        return ["they differ only in the newline at the end of the file"]
+    if found.split() == expected.split():
+        return ["they differ only in white space"]
+    if found.decode("ascii", "ignore") == expected.decode("ascii", "ignore"):
+        return ["they differ only outside ASCII; is the diff saved in another encoding?"]
+    return []
 
 
 def _most_alike(expected: bytes, near: int, file: Lines) -> tuple[bytes, int] | None:
@@ -62,5 +75,8 @@ def _most_alike(expected: bytes, near: int, file: Lines) -> tuple[bytes, int] | 
     return (file.keys[by_text[alike[0]]], by_text[alike[0]]) if alike else None
 
 
-def _text(line: bytes) -> str:
-    return line.rstrip(b"\r\n")[:WIDTH].decode(errors="replace")
+def _text(line: bytes, start: int = 0) -> str:
+    line = line.rstrip(b"\r\n")
+    before = "..." if start else ""
+    after = "..." if len(line) > start + WIDTH else ""
+    return before + line[start : start + WIDTH].decode(errors="replace") + after

@@ -15,14 +15,26 @@ from patchctl.diffs.fits import fits, has_result
 from patchctl.diffs.inventory import Inventory, Parts
 from patchctl.diffs.prefixes import Sides
 from patchctl.diffs.section import Section
-from patchctl.diffs.unshipped import SOURCE_ROOTS, is_document, is_unshipped, passes_unshipped
+from patchctl.diffs.unshipped import (
+    LACKS_SOURCE_HINT,
+    SOURCE_ROOTS,
+    is_compiled,
+    is_document,
+    is_unshipped,
+    passes_unshipped,
+)
 from patchctl.errors import Conflict
 from patchctl.system.paths import is_contained, tidy
 
 CANDIDATES_TO_NAME = 8
-NO_PLACE_HINT = "Map it with the step's `paths` or `strip`, or leave it out with `exclude`."
 _SITE = re.compile(r"(?s)(.*/)?(site|dist)-packages/")
 _RUNS_AT_START = ("sitecustomize", "usercustomize")
+
+
+def no_place_hint(path: str) -> str:
+    if is_compiled(path):
+        return LACKS_SOURCE_HINT
+    return "Map it with the step's `paths` or `strip`, or leave it out with `exclude`."
 
 
 def score(path: str, wheel: Inventory) -> int:
@@ -49,6 +61,9 @@ class Layout:
         for section, (old, new) in sides.items():
             if old and _parts(old) not in self._added:
                 existing.setdefault(old, section)
+                # Of `m.py.orig` and `m.py`, either may be the installed name.
+                if new and section.in_place:
+                    existing.setdefault(new, section)
             if new and new != old:
                 self._added.add(_parts(new))
         self._roots = _project_roots([*map(_parts, existing), *self._added], wheel)
@@ -83,7 +98,7 @@ class Layout:
             return names[0]
         if self.is_customary(path) or self._is_outside_package(path):
             return None
-        raise Conflict(f"{path} has no place in {disk.name}\n{NO_PLACE_HINT}")
+        raise Conflict(f"{path} has no place in {disk.name}\n{no_place_hint(path)}")
 
     def is_customary(self, path: str) -> bool:
         """Whether the path is a test, an example, a project's `setup.py` or the like."""

@@ -13,7 +13,7 @@ from patchctl.diffs.apply import Placed
 from patchctl.diffs.fits import fits
 from patchctl.diffs.inventory import Inventory, Parts
 from patchctl.diffs.section import Section
-from patchctl.diffs.unshipped import COMPILED, is_document, is_python
+from patchctl.diffs.unshipped import is_compiled, is_document, is_python
 from patchctl.system.layout import SCRIPTS
 from patchctl.system.paths import PREFIX
 
@@ -52,7 +52,7 @@ class Omissions:
             return "the lines that the diff adds refer to it"
         if is_document(path[-1]):
             return ""
-        if re.fullmatch(COMPILED, path[-1]) or any(name.endswith("src") for name in path[:-1]):
+        if is_compiled(path[-1]) or any(name.endswith("src") for name in path[:-1]):
             return "it is source code that the wheel may be built from"
         product = self._product_of(path)
         return f"{product} may be built from it" if product else ""

@@ -115,6 +115,7 @@ class _Reader:
             at_names = self.at_file_names() and not (in_message and self.at_quoted_names())
             if at_names or self.at_git_header():
                 sections.append(self.section())
+                sections[-1].may_be_cut = not self.peek(self.next_text())
                 in_prose, in_comment, open_mail = False, False, None
                 continue
             if mail.START.match(line):

@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from patchctl.diffs import prefixes
 from patchctl.diffs.apply import Placed
+from patchctl.diffs.dist_info import as_installed
 from patchctl.diffs.inventory import Inventory
-from patchctl.diffs.layout import NO_PLACE_HINT, Layout, score
+from patchctl.diffs.layout import Layout, no_place_hint, score
 from patchctl.diffs.prefixes import Sides
 from patchctl.diffs.section import Section
 from patchctl.diffs.unshipped import is_document, passes_unshipped
@@ -58,15 +59,16 @@ def place_sections(
     sections: list[Section], tree: Tree, keys: PathKeys, origin: str
 ) -> tuple[list[Placed], list[str]]:
     """The sections to apply, and the paths of those that are left out."""
-    wheel = Inventory(tree)
+    wheel, disk = Inventory(tree), tree.disk
+    keys = keys._replace(paths={as_installed(old, disk): new for old, new in keys.paths.items()})
     if keys.strip is None:
-        all_sides = prefixes.guessed(sections, lambda path: score(path, wheel))
+        all_sides = prefixes.guessed(sections, lambda path: score(as_installed(path, disk), wheel))
     else:
         all_sides = {section: prefixes.stripped(section, keys.strip) for section in sections}
     sides = {
-        section: pair
-        for section, pair in all_sides.items()
-        if not _is_excluded(section, pair, keys) and not _edits_record(section, tree)
+        section: (old and as_installed(old, disk), new and as_installed(new, disk))
+        for section, (old, new) in all_sides.items()
+        if not _is_excluded(section, (old, new), keys) and not _edits_record(section, tree)
     }
     if keys.file and len({new or old for old, new in sides.values()}) > 1:
         raise Conflict(f"{origin} changes several files, so `file` cannot stand for them")
@@ -89,7 +91,7 @@ def place_sections(
             parts = tuple(path.split("/"))
             if why := omissions.objection(section, parts, is_customary=layout.is_customary(path)):
                 cause = f"{path} has no place in {tree.disk.name}, and cannot be left out: {why}"
-                errors.append(f"{origin}:{section.line}: {cause}\n{NO_PLACE_HINT}")
+                errors.append(f"{origin}:{section.line}: {cause}\n{no_place_hint(path)}")
     if len(errors) > ERRORS_TO_SHOW:
         errors[ERRORS_TO_SHOW:] = [f"and {len(errors) - ERRORS_TO_SHOW} more"]
     if errors:
@@ -106,7 +108,7 @@ def _place(
             return path and layout.place(path, is_new=is_new)
         if not is_contained(mapped):
             raise Conflict(f"{path} is not a path inside the distribution")
-        return tree.expand(mapped)
+        return as_installed(tree.expand(mapped), tree.disk)
 
     old, new = sides
     if "" in sides:

@@ -73,6 +73,8 @@ class Section:
         """An error message if the diff omits the contents of this change, as for a binary file."""
         self.own_line_ends = True
         """False if the diff was saved with CRLF, which hides how its lines ended."""
+        self.may_be_cut = False
+        """Whether the diff ends with this section, so that the rest of it could be missing."""
 
     @property
     def is_link(self) -> bool:

@@ -21,11 +21,24 @@ _PROJECT_SCRIPT = (
     r"(setup|conftest|noxfile|tasks|dodo|fabfile|versioneer|runtests|manage|hatch_build|pdm_build"
     r"|build|build_backend|build_utils|test_.*)\.py"
 )
-COMPILED = (
+_COMPILED = (
     r"(?is).*\.(pyx|pxd|pxi|so|[ch](c|h|pp|xx)?|inl|[it]pp|cuh?|hip|rs|go|zig|mm?|s|asm|f(9[05])?)"
     r"(\.(in|src|tp))?"
 )
 _DOCUMENT = r"(?is).*\.(md|mdx|rst|adoc|ipynb|png|jpe?g|gif|svg|webp|pdf)"
+REBUILD_HINT = (
+    "Build a wheel from the patched source and install that, or put the rebuilt extension in "
+    "place with a `copy` step."
+)
+LACKS_SOURCE_HINT = (
+    "The wheel lacks this source of compiled code, so the change needs a rebuild.\n"
+    f"{REBUILD_HINT}\n"
+    "If the wheel has it elsewhere, map it with `paths`. If it is not needed, use `exclude`."
+)
+
+
+def is_compiled(name: str) -> bool:
+    return bool(re.fullmatch(_COMPILED, name))
 
 
 def is_python(name: str) -> bool:
@@ -50,6 +63,6 @@ def is_unshipped(parts: Sequence[str]) -> bool:
     """Whether wheels usually leave this file out. `parts` is its path from the project's top."""
     if len(parts) == 1 or (len(parts) == 2 and parts[0] in SOURCE_ROOTS):
         name = parts[-1].removesuffix(".in")
-        is_code = is_python(name) or re.fullmatch(COMPILED, name) or name.endswith(".inc")
+        is_code = is_python(name) or is_compiled(name) or name.endswith(".inc")
         return not is_code or bool(re.fullmatch(_PROJECT_SCRIPT, name))
     return passes_unshipped(parts[:-1])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from patchctl import fields, limits
 from patchctl.diffs.apply import Placed, apply_sections, has_results, undo_sections
+from patchctl.diffs.dist_info import dist_info_owner
 from patchctl.diffs.parse import parse_diff
 from patchctl.diffs.placement import PathKeys, place_sections, refuse_unusable
 from patchctl.diffs.section import Section
@@ -113,4 +114,7 @@ class Diff(Step):
     def _is_anothers(section: Section, tree: Tree, context: Context) -> bool:
         """Whether the section's file belongs to another distribution that the patch names."""
         path = section.old_path or section.new_path or ""
-        return tree.disk.owner_among(path, context.packages) not in ("", tree.disk.name)
+        owner = dist_info_owner(path)
+        if owner not in context.packages:
+            owner = tree.disk.owner_among(path, context.packages)
+        return owner not in ("", tree.disk.name)
