@@ -149,6 +149,8 @@ def _replayed(base: Plan, request: Request, context: PlanContext) -> Plan:
     layers, tree = replay(layers, tree, ledger, context)
     made = [layer for layer in layers if not layer.problem]
     invalid = dict(validation.problems(made, tree, context.interpreter, new))
+    if request.action != "revert":
+        invalid.update(validation.needing_rebuild(made, tree, new))
     if request.for_wheel:
         invalid.update(validation.unfit_for_wheel(made))
     made = [

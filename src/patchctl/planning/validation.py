@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence, Set
 
-from patchctl.files.node import same
+from patchctl.diffs.unshipped import REBUILD_HINT
+from patchctl.files.node import fingerprint_of, same
 from patchctl.files.tree import Tree
+from patchctl.planning.extensions import SOURCES, built_from
 from patchctl.planning.layer import Layer
 from patchctl.planning.outcome import Outcome
 from patchctl.system.layout import SCRIPTS
@@ -31,6 +33,32 @@ def problems(
         if metadata in layer.edits and not tree.resolve(metadata):
             detail = f"without {metadata}, the package is not installed"
             yield layer.patch.id, Outcome("conflict", detail)
+
+
+def needing_rebuild(layers: Sequence[Layer], tree: Tree, new: Set[str]) -> Problems:
+    """Refuses each `new` patch that changes a source, and not the extension built from it."""
+    for layer in (each for each in layers if each.patch.id in new):
+        changed = {
+            path
+            for path, (before, after) in layer.edits.items()
+            if fingerprint_of(before) != fingerprint_of(after)
+        }
+        # A script that made the same change did not reach the extension either, unless it built it.
+        if layer.proof == "record":
+            changed.update(filter(tree.was_edited, layer.looked_at))
+        for source in sorted(path for path in changed if path.endswith(SOURCES)):
+            stale = [
+                path
+                for path in built_from(source, tree)
+                if path not in changed and not (layer.proof == "record" and tree.was_edited(path))
+            ]
+            if stale:
+                detail = (
+                    f"it changes {source}, but Python runs {stale[0]}, which was built from it\n"
+                    "the extension needs a rebuild, and patchctl compiles nothing"
+                )
+                yield layer.patch.id, Outcome("conflict", detail, hint=REBUILD_HINT)
+                break
 
 
 def unfit_for_wheel(layers: Sequence[Layer]) -> Problems:
