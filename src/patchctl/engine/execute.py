@@ -131,6 +131,7 @@ def _transactions(session: Session) -> list[Transaction]:
                 changes.append(conda)
                 roots.append(meta)
         transaction = add(distribution.site.path, changes, target.interpreter.pycache_prefix)
+        transaction.links |= target.interpreter.links
         if any(map(is_in_prefix, plan.changes)):
             roots.append(distribution.site.prefix)
         transaction.outside += filter(None, roots)

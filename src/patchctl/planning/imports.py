@@ -38,7 +38,7 @@ def behind_bytecode(
     Rewriting such a file fixes the mismatch, because the transaction removes the file's bytecode.
     """
     sources = {full: path for full, path in patched_sources(ledger).items() if path not in changing}
-    bytecode = bytecode_of(sources, interpreter.pycache_prefix)
+    bytecode = bytecode_of(sources, interpreter.pycache_prefix, interpreter.links)
     any_tag = not interpreter.searches(ledger.distribution.site.path)
     return {sources[bytecode[file]] for file in interpreter.wrong_bytecode(bytecode, any_tag)}
 

@@ -7,7 +7,7 @@ import sys
 
 from patchctl.system.spawn import exit_code, start
 from patchctl.target import finders
-from patchctl.target.bytecode import bytecode_of
+from patchctl.target.bytecode import bytecode_of, linked_folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,7 +44,9 @@ class Recheck:
         questions = self._local if is_local else self._remote
         questions.append((("find_shadows", *arguments), cached["shadows"]))
 
-        if bytecode := bytecode_of(cached["sources"], description["pycache_prefix"]):
+        prefix = description["pycache_prefix"]
+        links = linked_folders(description["path"], prefix)
+        if bytecode := bytecode_of(cached["sources"], prefix, links):
             questions = self._local if description["build"] == sys.version else self._remote
             arguments = (bytecode, cached["code_digests"], bool(address.site))
             questions.append((("wrong_bytecode", *arguments), []))

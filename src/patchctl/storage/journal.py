@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from patchctl.files.fingerprint import DIRECTORY
@@ -54,9 +54,13 @@ class Journal(NamedTuple):
     """Each cache to purge, with the temporary path to which it is moved until the commit."""
     outside: list[str]
     pycache_prefix: str
+    links: Mapping[str, str] = {}
+    """From `linked_folders`. It is stored only if there are any."""
 
     def encode(self) -> bytes:
         content = self._with_paths(lambda path: path.removeprefix(self.site + "/"))._asdict()
+        if not self.links:
+            del content["links"]
         return checksummed({name: value for name, value in content.items() if name != "site"})
 
     @classmethod

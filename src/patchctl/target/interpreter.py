@@ -13,6 +13,7 @@ from patchctl.system import ospath
 from patchctl.system.layout import own_python, standard_folders
 from patchctl.system.paths import is_within
 from patchctl.target import compiler, finders, probe
+from patchctl.target.bytecode import linked_folders
 from patchctl.target.locate import own_path
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class Interpreter:
         self.sites: list[str] = list(map(ospath.slashed, facts["sites"]))
         self.user_site: str = ospath.slashed(facts["user_site"])
         self.pycache_prefix: str = ospath.slashed(facts["pycache_prefix"])
+        self.links = linked_folders(self.path, self.pycache_prefix)
         self._is_same_build = facts["build"] == sys.version
 
     def marker_holds(self, marker: str) -> bool:

@@ -41,6 +41,7 @@ class Transaction:
     def __init__(self, site: str, pycache_prefix: str = "") -> None:
         self.site = site
         self.pycache_prefix = pycache_prefix
+        self.links: dict[str, str] = {}
         self.changes: dict[str, Change] = {}
         self.purge: list[str] = []
         self.outside: list[str] = []
@@ -92,7 +93,7 @@ class Transaction:
         for phase in sorted({change.phase for change in self.changes.values()}):
             items = [item for item in self.journal.items if self.changes[item.path].phase == phase]
             self._swap(sorted(items))
-        self._swept = list(stale_bytecode(self.changes, self.pycache_prefix))
+        self._swept = list(stale_bytecode(self.changes, self.pycache_prefix, self.links))
         for path in self._swept:
             disk.remove_file(path)
         for path, aside in self.journal.purged:
@@ -170,7 +171,9 @@ class Transaction:
             (path, ospath.join(os.path.dirname(path), f"{token}-cache-{number}"))
             for number, path in enumerate(self.purge)
         ]
-        return Journal(self.site, items, records, purged, self.outside, self.pycache_prefix)
+        return Journal(
+            self.site, items, records, purged, self.outside, self.pycache_prefix, self.links
+        )
 
     def _known_records(self, path: str) -> list[tuple[str, int | None]]:
         new = self.changes[path].new if path in self.changes else None

@@ -110,13 +110,17 @@ def roll_back(site: str, journal: Journal | None = None) -> list[str]:
         if item.had_file:
             notes += _put_back(item)
     paths = [item.path for item in items]
-    for path in list(stale_bytecode(paths, journal.pycache_prefix)):
+    for path in list(stale_bytecode(paths, journal.pycache_prefix, journal.links)):
         disk.remove_file(path)
     for path, aside in journal.purged:
         _put_back_cache(path, aside)
 
     # Sync the bytecode folders too. An earlier rollback may have deleted from them, then crashed.
-    swept = [each for path in paths for each in bytecode_folders(path, journal.pycache_prefix)]
+    swept = [
+        each
+        for path in paths
+        for each in bytecode_folders(path, journal.pycache_prefix, journal.links)
+    ]
     _finish(journal, names.JOURNAL, [*swept, *(os.path.dirname(i.path) for i in journal.items)])
     # Make the journal's removal durable. If it came back after a power cut, `check` would fail.
     sync([site])
