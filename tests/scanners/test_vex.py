@@ -26,7 +26,7 @@ def test_a_fix_is_claimed_only_while_it_is_in_place(demo):
     for run in (demo.run, demo.run_without_registry):
         said = run("vex")
         assert claims(said) == [(id, "fixed", "pkg:pypi/demo@1.0") for id in (CVE, GHSA)]
-        assert said.err == ""
+        assert said.err == "warning: no check was seen to fail without a: it has no checks\n"
     said = demo.run("vex", "--format", "pip-audit")
     assert said.out.split() == ["--ignore-vuln", CVE, "--ignore-vuln", GHSA]
     demo.install_wheel(demo.wheel)
@@ -116,3 +116,46 @@ def test_usage_errors(demo):
         patchctl.vex(python=[demo.python, demo.python])
     demo.patch("a", LIMIT, fixes="not an id")
     assert "an advisory's id" in demo.run("vex", code=2).err
+
+
+SEEN = "a check was seen to fail without a and to pass with it"
+RAISED = check("python", code="from demo.core import LIMIT; assert LIMIT >= 20")
+
+
+@pytest.mark.parametrize(
+    ("test", "expected"),
+    [
+        (RAISED, SEEN),
+        (check("text", file="demo/core.py", has="LIMIT = 20"), SEEN),
+        (check("python", code="import demo"), "also pass on an unpatched copy"),
+        (check("python", code="import os; assert 'X' not in os.environ"), "on a patched copy too"),
+    ],
+)
+def test_it_says_whether_a_check_fails_without_the_patch(demo, test, expected):
+    demo.patch("a", LIMIT, test, fixes=GHSA)
+    demo.run("apply")
+    before = demo.snapshot(bytecode=True)
+    for run in (demo.run, demo.run_without_registry):
+        said = run("vex", env={"X": "1"})
+        assert expected in said.err and expected in said.json["statements"][0]["status_notes"]
+    quiet = demo.run("vex", "-q", "--format", "pip-audit", env={"X": "1"})
+    assert ("warning: no check" in quiet.err) == (expected != SEEN)
+    assert demo.snapshot(bytecode=True) == before
+
+
+def test_only_the_one_patch_of_a_stack_is_undone(demo):
+    demo.patch("a", replace("demo/core.py", "hello", "hi"), RAISED, fixes=GHSA)
+    demo.patch("b", LIMIT, RAISED, fixes=GHSA)
+    demo.run("apply")
+    said = demo.run("vex").err
+    assert "without a: its checks also pass" in said and "without b and to pass" in said
+    demo.patch("c", replace("demo/core.py", "LIMIT = 20", "LIMIT = 30"))
+    demo.run("apply")
+    assert "without b: its checks could not run, as c does not fit" in demo.run("vex").err
+
+
+def test_a_present_patch_is_undone_too(demo):
+    (demo.site / "demo/core.py").write_text(demo.read("demo/core.py").replace("10", "20"))
+    demo.patch("a", LIMIT, RAISED, fixes=GHSA)
+    assert demo.run("apply", "--json").states == {"a": "present"}
+    assert SEEN in demo.run("vex").err and SEEN in demo.run_without_registry("vex").err

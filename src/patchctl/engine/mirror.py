@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from patchctl.checks.base import Script
 from patchctl.files.node import Node
-from patchctl.files.tree import Tree
+from patchctl.files.tree import Edits, Tree
 from patchctl.planning.context import PlanContext
 from patchctl.planning.layer import Layer, inspected
 from patchctl.planning.plan import Plan
 from patchctl.pysource.imports import module_name
+from patchctl.steps.base import Nodes
 from patchctl.system import ospath
 from patchctl.system.paths import is_outside
 from patchctl.system.writing import stand_in
@@ -24,36 +26,79 @@ from patchctl.target.scripts import Failure, Job, run_scripts
 _BROKEN_CODE = re.compile(r"(E +)?(NameError|UnboundLocalError)\b")
 
 
+class Comparison(NamedTuple):
+    """What the checks did on an unchanged mirror, and on those with the change undone."""
+
+    script_fails: bool
+    """Whether a script passed on the first, and failed on another."""
+    reading_fails: bool
+    """The same, for a check that only reads files."""
+    all_pass: bool
+    """Whether every check passed on every mirror."""
+
+
+class _Run(NamedTuple):
+    imports: list[Failure | None]
+    scripts: dict[str, Failure | None]
+    """By the check's key in the manifest."""
+    unmet: set[str]
+    """The keys of the checks that failed from reading the files."""
+
+
 def checks_fail_undone(target: Target, plan: Plan, layer: Layer) -> bool:
-    """Whether some check passes on the current files and fails with the patch's change undone.
+    """Whether some script passes on the current files and fails with the patch's change undone."""
+    return compare_checks(target, plan, layer, old_files(layer.evidence.undone)).script_fails
+
+
+def old_files(ways: Iterable[Edits]) -> list[Nodes]:
+    return [{path: old for path, (old, _) in way.items()} for way in ways]
+
+
+def compare_checks(
+    target: Target, plan: Plan, layer: Layer, variants: Sequence[Nodes]
+) -> Comparison:
+    """Runs the checks on the current files, and with each variant laid over them.
 
     If the patch's old text has a typo, undoing it gives broken code that fails any check. So the
     undone modules must still import, and the failing check must pass on an unchanged mirror.
     """
-    variants = [{path: old for path, (old, _) in way.items()} for way in layer.evidence.undone]
     modules = {p for files in variants for p, old in files.items() if old and p.endswith(".py")}
     imports = [Script(f"__import__({module_name(path)!r})".encode()) for path in sorted(modules)]
+    control, *others = (_run(target, plan, layer, imports, each) for each in ({}, *variants))
+    sound = [
+        run
+        for run in others
+        if not any(new and not old for old, new in zip(control.imports, run.imports, strict=True))
+    ]
+    passed = {part.key for part in layer.checks if not control.scripts.get(part.key)}
+    passed -= control.unmet
+    return Comparison(
+        any(_is_real_failure(run.scripts.get(key)) for run in sound for key in passed),
+        any(run.unmet & passed for run in sound),
+        not any(run.unmet or any(run.scripts.values()) for run in (control, *others)),
+    )
 
-    def run(files: Mapping[str, Node | None]) -> list[Failure | None]:
-        with tempfile.TemporaryDirectory(prefix="patchctl-") as scratch:
-            site = ospath.realpath(scratch)
-            listed = _mirror(plan, files, site)
-            mirror = Target(target.interpreter, site, target.site)
-            distribution = mirror.sites[0].only_wheel()
-            tree = Tree(distribution, dict.fromkeys(listed, ""), {})
-            scripts = inspected(layer, tree, PlanContext(target.interpreter, ())).scripts
-            variables = mirror.script_variables() | layer.patch.env
-            own = [script for part, script in scripts if part in layer.checks]
-            return run_scripts(
-                [Job(target.interpreter.executable, each, variables) for each in [*imports, *own]]
-            )
 
-    control = run({})
-    for files in variants:
-        results = [new if not old else None for old, new in zip(control, run(files), strict=False)]
-        if not any(results[: len(imports)]) and any(map(_is_real_failure, results[len(imports) :])):
-            return True
-    return False
+def _run(target: Target, plan: Plan, layer: Layer, imports: list[Script], files: Nodes) -> _Run:
+    with tempfile.TemporaryDirectory(prefix="patchctl-") as scratch:
+        site = ospath.realpath(scratch)
+        listed = _mirror(plan, files, site)
+        mirror = Target(target.interpreter, site, target.site)
+        tree = Tree(mirror.sites[0].only_wheel(), dict.fromkeys(listed, ""), {})
+        context = PlanContext(target.interpreter, ())
+        alone = {
+            part.key: inspected(Layer(layer.patch, [], [part]), tree, context)
+            for part in layer.checks
+        }
+        own = {key: script for key, each in alone.items() for _, script in each.scripts}
+        variables = mirror.script_variables() | layer.patch.env
+        python = target.interpreter.executable
+        results = run_scripts([Job(python, each, variables) for each in [*imports, *own.values()]])
+    return _Run(
+        results[: len(imports)],
+        dict(zip(own, results[len(imports) :], strict=True)),
+        {key for key, each in alone.items() if each.problem},
+    )
 
 
 def _is_real_failure(failure: Failure | None) -> bool:

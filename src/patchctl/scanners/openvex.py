@@ -8,20 +8,26 @@ from datetime import datetime, timezone
 from typing import Any
 from urllib.parse import quote
 
+from patchctl.model import PatchStatus
 from patchctl.scanners.advisories import Fixed
+from patchctl.scanners.evidence import sentence
 from patchctl.target.distribution import Distribution
 from patchctl.version import VERSION
 
 
-def document(fixed: Fixed, purls: Mapping[str, list[str]], author: str) -> dict[str, Any]:
+def document(
+    fixed: Fixed,
+    purls: Mapping[str, list[str]],
+    author: str,
+    reasons: Mapping[tuple[str, str], str],
+) -> dict[str, Any]:
     # Each id gets a statement of its own. A patch's ids need not be aliases of one advisory.
     statements = [
         {
             "vulnerability": {"name": advisory},
             "products": [{"@id": purl} for purl in purls[package]],
             "status": "fixed",
-            "status_notes": "Patched by "
-            + ", ".join(f"{patch.id} (revision {patch.revision})" for patch in patches),
+            "status_notes": _notes(patches, reasons),
         }
         for (advisory, package), patches in fixed.items()
     ]
@@ -35,6 +41,12 @@ def document(fixed: Fixed, purls: Mapping[str, list[str]], author: str) -> dict[
         "tooling": f"patchctl {VERSION}",
         "statements": statements,
     }
+
+
+def _notes(patches: list[PatchStatus], reasons: Mapping[tuple[str, str], str]) -> str:
+    names = ", ".join(f"{patch.id} (revision {patch.revision})" for patch in patches)
+    seen = (sentence(patch.id, reasons[patch.id, patch.package]) for patch in patches)
+    return "; ".join([f"Patched by {names}", *seen])
 
 
 def purls_of(distribution: Distribution) -> list[str]:

@@ -1,0 +1,89 @@
+"""Finds out whether a check fails without a patch that claims to fix an advisory."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+
+from patchctl.engine.mirror import compare_checks, old_files
+from patchctl.errors import PatchctlError
+from patchctl.planning.context import NotFetched, PlanContext
+from patchctl.planning.layer import Layer
+from patchctl.planning.plan import Plan, Stack, plan
+from patchctl.planning.replay import WAYS_TO_TRY
+from patchctl.planning.request import Request
+from patchctl.planning.undo import Undoer, ways_to_undo
+from patchctl.steps.base import Nodes
+from patchctl.system.paths import is_in_prefix, is_outside
+from patchctl.target.environment import Target
+
+_REPLAY = Request("look", replays_all=True)
+
+
+class _CannotRun(Exception):
+    """The checks cannot be run with this patch, and only this patch, undone."""
+
+
+def why_unproved(target: Target, found: Plan, id: str, in_place: Set[str]) -> str:
+    """Returns "" if a check passes with the patch and fails without it, and otherwise why not."""
+    entries = found.ledger.entries
+    # Judge what is installed, and leave out what the next `apply` would bring.
+    stack = [
+        item if item.id in in_place else entries[item.id]
+        for item in found.stack
+        if item.id in in_place or item.id in entries
+    ]
+    try:
+        return _tried(target, found, stack, id)
+    except NotFetched:
+        cause = "a download is not in the cache"
+    except (_CannotRun, PatchctlError, OSError) as error:
+        cause = str(error).partition("\n")[0]
+    return f"its checks could not run, as {cause}"
+
+
+def sentence(id: str, reason: str) -> str:
+    if reason:
+        return f"no check was seen to fail without {id}: {reason}"
+    return f"a check was seen to fail without {id} and to pass with it"
+
+
+def _tried(target: Target, found: Plan, stack: Stack, id: str) -> str:
+    if not any(item.behaviour.get("checks") for item in stack if item.id == id):
+        return "it has no checks"
+    context = PlanContext(target.interpreter, target.protected)
+    whole = plan(found.installed, stack, _REPLAY, context)
+    layer = whole.layers[id]
+    if not layer.checks:
+        return "it has no checks for this release"
+    if not layer.steps:
+        return "it changes no file"
+    if whole.changes:
+        raise _CannotRun("the package's files are not as its patches leave them")
+    variants = _without(whole, layer, context)
+    for path, node in (item for files in variants for item in files.items()):
+        if is_outside(path) or is_in_prefix(path) or (node and node.link_target):
+            raise _CannotRun(f"{path} cannot be put back in a copy of the package")
+    seen = compare_checks(target, whole, layer, variants)
+    if seen.script_fails or seen.reading_fails:
+        return ""
+    if seen.all_pass:
+        return "its checks also pass on an unpatched copy"
+    return "its checks fail on a patched copy too, time out, or meet code that does not run"
+
+
+def _without(whole: Plan, layer: Layer, context: PlanContext) -> list[Nodes]:
+    """Returns the ways in which the files may be without this patch, but with all the others."""
+    if layer.edits:
+        others = [item for item in whole.stack if item.id != layer.patch.id]
+        rest = plan(whole.installed, others, _REPLAY, context)
+        for id, other in rest.layers.items():
+            if other.problem and other.problem.state == "conflict":
+                raise _CannotRun(f"{id} does not fit without it")
+        return [{path: change.new for path, change in rest.changes.items()}]
+    # The patch is `present`, so no original was kept. Its steps have to be run backwards.
+    for_steps = context.for_steps(layer.patch.packages, lambda path: False)
+    undoers = [Undoer(part.action, for_steps) for part in layer.steps if part.action.needs_proof]
+    ways = old_files(filter(None, ways_to_undo(whole.copy_of_tree(), undoers, WAYS_TO_TRY)))
+    if not ways:
+        raise _CannotRun("its change was there already and cannot be undone")
+    return ways
