@@ -7,8 +7,8 @@ inputs:
     default: apply
   python:
     description: >-
-      The interpreter or environment to work on. The default is the active virtual environment,
-      then uv's project environment or ./.venv, then python3 on PATH.
+      The interpreter or environment to work on. By default patchctl chooses, as it does
+      without --python. Inside a project, a global Python has to be named, as `python3`.
     default: ""
   working-directory:
     description: The folder to run in. The default registry is its `patches`.
@@ -31,6 +31,8 @@ runs:
           "$python" -I -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null && break
         done
         "$python" -I -m venv --clear "$home"
+        # This file tells patchctl never to choose this environment as the target.
+        touch "$home/patchctl-action"
         "$home/bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
         echo "$GITHUB_ACTION_PATH" > "$home/source"
 
@@ -43,11 +45,17 @@ runs:
         INPUT_PYTHON: ${{ inputs.python }}
       run: |
         patchctl() { "$RUNNER_TEMP/patchctl/bin/python" -I -m patchctl "$@"; }
-        project="${UV_PROJECT_ENVIRONMENT:-.venv}"
-        if [ -d "$project" ]; then fallback="$project"; else fallback=python3; fi
-        target="--python=${INPUT_PYTHON:-${VIRTUAL_ENV:-$fallback}}"
         read -ra words <<< "${INPUT_COMMAND//$'\n'/ }"
-        patchctl "${words[@]}" "$target"
+        if [ -n "$INPUT_PYTHON" ]; then words+=("--python=$INPUT_PYTHON"); fi
+        patchctl "${words[@]}"
         if [[ "${words[0]}" =~ ^(apply|check)$ && " ${words[*]} " != *" --dry-run "* ]]; then
-          patchctl env --format dotenv "$target" >> "$GITHUB_ENV"
+          # `env` has to see the same target and registry as the command did.
+          shared=()
+          for at in "${!words[@]}"; do
+            case "${words[at]}" in
+              --python | --site | --registry | --lock-timeout) shared+=("${words[@]:at:2}") ;;
+              --python=* | --site=* | --registry=* | --lock-timeout=*) shared+=("${words[at]}") ;;
+            esac
+          done
+          patchctl env --format dotenv "${shared[@]}" >> "$GITHUB_ENV"
         fi

@@ -71,6 +71,11 @@ def test_the_steps(demo, tmp_path):
     (inner.folder / ".venv").symlink_to("venv")
     assert passes({"working-directory": "an app", "command": "check"}, **on_path) == "INNER=1\n"
 
+    (demo.folder / "pyproject.toml").write_text('[tool.patchctl]\npython = "venv"\n')
+    assert passes({"command": "check"}) == "POOL=a b\n"
+    named = ["check", "--registry", "../patches", "--python=../venv"]
+    assert passes({"working-directory": "an app", "command": " ".join(named)}) == "POOL=a b\n"
+
     for name in ("command", "python"):
         result, _ = use(demo, temp, {name: 'check"; $(touch ran)'}, **on_path)
         assert result.returncode == 2 and not (demo.folder / "ran").exists()

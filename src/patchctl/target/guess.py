@@ -14,7 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-_TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
+# pipx, uv and action.yml each leave one of these in an environment that is only a tool's.
+_TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml", "patchctl-action")
 _UV_CACHE_BUCKETS = ("archive-v", "environments-v")
 
 
