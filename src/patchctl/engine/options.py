@@ -6,7 +6,7 @@ import os
 
 from patchctl.errors import UsageError
 from patchctl.projects.installed import installed_registries
-from patchctl.registry.location import registry_folders
+from patchctl.registry.location import default_registry, is_empty, registries_to_read
 from patchctl.system import ospath
 from patchctl.system.lock import Lock
 from patchctl.target.locate import addresses
@@ -75,7 +75,7 @@ class Options:
     def registry_folders(self) -> list[str]:
         """The registry folders: first any installed in the target, then those given or found."""
         if self._folders is None:
-            named = registry_folders(self._given)
+            named = registries_to_read(self._given)
             installed = self._installed_registries()
             same = {ospath.realpath(folder) for folder in named} if installed else ()
             self._folders = [each for each in installed if each not in same] + named
@@ -122,6 +122,15 @@ class Options:
     def registry(self) -> Registry:
         from patchctl.registry.load import Registry
 
+        if not self.registry_folders and is_empty(folder := default_registry()):
+            import shlex
+
+            raise UsageError(
+                f"there is no registry: {folder} holds no patch, and was not named",
+                "If its last patch was removed on purpose, name it: "
+                f"patchctl apply --registry {shlex.quote(folder)} --orphans revert\n"
+                "Otherwise restore its patches, or start with `patchctl add` or `patchctl new`.",
+            )
         if not self.registry_folders:
             raise UsageError(
                 "there is no registry: no --registry, no $PATCHCTL_REGISTRY and none in ./patches",

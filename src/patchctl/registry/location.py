@@ -17,10 +17,11 @@ MANIFEST = "patch.toml"
 _PACKAGING = ("pyproject.toml", "PKG-INFO", "uv.lock", "poetry.lock", "pdm.lock", "build", "dist")
 
 
-def registry_folders(given: list[str]) -> list[str]:
+def registries_to_read(given: list[str]) -> list[str]:
     """The registry's folders: those given, else from the environment, settings or default.
 
-    The list is empty if none is named and the default `patches` is missing or is not a registry.
+    The list is empty if none is named and the default `patches` is not a registry. An empty folder
+    is none, since a failed mount or checkout leaves one too.
     """
     from_variable = os.environ.get("PATCHCTL_REGISTRY", "").split(os.pathsep)
     named = (
@@ -31,10 +32,27 @@ def registry_folders(given: list[str]) -> list[str]:
     return named or list(filter(_is_registry, [default_registry()]))
 
 
+def registry_folders(given: list[str]) -> list[str]:
+    """The folders to write to: those that are read, else an empty default `patches`."""
+    return registries_to_read(given) or list(filter(is_empty, [default_registry()]))
+
+
 def default_registry() -> str:
-    """`patches` in the working folder if that is a registry, else the project's."""
-    project = "" if _is_registry(DEFAULT_REGISTRY) else project_folder()
-    return ospath.relpath(ospath.join(project, DEFAULT_REGISTRY))
+    """`patches` in the working folder or else the project's, preferring a registry."""
+    if _is_registry(DEFAULT_REGISTRY):
+        return DEFAULT_REGISTRY
+    of_project = ospath.relpath(ospath.join(project_folder(), DEFAULT_REGISTRY))
+    if is_empty(DEFAULT_REGISTRY) and not _is_registry(of_project):
+        return DEFAULT_REGISTRY
+    return of_project
+
+
+def is_empty(folder: str) -> bool:
+    """Whether this is a folder with nothing but a README and hidden files."""
+    try:
+        return all(name.lower().startswith((".", "readme")) for name in os.listdir(folder))
+    except OSError:
+        return False
 
 
 def is_packaging(path: str) -> bool:
@@ -55,9 +73,7 @@ def _is_registry(folder: str) -> bool:
         return ospath.islink(folder) and not os.path.exists(folder)
     except OSError:
         return not os.path.isfile(folder)
-    # A registry whose last patch was retired is empty, but for a README.
-    is_empty = all(name.lower().startswith("readme") for name in names)
-    if is_empty or is_registry_package(folder):
+    if is_registry_package(folder):
         return True
     return any(_is_patch(ospath.join(folder, name)) for name in names)
 
