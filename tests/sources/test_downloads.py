@@ -334,7 +334,7 @@ def test_purge_follows_the_change_and_is_rolled_back_with_it(demo, tmp_path):
 
 def test_env_prints_what_the_applied_patches_set(demo):
     demo.patch("a", LIMIT, env={"POOL": "/opt/my pool"})
-    assert demo.run("env").out == ""
+    assert demo.run("env", code=1).out == ""
     demo.run("apply")
     assert demo.run_without_registry("env").out == "export POOL='/opt/my pool'\n"
     assert demo.run("env", "--format", "dotenv").out == "POOL=/opt/my pool\n"
