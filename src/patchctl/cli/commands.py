@@ -149,7 +149,12 @@ COMMANDS = {
             option("--package", metavar="NAME", help="the distribution"),
             option("--diff", action="append", metavar="FILE", help="fit this diff; repeatable"),
             option("--repo", metavar="REPO", help="upstream's git repository: a folder or a URL"),
-            option("--commit", action="append", metavar="REV", help="fit this commit; repeatable"),
+            option(
+                "--commit",
+                action="append",
+                metavar="REV",
+                help="fit this commit, range A..B or pull request; repeatable",
+            ),
             option("--exclude", action="append", metavar="GLOB", help="leave out; repeatable"),
             switch("--no-test", help="do not run the change's tests, or make them checks"),
             option("--watch", metavar="TARGET", help="watch this module:qualname"),
