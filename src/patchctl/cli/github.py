@@ -39,7 +39,7 @@ def add_summary(command: str, report: Report) -> None:
     path = os.environ.get("GITHUB_STEP_SUMMARY")
     if path and (report.patches or report.findings):
         body = markdown.survey(report) if report.findings else markdown.states(report)
-        failures = "".join(f"- {markdown.escaped(each)}\n" for each in report.failures)
+        failures = "".join(map(markdown.item, report.failures))
         heading = f"### patchctl {command}\n\n"
         body = f"{failures}\n{body}\n" if failures else f"{body}\n"
         # In a container, the variable often names a missing file. That must not fail the command.
@@ -62,7 +62,7 @@ def _few(annotations: list[str]) -> list[str]:
 
 
 def _shortened(message: str) -> str:
-    data = "\n".join(map(text.clean, message.split("\n"))).encode()
+    data = "\n".join(text.cleaned([message])).encode()
     if len(data) <= MESSAGE_BYTES:
         return message
     return data[: MESSAGE_BYTES - len(_CUT) - 1].decode(errors="ignore") + f"\n{_CUT}"

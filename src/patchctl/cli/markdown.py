@@ -15,6 +15,12 @@ def escaped(line: str) -> str:
     return re.sub(r"(?<=[@#])(?=\w)", "&#8203;", plain)
 
 
+def item(message: str) -> str:
+    """Returns a list item. A backslash ends each line but the last, to keep the line breaks."""
+    lines = [escaped(line) for line in message.split("\n") if line.strip()]
+    return "- " + "\\\n  ".join(lines) + "\n"
+
+
 def table(rows: Sequence[Sequence[str]]) -> str:
     lines = [" | ".join(map(escaped, row)) for row in rows]
     lines.insert(1, " | ".join(["---"] * len(rows[0])))
@@ -52,4 +58,4 @@ def survey(report: Report) -> str:
         parts += [f"**{escaped(title)}**\n", fenced(finding.detail, "text")]
         if finding.diff:
             parts.append(fenced(finding.diff, "diff"))
-    return "\n".join([*parts, *(f"- {escaped(note)}\n" for note in report.notes)])
+    return "\n".join([*parts, *map(item, report.notes)])

@@ -7,6 +7,7 @@ import os
 import sys
 
 from patchctl.cli import text, views
+from patchctl.cli.offers import Offers
 from patchctl.model import Alert, Detail, Handover
 from patchctl.system.filesystem import is_broken_pipe
 
@@ -64,6 +65,7 @@ class Output:
         self.as_json = as_json
         self.command = self.format = ""
         self.quiet = self.verbose = self.dry_run = False
+        self._offers = Offers({})
         self._bars: ProgressBars | None = None
         self._timer: Timer | None = None
         self._starting = _thread.allocate_lock()
@@ -77,6 +79,7 @@ class Output:
         self.verbose = arguments.pop("verbose", False)
         self.format = arguments.pop("format", "")
         self.dry_run = arguments.get("dry_run", False)
+        self._offers = Offers(arguments)
 
     def __enter__(self) -> None:
         """Starts a timer that shows a spinner if the verb is slow and reports no progress."""
@@ -125,6 +128,7 @@ class Output:
         write(sys.stdout, script or formats.schema(), is_result=True)
 
     def error(self, error: PatchctlError) -> None:
+        error.hint = self._offers.completed(error.hint)
         if self.as_json:
             from patchctl.cli import formats
 
@@ -136,6 +140,7 @@ class Output:
             write_lines(sys.stderr, github.error_annotations(error))
 
     def report(self, report: Report) -> None:
+        self._offers.complete(report)
         if self.as_json:
             from patchctl.cli import formats
 
@@ -195,8 +200,7 @@ class Output:
         `beside_data` means that standard output carries data, so the notes go to standard error.
         """
         notes = [note for note in report.notes if not self.quiet or isinstance(note, Alert)]
-        lines = (text.clean(line) for note in notes for line in note.split("\n"))
-        write_lines(sys.stderr if beside_data else sys.stdout, lines)
+        write_lines(sys.stderr if beside_data else sys.stdout, text.cleaned(notes))
         if self.verbose or self.dry_run:
             shown = report.files if self.verbose else report.files[:_FILES_TO_LIST]
             self.lines(f"  {path}" for path in shown)

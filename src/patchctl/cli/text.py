@@ -31,12 +31,18 @@ def clean(text: str) -> str:
 
 
 def block(headline: str, lines: Iterable[str]) -> list[str]:
-    return [clean(f"error: {headline}"), *(clean(f"  {line}") for line in lines if line)]
+    """Returns an error's lines. All but the first line of `headline` are indented too."""
+    first, *rest = "\n".join([headline, *lines]).split("\n")
+    return [clean(f"error: {first}"), *(clean(f"  {line}") for line in rest if line)]
+
+
+def cleaned(messages: Iterable[str]) -> list[str]:
+    """Returns the lines of the messages, each one escaped."""
+    return [clean(line) for message in messages for line in message.split("\n")]
 
 
 def error_lines(error: PatchctlError) -> list[str]:
-    headline, *rest = error.message.split("\n")
-    return block(headline, [*rest, *error.hint.split("\n")])
+    return block(error.message, [error.hint])
 
 
 def release(patch: PatchStatus) -> str:
@@ -48,11 +54,11 @@ def headline(patch: PatchStatus) -> str:
 
 
 def problem_lines(patch: PatchStatus, *, name_target: bool) -> list[str]:
-    lines = patch.detail.split("\n")
+    lines = [patch.detail, patch.hint]
     if patch.line and patch.state in ("conflict", "failed", "uncovered"):
         lines.insert(0, f"{patch.file}:{patch.line}")
     where = f" in {patch.target}" if name_target else ""
-    return block(headline(patch) + where, lines + patch.hint.split("\n"))
+    return block(headline(patch) + where, lines)
 
 
 def cells(patch: PatchStatus) -> list[str]:

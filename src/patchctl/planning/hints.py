@@ -26,7 +26,7 @@ def for_state(state: State, subject: Subject, request: Request) -> str:
     if state == "drifted":
         has_option = request.action != "check" and not request.for_guard
         force = "add --force" if has_option else f"{apply} --force"
-        keep = f"To keep the edit: patchctl new {id} --update\n" if subject.patch else ""
+        keep = f"To keep the edit: patchctl new {id} --update{registry}\n" if subject.patch else ""
         return f"{keep}To save the edit elsewhere and go on: {force}"
     if state == "uncovered" and subject.distribution:
         version, _, build = subject.distribution.release.partition("+")
