@@ -1,5 +1,6 @@
 """`edit`, `new` and `add`: making a patch."""
 
+import hashlib
 import shutil
 
 import pytest
@@ -169,3 +170,35 @@ def test_edits_that_undo_the_whole_patch_are_not_folded_in(demo):
     demo.run("apply")
     change(demo, CORE, "20", "10")
     assert "undo all of a" in demo.run("new", "a", "--update", code=1).err
+
+
+@pytest.mark.parametrize("verb", ["new", "record"])
+def test_a_whole_file_says_what_it_replaces_and_metadata_is_carried(project, index, verb):
+    def release(version, engine):
+        files = {"demo/__init__.py": "", "demo/engine.bin": engine}
+        return make_wheel(index, "demo", version, files, requires=["pinned==1"])
+
+    wheels = [release("1.0", b"\0one"), release("1.1", b"\0one"), release("1.2", b"\0two")]
+    project.install_wheel(wheels[0])
+    script = f"""\
+import os, pathlib
+os.chdir({str(project.site)!r})
+pathlib.Path("demo/engine.bin").write_bytes(b"\\0ours")
+pathlib.Path("demo/added.bin").write_bytes(b"\\0added")
+metadata = pathlib.Path("demo-1.0.dist-info/METADATA")
+metadata.write_bytes(metadata.read_bytes().replace(b"==1", b""))
+"""
+    if verb == "new":
+        project.evaluate(script)
+    project.run(
+        verb, "a", *(["--package", "demo"] if verb == "new" else ["--", "python", "-c", script])
+    )
+    manifest = (project.registry / "a/patch.toml").read_text()
+    digest = hashlib.sha256(b"\0one").hexdigest()
+    assert f'replaces = "{digest}"' in manifest
+    assert 'replaces = "nothing"' in manifest
+    assert "made to replace" in project.run("refresh", "a", "--to", "1.2", code=1).err
+    project.run("refresh", "a", "--to", "1.1")
+    project.install_wheel(wheels[1])
+    project.run("apply")
+    assert "Version: 1.1\nRequires-Dist: pinned\n" in project.read("demo-1.1.dist-info/METADATA")

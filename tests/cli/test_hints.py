@@ -133,6 +133,28 @@ def in_conflict(user):
     return user.run("check", code=1)
 
 
+def from_another_release(user):
+    diff = DIFF.replace(",2", ",4").removesuffix(" \n") + " \n \n def double(value: int):\n"
+    write_files(user.project.registry, {"demo+1.0.patch": diff})
+    shutil.rmtree(user.project.registry / "a")
+    return user.run("apply", code=1)
+
+
+def has_the_change(user):
+    user.project.install_wheel(user.release("1.1", "= 10", "= 20"))
+    return user.run("apply", code=1)
+
+
+def taken_id(user):
+    editing(user)
+    return user.run("new", "a", "--package", "demo", code=2)
+
+
+def unedited(user):
+    user.run("apply", code=0)
+    return user.run("new", "b", "--package", "demo", code=1)
+
+
 def stale_wheel(user):
     user.run("wheel", "demo==1.0", "-o", "built", code=0)
     user.project.install_wheel(*(user.project.folder / "built").glob("*.whl"))
@@ -150,6 +172,10 @@ SITUATIONS = [
     (fixed_upstream, "retire", "check"),
     (retired, "retire a --remove", "check"),
     (in_conflict, "refresh", "apply"),
+    (from_another_release, "new demo", "apply"),
+    (has_the_change, "retire", "check"),
+    (taken_id, "new a --update", "check"),
+    (unedited, "edit", "check"),
     (editing, "new ID", "check"),
     (made, "apply", "check"),
     (undone, "apply --orphans revert", "check"),
@@ -170,6 +196,26 @@ def user(demo, index):
 def test_an_offered_command_cures(user, situation, start, proof):
     user.paste(situation(user), start)
     user.run(proof, code=0)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_the_offered_reinstall_reaches_the_target(user, installer):
+    user.project.install_wheel(user.project.wheel, installer=installer)
+    user.edit("= 10", "= 11")
+    command = re.search("To drop the edit: (.*)", user.run("apply", code=1))[1]
+    path = os.pathsep.join([os.path.dirname(PATCHCTL[0]), os.environ["PATH"]])
+    variables = {"PATH": path, "UV_FIND_LINKS": str(user.index), "UV_OFFLINE": "1"}
+    subprocess.run(["bash", "-c", command], env=os.environ | variables, check=True)
+    user.run("apply", code=0)
+
+
+def test_the_offered_registries_end_the_orphan(user):
+    user.run("apply", code=0)
+    user.project.registry = user.project.folder / "others"
+    user.project.patch("b", replace(CORE, "hello", "hi"))
+    options = re.search("Name them all: (.*)", user.run("apply", code=1))[1]
+    user.project.run("apply", *shlex.split(options))
 
 
 def test_the_offered_survey_tries_the_release(user):

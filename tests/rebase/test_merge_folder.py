@@ -7,6 +7,8 @@ import pytest
 from support.project import snapshot, step, write_files
 from support.wheels import make_wheel
 
+from patchctl.diffs.render import render
+from patchctl.files.node import Node
 from patchctl.pysource.scopes import moved
 
 CORE, OTHER = "demo/core.py", "demo/other.py"
@@ -176,3 +178,36 @@ def test_a_change_may_follow_a_rename_and_nothing_else(release, changed, is_move
 
     meant = change(["price", "refund"], "refund")
     assert bool(moved(path, meant, change(release, changed))) == is_moved
+
+
+@pytest.mark.parametrize("deleted", ["price", "refund"])
+def test_a_stored_diff_names_its_function_and_fits_no_other(project, index, deleted):
+    """No release has the base here, and without `price` the twin even has the same line numbers."""
+    bodies = {name: function(name).replace(":\n", f":\n{PADDING}") for name in ("price", "refund")}
+    source = "".join(bodies.values())
+    project.install("demo", "1.0", {CORE: source})
+    project.run("edit", "demo")
+    changed = bodies[deleted].replace("x += 1", "x += 2")
+    write_files(project.site, {CORE: source.replace(bodies[deleted], changed)})
+    project.run("new", "a", "--package", "demo")
+    stored = project.registry.rename(project.folder / "old") / "a/fix.diff"
+    assert f"@@ def {deleted}(x):\n" in stored.read_text()
+
+    words = ("new", "b", "--package", "demo", "--diff", stored)
+    project.install("demo", "1.1", {CORE: source.replace(bodies[deleted], "")})
+    assert "does not merge cleanly" in project.run(*words, code=1).err
+    project.install("demo", "1.2", {CORE: source.replace("(x)", "(x, y=0)")})
+    assert "merged" not in project.run(*words).out
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_new_takes_a_diff_that_may_be_cut_short(project, index, is_stored):
+    old = f"A = 1\n{PADDING}B = 1\n"
+    project.install("demo", "1.0", {CORE: old})
+    edits = {CORE: (Node.file(old.encode()), Node.file(old.replace("A = 1", "A = 2").encode()))}
+    name = "patches/demo+1.0.patch" if is_stored else "d"
+    write_files(project.folder, {name: render(edits).replace(b"+A = 2", b"+A = 3")})
+    shown = project.run("new", "demo+1.0", "--package", "demo", "--diff", name, "-q").out
+    assert "may be cut short" in shown
+    project.run("apply")
+    assert project.read(CORE) == old.replace("A = 1", "A = 3")

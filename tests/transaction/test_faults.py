@@ -29,7 +29,7 @@ def judge_exit(trial, run, *, may_leave_journal):
     if run.code == 0:
         assert trial.kind == "revert" or trial.passes_check(registry=trial.project.registry)
     elif trial.has_journal():
-        assert may_leave_journal and "the next `patchctl apply`" in run.text, run.text
+        assert may_leave_journal and "the next `patchctl apply" in run.text, run.text
     elif not may_leave_journal:
         assert trial.look() == trial.old, run.text
     outcome = trial.judge()

@@ -188,7 +188,7 @@ def applied(demo):
 def test_a_damaged_record_of_the_last_apply_is_written_anew(applied, damage):
     whole, path = applied.snapshot(), applied.site / names.LAST_APPLY
     path.write_bytes(DAMAGES[damage](path.read_bytes()))
-    assert "`patchctl apply`" in applied.run_without_registry("check", code=3).err
+    assert "`patchctl apply" in applied.run_without_registry("check", code=3).err
     applied.run("apply")
     assert applied.snapshot()[names.LAST_APPLY] == whole[names.LAST_APPLY]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from patchctl import fields
 from patchctl.capture.adopt import Capture
@@ -78,13 +79,9 @@ def fold_in(
         )
     # If the last step is a diff that patchctl wrote, rewrite it and keep any comment above it.
     # Otherwise add a step.
-    if (
-        source
-        and written
-        and source.read().endswith(written)
-        and _can_join(capture.steps(PayloadNames()), last)
-    ):
-        comment = source.read().removesuffix(written)
+    old, written = _without_headings(source.read() if source else b""), _without_headings(written)
+    if written and old.endswith(written) and _can_join(capture.steps(PayloadNames()), last):
+        comment = old.removesuffix(written)
         path = ospath.join(os.path.dirname(patch.file), last["source"])
         edit.write(path, comment + folded)
         manifest = ManifestText(patch, edit) if summary else None
@@ -109,6 +106,11 @@ def fold_in(
             )
         )
     return report
+
+
+def _without_headings(diff: bytes) -> bytes:
+    """Drops the function's name from each `@@` line, since not every stored diff has it."""
+    return re.sub(rb"(?m)^(@@ [^@]+ @@).*", rb"\1", diff)
 
 
 def _can_join(steps: Steps, diff: fields.Table) -> bool:

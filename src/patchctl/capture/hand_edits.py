@@ -41,7 +41,8 @@ def editable_in_place(target: Target, package: str) -> Distribution:
     if found.checkout:
         raise UsageError(
             f"{found.name} is an editable install, so RECORD does not know its files",
-            "Edit the checkout, save `git diff` to a file, and give that to `patchctl new --diff`.",
+            "Edit the checkout, save `git diff` to a file, and run: "
+            f"patchctl new ID --package {found.name} --diff FILE",
         )
     return found
 
@@ -111,7 +112,8 @@ class HandEdits:
         if wrong := [path for path in wrong if path in found]:
             raise StateError(
                 f"the index's wheel does not have the originals of {first_few(wrong)}",
-                "Save your edits, reinstall, and begin with `patchctl edit`.",
+                f"Save your edits, reinstall, and "
+                f"begin with `patchctl edit {self.distribution.name}`.",
             )
         self._take_imported_modules(found)
         self._restore_modes(found)
@@ -178,13 +180,14 @@ class HandEdits:
         distribution = self.distribution
         listed = distribution.record.hashes()
         in_metadata = (f"{distribution.dist_info}/{n}" for n in os.listdir(distribution.folder))
+        edit = f"`patchctl edit {distribution.name}`"
         kinds: dict[str, Iterable[str]] = {
             "a patch cannot reach them": (
                 path
                 for path, recorded in self.listings.elsewhere(self.ledger).items()
                 if can_judge(recorded) and not has_hash(file_at(path), recorded)
             ),
-            "their originals are not known; begin with `patchctl edit`": map(
+            f"their originals are not known; begin with {edit}": map(
                 distribution.locate, self.without_original
             ),
             "no package owns them, and no edit imports them; a `copy` step adds one": self.unowned,
@@ -197,11 +200,11 @@ class HandEdits:
                 for path in in_metadata
                 if path not in listed and os.path.isfile(distribution.locate(path))
             ),
-            "RECORD has no sha256 to tell an edit by; begin with `patchctl edit`": self.unhashed,
+            f"RECORD has no sha256 to tell an edit by; begin with {edit}": self.unhashed,
         }
         notes = listing_notes(NOT_IN_PATCH, kinds)
         if self.was_executable is None and HAS_EXECUTE_BIT:
-            notes.append("modes were not compared: that needs `patchctl edit` before the edits")
+            notes.append(f"modes were not compared: that needs {edit} before the edits")
         return notes
 
     def shared(self, edited: Iterable[str]) -> list[str]:

@@ -21,7 +21,7 @@ NO_CONTEXT = (
     "give it some context, or keep the patch to the one release that it was made from"
 )
 _UNINDENTED = re.compile(rb"[A-Za-z_$]")
-_DEFINITION = re.compile(rb"\s*(async\s+def|def|class)\s")
+_DEFINITION = re.compile(rb"\s*(?:async\s+def|def|class)\s+(\w*)")
 
 
 def split_lines(data: bytes) -> list[bytes]:
@@ -33,6 +33,11 @@ def comparable(lines: list[bytes]) -> list[bytes]:
     """Returns the lines in the form used for matching: CRLF becomes LF, and a BOM is removed."""
     plain = (line[:-2] + b"\n" if line.endswith(b"\r\n") else line for line in lines)
     return [line.removeprefix(BOM) for line in plain]
+
+
+def is_heading(line: bytes) -> bool:
+    """Whether an `@@` line may name this line, as the start of what the hunk lies in."""
+    return bool(_UNINDENTED.match(line) or _DEFINITION.match(line))
 
 
 class Misfit(NamedTuple):
@@ -120,8 +125,7 @@ class Lines:
         if self._is_under(heading, at):
             results = [each for each in results if self._is_under(heading, each)]
         elif self._is_in_other_function(hunk):
-            name = heading.decode("latin-1")
-            return f"it fits only at line {at + 1}, which is not under `{name}`"
+            return _not_under(heading, at)
         # If the hunk's result is elsewhere in the file, the hunk may have been applied there, and
         # the match at `at` may be only similar code.
         if others := [each for each in results if not at <= each <= at + len(old) - len(new)]:
@@ -130,7 +134,31 @@ class Lines:
 
     def is_misplaced(self, hunk: Hunk, at: int) -> bool:
         """Whether `at` is outside the function that the hunk's heading names."""
-        return not self._is_under(hunk.heading, at) and self._is_in_other_function(hunk)
+        if self._is_under(hunk.heading, at):
+            return False
+        return self._is_in_other_function(hunk) or self._is_in_twin(hunk, at)
+
+    def _is_in_twin(self, hunk: Hunk, at: int) -> bool:
+        """Whether the hunk changes the body of a function, and `at` is in one of another name."""
+        named, first = _DEFINITION.match(hunk.heading), len(hunk.marks) - len(hunk.marks.lstrip())
+        if not named or any(map(_DEFINITION.match, hunk.texts[:first])):
+            return False
+        pairs = zip(hunk.marks, hunk.texts, strict=True)
+        changed = next((text for mark, text in pairs if mark != " " and text.strip()), b"")
+        if not re.match(rb"\s+[^\s@]", changed) or _DEFINITION.match(changed):
+            return False
+        # diff names the last unindented line, and git may name the last definition.
+        found = [
+            _DEFINITION.match(self.keys[lines[count - 1]])
+            for lines in (self._unindented, self._definitions)
+            if (count := bisect_left(lines, at))
+        ]
+        # diff cuts a heading short, so the name may be too.
+        is_cut = named.end() == len(hunk.heading)
+        return not any(
+            each and (each[1] == named[1] or (is_cut and each[1].startswith(named[1])))
+            for each in found
+        )
 
     def _is_in_other_function(self, hunk: Hunk) -> bool:
         """Whether a hunk that matched outside its heading is in the wrong function.
@@ -188,7 +216,7 @@ class Lines:
             return f"it was made for the end of the file, which now goes on after line {end}"
         if at == end > 0 and not self.keys[end - 1].endswith(b"\n"):
             return f"it adds lines after line {end}, which has no newline"
-        return ""
+        return _not_under(hunk.heading, at) if self._is_in_twin(hunk, at) else ""
 
     def find(self, wanted: list[bytes], most: int = PLACES_TO_NAME) -> list[int]:
         """Returns up to `most` positions at which the lines `wanted` occur.
@@ -260,6 +288,10 @@ class Lines:
         ending = b"\r\n" if model.endswith(b"\r\n") else b"\n"
         restyled = [re.sub(rb"\r?\n", ending, line) for line in added]
         return [line.removeprefix(BOM) for line in restyled] if at == 0 else restyled
+
+
+def _not_under(heading: bytes, at: int) -> str:
+    return f"it fits only at line {at + 1}, which is not under `{heading.decode('latin-1')}`"
 
 
 def _widened(hashes: list[int], width: int) -> list[int]:

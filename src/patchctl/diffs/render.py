@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from patchctl import limits
 from patchctl.diffs.binary import write_block
 from patchctl.diffs.content import blob_id
-from patchctl.diffs.hunks import split_lines
+from patchctl.diffs.hunks import is_heading, split_lines
 from patchctl.diffs.matching import LineMatcher
 from patchctl.diffs.section import LINK_MODE, USUAL_CONTEXT
 from patchctl.files.node import Node, as_diffed
 from patchctl.files.tree import Edits
 
 LARGEST_SHOWN = 16 * limits.MIB
+HEADING_BYTES = 80
 ABSENT_BLOB = "0" * 40
 
 
@@ -60,10 +61,14 @@ def _section(path: str, old: Node | None, new: Node | None) -> Iterator[bytes]:
 
 
 def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
+    heading, searched = b"", 0
     for group in LineMatcher(old, new).get_grouped_opcodes(USUAL_CONTEXT):
         spans = [(group[0][1], group[-1][2]), (group[0][3], group[-1][4])]
         counts = [(start + (end > start), end - start) for start, end in spans]
-        yield b"@@ -%d,%d +%d,%d @@\n" % (*counts[0], *counts[1])
+        heading = next(filter(is_heading, reversed(old[searched : spans[0][0]])), heading)
+        searched = spans[0][0]
+        line = b"@@ -%d,%d +%d,%d @@ %s" % (*counts[0], *counts[1], heading.strip()[:HEADING_BYTES])
+        yield line.rstrip() + b"\n"
         for tag, old_start, old_end, new_start, new_end in group:
             yield from _marked(b" " if tag == "equal" else b"-", old[old_start:old_end])
             if tag != "equal":

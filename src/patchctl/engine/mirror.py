@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import re
-import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from patchctl.checks.base import Script
-from patchctl.files.node import Node
+from patchctl.engine.mirrored import mirrored, mirrored_paths
 from patchctl.files.tree import Edits, Tree
 from patchctl.planning.context import PlanContext
 from patchctl.planning.layer import Layer, inspected
 from patchctl.planning.plan import Plan
 from patchctl.pysource.imports import module_name
 from patchctl.steps.base import Nodes
-from patchctl.system import ospath
-from patchctl.system.paths import is_outside
-from patchctl.system.writing import stand_in
 from patchctl.target.environment import Target
 from patchctl.target.scripts import Failure, Job, run_scripts
 
@@ -80,11 +75,12 @@ def compare_checks(
 
 
 def _run(target: Target, plan: Plan, layer: Layer, imports: list[Script], files: Nodes) -> _Run:
-    with tempfile.TemporaryDirectory(prefix="patchctl-") as scratch:
-        site = ospath.realpath(scratch)
-        listed = _mirror(plan, files, site)
+    assert plan.tree
+    with mirrored(plan.tree, files) as site:
         mirror = Target(target.interpreter, site, target.site)
-        tree = Tree(mirror.sites[0].only_wheel(), dict.fromkeys(listed, ""), {})
+        tree = Tree(
+            mirror.sites[0].only_wheel(), dict.fromkeys(mirrored_paths(plan.tree, files), ""), {}
+        )
         context = PlanContext(target.interpreter, ())
         alone = {
             part.key: inspected(Layer(layer.patch, [], [part]), tree, context)
@@ -105,23 +101,3 @@ def _is_real_failure(failure: Failure | None) -> bool:
     return bool(
         failure and not failure.timed_out and not any(map(_BROKEN_CODE.match, failure.output))
     )
-
-
-def _mirror(plan: Plan, files: Mapping[str, Node | None], site: str) -> list[str]:
-    """Fills `site` with links to the package's files, overridden by `files`. Returns the paths."""
-    assert plan.tree
-    distribution = plan.distribution
-    # Leave out direct_url.json, or the mirror of an editable install would lead to the checkout.
-    skipped = {f"{distribution.dist_info}/direct_url.json", *files}
-    linked = [path for path in plan.tree.owned() if path not in skipped and not is_outside(path)]
-    written = {path: node for path, node in files.items() if node and node.is_file}
-    for path in [*linked, *written]:
-        copy = ospath.join(site, path)
-        os.makedirs(os.path.dirname(copy), exist_ok=True)
-        if path in written:
-            with open(copy, "xb") as file:
-                file.writelines(written[path].chunks())
-            os.chmod(copy, written[path].mode)
-        else:
-            stand_in(distribution.locate(path), copy)
-    return [*linked, *written]

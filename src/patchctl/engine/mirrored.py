@@ -18,15 +18,10 @@ from patchctl.system.writing import stand_in
 def mirrored(tree: Tree, files: Mapping[str, Node | None]) -> Iterator[str]:
     """Yields a site folder that has the tree's files, overridden by `files`."""
     planned = {**tree.overlay, **files}
-    # Leave out direct_url.json, or the mirror of an editable install would lead to the checkout.
-    skipped = f"{tree.disk.dist_info}/direct_url.json"
     with tempfile.TemporaryDirectory(prefix="patchctl-") as scratch:
         site = ospath.realpath(scratch)
-        for path in {*tree.owned(), *files} - {skipped}:
+        for path in mirrored_paths(tree, files):
             node = planned.get(path)
-            is_absent = path in planned and (node is None or node.is_folder)
-            if is_absent or is_outside(path):
-                continue
             copy = ospath.join(site, path)
             os.makedirs(os.path.dirname(copy), exist_ok=True)
             if node is None:
@@ -38,3 +33,11 @@ def mirrored(tree: Tree, files: Mapping[str, Node | None]) -> Iterator[str]:
                     file.writelines(node.chunks())
                 os.chmod(copy, node.mode)
         yield site
+
+
+def mirrored_paths(tree: Tree, files: Mapping[str, Node | None]) -> list[str]:
+    # Leave out direct_url.json, or the mirror of an editable install would lead to the checkout.
+    skipped = {f"{tree.disk.dist_info}/direct_url.json", *files}
+    kept = (path for path in tree.owned() if path not in skipped)
+    added = (path for path, node in files.items() if node and not node.is_folder)
+    return [path for path in (*kept, *added) if not is_outside(path)]

@@ -129,12 +129,13 @@ class Options:
                 f"there is no registry: {folder} holds no patch, and was not named",
                 "If its last patch was removed on purpose, name it: "
                 f"patchctl apply --registry {shlex.quote(folder)} --orphans revert\n"
-                "Otherwise restore its patches, or start with `patchctl add` or `patchctl new`.",
+                "Otherwise restore its patches, or start with `patchctl add` or "
+                "`patchctl new ID --package NAME`.",
             )
         if not self.registry_folders:
             raise UsageError(
                 "there is no registry: no --registry, no $PATCHCTL_REGISTRY and none in ./patches",
-                "Start one with `patchctl add` or `patchctl new`.",
+                "Start one with `patchctl add` or `patchctl new ID --package NAME`.",
             )
         return Registry(self.registry_folders)
 

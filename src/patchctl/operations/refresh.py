@@ -189,7 +189,10 @@ def _way_out(patch: Patch, finding: Finding) -> str:
     if finding.verdict == "changed":
         return f"If the watch is still needed, put the new digest into {patch.file}."
     if patch.is_bare:
-        return f"Make the change again, with `patchctl edit {patch.package}` and `patchctl new`."
+        return (
+            f"Make the change again, with `patchctl edit {patch.package}` and "
+            f"`patchctl new ID --package {patch.package}`."
+        )
     if finding.verdict == "unverified" and any(map(overwrites_blindly, patch.steps)):
         return f"Give each `copy` its `replaces`, or add the release by hand, in {patch.file}."
     if finding.verdict == "unverified":

@@ -58,7 +58,8 @@ def _for_orphan(subject: Subject, request: Request) -> str:
     given = request.registry.folders if request.registry else []
     origin = subject.registry
     if origin and os.path.isdir(origin) and origin not in map(ospath.realpath, given):
-        return f"It came from another registry. Add: --registry {quote(origin)}"
+        options = " ".join(f"--registry {quote(folder)}" for folder in (*given, origin))
+        return f"It came from another registry. Name them all: {options}"
     remedy = _to_rebuild(subject) or "patchctl apply --orphans revert"
     return (
         f"If {origin or 'its registry'} has moved or is not whole, name it with --registry.\n"

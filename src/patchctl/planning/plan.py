@@ -107,6 +107,8 @@ def _as_found(installed: Installed, stack: Stack, context: PlanContext) -> Plan:
     for id, entry in ledger.entries.items():
         if (paths := sorted(stale & {*patched_files(entry)})) and found[id].state in IN_PLACE:
             found[id] = Outcome("pending", f"other bytecode would run for {first_few(paths)}")
+        elif found[id].state in IN_PLACE and validation.misses_extension(entry, ledger):
+            found[id] = Outcome("pending", "it changes a source, and not its built extension")
     return Plan(installed, stack, list(dropped), found, ledger)
 
 

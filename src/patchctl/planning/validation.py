@@ -10,6 +10,7 @@ from patchctl.files.tree import Tree
 from patchctl.planning.extensions import SOURCES, built_from
 from patchctl.planning.layer import Layer
 from patchctl.planning.outcome import Outcome
+from patchctl.storage.ledger import Entry, Ledger
 from patchctl.system.layout import SCRIPTS
 from patchctl.system.paths import PREFIX, is_within
 from patchctl.target.interpreter import Interpreter
@@ -59,6 +60,17 @@ def needing_rebuild(layers: Sequence[Layer], tree: Tree, new: Set[str]) -> Probl
                 )
                 yield layer.patch.id, Outcome("conflict", detail, hint=REBUILD_HINT)
                 break
+
+
+def misses_extension(entry: Entry, ledger: Ledger) -> bool:
+    """Whether an applied patch is one that `needing_rebuild` refuses. Old ledgers may hold one."""
+    sources = [path for path in entry.touched if path.endswith(SOURCES)]
+    if not sources:
+        return False
+    distribution = ledger.distribution
+    tree = Tree(distribution, distribution.files(distribution.record), {})
+    changed = {path for path, (before, after) in entry.touched.items() if before != after}
+    return any(set(built_from(path, tree)) - changed for path in changed.intersection(sources))
 
 
 def unfit_for_wheel(layers: Sequence[Layer]) -> Problems:

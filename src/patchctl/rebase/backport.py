@@ -5,9 +5,10 @@ from __future__ import annotations
 from contextlib import suppress
 
 from patchctl.diffs.apply import Placed, apply_sections, batches
-from patchctl.diffs.content import is_blob
+from patchctl.diffs.content import is_blob, is_result
 from patchctl.errors import Conflict
 from patchctl.files.tree import Tree
+from patchctl.model import Alert
 from patchctl.rebase.bases import Base, Bases, with_section
 from patchctl.rebase.merge import Merger
 from patchctl.rebase.rebuilt import rebuilt_base
@@ -27,6 +28,7 @@ class Backporter:
         markers to resolve.
         """
         tree, commits = self.tree, batches(sections)
+        self._take_as_whole(sections, origin)
         for number, commit in enumerate(commits, 1):
             folder = ospath.join(subfolder, f"commit-{number}") if commits[1:] else subfolder
             matching, merging = [], []
@@ -59,6 +61,19 @@ class Backporter:
                     tree.place(new, node, section.makes_executable)
             self.merger.require_resolved()
 
+    def _take_as_whole(self, sections: list[Placed], origin: str) -> None:
+        """Goes by the hunks of a diff that `apply` would call cut short, and warns of that."""
+        for placed in (each for each in sections if each.section.may_be_cut):
+            was_refused = self._misfit(placed, origin, by_number=True)
+            placed.section.may_be_cut = False
+            if was_refused and not self._misfit(placed, origin, by_number=True):
+                self.merger.notes.append(
+                    Alert(
+                        f"warning: {origin} may be cut short, since {placed.new} does not come out "
+                        "as its `index` line says\nIts hunks were taken as they stand."
+                    )
+                )
+
     def _misfit(self, placed: Placed, origin: str, by_number: bool) -> Conflict | None:
         try:
             with self.tree.on_paper():
@@ -82,7 +97,7 @@ class Backporter:
         path = new or old or ""
         standing = self.tree.resolve(path)
         is_done = standing and (
-            is_blob(standing.read(), section.new_blob) or not (section.hunks or section.binary)
+            is_result(section, standing.read()) or not (section.hunks or section.binary)
         )
         if is_done if new else not standing:
             self.merger.notes.append(f"{self.merger.release} has the change to {path} already")

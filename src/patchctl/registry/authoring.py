@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -34,7 +35,7 @@ class RegistryEdit:
             raise UsageError(fault)
         there = self.read().patches.get(id)
         if there and not self._installed_copy_with(there.file):
-            hint = "To add your edits to it: patchctl new ID --update"
+            hint = f"To add your edits to it: patchctl new {shlex.quote(id)} --update"
             raise UsageError(f"the registry has a patch {id!r} already", hint)
         return ospath.join(self.folders[-1], id)
 

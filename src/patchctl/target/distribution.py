@@ -6,13 +6,13 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from functools import cached_property
-from shlex import quote
+from shlex import join, quote
 from typing import TYPE_CHECKING
 
 from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.record import OFF_LIMITS, Record, as_in_record
 from patchctl.system import ospath
-from patchctl.system.layout import SCRIPTS, SCRIPTS_ON_DISK, SYSTEM_SITES, way_to_prefix
+from patchctl.system.layout import SCRIPTS, SCRIPTS_ON_DISK, SYSTEM_SITES, pythons_in, way_to_prefix
 from patchctl.system.paths import PREFIX, is_bytecode, is_in_prefix, is_outside, is_within, parents
 from patchctl.system.spelling import refusal_of_name
 from patchctl.target.editable import checkout_files, import_root
@@ -170,10 +170,17 @@ class Distribution:
         requirement = quote(f"{self.name}=={self.release}")
         installer = self._installer
         if installer == "conda":
-            return f"conda install --force-reinstall {requirement}"
+            prefix = quote(self.site.prefix)
+            return f"conda install --prefix {prefix} --force-reinstall {requirement}"
         # Bypass uv's cache. Installed files may be links into it, so it may have the edit too.
-        install = "uv pip install --no-cache" if installer == "uv" else "pip install"
-        return f"{install} --force-reinstall --no-deps {requirement}"
+        words = ["uv", "pip", "install", "--no-cache"] if installer == "uv" else ["pip", "install"]
+        pythons = list(filter(os.path.isfile, pythons_in(self.site.prefix)))
+        if not self.site.prefix:
+            words += ["--upgrade", "--target", self.site.path]
+        elif pythons:
+            # pip takes this option only before its command.
+            words.insert(words.index("install") + (installer == "uv"), f"--python={pythons[0]}")
+        return f"{join(words)} --force-reinstall --no-deps {requirement}"
 
     def refusal(self) -> str:
         """Why this distribution cannot be patched at all, or ""."""
