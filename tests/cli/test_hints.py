@@ -134,7 +134,8 @@ def in_conflict(user):
 
 
 def from_another_release(user):
-    diff = DIFF.replace(",2", ",4").removesuffix(" \n") + " \n \n def double(value: int):\n"
+    lower = " \n \n def double(value):\n     return 2 * value\n"
+    diff = DIFF.replace(",2", ",5").removesuffix(" \n") + lower
     write_files(user.project.registry, {"demo+1.0.patch": diff})
     shutil.rmtree(user.project.registry / "a")
     return user.run("apply", code=1)

@@ -58,7 +58,9 @@ def test_one_that_an_older_version_applied_blocks_no_revert(bench, differ, monke
     (bench.registry / "demo+1.0.patch").write_bytes(differ.git_diff({}, {"demo/new.py": "a = 1\n"}))
     with monkeypatch.context() as older:
         older.setattr(validation, "needing_rebuild", lambda *_: ())
+        older.setattr(validation, "misses_extension", lambda *_: False)
         assert patchctl.apply(**bench.where).ok
+    assert not patchctl.check(deep=True, **bench.where).ok
     for id in ("demo+1.0", "fix"):
         assert patchctl.revert([id], **bench.where).ok
     assert bench.files == before

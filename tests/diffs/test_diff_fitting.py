@@ -2,6 +2,7 @@
 
 import random
 import re
+import shlex
 
 import pytest
 from support.diffs import Executable, normal, numbered, tool
@@ -89,7 +90,7 @@ def test_a_conflict_shows_the_hunk_and_the_closest_place(demo, differ):
         "  |  ",
         "  expected at line 3:      return 2 * value",
         "  closest, at line 5:      return value * 2",
-        "  Try: patchctl refresh triple --to 1.0",
+        f"  Try: patchctl refresh triple --to 1.0 --python {shlex.quote(str(demo.python))}",
     ]
     assert "Nothing was changed." in lines[-1]
 

@@ -183,11 +183,14 @@ def test_a_change_may_follow_a_rename_and_nothing_else(release, changed, is_move
 @pytest.mark.parametrize("deleted", ["price", "refund"])
 def test_a_stored_diff_names_its_function_and_fits_no_other(project, index, deleted):
     """No release has the base here, and without `price` the twin even has the same line numbers."""
-    bodies = {name: function(name).replace(":\n", f":\n{PADDING}") for name in ("price", "refund")}
+    bodies = {
+        name: function(name).replace(":\n", f":\n{PADDING}") + PADDING
+        for name in ("price", "refund")
+    }
     source = "".join(bodies.values())
     project.install("demo", "1.0", {CORE: source})
     project.run("edit", "demo")
-    changed = bodies[deleted].replace("x += 1", "x += 2")
+    changed = bodies[deleted].replace("x *= 2", "x *= 4")
     write_files(project.site, {CORE: source.replace(bodies[deleted], changed)})
     project.run("new", "a", "--package", "demo")
     stored = project.registry.rename(project.folder / "old") / "a/fix.diff"

@@ -128,6 +128,7 @@ class Output:
         write(sys.stdout, script or formats.schema(), is_result=True)
 
     def error(self, error: PatchctlError) -> None:
+        error.message = self._offers.completed(error.message)
         error.hint = self._offers.completed(error.hint)
         if self.as_json:
             from patchctl.cli import formats
