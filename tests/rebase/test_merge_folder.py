@@ -199,7 +199,7 @@ def test_a_stored_diff_names_its_function_and_fits_no_other(project, index, dele
     words = ("new", "b", "--package", "demo", "--diff", stored)
     project.install("demo", "1.1", {CORE: source.replace(bodies[deleted], "")})
     assert "does not merge cleanly" in project.run(*words, code=1).err
-    project.install("demo", "1.2", {CORE: source.replace("(x)", "(x, y=0)")})
+    project.install("demo", "1.2", {CORE: bodies[deleted].replace("(x)", "(x, y=0)")})
     assert "merged" not in project.run(*words).out
 
 
