@@ -198,7 +198,6 @@ def zipapp(session):
         "--target",
         app,
         *scratch.glob("*.whl"),
-        "tomli",
         "typing-extensions",
     )
     shutil.rmtree(app / "bin")

@@ -2,16 +2,27 @@
 
 import zipfile
 
-from harness import Job, quietly, race, show, with_patchctl
-from support.project import replace, step
-from support.wheels import sha256
+from harness import Job, race, show
+from support.guarded import GuardedProject, patchctl_wheel
+from support.project import pythons, replace, step
+from support.wheels import real_wheel, sha256
 
 ROUNDS = 200
 ARCHIVE_FILES, FILE_BYTES = 2000, 100_000
 
 
 def main(folder):
-    plain, guarded = (with_patchctl(folder / name, "idna==3.7") for name in ("plain", "guarded"))
+    wheel = patchctl_wheel(folder)
+    for version, python in sorted(pythons().items()):
+        if version >= (3, 10):
+            measure(folder / f"3.{version[1]}", wheel, python)
+
+
+def measure(folder, wheel, python):
+    plain, guarded = (GuardedProject(folder / name, wheel, python) for name in ("plain", "guard"))
+    for project in (plain, guarded):
+        for requirement in ("idna==3.7", "six==1.16.0"):
+            project.install_wheel(real_wheel(requirement))
     archive = folder / "data.zip"
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as file:
         for number in range(ARCHIVE_FILES):
@@ -23,12 +34,11 @@ def main(folder):
         package="idna",
         versions="==3.7",
     )
-    quietly(guarded, "init")()
-    guarded.pip("install", "-e", guarded.registry)
+    guarded.install_registry()
     assert guarded.evaluate("import idna; print(idna.__version__)") == "patched"
-    for code in ("pass", "import idna", "import unidiff"):
+    for code in ("pass", "import idna", "import six"):
         jobs = {
             name: Job([project.python, "-c", code], project.folder)
             for name, project in (("no guard", plain), ("guard", guarded))
         }
-        show(f'python -c "{code}"', race(jobs, ROUNDS), "no guard")
+        show(f'python{folder.name} -c "{code}"', race(jobs, ROUNDS), "no guard")

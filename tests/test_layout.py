@@ -11,8 +11,8 @@ import patchctl
 SOURCE = ROOT / "src/patchctl"
 LAYERS = """
     version errors limits findings model system files fields versions projects diffs pysource
-    sources checks steps registry target storage transaction preflight planning engine surveys
-    rebase capture wheels scanners backend operations __init__ cli guard __main__
+    sources checks steps registry target storage transaction preflight planning engine guard
+    surveys rebase capture wheels scanners backend operations __init__ cli __main__
 """.split()  # noqa: SIM905
 MODULES = sorted(SOURCE.rglob("*.py"))
 
@@ -23,7 +23,7 @@ def layer_of(path):
 
 def imported_layers(tree):
     for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("patchctl"):
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("patchctl"):
             yield from (f"{node.module}.{alias.name}".split(".")[1] for alias in node.names)
 
 

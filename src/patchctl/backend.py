@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import io
 import os
+import sys
 import tarfile
 import zipfile
 from collections.abc import Iterator
-from importlib import resources
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
@@ -15,7 +15,9 @@ from packaging.version import InvalidVersion, Version
 from patchctl.errors import UsageError
 from patchctl.files.node import Node
 from patchctl.files.record import new_record
-from patchctl.projects.installed import SUFFIX
+from patchctl.guard.carried import guard_files, python_tag, start_file
+from patchctl.guard.registries import named_packages
+from patchctl.projects.installed import FACTS, FORMAT, SUFFIX
 from patchctl.projects.settings import PYPROJECT, read_toml
 from patchctl.registry.location import is_packaging
 from patchctl.sources.archives import zip_member
@@ -23,7 +25,7 @@ from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER
 from patchctl.versions import canonical_name
 
-_WHEEL = "Wheel-Version: 1.0\nGenerator: patchctl\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+_WHEEL = "Wheel-Version: 1.0\nGenerator: patchctl\nRoot-Is-Purelib: true\nTag: {}\n"
 # A fixed timestamp keeps builds reproducible. This is 1980, the earliest a zip can hold.
 _EPOCH = 315532800
 
@@ -33,7 +35,7 @@ def build_wheel(
 ) -> str:
     package = _Package()
     copy = {f"{package.name}{SUFFIX}/{path}": node for path, node in _registry_files()}
-    return package.write_wheel(wheel_directory, copy)
+    return package.write_wheel(wheel_directory, copy, [])
 
 
 def build_editable(
@@ -41,7 +43,7 @@ def build_editable(
 ) -> str:
     package = _Package()
     pointer = {package.name + SUFFIX: Node.file(os.fsencode(ospath.getcwd()))}
-    return package.write_wheel(wheel_directory, pointer)
+    return package.write_wheel(wheel_directory, pointer, [f"owner {os.stat(os.curdir).st_uid}"])
 
 
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
@@ -80,20 +82,21 @@ class _Package:
         ]
         self.metadata = "".join(f"{key}: {value}\n" for key, value in fields if value).encode()
 
-    def write_wheel(self, folder: str, registry: dict[str, Node]) -> str:
-        hook, info = f"_patchctl_{self.name}", f"{self.stem}.dist-info"
-        texts = {
-            f"{hook}.py": (resources.files("patchctl") / "guard" / "hook.py").read_bytes(),
-            # The leading 0 makes Python run these files early, so that other start-up code is
-            # guarded too.
-            f"0{hook}.pth": f"import {hook}; {hook}.install()\n".encode(),
-            f"0{hook}.start": f"{hook}:install\n".encode(),
+    def write_wheel(self, folder: str, registry: dict[str, Node], facts: list[str]) -> str:
+        info, tag = f"{self.stem}.dist-info", f"{python_tag()}-none-any"
+        facts = [f"format {FORMAT}", *facts]
+        facts += (f"package {each}" for each in sorted(named_packages(os.curdir)))
+        texts = guard_files(self.name, info) | {
+            f"{info}/{FACTS}": "".join(f"{each}\n" for each in facts).encode(),
             f"{info}/METADATA": self.metadata,
-            f"{info}/WHEEL": _WHEEL.encode(),
+            f"{info}/WHEEL": _WHEEL.format(tag).encode(),
         }
-        files = registry | {path: Node.file(data) for path, data in texts.items()}
+        # A .start file slows Python's start by half, so only a Python that needs one gets it.
+        if sys.version_info >= (3, 18):
+            texts |= start_file(self.name)
+        files = registry | {path: Node.file(data) for path, data in sorted(texts.items())}
         files[f"{info}/RECORD"] = new_record(info, dict(sorted(files.items())))
-        name = f"{self.stem}-py3-none-any.whl"
+        name = f"{self.stem}-{tag}.whl"
         with zipfile.ZipFile(ospath.join(folder, name), "w") as archive:
             for path, node in files.items():
                 with archive.open(zip_member(path, node), "w") as file:

@@ -1,4 +1,4 @@
-"""Projects whose registry is a package, with patchctl in their environment."""
+"""Projects whose registry is a package."""
 
 import hashlib
 import os
@@ -47,22 +47,24 @@ def build(registry, hook="build_wheel"):
 
 
 class GuardedProject(Project):
-    def __init__(self, folder, wheel):
-        super().__init__(folder)
+    def __init__(self, folder, wheel, python=sys.executable):
+        super().__init__(folder, python)
         self.patchctl_wheel = wheel
+        (self.folder / "requirements.txt").touch()
+
+    def install_patchctl(self):
+        """As a development dependency. The guard does without it."""
         if IS_WINE:
             # With no uv and no index there, the dependencies are those of the tests.
-            self.sources = []
-            self.install_wheel(wheel)
+            self.install_wheel(self.patchctl_wheel)
             self.add_to_path(sysconfig.get_path("purelib"))
         else:
-            self.sources = ["--no-index", "--find-links", dependency_wheels()]
-            self.uv("install", *self.sources, wheel)
-        (self.folder / "requirements.txt").touch()
+            sources = ["--no-index", "--find-links", dependency_wheels()]
+            self.uv("install", *sources, self.patchctl_wheel)
 
     def init(self, *arguments, folder=None):
         command = [sys.executable, "-m", "patchctl", "init", "--patchctl", self.patchctl_wheel]
-        subprocess.run([*command, *arguments], cwd=folder or self.folder, check=True)
+        subprocess.run([*command, "-q", *arguments], cwd=folder or self.folder, check=True)
 
     def install_registry(self):
         self.init()

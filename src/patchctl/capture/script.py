@@ -155,7 +155,8 @@ class Recording:
             variables["VIRTUAL_ENV"] = prefix_of(python)
         # Make installers copy files, so that the script cannot edit a cache through a link.
         copies = {"CONDA_ALWAYS_COPY": "true", "MAMBA_ALWAYS_COPY": "true", "UV_LINK_MODE": "copy"}
-        return variables | copies
+        # A guard would apply its own patches as the script starts Python.
+        return variables | copies | {"PATCHCTL_GUARD": "off"}
 
     def put_back(self) -> None:
         lock = self.options.lock(filter(os.path.isdir, self.target.folders), exclusive=True)

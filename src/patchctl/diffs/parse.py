@@ -49,6 +49,10 @@ def parse_diff(data: bytes) -> list[Section]:
         raise Invalid("this is an HTML page, not a diff; download the raw .diff file", line=1)
     if b"\r" in data and b"\n" not in data:
         raise Invalid("the diff's lines end in CR alone; save it with LF or CRLF", line=1)
+    # A hunk's own lines start with a space or a sign, so this is about the diff itself.
+    if b"<<<<<<<" in data and (marker := re.search(rb"(?m)^<{7}\s", data)):
+        line = data.count(b"\n", 0, marker.start()) + 1
+        raise Invalid("the diff has conflict markers; finish the merge that left them", line=line)
     sections = _Reader(data).read()
     if not sections:
         raise Invalid("no unified diff found; make one with `git diff` or `diff -u`", line=1)

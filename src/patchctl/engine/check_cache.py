@@ -7,13 +7,11 @@ from contextlib import suppress
 from typing import Any
 
 from patchctl.engine.session import Session
-from patchctl.errors import PatchctlError
 from patchctl.model import Report
 from patchctl.planning.imports import patched_files, patched_sources, read_files, shadowed_patches
 from patchctl.planning.selection import TargetPlan
 from patchctl.planning.states import Results, new_last_apply, statuses
 from patchctl.preflight.cache import Facts, cache_folders, listing_digest, write_cache
-from patchctl.projects.installed import installed_registries
 from patchctl.registry.load import Registry
 from patchctl.storage import names
 from patchctl.storage.checksummed import Damaged
@@ -28,16 +26,7 @@ from patchctl.target.shadows import question, suffixes
 
 
 def save_check_cache(session: Session, registry: Registry) -> None:
-    """Writes the guard's cache and the check cache.
-
-    Errors are ignored. The work is committed, and without a cache the next run is only slower.
-    """
-    with suppress(OSError, PatchctlError):
-        for plan in session.targets:
-            if installed := installed_registries(plan.target.folders):
-                from patchctl.engine.guard_cache import save_after_apply
-
-                save_after_apply(plan, registry, installed)
+    """Errors are ignored, since without a cache the next run is only slower."""
     if registry.notes or registry.depends_on_kernel:
         return
     read = Facts()
@@ -47,10 +36,6 @@ def save_check_cache(session: Session, registry: Registry) -> None:
         read.variables[HOME_VARIABLE] = os.environ.get(HOME_VARIABLE)
     for name in {name for patch in registry.patches.values() for name in patch.coverage.when.env}:
         read.observe_condition(name)
-        if session.request.for_guard:
-            # This run ignored the variable's current value. Store a digest that never matches, so
-            # that the next `apply` misses the cache.
-            read.conditions[name] = ""
     read.folders.update({path: listing_digest(found) for path, found in registry.listings.items()})
     for plan in session.targets:
         with suppress(OSError, Damaged):

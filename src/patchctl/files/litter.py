@@ -8,7 +8,11 @@ _CERTAIN = (
     r".*(\.\w+~|\.un~|___jb_\w+___)|\..*\.sw[a-p]|#.*#|\.#.*|\.DS_Store|Thumbs\.db"
     rf"|{BYTECODE_FOLDER}|\.((mypy|pytest|ruff)_cache|ipynb_checkpoints|idea|vscode|git|pc)"
 )
-_LIKELY = r".*(~|\.py[co]|\.orig|\.rej|\.bak|\.tmp)|\._.*|4913|\.\w+_cache"
+_LIKELY = (
+    r".*(~|\.py[co]|\.orig|\.rej|\.bak|\.tmp|\.save|\.mine)|\._.*|4913|\.\w+_cache"
+    # `git mergetool` leaves these.
+    r"|.*_(BACKUP|BASE|LOCAL|REMOTE)_\d+(\.\w+)?"
+)
 
 
 def is_certain_litter(name: str) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from patchctl import limits
 from patchctl.errors import Conflict, Invalid
+from patchctl.files.litter import is_litter
 from patchctl.files.node import Node
 from patchctl.system import ospath
 from patchctl.system.paths import BYTECODE_FOLDER, glob_regex, is_glob, is_url, is_within, tidy
@@ -75,6 +76,7 @@ class FolderPayloads(Payloads):
         except OSError as error:
             raise Invalid(f"{self.shown(folder)} cannot be read: {error.strerror}") from error
         found = [each for each in names if glob_regex(name).fullmatch(each) and each[0] != "."]
+        found = [each for each in found if not is_litter(each)]
         if not found:
             raise Invalid(f"no file matches {self.shown(pattern)}")
         return [ospath.join(folder, each) for each in sorted(found, key=_numbers_in_order)]

@@ -1,1 +1,1 @@
-"""The guard: a hook in each registry's wheel, and the child process that does its slow work."""
+"""The guard: the hook in each registry's wheel, and the judgement and repair that it asks for."""

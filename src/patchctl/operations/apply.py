@@ -5,10 +5,13 @@ from patchctl.errors import machine_errors
 from patchctl.model import Report
 from patchctl.preflight.cache import cached_report
 from patchctl.preflight.in_process import name_old_modules
+from patchctl.projects.installed import guarded_sites
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
+
+    from patchctl.target.environment import Target
 
 
 def apply(
@@ -36,10 +39,20 @@ def apply(
         registry = options.registry()
         request = Request("apply", registry, named, orphans, force, dry_run)
 
+        homes: dict[str, Target] = {}
+
         def work(session: Session) -> Report:
+            targets = [plan.target for plan in session.targets if not dry_run]
+            homes.update((home, each) for each in targets for home in guarded_sites(each.folders))
             report = execute(session)
             if report.ok and not dry_run and not named:
                 save_check_cache(session, registry)
             return report
 
-        return name_old_modules(run(options, request, work))
+        report = run(options, request, work)
+        if report.ok and homes:
+            from patchctl.guard.judgement import after_apply
+
+            for home, target in homes.items():
+                after_apply(target, home, [row.id for row in report.patches])
+        return name_old_modules(report)

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -8,12 +7,11 @@ from patchctl.engine.execute import execute
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
 from patchctl.engine.session import Session, run
 from patchctl.errors import UsageError, machine_errors
+from patchctl.guard.reverted import update_reverted
 from patchctl.model import Report
 from patchctl.planning.request import Request
 from patchctl.preflight.in_process import name_old_modules
-from patchctl.projects.installed import installed_registries
-from patchctl.storage.names import GUARD_CACHE
-from patchctl.system import ospath
+from patchctl.projects.installed import guarded_sites
 
 
 def revert(
@@ -34,17 +32,15 @@ def revert(
 
 
 def _revert(session: Session) -> Report:
-    sites = [folder for plan in session.targets for folder in plan.target.folders]
     # Look this up before the commit. An error after it would make a finished revert look failed.
-    is_guarded = bool(installed_registries(sites))
+    homes = [home for plan in session.targets for home in guarded_sites(plan.target.folders)]
     report = execute(session)
-    if report.ok and session.request.writes:
-        for site in sites:
+    if report.ok and session.request.writes and homes and report.patches:
+        for home in homes:
             with suppress(OSError):
-                os.unlink(ospath.join(site, GUARD_CACHE))
-        if report.changed and is_guarded:
-            report.notes.append(
-                "The guard applies an installed registry's patches again at the next import.\n"
-                "To run without them, set PATCHCTL_GUARD=off."
-            )
+                update_reverted(home, add=(row.id for row in report.patches))
+        report.notes.append(
+            "The guard stops the import of these packages until the next `patchctl apply`.\n"
+            "To run them without their patches, set PATCHCTL_GUARD=off."
+        )
     return report

@@ -90,8 +90,12 @@ class _Selection:
                 yield ledger.distribution, entry
 
     def _from_registry(self, registry: Registry) -> Iterator[Subject]:
-        yield from self._orphans(registry)
-        for listed in registry.select(self.request.ids):
+        orphans = list(self._orphans(registry))
+        yield from orphans
+        unknown = {each.id for each in orphans} - registry.patches.keys()
+        for listed in registry.select(self.request.ids - unknown):
+            if not self.request.covers(listed.id):
+                continue
             for package in list(filter(self.target.find, listed.packages)) or listed.packages[:1]:
                 yield self._subject(
                     listed if package == listed.package else listed.replace(package=package),

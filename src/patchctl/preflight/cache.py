@@ -59,7 +59,7 @@ class Facts:
 
 
 def listing_digest(found: Iterable[str]) -> str:
-    caches = (names.CHECK_CACHE, names.GUARD_CACHE)
+    caches = (names.CHECK_CACHE, names.GUARD_CACHE, names.REVERTED)
     kept = sorted(name for name in found if name != "__pycache__" and not name.startswith(caches))
     return digest_of([os.fsencode("/".join(kept))])
 

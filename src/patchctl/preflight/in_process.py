@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import os
 import sys
 
@@ -19,21 +18,19 @@ class OldCode(Alert):
 
 
 class guard_paused:
-    """Turns the guard off for the current thread.
+    """Keeps the guard from judging while patchctl holds its lock.
 
-    Otherwise an import made while patchctl holds its lock could start the guard's child process,
-    which would wait for that same lock.
+    Otherwise an import could start the guard's child process, which would wait for that lock.
     """
 
     def __enter__(self) -> None:
-        lists = (getattr(finder, "patchctl_threads", None) for finder in sys.meta_path)
-        self._lists = [each for each in lists if each is not None]
-        for threads in self._lists:
-            threads.append(_thread.get_ident())
+        self._guards = list(getattr(sys, "patchctl_guards", ()))
+        for guard in self._guards:
+            guard.paused += 1
 
     def __exit__(self, *_: object) -> None:
-        for threads in self._lists:
-            threads.remove(_thread.get_ident())
+        for guard in self._guards:
+            guard.paused -= 1
 
 
 def name_old_modules(report: Report) -> Report:

@@ -1,14 +1,14 @@
 """Finds the registries that are installed as packages.
 
 Each has NAME.patchctl in a site folder: a copy of the registry or, for an editable install, a file
-that holds the registry's path.
+that holds the registry's path. The cached check loads this, so it imports little.
 """
 
 from __future__ import annotations
 
 import os
 
-from patchctl.projects.settings import is_registry_package
+from patchctl.projects.settings import PYPROJECT, is_registry_package
 from patchctl.system import ospath
 
 TYPE_CHECKING = False
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 SUFFIX = ".patchctl"
+# A file in the dist-info, with a word and a value on each line. Format 1 had no such file.
+FACTS, FORMAT = "patchctl-registry", 2
 # The ranks of registries: installed from an index or a wheel, installed from a folder, and not
 # installed but given by path. If two patches have the same id, the higher rank wins.
 SHARED, OWN, GIVEN = range(3)
@@ -26,14 +28,15 @@ class InstalledRegistry(str):
 
     entry: str
     """The path of the registry's NAME.patchctl in the site folder."""
-    source: str
-    """The folder that it was installed from, or "" if it came from an index or a wheel."""
+    rank: int
+    packages: list[str]
+    """The packages that it had patches for when it was built."""
+    fault: str
+    """Why an editable install's folder is not to be trusted, or ""."""
 
 
 def rank(folder: str) -> int:
-    if not isinstance(folder, InstalledRegistry):
-        return GIVEN
-    return OWN if folder.source else SHARED
+    return folder.rank if isinstance(folder, InstalledRegistry) else GIVEN
 
 
 def is_installed_copy(folder: str) -> bool:
@@ -57,32 +60,49 @@ def installed_registries(sites: Iterable[str]) -> list[InstalledRegistry]:
     return sorted(found.values(), key=rank)
 
 
+def guarded_sites(sites: Iterable[str]) -> list[str]:
+    """Those of the site folders in which a registry, and so a guard, is installed."""
+    return sorted({os.path.dirname(each.entry) for each in installed_registries(sites)})
+
+
 def _read(site: str, name: str, dist_info: str) -> InstalledRegistry:
     entry = ospath.join(site, name)
+    facts = [line.partition(" ") for line in _text(f"{site}/{dist_info}/{FACTS}").splitlines()]
     if os.path.isfile(entry):
-        with open(entry, "rb") as file:
-            folder = source = os.fsdecode(file.read())
+        registry = InstalledRegistry(ospath.realpath(_text(entry)))
+        owners = {"0", _owner(site), *(value for word, _, value in facts if word == "owner")}
+        registry.rank, registry.fault = OWN, _distrust(registry, name.removesuffix(SUFFIX), owners)
     else:
-        source = _source_folder(ospath.join(site, dist_info, "direct_url.json"))
-        # Prefer the source folder. Installers do not notice a `git pull`, so the copy may be old.
-        folder = source if source and is_registry_package(source) else entry
-    registry = InstalledRegistry(folder)
-    registry.entry, registry.source = entry, source
+        registry = InstalledRegistry(entry)
+        is_from_folder = '"dir_info"' in _text(f"{site}/{dist_info}/direct_url.json")
+        registry.rank, registry.fault = OWN if is_from_folder else SHARED, ""
+    registry.entry = entry
+    registry.packages = [value for word, _, value in facts if word == "package"]
     return registry
 
 
-def _source_folder(direct_url: str) -> str:
-    if not os.path.isfile(direct_url):
-        return ""
-    with open(direct_url, encoding="utf-8", errors="replace") as file:
-        words = file.read().split('"')
-    if "dir_info" not in words or "url" not in words:
-        return ""
-    # Pick out the URL by hand. Importing `json` and `urllib` would double a cached check's time.
-    url = words[words.index("url") + 2]
-    path = url.removeprefix("file://")
-    if not os.path.isdir(path):
-        from patchctl.system.urls import path_of
+def _distrust(folder: str, name: str, owners: set[str]) -> str:
+    """A path says nothing of what stands there now, and a registry's checks are code."""
+    file = ospath.join(folder, PYPROJECT)
+    if not is_registry_package(folder):
+        return f"its {PYPROJECT} is gone, or is no longer a registry's"
+    if not owners.issuperset(map(_owner, (folder, file))):
+        return "it belongs to another user than when it was installed"
+    # Read the name by hand. Importing a TOML parser would double a cached check's time.
+    for line in _text(file).lower().splitlines():
+        key, _, value = line.partition("#")[0].partition("=")
+        words = value.strip(" \t\"'").replace("-", " ").replace(".", " ").replace("_", " ").split()
+        if key.strip(" \t\"'") in ("name", "project.name") and "_".join(words) == name:
+            return ""
+    return f"its {PYPROJECT} now declares another package than {name}"
 
-        path = path_of(url)
-    return ospath.realpath(path)
+
+def _owner(path: str) -> str:
+    return str(os.stat(path).st_uid)
+
+
+def _text(path: str) -> str:
+    if not os.path.isfile(path):
+        return ""
+    with open(path, "rb") as file:
+        return os.fsdecode(file.read())

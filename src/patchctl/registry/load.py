@@ -14,9 +14,10 @@ from patchctl import limits
 from patchctl.errors import Problem, RegistryError, UsageError
 from patchctl.fields import suggest
 from patchctl.files.fingerprint import digest_of
+from patchctl.files.litter import is_litter
 from patchctl.files.payloads import FolderPayloads
 from patchctl.model import Alert, State
-from patchctl.projects.installed import SHARED, rank
+from patchctl.projects.installed import SHARED, InstalledRegistry, rank
 from patchctl.projects.settings import PYPROJECT, is_registry_package, read_settings
 from patchctl.registry.bare import SERIES, BareName, bare_name, bare_release, doubt, read_series
 from patchctl.registry.location import MANIFEST, is_packaging
@@ -38,11 +39,12 @@ def id_fault(id: str) -> str:
 
 def _is_ignored(name: str) -> bool:
     about = r"(?i)(readme|licen[cs]e|notice|codeowners)\b.*|.*\.md"
-    return name.startswith(".") or (bool(re.fullmatch(about, name)) and not _is_diff(name))
+    is_about = bool(re.fullmatch(about, name)) and not _is_diff(name)
+    return name.startswith(".") or is_about or is_litter(name)
 
 
 def _is_diff(name: str) -> bool:
-    return name.lower().endswith((".patch", ".diff")) and not name.startswith(".")
+    return name.lower().endswith((".patch", ".diff")) and not (name[0] == "." or is_litter(name))
 
 
 class Registry:
@@ -139,6 +141,12 @@ class Registry:
         return {above for path in self.fingerprints for above in (path, *parents(path))}
 
     def _read_folder(self, folder: str) -> list[Patch]:
+        if isinstance(folder, InstalledRegistry) and folder.fault:
+            message = (
+                f"cannot be read as a registry: {folder.fault}; restore it, or install it again"
+            )
+            self._problems.append(Problem(folder, message))
+            return []
         try:
             names = self.listings[ospath.abspath(folder)] = sorted(os.listdir(folder))
         except OSError as error:
@@ -154,8 +162,11 @@ class Registry:
             paths = [path for path in paths if not is_packaging(path)]
             file = ospath.join(folder, PYPROJECT)
             self._read_text(file)
-            for id in read_settings(file, ("disable",)).get("disable", ()):
-                self._switched_off.setdefault(id, set()).add(ospath.normpath(folder))
+            try:
+                for id in read_settings(file, ("disable",)).get("disable", ()):
+                    self._switched_off.setdefault(id, set()).add(ospath.normpath(folder))
+            except UsageError as error:
+                self._problems.append(Problem(file, error.message.removeprefix(file).strip(": ")))
         patches = []
         for path in paths:
             if os.path.isdir(path):
@@ -204,6 +215,8 @@ class Registry:
     def _sort_file(self, file: str) -> None:
         name = os.path.basename(file)
         stem, extension = os.path.splitext(name)
+        if is_litter(name):
+            return
         if extension[1:].isalpha() and (parsed := bare_name(stem)):
             self._bare_files[file] = parsed
         elif not _is_ignored(name):
@@ -303,9 +316,17 @@ class Registry:
             if self._switched_off.get(patch.id, set()) - {homes[patch]}:
                 continue
             first = kept.setdefault(patch.id, patch)
-            if first is not patch and ranks[homes[first]] == ranks[homes[patch]]:
-                message = f"the id {patch.id!r} is taken by {first.file}"
-                self._problems.append(Problem(patch.file, message))
+            if first is patch or ranks[homes[first]] != ranks[homes[patch]]:
+                continue
+            if homes[first] != homes[patch] and first.is_equal(patch):
+                first.fixes = list(dict.fromkeys([*first.fixes, *patch.fixes]))
+                continue
+            message = f"the id {patch.id!r} is taken by {first.file}"
+            if homes[first] != homes[patch]:
+                message += (
+                    f", which differs; name it in `disable` in the {PYPROJECT} of the one to keep"
+                )
+            self._problems.append(Problem(patch.file, message))
         for patch in kept.values():
             for id in sorted((self._switched_off.keys() - kept.keys()) & {*patch.requires}):
                 self._after_problem(patch, f"needs {id!r}, which `disable` switches off")

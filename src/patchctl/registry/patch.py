@@ -118,6 +118,11 @@ class Patch:
         vars(other).update(changes)
         return other
 
+    def is_equal(self, other: Patch) -> bool:
+        """Whether both make the same change, to the same releases, in the same order."""
+        own, others = ((p.revision, p.packages, p.coverage.table, p.after) for p in (self, other))
+        return own == others
+
     def copies_match(self, stored: Mapping[str, tuple[str, int]]) -> bool:
         """Whether the payloads of its `copy` steps exactly match those in a ledger entry."""
         for name in self._copied:

@@ -1,7 +1,4 @@
-"""Starts a child process without `subprocess`, which would double the time of a cached check.
-
-The guard loads this in the middle of an import, so it imports only what is built into Python.
-"""
+"""Starts a child process without `subprocess`, which would double the time of a cached check."""
 
 import os
 import sys
@@ -42,18 +39,3 @@ else:
 
 def exit_code(child: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-
-
-def output_of(command: list[str], variables: dict[str, str]) -> bytes:
-    """Runs the command with no input, and returns what it wrote to either stream."""
-    reader, writer = os.pipe()
-    with open(reader, "rb") as output:
-        with open(writer, "wb"), open(os.devnull, "rb") as nothing:
-            child = start(command, variables, nothing.fileno(), writer)
-        written = output.read()
-    try:  # noqa: SIM105
-        exit_code(child)
-    except ChildProcessError:
-        # The application has already reaped the child.
-        pass
-    return written
