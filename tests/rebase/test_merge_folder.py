@@ -71,6 +71,24 @@ def test_every_saved_file_goes_into_the_patch(conflicting):
     assert list(snapshot(conflicting.folder)) == ["demo", "demo/other.py~"]
 
 
+def test_a_new_file_is_called_a_change_and_keeps_its_mode(conflicting):
+    conflicting.resolve("A = 6\n")
+    write_files(conflicting.folder, {"demo/run": ""})
+    (conflicting.folder / "demo/run").chmod(0o755)
+    mode = (conflicting.folder / "demo/run").stat().st_mode
+    assert "does not change" not in conflicting.run()
+    conflicting.project.run("apply")
+    assert (conflicting.project.site / "demo/run").stat().st_mode & 0o100 == mode & 0o100
+
+
+def test_refresh_points_to_the_users_file_when_that_is_what_fails(project, index):
+    carrier = Carrier(project, index, "refresh")
+    carrier.start("A = 1\n", "A = 2\n", "A = 5\n")
+    carrier.run(code=1)
+    carrier.resolve("A = (\n")
+    assert "edit the files in a-1.1.merge" in carrier.run(code=1)
+
+
 @pytest.mark.parametrize("name", ["notes.txt", "elsewhere/x.py", "demo/__init__.py/x"])
 def test_a_file_with_no_place_is_refused_and_kept(conflicting, name):
     conflicting.resolve("A = 6\n")
@@ -128,6 +146,7 @@ def test_a_result_that_cannot_work_is_refused_and_can_be_mended(carrier, top, us
         ("def f(): return injected\n", "def g(): return injected\n"),
         ("A = 1\n", "def f(): return injected  # noqa: F821\n"),
         ("A = 1\n", "try:\n    from .other import helper\nexcept ImportError:\n    pass\n"),
+        ("A = 1\n", "from . import __path__ as folders\n"),
         ("A = 1\n", "def f():\n    from . import other\n    from .lazy import anything\n"),
     ],
 )

@@ -105,6 +105,10 @@ def refresh_one(releases: Releases, id: str, to: str | None, command: str, repor
     (finding,) = surveyor.findings([(patch, to)])
     if finding.verdict not in ("needed", "conflict", "partial"):
         raise _refusal(patch, finding)
+    if to in patch.coverage.versions and patch.coverage.is_fixed(to):
+        # `versions` holds the release already, so widening it would leave `fixed-in` to win.
+        hint = f"Correct `fixed-in` in {patch.file}, or run: patchctl retire {shlex.quote(id)}"
+        raise _refusal(patch, finding, hint)
 
     if finding.verdict == "needed" and to == releases.installed(patch.package):
         # The patch fits a clean copy of the release, but may conflict with another patch or an edit
@@ -155,9 +159,9 @@ def _registry(releases: Releases) -> Registry:
 
 
 def _hint_to_mend(surveyor: Surveyor, patch: Patch, to: str, merger: Merger) -> str:
-    """If the patch applies but cannot work, offers its files for editing and says so."""
+    """If the result cannot work, or is the user's own, offers its files for editing."""
     is_unsound = surveyor.results[patch.id, to].patched.result == "unsound"
-    return merger.offer_results() if is_unsound else ""
+    return merger.offer_results() if is_unsound or merger.has_users_work else ""
 
 
 def _nothing_left(patch: Patch, finding: Finding, merger: Merger) -> StateError:

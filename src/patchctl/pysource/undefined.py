@@ -16,6 +16,7 @@ from patchctl.pysource.module import parse_here
 _UNDEFINED = (messages.UndefinedName, messages.UndefinedLocal, messages.UndefinedExport)
 # A module that has one of these may define names that its text does not spell out.
 _MAKES_NAMES = re.compile(rb"import \*|__getattr__|globals\(\)|vars\(\)|sys\.modules|exec\(")
+_ALWAYS_THERE = {"*", "__doc__", "__file__", "__name__", "__package__", "__path__", "__spec__"}
 _EXCUSED = re.compile(rb"(?i)#\s*noqa(?!:)|#\s*noqa:.*F82")
 
 
@@ -48,7 +49,7 @@ def _undefined(tree: Tree, path: str, source: bytes) -> Iterator[tuple[str, int]
     for statement in _required_imports(module):
         origin = absolute_name(from_clause(statement), path)
         for alias in statement.names:
-            if alias.name != "*" and _lacks(tree, origin, alias.name, path):
+            if alias.name not in _ALWAYS_THERE and _lacks(tree, origin, alias.name, path):
                 yield f"{origin}.{alias.name}", statement.lineno
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from codecs import BOM_UTF8
+from itertools import dropwhile
 
 from patchctl.diffs.hunks import split_lines
 from patchctl.diffs.matching import LineMatcher
@@ -116,10 +117,11 @@ class Merger:
 
     def _show(self, tree: Tree, mark: int, path: str, how: str) -> None:
         shown = render(tree.edits_since(mark)).decode(errors="replace").splitlines()
-        shown = [line for line in shown if not line.startswith(("diff ", "index "))][2:]
+        remark = "" if shown else "; it does not change"
+        shown = list(dropwhile(lambda line: not line.startswith("@@"), shown))
         if shown[LINES_TO_SHOW:]:
             shown[LINES_TO_SHOW:] = ["... the stored diff has the rest"]
-        self.notes.append(Alert(f"merged {path}, {how}{'' if shown else '; it does not change'}"))
+        self.notes.append(Alert(f"merged {path}, {how}{remark}"))
         self.notes += ["\n".join(f"  | {line}" for line in shown)] if shown else []
 
     def marked(self, ours: list[bytes], base: list[bytes], theirs: list[bytes]) -> bytes:
@@ -169,7 +171,8 @@ class Merger:
             current = standing.read() if standing else b""
             if not tree.owns(path) and not _is_in_package(tree, path):
                 raise self.folder.refusal(name, f"has no place in {self.release}")
-            data = _styled_like(current, self.folder.take(name, current).read())
+            saved = self.folder.take(name, current)
+            data = _styled_like(current, saved.read())
             if path in edits and not self.folder.was_offered(name):
                 # The user may have started from the release's file, which lacks the patch's change.
                 released = edits[path][0]
@@ -179,7 +182,7 @@ class Merger:
                 raise self.folder.refusal(name, "has conflict markers, or clashes with the patch")
             mark = tree.mark()
             try:
-                tree.write(path, data)
+                tree.write(path, data, None if standing else saved.executable)
             except Conflict as conflict:
                 raise self.folder.refusal(name, f"cannot go into the patch: {conflict}") from None
             self.has_users_work = True
