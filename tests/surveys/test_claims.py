@@ -107,6 +107,40 @@ def test_a_patch_is_not_removed_on_a_false_claim(project, publish, index):
     assert coverage(project) == [["==1.0", "==2.0"], None, None]
 
 
+def test_refresh_does_not_pass_while_fixed_in_keeps_the_patch_off(project, publish):
+    publish("1.0- 1.1+ 2.0-")
+    project.patch("a", FIX, versions=">=1", fixed_in="1.1")
+    error = project.run("refresh", "a", "--to", "2.0", code=1).err
+    project.run(*error.rpartition(": patchctl ")[2].split())
+    assert coverage(project) == [[">=1,<1.1", "==2.0"], "==1.1", None]
+
+
+def test_a_patch_may_use_a_name_that_an_earlier_patch_defines(project, publish):
+    publish("1.0- 1.1-")
+    project.patch("a", step("text", file="demo/__init__.py", append="YES = True"), versions="==1.0")
+    project.patch("b", step("text", file=CORE, append="from demo import YES"), versions="==1.0")
+    project.run("refresh", "a", "--to", "1.1")
+    project.run("refresh", "b", "--to", "1.1")
+    shutil.rmtree(project.registry / "a")
+    assert "demo.YES is not defined" in project.run("survey", "demo==1.1").out
+
+
+@pytest.mark.parametrize("kind", ["diff", "text"])
+def test_the_same_lines_in_a_neighbour_are_not_the_fix(project, index, kind):
+    def source(price, refund):
+        body = "(x):\n    x += 1\n    x *= 2\n    x -= 1\n    return %s\n# 1\n# 2\n# 3\n"
+        return f"def price{body % price}def refund{body % refund}"
+
+    old, new = source("-x", "x"), source("-x", "-x")
+    for version, text in {"1.0": old, "1.1": source("-x", "+x")}.items():
+        make_wheel(index, "demo", version, {CORE: text})
+    lines = (text.splitlines(keepends=True) for text in (old, new))
+    diff = "".join(difflib.unified_diff(*lines, f"a/{CORE}", f"b/{CORE}"))
+    steps = {"diff": step("diff", source="d"), "text": replace(CORE, "return x", "return -x")}
+    project.patch("a", steps[kind], versions="==1.0", files={"d": diff})
+    assert "not known to be upstream" in project.run("retire", "a", code=1).err
+
+
 BLOB = "demo/engine.bin"
 
 

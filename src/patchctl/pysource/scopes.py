@@ -41,6 +41,11 @@ def moved(path: str, meant: Change, made: Change) -> str:
     return f"the change to {_names(wanted)} would land in {_names(strays)}"
 
 
+def changed_names(path: str, change: Change) -> str:
+    """Names the functions and classes whose own lines the change touches."""
+    return _names(_changed(*_outlines(path, [*change])))
+
+
 def _changed(before: Outline, after: Outline) -> set[Scope]:
     return {scope for scope in before | after if before.get(scope) != after.get(scope)}
 

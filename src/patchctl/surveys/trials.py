@@ -8,14 +8,16 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from typing import Any, NamedTuple
 
 from patchctl.checks.unchanged import Unchanged, find_definition
-from patchctl.diffs.render import render
+from patchctl.diffs.render import LARGEST_SHOWN, render
 from patchctl.engine.verify import run_checks, still_in_doubt
 from patchctl.errors import CheckFailed, Conflict, MachineError
 from patchctl.files.tree import Edits, Tree
 from patchctl.findings import Verdict
 from patchctl.planning.layer import Layer
 from patchctl.planning.outcome import Outcome
+from patchctl.planning.plan import Plan
 from patchctl.pysource.lookup import is_module, namesakes
+from patchctl.pysource.scopes import changed_names
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.sources.locations import NoWheel
@@ -217,11 +219,24 @@ class Trials:
             return Trial(before, definitions=_definitions(scratch, untouched))
         if before.result == "held" and self.is_proved(patch):
             return Trial(before)
-        plan = scratch.plan([patch], {patch.id: self.variant(patch, version)})
-        if plan.layers[patch.id].problem and (below := self.below(patch, version)):
-            stack = [*below, patch]
-            stacked = scratch.plan(stack, {each.id: self.variant(each, version) for each in stack})
-            plan = stacked if stacked.layers[patch.id].edits else plan
+
+        def planned(*stack: Patch) -> Plan:
+            return scratch.plan(stack, {each.id: self.variant(each, version) for each in stack})
+
+        plan = planned(patch)
+        alone = None if plan.layers[patch.id].problem else self._tried(scratch, plan, patch, before)
+        if alone and alone.patched.result != "unsound":
+            return alone
+        # It may need the lines of an earlier patch, or a name that one defines.
+        if below := self.below(patch, version):
+            stacked = planned(*below, patch)
+            if stacked.layers[patch.id].edits:
+                return self._tried(scratch, stacked, patch, before)
+        return alone or self._tried(scratch, plan, patch, before)
+
+    def _tried(
+        self, scratch: ScratchInstall, plan: Plan, patch: Patch, before: CheckResult
+    ) -> Trial:
         layer = plan.layers[patch.id]
         if patch.id in plan.shadows and not layer.problem:
             layer = layer._replace(problem=Outcome("failed", plan.shadows[patch.id]))
@@ -250,8 +265,16 @@ class Trials:
 
 
 def _hunks(edits: Edits) -> bytes:
-    """The edits as a diff without hashes or line numbers, so that releases can be compared."""
-    return re.sub(rb"(?m)^(index|@@) .*\n", b"", render(edits))
+    """The edits as a diff without hashes or line numbers, so that releases can be compared.
+
+    The changed functions are named, since the same lines in a neighbour are another change.
+    """
+    names = [
+        changed_names(path, (old.read(), new.read()))
+        for path, (old, new) in sorted(edits.items())
+        if old and new and old.is_file and new.is_file and new.size <= LARGEST_SHOWN
+    ]
+    return re.sub(rb"(?m)^(index|@@) .*\n", b"", render(edits)) + "\n".join(names).encode()
 
 
 def _definitions(scratch: ScratchInstall, layer: Layer) -> dict[str, str]:
