@@ -76,9 +76,16 @@ COMMANDS = {
                 metavar="URL",
                 help="where installers get patchctl (default: where this one came from)",
             ),
-            REGISTRY,
+            option("--group", metavar="NAME", help="put the registry in this dependency group"),
+            switch("--remove", help="undo init and revert the patches; the patch files stay"),
+            *USUAL,
         ],
-        ["init", "init --patchctl git+https://git.example.com/tools/patchctl@v1"],
+        [
+            "init",
+            "init --patchctl git+https://git.example.com/tools/patchctl@v1",
+            "init --group dev",
+            "init --remove",
+        ],
     ),
     "apply": Command(
         "bring the environment to what the registry says",

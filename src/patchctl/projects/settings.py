@@ -19,6 +19,7 @@ PYPROJECT = "pyproject.toml"
 REQUIREMENTS = "requirements.txt"
 DEFAULT_REGISTRY = "patches"
 BACKEND = "patchctl.backend"
+SHIM_BACKEND = "patchctl_backend"
 
 
 def project_folder() -> str:
@@ -26,12 +27,13 @@ def project_folder() -> str:
 
     That is the nearest folder with a pyproject.toml, else the nearest with a requirements.txt, else
     the root of the git checkout. A requirements.txt beside a `patches` folder wins over a
-    pyproject.toml further up, since one repository may hold several projects.
+    pyproject.toml further up, since one repository may hold several projects. A member of a uv
+    workspace belongs to the workspace's root, unless it has patches or settings of its own.
     """
     fallback = ""
     for folder in ospath.upwards(ospath.getcwd()):
         if os.path.isfile(ospath.join(folder, PYPROJECT)) and not is_registry_package(folder):
-            return folder
+            return _owner_of(folder)
         if os.path.isfile(ospath.join(folder, REQUIREMENTS)):
             if os.path.isdir(ospath.join(folder, DEFAULT_REGISTRY)):
                 return folder
@@ -42,7 +44,54 @@ def project_folder() -> str:
 
 
 def is_registry_package(folder: str) -> bool:
-    return f"build-backend={BACKEND}".encode() in _squeezed(ospath.join(folder, PYPROJECT))
+    text = _squeezed(ospath.join(folder, PYPROJECT))
+    return any(f"build-backend={each}".encode() in text for each in (BACKEND, SHIM_BACKEND))
+
+
+def workspace_above(project: str) -> str:
+    """The nearest folder above the project that is the root of a uv workspace, or ""."""
+    for folder in ospath.upwards(project):
+        text = _squeezed(ospath.join(folder, PYPROJECT))
+        if b"members=[" in text and (b"tool.uv.workspace" in text or _has_short_workspace(text)):
+            return folder if folder != project else ""
+    return ""
+
+
+def _has_short_workspace(text: bytes) -> bool:
+    table = text.partition(b"[tool.uv]")[2].partition(b"\n[")[0]
+    return b"\nworkspace" in table
+
+
+def _owner_of(project: str) -> str:
+    """The workspace's root for a member, else the project. It reads the text, to parse no TOML."""
+    if not (root := workspace_above(project)):
+        return project
+    own = ospath.join(project, DEFAULT_REGISTRY)
+    has_patches = os.path.isdir(own) and not os.path.exists(f"{own}/__init__.py")
+    if has_patches or b"tool.patchctl" in _squeezed(ospath.join(project, PYPROJECT)):
+        return project
+    lines = _squeezed(ospath.join(root, PYPROJECT)).decode(errors="replace").splitlines()
+    text = "\n".join(line.partition("#")[0] for line in lines)
+    header = "[tool.uv.workspace]" if "[tool.uv.workspace]" in text else "[tool.uv]"
+    table = text.partition(header)[2].partition("\n[")[0].replace("\n", "")
+    path = ospath.relpath(project, root).replace(" ", "")
+
+    def is_in(key: str) -> bool:
+        patterns = table.partition(f"{key}=[")[2].partition("]")[0].split(",")
+        return any(_fits(path, ospath.normpath(each)) for each in patterns)
+
+    return root if is_in("members") and not is_in("exclude") else project
+
+
+def _fits(path: str, pattern: str) -> bool:
+    """Matches `*` and `**`. `fnmatch` would import `re`."""
+    start, star, rest = pattern.partition("*")
+    if not star or not path.startswith(start):
+        return path == pattern
+    path = path.removeprefix(start)
+    if rest.startswith("*"):
+        return any(_fits(path[at:], rest.lstrip("*/") or "*") for at in range(len(path) + 1))
+    return any(_fits(path[at:], rest) for at in range(len(path.partition("/")[0]) + 1))
 
 
 def configured_paths(key: str) -> list[str]:
