@@ -137,3 +137,9 @@ def test_wherever_one_hunk_is_cut_it_is_refused_or_whole(bench, differ):
     for end in readable:
         if bench.apply(diff[:end]).state != "conflict":
             assert bench.files == normal(new), diff[:end]
+
+
+def test_a_diff_with_conflict_markers_is_refused(demo):
+    ours, theirs = (f"--- a/{n}\n+++ b/{n}\n@@ -1 +1 @@\n-a\n+b\n" for n in ("demo/x", "demo/y"))
+    demo.diff_patch("a", f"<<<<<<< HEAD\n{ours}=======\n{theirs}>>>>>>> topic\n")
+    assert "fix.diff:1: the diff has conflict markers" in demo.run("apply", code=2).err

@@ -34,7 +34,8 @@ def flaw(target: Target, tree: Tree, edits: Edits, variables: Mapping[str, str] 
         before = edits[path][0]
         undefined += newly_undefined(tree, path, before.read() if before else b"")
     if undefined:
-        return "\n".join(undefined[:NAMES_TO_SHOW])
+        excuse = "if a name is made at run time, end its line with `# noqa: F821`"
+        return "\n".join([*undefined[:NAMES_TO_SHOW], excuse])
     return _broken_import(target, tree, edits, variables)
 
 
