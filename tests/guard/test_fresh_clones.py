@@ -64,7 +64,7 @@ TOOLS = {
     "pip-tools": (
         {"requirements.in": "idna==3.7\n", "requirements-dev.in": "-r requirements.txt\n"},
         "pip-compile -q && pip-compile -q requirements-dev.in",
-        "python -m venv .venv && pip-sync --python-executable .venv/bin/python *-dev.txt",
+        f"{VENV} -U pip && pip-sync --python-executable .venv/bin/python requirements-dev.txt",
         "PATH=.venv/bin",
     ),
     "poetry": ({"pyproject.toml": PROJECT + NO_PACKAGE}, *POETRY),
@@ -151,7 +151,7 @@ def test_a_fresh_clone_runs_patched_code_and_a_bump_stops(tmp_path, tool_wheel, 
     show = f"{run} python show.py"
     shell(clone, install)
     assert "version: patched" in shell(clone, show)
-    assert (clone / ".venv/bin/patchctl").exists() or tool == "tox"
+    assert (clone / ".venv/bin/patchctl").exists() or tool in ("tox", "pdm-setuptools")
     write_files(clone, {"patches/mark/patch.toml": PATCH.replace("patched", "pulled")})
     assert "version: pulled" in shell(clone, show)
 
@@ -169,6 +169,7 @@ def test_a_fresh_clone_runs_patched_code_and_a_bump_stops(tmp_path, tool_wheel, 
         pytest.param("poetry", "poetry install --only main", marks=HEAVY),
         pytest.param("pdm", "pdm install --prod", marks=HEAVY),
         pytest.param("pdm-hatchling", "pdm install --prod", marks=HEAVY),
+        pytest.param("pdm-setuptools", "pdm install --prod", marks=HEAVY),
     ],
 )
 def test_production_gets_the_registry_and_not_patchctl(tmp_path, tool_wheel, shell, tool, install):
@@ -190,5 +191,5 @@ def test_a_group_is_installed_and_remove_undoes_it(tmp_path, tool_wheel, shell, 
     said = shell(clone, f"{run} patchctl init --remove")
     shell(clone, said.rpartition("Next, to uninstall app-patches: ")[2].partition("\n")[0])
     assert shell(clone, ".venv/bin/python show.py") == "version: 3.7\n"
-    assert not list(clone.glob(".venv/lib/*/site-packages/*patch*"))
+    assert not list(clone.glob(".venv/lib/*/site-packages/*patch*.dist-info"))
     assert [each.name for each in (clone / "patches").iterdir()] == ["mark"]

@@ -32,7 +32,11 @@ PROJECTS = {
     "pdm": ({"pyproject.toml": HEAD, "pdm.lock": ""}, [EDITABLE.replace("-e ", ""), EDITABLE]),
     "pdm hatchling": (
         {"pyproject.toml": HEAD + BACKEND.format("hatchling.build"), "pdm.lock": ""},
-        ["{root:uri}/patches", "allow-direct-references", EDITABLE],
+        [PIN, 'members = ["patches"]'],
+    ),
+    "pdm setuptools": (
+        {"pyproject.toml": HEAD + BACKEND.format("setuptools.build_meta"), "pdm.lock": ""},
+        [PIN, 'members = ["patches"]'],
     ),
     "hatch": (
         {"hatch.toml": '[envs.docs]\nextra-dependencies = ["a"]\n', "pyproject.toml": HEAD},
@@ -147,7 +151,9 @@ def test_a_renamed_package_replaces_its_old_name(tmp_path):
     assert read_toml("pyproject.toml")["project"]["dependencies"] == ["idna", "fixes==0+local"]
 
 
-@pytest.mark.parametrize("kind", ["uv", "poetry", "poetry groups", "poetry 1", "pdm hatchling"])
+@pytest.mark.parametrize(
+    "kind", [each for each in PROJECTS if each.startswith(("uv", "po", "pdm"))]
+)
 def test_a_group_keeps_the_registry_out_of_the_metadata(tmp_path, kind):
     write_files(tmp_path, PROJECTS[kind][0])
 
@@ -172,13 +178,6 @@ def test_a_group_of_pip_is_a_requirements_file(tmp_path):
     assert Path("requirements-ci.txt").read_text() == "b\n./patches\n"
     with pytest.raises(patchctl.UsageError, match="no requirements file for the group docs"):
         patchctl.init(group="docs")
-
-
-def test_pdm_under_setuptools_warns_of_production(tmp_path):
-    project = HEAD + BACKEND.format("setuptools.build_meta")
-    write_files(tmp_path, {"pyproject.toml": project, "pdm.lock": ""})
-    assert any("--prod" in note for note in patchctl.init(patchctl=URL).notes)
-    assert read_toml("pyproject.toml")["project"]["dependencies"] == ["idna"]
 
 
 def test_a_workspace_has_one_registry_from_any_member(tmp_path, monkeypatch):

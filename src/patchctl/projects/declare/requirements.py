@@ -29,6 +29,8 @@ _ENCODINGS = {BOM_UTF16_LE: "utf-16-le", BOM_UTF16_BE: "utf-16-be"}
 class _File:
     def __init__(self, edits: Edits, path: str) -> None:
         self._edits, self.path = edits, ospath.relpath(path)
+        self.output = re.sub(r"\.in$", ".txt", self.path)
+        """The file that gets installed: this one, or the one that is compiled from it."""
         self._encoding = _ENCODINGS.get(edits.read(self.path)[:2], "utf-8")
 
     @property
@@ -97,7 +99,7 @@ class RequirementsInstaller(Installer):
                 file.add(line)
             elif is_source and "file:" not in lines[0]:
                 file.replace(lines[0], line)
-        self.install_command = f"pip install -r {shlex.quote(installed.path)}"
+        self.install_command = f"pip install -r {shlex.quote(installed.output)}"
         if is_source:
             self.install_command = f"compile {source.path} as you do, and {self.install_command}"
 
@@ -190,7 +192,7 @@ class RequirementsInstaller(Installer):
                 OTHER_WAYS,
             )
         for file in self._all:
-            if path.rpartition(".")[0] + ".txt" in file.named("-c|--constraint"):
+            if files[-1].output in file.named("-c|--constraint"):
                 raise UsageError(
                     f"{file.path} takes {path} as constraints, and those cannot hold a folder",
                     "Change its -c to -r, and run this again.",
