@@ -8,6 +8,7 @@ import sys
 import tarfile
 import zipfile
 from collections.abc import Iterator
+from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
@@ -17,6 +18,7 @@ from patchctl.files.node import Node
 from patchctl.files.record import new_record
 from patchctl.guard.carried import guard_files, python_tag, start_file
 from patchctl.guard.registries import named_packages
+from patchctl.projects import shim
 from patchctl.projects.installed import FACTS, FORMAT, SUFFIX
 from patchctl.projects.settings import PYPROJECT, read_toml
 from patchctl.registry.location import is_packaging
@@ -50,12 +52,13 @@ def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
     package = _Package()
     name = f"{package.stem}.tar.gz"
     files = {**dict(_registry_files()), "PKG-INFO": Node.file(package.metadata)}
+    for path, source in shim.sdist_files(os.curdir).items():
+        files[path] = Node.file(Path(source).read_bytes())
     with tarfile.open(ospath.join(sdist_directory, name), "w:gz") as archive:
         for path, node in files.items():
             member = tarfile.TarInfo(f"{package.stem}/{path}")
             member.size, member.mode, member.mtime = node.size, node.plain_mode, _EPOCH
-            with open(path, "rb") if path != "PKG-INFO" else io.BytesIO(node.read()) as file:
-                archive.addfile(member, file)
+            archive.addfile(member, io.BytesIO(node.read()))
     return name
 
 

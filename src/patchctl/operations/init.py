@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from contextlib import suppress
+from itertools import product
 
 from patchctl.engine.options import Keywords, Options, Unpack, as_paths
 from patchctl.errors import UsageError, machine_errors
@@ -21,13 +22,12 @@ from patchctl.projects.settings import PYPROJECT, is_registry_package, project_f
 from patchctl.registry.authoring import editing
 from patchctl.registry.load import Registry
 from patchctl.registry.location import default_registry, registry_folders
+from patchctl.storage.names import GUARD_CACHE, REVERTED
 from patchctl.system import ospath
 from patchctl.system.paths import is_within
 from patchctl.target.environment import Target
 from patchctl.target.locate import Address
 from patchctl.versions import canonical_name
-
-_REVERTED = ".patchctl-reverted"
 
 
 def init(
@@ -97,7 +97,7 @@ def _remove(project: str, folder: str, keywords: Keywords) -> Report:
     package.remove()
 
     targets = _targets(keywords, project, package.name)
-    reverted = _revert(targets, folder, keywords)
+    reverted = _revert(targets, package.name, keywords)
     if not reverted.ok:
         reverted.notes.append(Alert("The project's files were not changed."))
         return reverted
@@ -145,17 +145,16 @@ def _targets(keywords: Keywords, project: str, name: str) -> list[Target]:
 
 def _is_projects(address: Address, project: str, name: str) -> bool:
     """Whether a guessed environment is this project's. It may just be the one patchctl runs in."""
-    stem = canonical_name(name).replace("-", "_") + SUFFIX
     return is_within(ospath.realpath(address.prefix), ospath.realpath(project)) or any(
-        os.path.lexists(f"{site}/{stem}") for site in address.likely_sites()
+        os.path.lexists(f"{site}/{_entry_name(name)}") for site in address.likely_sites()
     )
 
 
-def _revert(targets: list[Target], folder: str, keywords: Keywords) -> Report:
+def _revert(targets: list[Target], name: str, keywords: Keywords) -> Report:
     """Reverts every patch but those of the other registries that are installed."""
     sites = [site for target in targets for site in target.folders]
-    own = ospath.realpath(folder)
-    others = [each for each in installed_registries(sites) if own not in (each, each.source)]
+    own = _entry_name(name)
+    others = [each for each in installed_registries(sites) if os.path.basename(each.entry) != own]
     kept = set(Registry(list(others)).patches) if others else set()
     applied = {id for target in targets for id in applied_ids(target)}
     report = Report()
@@ -163,10 +162,15 @@ def _revert(targets: list[Target], folder: str, keywords: Keywords) -> Report:
         report = revert(all=True, **keywords)
     elif applied - kept:
         report = revert(sorted(applied - kept), **keywords)
-    for site in sites if report.ok else ():
-        with suppress(FileNotFoundError):
-            os.unlink(ospath.join(site, _REVERTED))
+    if report.ok:
+        for site, file in product(sites, (REVERTED, GUARD_CACHE)):
+            with suppress(FileNotFoundError):
+                os.unlink(ospath.join(site, file))
     return report
+
+
+def _entry_name(name: str) -> str:
+    return canonical_name(name).replace("-", "_") + SUFFIX
 
 
 def _has_another_registry(project: str, folder: str) -> bool:
