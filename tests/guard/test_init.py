@@ -1,6 +1,7 @@
 """`init` edits the project's own files, and the project's settings are found from any subfolder."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from support.guarded import build
 from support.project import ROOT, find_python, replace, snapshot, write_files
 
 import patchctl
+from patchctl.projects import shim
 from patchctl.projects.settings import is_registry_package, read_toml
 
 URL = "https://files.example.com/patchctl-1-py3-none-any.whl"
@@ -95,6 +97,18 @@ def test_a_wheel_in_the_project_is_named_by_no_absolute_path(tmp_path, kind):
     patchctl.init(patchctl=WHEEL)
     assert "example.com" not in str(snapshot(tmp_path))
     assert patchctl.init(remove=True).ok and snapshot(tmp_path) == original
+
+
+def test_the_shim_finds_the_wheel_in_an_sdist_too(tmp_path):
+    write_files(tmp_path, {WHEEL: "wheel"})
+    patchctl.init(patchctl=WHEEL)
+    files = {name: Path(path).read_bytes() for name, path in shim.sdist_files("patches").items()}
+    unpacked = tmp_path / "elsewhere/sdist"
+    write_files(unpacked, files)
+    hook = runpy.run_path(str(unpacked / shim.FILE))["get_requires_for_build_wheel"]
+    copy = unpacked / shim.FOLDER / Path(WHEEL).name
+    assert hook() == [f"patchctl @ {copy.as_uri()}"] and copy.read_text() == "wheel"
+    assert shim.sdist_files(str(unpacked)).keys() == files.keys()
 
 
 def test_a_wheel_that_git_ignores_gets_a_warning(tmp_path):
