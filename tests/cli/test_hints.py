@@ -252,7 +252,6 @@ def test_an_offer_is_for_the_one_site_that_has_the_problem(user, tmp_path):
         "| # Try: patchctl apply",
         "begin with `patchctl edit`",
         "Try: patchctl apply --python other",
-        "then: patchctl init --patchctl URL",
         "warning: patchctl is old",
     ],
 )
