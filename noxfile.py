@@ -154,10 +154,22 @@ def scanners(session):
 
 @nox.session
 def projects(session):
-    """The guard in fresh clones under pip, Poetry, PDM and tox, and on a Ray cluster."""
+    """The guard in fresh clones under pip, Poetry, PDM and tox."""
     install_poetry_and_pdm(session)
     session.install("tox")
-    heavy(session, "tests/guard")
+    heavy(session, "tests/guard/test_fresh_clones.py")
+
+
+@nox.session
+def routes(session):
+    """Fresh clones under uv's tools, Jupyter, uWSGI, bundlers and Ray. Needs a C compiler."""
+    pytest(session, "-m", "", "-rs", "tests/guard/test_routes.py", "tests/guard/test_ray.py")
+
+
+@nox.session(python=[f"3.{minor}" for minor in range(10, 16)])
+def guard(session):
+    """The guard's tests, on each Python that it supports."""
+    pytest(session, "-n", "auto", "tests/guard")
 
 
 @nox.session

@@ -5,19 +5,21 @@ import json
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from support.archives import zip_of
+from support.guarded import PATCHED, SHOW, fresh_clone, patchctl_wheel
 from support.project import ROOT, replace, step, write_files
 from support.wheels import made_once
 
 pytestmark = pytest.mark.heavy
 
 PAGE = (ROOT / "docs/recipes.md").read_text()
-DOCKERFILES = re.findall(r"(?ms)^```dockerfile\n(.*?)^```", PAGE)
+*DOCKERFILES, WITH_UV = re.findall(r"(?ms)^```dockerfile\n(.*?)^```", PAGE)
 APP = """\
 import os, demo.core
 folder = os.path.dirname(demo.core.__file__)
@@ -25,6 +27,7 @@ print(demo.core.LIMIT, os.environ["POOL"], os.getuid(), os.access(folder, os.W_O
 """
 # What the official images have, and Debian's Python lacks or forbids.
 AS_OFFICIAL = "rm /usr/lib/python3*/EXTERNALLY-MANAGED && ln -s python3 /usr/bin/python"
+CERTIFICATES = ("SSL_CERT_FILE", "PIP_CERT")
 
 
 def run(*command, code=0):
@@ -55,6 +58,9 @@ def buildah(tmp_path_factory):
     buildah("add", base, debian / "root.tar", "/")
     buildah("config", "--env", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", base)
     buildah("run", base, "sh", "-c", AS_OFFICIAL)
+    # A build reaches the index with the certificates that this machine trusts.
+    buildah("copy", base, ssl.get_default_verify_paths().cafile, "/etc/trusted.pem")
+    buildah("config", *(f"--env={each}=/etc/trusted.pem" for each in CERTIFICATES), base)
     (name,) = set(re.findall(r"(?m)^FROM (\S+)", PAGE))
     buildah("commit", "--rm", base, name)
     yield buildah
@@ -101,3 +107,32 @@ def test_the_image_starts_patched_or_not_at_all(demo, server, buildah, zipapp, d
     as_root = ["run", "--user", "0", container, "--"]
     buildah(*as_root, "pip", "install", "--force-reinstall", server.url(demo.wheel.name))
     assert "demo was reinstalled" in buildah(*start, code=1)
+
+
+def test_a_uv_project_s_image_needs_only_its_environment(tmp_path, buildah):
+    app = f"{SHOW}import sys; print(os.getuid(), 'subprocess' in sys.modules)\n"
+    files = {"Dockerfile": WITH_UV, "app.py": app, ".dockerignore": ".venv\n"}
+    clone = fresh_clone(tmp_path, patchctl_wheel(tmp_path), (), files)
+    buildah("build", "--tag", "uv-app", clone)
+    config = json.loads(buildah("inspect", "--type", "image", "uv-app"))["OCIv1"]["config"]
+    container = buildah("from", "uv-app")
+    root = Path(buildah("mount", container))
+    assert sorted(os.listdir(root / "app")) == [".venv", "app.py"]
+    installed = {each.name for each in root.glob("app/.venv/lib/*/site-packages/*.dist-info")}
+    assert installed == {"app_patches-0+local.dist-info", "idna-3.7.dist-info"}
+
+    # `buildah run` cannot make the root read-only.
+    read_only = ["unshare", "-m", "sh", "-c", 'mount --bind -o ro "$0" "$0" && exec "$@"', root]
+    user = ["chroot", f"--userspec={config['User']}:{config['User']}", root]
+    start = [*read_only, *user, "env", "-iC", config["WorkingDir"], *config["Env"], *config["Cmd"]]
+    # The guard imports `subprocess` only to start a child.
+    assert run(*start) == f"{PATCHED}\n65534 False"
+
+    reinstall = "/usr/bin/python -m pip --python .venv install --force-reinstall idna==3.7"
+    buildah("run", "--user", "0", container, "--", *reinstall.split())
+    said = run(*start, code=1)
+    assert "patchctl stopped the import of idna" in said and "is read-only" in said
+
+    manifest = clone / "patches/mark/patch.toml"
+    manifest.write_text(manifest.read_text().replace("==3.7", "==3.6"))
+    assert "mark does not cover idna 3.7" in buildah("build", clone, code=1)

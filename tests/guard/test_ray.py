@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from support.guarded import GuardedProject, build, dependency_wheels
 from support.project import Project, replace
+from support.wheels import make_wheel
 
 DRIVER = """\
 import json, socket, sys
@@ -15,6 +16,7 @@ import ray
 from ray.cluster_utils import Cluster
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"]
+result, tool, registry, demo, bumped = sys.argv[1:]
 cluster = Cluster()
 for node in ("a", "b"):
     # Each node builds its own environment, as it would on its own disk.
@@ -22,28 +24,43 @@ for node in ("a", "b"):
         num_cpus=1, resources={node: 1}, node_ip_address="127.0.0.1", include_dashboard=False,
         object_store_memory=100 << 20, runtime_env_dir_name=f"environments-{node}",
     )
-ray.init(cluster.address, runtime_env={"pip": sys.argv[2:]}, _node_ip_address="127.0.0.1")
+ray.init(cluster.address, runtime_env={"pip": [demo, registry]}, _node_ip_address="127.0.0.1")
 
 @ray.remote
 def work():
-    import demo, patchctl
+    import demo, importlib.util
+
+    assert not importlib.util.find_spec("patchctl")
+    node = ray.get_runtime_context().get_node_id()
+    return dict(limit=demo.LIMIT, node=node, file=demo.__file__)
+
+@ray.remote(runtime_env={"pip": [tool, demo, registry]})
+def digest():
+    import patchctl
 
     report = patchctl.check()
-    node = ray.get_runtime_context().get_node_id()
-    return dict(limit=demo.LIMIT, ok=report.ok, digest=report.digest, node=node, file=demo.__file__)
+    return report.ok and report.digest
+
+@ray.remote(runtime_env={"pip": [bumped, registry]})
+def uncovered():
+    try:
+        import demo
+    except ImportError as error:
+        return str(error)
 
 try:
-    found = ray.get([work.options(resources={node: 1}).remote() for node in "ab"], timeout=400)
+    tasks = [(work, "a"), (work, "b"), (digest, "a"), (digest, "b"), (uncovered, "a")]
+    found = ray.get([f.options(resources={node: 1}).remote() for f, node in tasks], timeout=400)
 finally:
     ray.shutdown()
     cluster.shutdown()
-with open(sys.argv[1], "w") as file:
+with open(result, "w") as file:
     json.dump(found, file)
 """
 
 
 @pytest.mark.heavy
-def test_two_nodes_report_the_same_digest(tmp_path, tool_wheel):
+def test_each_node_runs_patched_code_or_stops(tmp_path, tool_wheel):
     # With its own process ids, no part of the cluster can outlive the test.
     namespaces = ["unshare", "-rnpf", "--mount-proc", "--kill-child"]
     isolated = [*namespaces, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -68,10 +85,10 @@ def test_two_nodes_report_the_same_digest(tmp_path, tool_wheel):
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
     result = tmp_path / "result.json"
-    driver = [nodes.python, "-c", DRIVER, result, demo, build(project.registry)]
+    bumped = make_wheel(tmp_path, "demo", "2.0", {"demo/__init__.py": "LIMIT = 10\n"})
+    driver = [nodes.python, "-c", DRIVER, result, tool_wheel, build(project.registry), demo, bumped]
     subprocess.run([*isolated, *driver], env=variables, check=True, timeout=500)
-    a, b = json.loads(result.read_text())
+    a, b, *digests, stopped = json.loads(result.read_text())
     assert a["node"] != b["node"] and a["file"] != b["file"]
-    assert [(each["limit"], each["ok"], each["digest"]) for each in (a, b)] == [
-        (20, True, digest)
-    ] * 2
+    assert (a["limit"], b["limit"], digests) == (20, 20, [digest] * 2)
+    assert "patchctl stopped the import of demo" in stopped

@@ -6,12 +6,20 @@ import subprocess
 import sys
 import sysconfig
 
+import uv
+
 import patchctl
 from patchctl.projects.settings import read_toml
-from support.project import ROOT, Project
+from support.project import PATCHCTL, ROOT, Project, replace, table, write_files
 from support.wheels import IS_WINE, made_once, make_wheel, pip
 
 SCRIPT = "[console_scripts]\npatchctl = patchctl.cli.main:run\n"
+SHOW = """\
+import os, idna
+LINE = f"idna is {idna.__version__}, mode {os.environ.get('IDNA_MODE')}"
+print(LINE)
+"""
+PATCHED, PLAIN = "idna is patched, mode fast", "idna is 3.7, mode None"
 
 
 def dependencies():
@@ -44,6 +52,27 @@ def build(registry, hook="build_wheel"):
     code = f"import sys, patchctl.backend as backend; print(backend.{hook}(sys.argv[1]))"
     name = subprocess.check_output([sys.executable, "-c", code, output], cwd=registry, text=True)
     return output / name.strip()
+
+
+def fresh_clone(folder, wheel, dependencies, files, variables=None):
+    """A clone of a uv project that patches idna, and in which `init` was run and committed."""
+    origin = folder / "origin"
+    patch = table("", package="idna", versions="==3.7", env={"IDNA_MODE": "fast"})
+    patch += replace("idna/package_data.py", "3.7", "patched")
+    needs = {"requires_python": ">=3.10", "dependencies": ["idna==3.7", *dependencies]}
+    project = table("[project]", name="app", version="1", **needs) + files.get("pyproject.toml", "")
+    vendored = f"vendor/{wheel.name}"
+    write_files(origin, {"show.py": SHOW, "patches/mark/patch.toml": patch} | files)
+    write_files(origin, {"pyproject.toml": project, vendored: wheel.read_bytes()})
+    lock = [uv.find_uv_bin(), "lock", "-q"]
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    steps = ["init -q", "add -A", "commit -qm work", "clone -q . ../clone"]
+    init = [*PATCHCTL, "init", "-q", "--patchctl", vendored]
+    for command in (lock, init, lock, *([*git, *each.split()] for each in steps)):
+        subprocess.run(command, cwd=origin, env=variables, check=True)
+    # Nothing may lead back to the first checkout.
+    origin.rename(folder / "gone")
+    return folder / "clone"
 
 
 class GuardedProject(Project):

@@ -39,11 +39,12 @@ def _target(home: str, search_path: tuple[str, ...]) -> Target:
     """The environment's own folders come first. The hook stops a copy that a program puts ahead."""
     # The first entry is the folder that patchctl itself runs from.
     own = list(map(ospath.realpath, sys.path[1:]))
+    added = list(map(ospath.realpath, search_path))
     if home not in own:
-        own.insert(
-            next((at for at, p in enumerate(own) if p.endswith("-packages")), len(own)), home
-        )
-    wanted = list(dict.fromkeys([*own, *map(ospath.realpath, search_path)]))
+        # A bundle, which may span many folders, goes ahead of the interpreter's own packages.
+        at = next((at for at, p in enumerate(own) if p.endswith("-packages")), len(own))
+        own[at:at] = [home, *added]
+    wanted = list(dict.fromkeys([*own, *added]))
     if len(wanted) > len(sys.path[1:]):
         os.environ["PYTHONPATH"] = os.pathsep.join(wanted)
     return Target(Interpreter(own_python(), in_new_process=True))

@@ -73,6 +73,7 @@ class Guard:
 
     def __init__(self, home: str, find_spec: "Any") -> None:
         self.home = home
+        self._entry = home if home in sys.path else _entry_for(home)
         self.find_unguarded = find_spec
         self.cache: Any = {"sites": [], "modules": {}, "unless": []}
         self.paused = 0
@@ -136,7 +137,7 @@ class Guard:
         if not is_guarded and (path is not None or not _lies_in(spec, self.home)):
             return spec
         # pip's isolated builds take the site folder off the path.
-        if self.paused or self.home not in sys.path:
+        if self.paused or self._entry not in sys.path:
             return spec
         # A notebook may install as it runs, and a program may set a variable that `when` names.
         if identity(self.home) != self._seen or _is_met(self.cache):
@@ -150,6 +151,12 @@ class Guard:
             for variable, value in package["env"].items():
                 os.environ.setdefault(variable, value)
         return spec
+
+
+def _entry_for(home: str) -> str:
+    """How the search path spells the folder. A program may have added it by a relative path."""
+    spellings = {os.path.realpath(each): each for each in sys.path if isinstance(each, str)}
+    return spellings.get(os.path.realpath(home), home)
 
 
 def _lies_in(spec: "Any", folder: str) -> bool:

@@ -142,7 +142,7 @@ class Stops:
                     f"environment's own {package['name']}, and its cache is never patched\n"
                     "  Add what `--with` names to the project, or ask for the project's version."
                 )
-            elif (is_patched and root) or (other and not root):
+            elif (is_patched and root) or other not in ("", package["dist_info"]):
                 return spec, (
                     f"error: Python would import {name} from {folders[0]}, instead of the patched "
                     "install\n"
