@@ -8,12 +8,15 @@ import os
 import sys
 import tempfile
 
+from .stops import dist_info_in, is_in_uv_cache
+
 
 def hook_dirs() -> "list[str]":
     files, at_run_time = {}, {}
     for guard in sys.__dict__.get("patchctl_guards", ()):
         for module, packages in guard.cache["modules"].items():
-            cause = "\n".join(each["cause"] for each in packages if each["cause"])
+            causes = (each["cause"] or _overlaid(guard.home, each["name"]) for each in packages)
+            cause = "\n".join(filter(None, causes))
             variables = [item for each in packages for item in each["env"].items()]
             if cause:
                 message = f"patchctl stopped the bundling of {module}\n{cause}"
@@ -31,3 +34,14 @@ def hook_dirs() -> "list[str]":
         with open(os.path.join(folder, name), "w", encoding="ascii") as file:
             file.write(text)
     return [folder]
+
+
+def _overlaid(home: str, package: str) -> str:
+    """An import is led past the plain copy that `uv run --with` puts first. PyInstaller is not."""
+    folder = next((each for each in sys.path if dist_info_in(each, package)), "")
+    if folder in ("", home) or not is_in_uv_cache(folder):
+        return ""
+    return (
+        f"error: PyInstaller would take {package} from uv's cache, instead of the patched install\n"
+        "  Add what `--with` names to the project."
+    )

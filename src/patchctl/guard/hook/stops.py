@@ -130,7 +130,7 @@ class Stops:
                 return spec, package["cause"]
             if is_own or not folders:
                 continue
-            other = _dist_info(folders[0], package["name"])
+            other = dist_info_in(folders[0], package["name"])
             is_overlay = other and is_in_uv_cache(folders[0])
             if is_overlay and other == package["dist_info"]:
                 # `uv run --with` has put a plain copy of the same release first.
@@ -221,10 +221,10 @@ def _python(home: str) -> str:
 def _package_folders() -> "tuple[str, ...]":
     """The folders on the program's path in which something is installed."""
     folders = (os.path.abspath(each) for each in sys.path if isinstance(each, str))
-    return tuple(each for each in folders if _dist_info(each, ""))
+    return tuple(each for each in folders if dist_info_in(each, ""))
 
 
-def _dist_info(folder: str, package: str) -> str:
+def dist_info_in(folder: str, package: str) -> str:
     """The name of the package's dist-info in the folder, or "". An empty name matches any."""
     start = package and package.replace("-", "_") + "-"
     try:
