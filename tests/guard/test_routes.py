@@ -319,7 +319,8 @@ def test_pyinstaller(clone):
     app.run(f"{bundle} && mv dist/show ../bundle && rm -r .venv")
     assert app.run("../bundle/show") == PATCHED
     assert app.run("IDNA_MODE=mine ../bundle/show") == PATCHED.replace("fast", "mine")
-    overlaid = "uv run --with idna==3.7 python -m PyInstaller -y show.py"
+    # uv makes a second environment only if the project lacks something that `--with` names.
+    overlaid = "uv run --with idna==3.7 --with six python -m PyInstaller -y show.py"
     app.stopped(overlaid, "PyInstaller would take idna from uv's cache")
     app.bump()
     # The first build's work folder is still there, as on a developer's machine.
