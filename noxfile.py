@@ -130,19 +130,19 @@ def action(session):
     heavy(session, "tests/test_action.py")
 
 
-def install_poetry_and_pdm(session):
+def install_installers(session):
     session.install("uv")
     tools = Path(session.create_tmp()).resolve()
     folders = {"UV_TOOL_DIR": str(tools), "UV_TOOL_BIN_DIR": session.bin}
     # PDM's `locked` extra pins the dependencies that it was released with.
-    for tool in ("poetry", "pdm[locked]"):
+    for tool in ("poetry", "pdm[locked]", "pip-tools", "hatch"):
         session.run("uv", "tool", "install", "--force", tool, env=folders)
 
 
 @nox.session
 def indexes(session):
     """The choice of index, held against Poetry's and PDM's own."""
-    install_poetry_and_pdm(session)
+    install_installers(session)
     heavy(session, "tests/sources/test_index_choice.py")
 
 
@@ -154,8 +154,8 @@ def scanners(session):
 
 @nox.session
 def projects(session):
-    """The guard in fresh clones under pip, Poetry, PDM and tox."""
-    install_poetry_and_pdm(session)
+    """The guard in fresh clones under pip, pip-tools, Poetry, PDM, hatch and tox."""
+    install_installers(session)
     session.install("tox")
     heavy(session, "tests/guard/test_fresh_clones.py")
 

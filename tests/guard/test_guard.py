@@ -262,7 +262,7 @@ def test_namespaces_variables_and_another_copy(app):
 
 def test_patches_to_installers_and_to_patchctl_s_own_dependencies(app):
     app.install_patchctl()
-    app.install_wheel(real_wheel("pip==24.2"))
+    app.install_wheel(real_wheel("pip==25.3"))
     app.install_wheel(real_wheel("setuptools==75.1.0"))
     for name in ("pip", "setuptools", "packaging"):
         mark = step("copy", source="mark.py", to=f"{name}/mark.py")
