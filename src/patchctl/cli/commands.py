@@ -50,7 +50,8 @@ TARGET = [
         help=f"how long to wait for another run (default: {LOCK_TIMEOUT:g})",
     ),
 ]
-OFFLINE = switch("--offline", help="take downloads from the cache only")
+INDEX = option("--index-url", metavar="URL", help="the index, in place of the project's own")
+DOWNLOADS = [switch("--offline", help="take downloads from the cache only"), INDEX]
 DRY_RUN = switch("--dry-run", help="write nothing, and exit as the plan would")
 FORCE = switch("--force", help="overwrite files edited by hand, after saving them elsewhere")
 ORPHANS = option(
@@ -89,7 +90,7 @@ COMMANDS = {
     ),
     "apply": Command(
         "bring the environment to what the registry says",
-        [IDS, DRY_RUN, FORCE, ORPHANS, OFFLINE, *USUAL],
+        [IDS, DRY_RUN, FORCE, ORPHANS, *DOWNLOADS, *USUAL],
         ["apply", "apply --python .venv --dry-run", "apply --orphans revert"],
     ),
     "check": Command(
@@ -99,14 +100,14 @@ COMMANDS = {
     ),
     "status": Command("show every patch's state", [IDS, *USUAL], ["status --python .venv"]),
     "diff": Command(
-        "show what the patches change, or would", [IDS, OFFLINE, *USUAL], ["diff my-fix | less"]
+        "show what the patches change, or would", [IDS, *DOWNLOADS, *USUAL], ["diff my-fix | less"]
     ),
     "revert": Command(
         "take patches out, byte for byte",
         [
             words("ids", "ID", "the patches"),
             switch("--all", help="every patch, leaving no trace of patchctl"),
-            *(DRY_RUN, FORCE, OFFLINE, *USUAL),
+            *(DRY_RUN, FORCE, *DOWNLOADS, *USUAL),
         ],
         ["revert my-fix", "revert --all"],
     ),
@@ -131,7 +132,9 @@ COMMANDS = {
         ],
         ["vex > vex.json", "vex --format pip-audit", "vex --format requirements > releases.txt"],
     ),
-    "fetch": Command("fill the download cache, for `apply --offline`", [IDS, *USUAL], ["fetch"]),
+    "fetch": Command(
+        "fill the download cache, for `apply --offline`", [IDS, INDEX, *USUAL], ["fetch"]
+    ),
     "add": Command(
         "copy a bundled patch into the registry, or list them",
         [words("ids", "ID", "the bundled patches to copy"), *USUAL],
@@ -167,7 +170,7 @@ COMMANDS = {
             option("--watch", metavar="TARGET", help="watch this module:qualname"),
             option("--summary", metavar="TEXT", help="what the patch is for"),
             switch("--update", help="fold further edits into an existing patch"),
-            *(OFFLINE, *USUAL),
+            *(*DOWNLOADS, *USUAL),
         ],
         [
             "new pool-size --package requests",
@@ -183,13 +186,17 @@ COMMANDS = {
             ID,
             words("script", "COMMAND", "the script and its arguments, after --"),
             option("--summary", metavar="TEXT", help="what the patches are for"),
-            *(OFFLINE, *USUAL),
+            *(*DOWNLOADS, *USUAL),
         ],
         ["record ci-fixes -- sh ci/fix-packages.sh", "record pins --python .venv -- python fix.py"],
     ),
     "scan": Command(
         "list installed files that were changed by hand; read-only",
-        [switch("--diff", help="show the changes, against each release's wheel"), OFFLINE, *USUAL],
+        [
+            switch("--diff", help="show the changes, against each release's wheel"),
+            *DOWNLOADS,
+            *USUAL,
+        ],
         ["scan --python /opt/venv", "scan --diff > changes.diff"],
     ),
     "survey": Command(
@@ -211,7 +218,7 @@ COMMANDS = {
                 metavar="LIST",
                 help="exit 1 on these verdicts, or on `expired`",
             ),
-            *(PRE, OFFLINE, *USUAL),
+            *(PRE, *DOWNLOADS, *USUAL),
         ],
         ['survey "requests==2.33.0"', "survey --fail-on upstream,conflict,expired"],
     ),
@@ -221,13 +228,13 @@ COMMANDS = {
             words("id", "ID", "the patch", nargs="?"),
             option("--to", metavar="VERSION", help="the release (default: the installed one)"),
             switch("--all", help="every patch that the installed releases do not take"),
-            *(OFFLINE, *USUAL),
+            *(*DOWNLOADS, *USUAL),
         ],
         ["refresh pool-size --to 2.33.0", "refresh --all"],
     ),
     "retire": Command(
         "record where upstream landed a fix",
-        [ID, switch("--remove", help="revert the patch and delete its entry"), PRE, *USUAL],
+        [ID, switch("--remove", help="revert the patch and delete its entry"), PRE, INDEX, *USUAL],
         ["retire pool-size", "retire pool-size --remove"],
     ),
     "wheel": Command(
@@ -235,7 +242,7 @@ COMMANDS = {
         [
             words("wheels", "WHEEL", "a wheel's path, or a requirement to fetch", nargs="+"),
             option("-o", "--output", required=True, metavar="DIR", help="where to write them"),
-            *(OFFLINE, *USUAL),
+            *(*DOWNLOADS, *USUAL),
         ],
         ["wheel requests==2.32.3 -o wheelhouse", "wheel downloads/*.whl -o wheelhouse"],
     ),

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         python: Paths
         site: Paths
         offline: bool
+        index_url: str | None
         lock_timeout: float
         progress: Progress | None
 else:
@@ -60,6 +61,7 @@ class Options:
         python: Paths = None,
         site: Paths = None,
         offline: bool = False,
+        index_url: str | None = None,
         lock_timeout: float = LOCK_TIMEOUT,
         progress: Progress | None = None,
     ) -> None:
@@ -68,6 +70,7 @@ class Options:
         self._addresses: list[Address] = []
         self._pythons, self._sites = as_paths(python), as_paths(site)
         self.offline = offline
+        self.index_url = index_url
         self.lock_timeout = lock_timeout
         self.progress: Progress = progress or (lambda what, done, total: None)
 

@@ -98,10 +98,10 @@ def fetching(options: Options, work: Callable[[], Result]) -> Result:
 
 
 def fetch(options: Options, interpreter: Interpreter, downloads: Iterable[Download]) -> None:
+    from patchctl.engine.indexes import index_for
     from patchctl.sources.fetch import fetch_all
-    from patchctl.sources.index import Index
 
-    index = Index(interpreter.executable, options.registry_folders)
+    index = index_for(options, interpreter.executable)
     fetch_all(downloads, index, options.progress, options.offline)
 
 

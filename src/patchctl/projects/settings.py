@@ -20,6 +20,7 @@ REQUIREMENTS = "requirements.txt"
 DEFAULT_REGISTRY = "patches"
 BACKEND = "patchctl.backend"
 SHIM_BACKEND = "patchctl_backend"
+_KEYS = ("registry", "python", "index-url")
 
 
 def project_folder() -> str:
@@ -98,7 +99,7 @@ def configured_paths(key: str) -> list[str]:
     """The project's `registry` or `python`, as paths from the working folder."""
     if not (project := project_folder()):
         return []
-    values = read_settings(ospath.join(project, PYPROJECT), ("registry", "python")).get(key, [])
+    values = read_settings(ospath.join(project, PYPROJECT), _KEYS).get(key, [])
     paths = []
     for value in values:
         path = ospath.join(project, value)
@@ -108,6 +109,16 @@ def configured_paths(key: str) -> list[str]:
             # Keep a bare name that is not in the project as it is, since it may be on PATH.
             paths.append(path if os.path.dirname(value) or os.path.exists(path) else value)
     return paths
+
+
+def configured_index() -> tuple[str, str, str] | None:
+    """The project's `index-url`, the file that has it, and the folder that a path starts from."""
+    project = project_folder() or os.curdir
+    file = ospath.join(project, PYPROJECT)
+    urls = [] if is_registry_package(project) else read_settings(file, _KEYS).get("index-url", [])
+    if len(urls) > 1:
+        raise UsageError(f"{file}: tool.patchctl.index-url takes one URL")
+    return (urls[0], file, project) if urls else None
 
 
 def read_settings(file: str, keys: tuple[str, ...]) -> dict[str, list[str]]:
@@ -125,7 +136,7 @@ def read_settings(file: str, keys: tuple[str, ...]) -> dict[str, list[str]]:
     settings = {key: each if isinstance(each, list) else [each] for key, each in table.items()}
     for key, values in settings.items():
         if key not in keys:
-            raise UsageError(f"{file}: [tool.patchctl] takes {' and '.join(keys)}, not {key!r}")
+            raise UsageError(f"{file}: [tool.patchctl] takes {', '.join(keys)}, not {key!r}")
         if not all(isinstance(value, str) and value for value in values):
             raise UsageError(f"{file}: tool.patchctl.{key} must be text, or a list of texts")
     return settings

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import json
+import os
 import re
 import threading
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from packaging.specifiers import SpecifierSet
@@ -19,13 +21,16 @@ from patchctl.model import Progress
 from patchctl.sources import cache
 from patchctl.sources.compatibility import compatibility, wheel_fields
 from patchctl.sources.download import Download
+from patchctl.sources.evidence import Installed, Pin, is_release_of, pin_of
 from patchctl.sources.listing import File, files_at
 from patchctl.sources.locations import Location, NoWheel, Route
+from patchctl.sources.locks import locked
 from patchctl.sources.messages import HttpRequest, HttpResponse
 from patchctl.sources.remote import RemoteFile, suits_ranges
 from patchctl.sources.routes import Routes
 from patchctl.sources.settings.pip import PipConfig
-from patchctl.versions import canonical_name
+from patchctl.sources.settings.project import Project
+from patchctl.versions import canonical_name, is_version
 
 if TYPE_CHECKING:
     from patchctl.sources.http import Client
@@ -41,16 +46,31 @@ class CachedWheel(NamedTuple):
 class Index:
     """Finds releases and wheels. It is thread-safe, and fetches each package's listing once."""
 
-    def __init__(self, python: str, folders: Iterable[str] = (), *, offline: bool = False) -> None:
-        """The project is searched for from the current folder, `folders` and the target's venv."""
+    def __init__(
+        self,
+        python: str,
+        folders: Iterable[str] = (),
+        *,
+        offline: bool = False,
+        named: Location | None = None,
+        installed: Callable[[str], Installed | None] = lambda package: None,
+    ) -> None:
+        """The project is searched for from the current folder, `folders` and the target's venv.
+
+        `named` is an index that the user named. It is the only one asked, and needs no evidence.
+        """
         self.offline = offline
-        self._folders = list(folders)
+        self._named = named
+        self._installed = functools.cache(installed)
         self._target = compatibility(python)
+        self.project = Project(filter(os.path.isdir, [".", *folders, self._target.venv]))
+        self.locked = functools.cache(partial(locked, self.project))
         self._pip = PipConfig(self._target.prefix)
         self._client: Client | None = None
         self._lock = threading.RLock()
         self._routed: dict[tuple[str, bool], Route] = {}
         self._listed: dict[tuple[str, bool], list[File] | MachineError] = {}
+        self._digests: dict[str, str] = {}
 
     @property
     def client(self) -> Client:
@@ -83,29 +103,50 @@ class Index:
         what = f"{package} {version}"
         route = [[place.address for place in group] for group in self._route(package)]
         key = json.dumps([route, self._target.name, canonical_name(package), version])
+        pin = self._pin(package, version)
         if self.offline:
-            if known := cache.remembered(key):
-                return CachedWheel(*known)
-            raise cache.not_cached(what, "this command")
+            known = cache.remembered(key)
+            if not known or (pin and not pin.admits(os.path.basename(known[0]))):
+                raise cache.not_cached(what, "this command")
+            return CachedWheel(*known)
 
-        wheels = self._wheels(self._files(package, progress), what, version)
-        file = next(
-            (each for each in wheels if self._target.meets(each.link.requires_python)), None
-        )
-        if not file:
+        release = _release(self._files(package, progress), package, version)
+        wheels = self._usable(release, package, version)
+        if pin:
+            wheels = [file for file in wheels if self._is_pinned(file, pin, progress)]
+            if not wheels:
+                raise NoWheel(f"no wheel of {what} for {self._target.name} is in {pin.named_by}")
+        fitting = [each for each in wheels if self._target.meets(each.link.requires_python)]
+        if not fitting:
             raise self._too_new(what, wheels[0].link.requires_python)
-        found = self._download(file, progress, by_range)
-        source = cache.cache_folder("sha256", found) if isinstance(found, str) else found
+        file = fitting[0]
+        # The digest of a file that is read in parts is never known, so a pinned one is read whole.
+        found = self._open(file, progress, by_range=by_range and not pin)
         # Folders of wheels and many private indexes omit Requires-Python, so read it from the
         # wheel.
         if not file.link.requires_python:
-            for stated in wheel_fields(source, "METADATA", "Requires-Python"):
+            for stated in wheel_fields(found, "METADATA", "Requires-Python"):
                 if not self._target.meets(stated):
                     raise self._too_new(what, stated)
         if not isinstance(found, str):
             return found
-        cache.remember(key, found, file.link.name)
-        return CachedWheel(cache.cache_folder("sha256", found), file.link.name)
+        cache.remember(key, os.path.basename(found), file.link.name)
+        return CachedWheel(found, file.link.name)
+
+    def wheels(self, package: str, version: str, progress: Progress) -> list[File]:
+        """The release's wheels for every platform, whether they are locked or not."""
+        release = _release(self._files(package, progress), package, version)
+        return [file for file in release if file.tags]
+
+    def is_allowed(self, package: str, file: File, progress: Progress) -> bool:
+        """False if the lock file pins the release to other files. This may download the file."""
+        pin = self._pin(package, str(file.version))
+        return not pin or self._is_pinned(file, pin, progress)
+
+    def download(self, file: File, progress: Progress) -> CachedWheel:
+        return CachedWheel(
+            cache.cache_folder("sha256", self._digest(file, progress)), file.link.name
+        )
 
     def fetch(self, download: Download, progress: Progress) -> None:
         """Caches the pinned wheel that suits the target.
@@ -114,11 +155,11 @@ class Index:
         """
         package, _, version = download.origin.partition("==")
         files = self._files(package, progress, by_digest=True)
-        wheels = self._wheels(files, f"{package} {version}", version)
+        wheels = self._usable(_release(files, package, version), package, version)
         digests = []
         for file in wheels:
             is_ruled_out = file.link.sha256 and file.link.sha256 not in download.digests
-            digests.append(file.link.sha256 if is_ruled_out else self._download(file, progress))
+            digests.append(file.link.sha256 if is_ruled_out else self._digest(file, progress))
             if digests[-1] in download.digests:
                 # The planner picks a cached wheel by the tags inside it. If those tags do not suit
                 # the target, the planner would request this download forever.
@@ -134,11 +175,16 @@ class Index:
 
     @cached_property
     def _routes(self) -> Routes:
-        return Routes(self._target, self._pip, self._folders)
+        return Routes(self._target, self._pip, self.project)
 
     def _route(self, package: str, by_digest: bool = False) -> Route:
+        if self._named:
+            return [[self._named]]
         key = canonical_name(package), by_digest
         with self._lock:
+            if not by_digest:
+                # This raises if the package came from no index, before any server is asked.
+                self._installed(key[0])
             if key not in self._routed:
                 self._routed[key] = self._routes.of(key[0], by_digest=by_digest)
             return self._routed[key]
@@ -148,7 +194,10 @@ class Index:
         with self._lock:
             if key not in self._listed:
                 try:
-                    self._listed[key] = self._list(key[0], self._route(*key), progress)
+                    files = self._list(key[0], self._route(*key), progress)
+                    if not (by_digest or self._named):
+                        files = self._own(key[0], files, progress)
+                    self._listed[key] = files
                 except MachineError as error:
                     self._listed[key] = error
             if isinstance(found := self._listed[key], MachineError):
@@ -178,27 +227,62 @@ class Index:
         shown = ", ".join(dict.fromkeys(place.shown for place in asked))
         raise NoWheel(f"no release of {package} is on {shown or 'any index'}")
 
-    def _wheels(self, files: Sequence[File], what: str, version: str) -> list[File]:
-        """Returns the release's wheels that the target can use, best first.
+    def _own(self, package: str, files: list[File], progress: Progress) -> list[File]:
+        """Keeps the files of each server that has the locked or installed release's bytes."""
+        pins = [self._pin(package, each.version) for each in self.locked(package)]
+        known = [each for each in (*pins, self._installed(package)) if each]
+        if not known:
+            return files
 
-        As in pip, `1.0` also matches `1.0+cpu`, and a yanked file is accepted as a last resort.
-        """
-        try:
-            exact, wanted = Version(version), SpecifierSet(f"=={version}")
-        except ValueError:
-            raise NoWheel(f"{what} is not a version that an index can have") from None
-        release = [file for file in files if wanted.contains(file.version, prereleases=True)]
-        if not release:
-            asked = ", ".join(dict.fromkeys(file.place.shown for file in files))
-            raise NoWheel(f"{what} is not on {asked}")
+        def serves(place: Location) -> bool:
+            # Nobody else can publish to a folder that the user named.
+            listed = [file for file in files if file.place == place]
+            return place.url.startswith("file:") or any(
+                self._has(listed, each, progress) for each in known
+            )
+
+        places = list(dict.fromkeys(file.place for file in files))
+        if own := set(filter(serves, places)):
+            return [file for file in files if file.place in own]
+        raise NoWheel(
+            f"{', '.join(each.shown for each in places)} does not have {package} "
+            f"{known[0].version} with the bytes that {known[0].named_by} has",
+            "The package there may be somebody else's, or a file may have been replaced. "
+            "If it is the right index, or another is, name it with --index-url.",
+        )
+
+    def _has(self, files: list[File], known: Pin | Installed, progress: Progress) -> bool:
+        release = [file for file in files if is_release_of(file.version, known.version)]
+        if isinstance(known, Pin):
+            return any(self._is_pinned(file, known, progress) for file in release)
+        wheels = [file for file in release if file.tags]
+        if not wheels:
+            # What was built from an sdist cannot be compared with it.
+            return bool(release)
+        same = [file for file in wheels if set(map(str, file.tags)) == known.tags]
+        return any(
+            known.is_from(self._open(file, progress, by_range=True))
+            for file in same or [max(wheels, key=lambda each: self._target.preference(each.tags))]
+        )
+
+    def _pin(self, package: str, version: str) -> Pin | None:
+        return pin_of(self.locked(canonical_name(package)), version)
+
+    def _is_pinned(self, file: File, pin: Pin, progress: Progress) -> bool:
+        if file.link.sha256 and pin.is_by_sha256:
+            return pin.admits(file.link.sha256)
+        return pin.admits(self._digest(file, progress))
+
+    def _usable(self, release: Sequence[File], package: str, version: str) -> list[File]:
+        """Returns the wheels that the target can use, best first. Yanked ones come last."""
         wheels = [file for file in release if self._target.preference(file.tags)]
         if not wheels:
-            raise NoWheel(f"{what} has no wheel for {self._target.name}")
+            raise NoWheel(f"{package} {version} has no wheel for {self._target.name}")
         return sorted(
             wheels,
             key=lambda file: (
                 not file.link.is_yanked,
-                file.version == exact,
+                file.version == Version(version),
                 file.version,
                 self._target.preference(file.tags),
                 file.build,
@@ -206,23 +290,40 @@ class Index:
             reverse=True,
         )
 
-    def _download(self, file: File, progress: Progress, by_range: bool = False) -> str | IO[bytes]:
-        """Caches the file and returns its digest. With `by_range`, it may return a remote file."""
+    def _digest(self, file: File, progress: Progress) -> str:
+        """Caches the file and returns its digest."""
+        return os.path.basename(str(self._open(file, progress)))
+
+    def _open(self, file: File, progress: Progress, *, by_range: bool = False) -> str | IO[bytes]:
+        """Caches the file and returns its path. With `by_range`, it may return a remote file."""
         link = file.link
-        if re.fullmatch(r"[0-9a-f]{64}", link.sha256) and cache.cached(link.sha256):
-            return link.sha256
+        digest = self._digests.get(link.url, link.sha256)
+        if re.fullmatch(r"[0-9a-f]{64}", digest) and (path := cache.cached(digest)):
+            return path
         shown = f"{link.name} from {file.place.shown}"
         request = HttpRequest(link.url, shown, limits.ARCHIVE_BYTES, file.place)
 
         def read(response: HttpResponse) -> str | IO[bytes]:
             if by_range and suits_ranges(request, response):
                 return io.BufferedReader(RemoteFile(self.client, request, response.size))
-            return cache.store(response.chunks)
+            digest = cache.store(response.chunks)
+            if link.sha256 not in ("", digest):
+                raise MachineError(f"{shown} does not have the sha256 that the index lists for it")
+            self._digests[link.url] = digest
+            return cache.cache_folder("sha256", digest)
 
-        found = self.client.get(request, read, progress)
-        if isinstance(found, str) and link.sha256 not in ("", found):
-            raise MachineError(f"{shown} does not have the sha256 that the index lists for it")
-        return found
+        return self.client.get(request, read, progress)
 
     def _too_new(self, what: str, requires_python: str) -> NoWheel:
         return NoWheel(f"{what} requires Python {requires_python}, not {self._target.version}")
+
+
+def _release(files: Sequence[File], package: str, version: str) -> list[File]:
+    """The files of one release. As in pip, `1.0` also matches `1.0+cpu`."""
+    if not is_version(version):
+        raise NoWheel(f"{package} {version} is not a version that an index can have")
+    wanted = SpecifierSet(f"=={version}")
+    if release := [file for file in files if wanted.contains(file.version, prereleases=True)]:
+        return release
+    asked = ", ".join(dict.fromkeys(file.place.shown for file in files))
+    raise NoWheel(f"{package} {version} is not on {asked}")

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterable
 
 from patchctl.sources.compatibility import Compatibility
 from patchctl.sources.locations import Location, NoWheel, Route, public_index
@@ -16,9 +14,9 @@ from patchctl.sources.settings.uv import Uv
 
 
 class Routes:
-    def __init__(self, target: Compatibility, pip: PipConfig, folders: Iterable[str]) -> None:
+    def __init__(self, target: Compatibility, pip: PipConfig, project: Project) -> None:
         self._target = target
-        self._project = Project(filter(os.path.isdir, [".", *folders, target.venv]))
+        self._project = project
         self._requirements = Requirements(self._project)
         # If pip names an index and the project does not use uv, ignore the user's own uv.toml.
         # Otherwise that file would override pip's index.

@@ -11,6 +11,7 @@ from typing import IO
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from patchctl.engine.indexes import index_for
 from patchctl.engine.options import Options
 from patchctl.errors import Conflict, StateError, UsageError
 from patchctl.model import Progress
@@ -49,14 +50,13 @@ class Releases:
         self._remote: dict[tuple[str, str], IO[bytes]] = {}
 
     @cached_property
-    def _index(self) -> Index:
-        python, options = self.target.interpreter.executable, self.options
-        return Index(python, options.registry_folders, offline=options.offline)
+    def index(self) -> Index:
+        return index_for(self.options, self.target.interpreter.executable, self.target)
 
     def listed(self, package: str) -> list[str]:
         """The package's releases on the index, oldest first."""
         if package not in self._listed:
-            self._listed[package] = self._index.releases(
+            self._listed[package] = self.index.releases(
                 package, self.options.progress, pre=self.pre
             )
         return self._listed[package]
@@ -64,7 +64,7 @@ class Releases:
     def every(self, package: str) -> list[str]:
         """`listed`, and the yanked releases and pre-releases, oldest first."""
         with suppress(NoWheel):
-            every = self._index.every_release(package, self.options.progress)
+            every = self.index.every_release(package, self.options.progress)
             return in_order([*every, *self.listed(package)])
         return self.listed(package)
 
@@ -107,7 +107,7 @@ class Releases:
         ]
 
     def download(self, package: str, versions: Sequence[str], *, by_range: bool = False) -> None:
-        index = self._index
+        index = self.index
 
         def one(version: str, progress: Progress) -> CachedWheel | IO[bytes] | NoWheel:
             try:

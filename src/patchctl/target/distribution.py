@@ -137,12 +137,17 @@ class Distribution:
     @cached_property
     def checkout(self) -> str | None:
         """For an editable install, the folder that its packages are imported from."""
-        direct_url = self._read("direct_url.json")
+        direct_url = self.read("direct_url.json")
         return (
             import_root(direct_url, self.site.path, self.record)
             if "editable" in direct_url
             else None
         )
+
+    @property
+    def is_from_source_tree(self) -> bool:
+        """Whether direct_url.json names a folder or a repository."""
+        return bool(re.search(r'"(dir|vcs)_info"\s*:', self.read("direct_url.json")))
 
     def files(self, record: Record) -> dict[str, str]:
         """Maps each file that can be patched to its hash in `record`, or "" if it has none."""
@@ -168,7 +173,7 @@ class Distribution:
     def reinstall_command(self) -> str:
         """Uses the installer that installed it, since a uv environment may have no pip."""
         requirement = quote(f"{self.name}=={self.release}")
-        installer = self._installer
+        installer = self.installer
         if installer == "conda":
             prefix = quote(self.site.prefix)
             return f"conda install --prefix {prefix} --force-reinstall {requirement}"
@@ -184,7 +189,7 @@ class Distribution:
 
     def refusal(self) -> str:
         """Why this distribution cannot be patched at all, or ""."""
-        installer = self._installer
+        installer = self.installer
         if installer in _SYSTEM_INSTALLERS or (
             not installer and self.site.path.startswith(SYSTEM_SITES)
         ):
@@ -267,14 +272,14 @@ class Distribution:
         return ""
 
     @property
-    def _installer(self) -> str:
-        return self._read("INSTALLER").strip().lower()
+    def installer(self) -> str:
+        return self.read("INSTALLER").strip().lower()
 
     @cached_property
     def _own(self) -> set[str]:
         return {path for path, _, _ in self.record.rows}
 
-    def _read(self, name: str) -> str:
+    def read(self, name: str) -> str:
         try:
             with open(f"{self.folder}/{name}", encoding="utf-8", errors="replace") as file:
                 return file.read()

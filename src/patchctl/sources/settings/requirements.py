@@ -46,6 +46,10 @@ class Requirements:
             for text in file.table("project").texts("dependencies")
         ]
 
+    def about(self, package: str) -> list[tuple[str, str]]:
+        """The path and text of each line that requires the package."""
+        return [line for line in dict.fromkeys(self._governing(package)) if line.about(package)]
+
     def direct(self, package: str) -> list[Location]:
         """Returns the package's location if a requirement gives one, as in `name @ URL`."""
         for line in [*self._governing(package), *self._dependencies]:

@@ -1,0 +1,108 @@
+"""What the project's lock file says of a package: its release, its source and its hashes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from patchctl.sources.settings.project import Project, Settings
+from patchctl.sources.settings.requirements import Requirements
+from patchctl.versions import canonical_name, has_label, without_label
+
+_DIRECT = ("git", "url", "path", "editable", "directory", "virtual")
+
+
+class LockedFile(NamedTuple):
+    name: str
+    """A requirements file gives only hashes, so there this is ""."""
+    hash: str
+    """As `sha256:…`, or "" if the lock file has none."""
+    url: str = ""
+
+
+class Locked(NamedTuple):
+    path: str
+    """The lock file."""
+    version: str
+    files: list[LockedFile]
+    index: str = ""
+    """The URL or folder of the index, if the lock file names one."""
+    direct: str = ""
+    """The URL or path of the source, if the package comes from no index."""
+
+    @property
+    def is_patched(self) -> bool:
+        """Whether the lock has a patched wheel. Its source and hashes are not the release's."""
+        return has_label(self.version)
+
+    @property
+    def release(self) -> str:
+        return without_label(self.version)
+
+
+def locked(project: Project, package: str) -> list[Locked]:
+    """The package's entries in the project's lock. A lock may have one for each platform."""
+    for name, (key, read) in _FORMATS.items():
+        for file in project.files(name)[:1]:
+            entries = file.tables(key)
+            return [read(each) for each in entries if canonical_name(each.text("name")) == package]
+    return list(_pinned(Requirements(project), package))
+
+
+def _uv(entry: Settings) -> Locked:
+    source = entry.table("source")
+    files = [
+        _file(each, each.text("hash")) for each in [*entry.tables("wheels"), *entry.tables("sdist")]
+    ]
+    direct = "".join(map(source.text, _DIRECT))
+    return Locked(entry.path, entry.text("version"), files, source.text("registry"), direct)
+
+
+def _poetry(entry: Settings) -> Locked:
+    source = entry.table("source")
+    found = _pdm(entry)
+    if source.text("type") == "legacy":
+        return found._replace(index=source.text("url"))
+    return found._replace(direct=source.text("url"))
+
+
+def _pdm(entry: Settings) -> Locked:
+    files = [_file(each, each.text("hash")) for each in entry.tables("files")]
+    direct = "".join(map(entry.text, ("git", "url", "path")))
+    return Locked(entry.path, entry.text("version"), files, direct=direct)
+
+
+def _pylock(entry: Settings) -> Locked:
+    files = [
+        _file(each, f"{algorithm}:{digest}")
+        for key in ("wheels", "sdist", "archive")
+        for each in entry.tables(key)
+        for algorithm, digest in each.table("hashes").values.items()
+    ]
+    sources = (entry.table(key) for key in ("vcs", "directory", "archive"))
+    direct = "".join(each.text("url") or each.text("path") for each in sources)
+    return Locked(entry.path, entry.text("version"), files, entry.text("index"), direct)
+
+
+def _file(entry: Settings, hash: str) -> LockedFile:
+    url = entry.text("url") or entry.text("path")
+    name = entry.text("name") or entry.text("file") or entry.text("filename")
+    return LockedFile(name or unquote(urlsplit(url).path).rpartition("/")[2], hash.lower(), url)
+
+
+def _pinned(requirements: Requirements, package: str) -> Iterator[Locked]:
+    for path, text in requirements.about(package):
+        if pin := re.match(r"[^;@]*?===?\s*([^\s;,*]+)(?:[\s;]|$)", text):
+            hashes = re.findall(r"--hash[\s=]+(\w+:\w+)", text)
+            yield Locked(path, pin[1], [LockedFile("", each.lower()) for each in hashes])
+
+
+# An installer's own lock comes first, since the others may be stale exports of it.
+_FORMATS = {
+    "uv.lock": ("package", _uv),
+    "poetry.lock": ("package", _poetry),
+    "pdm.lock": ("package", _pdm),
+    "pylock.toml": ("packages", _pylock),
+}
