@@ -27,7 +27,7 @@ class Locked(NamedTuple):
     """The lock file."""
     version: str
     files: list[LockedFile]
-    index: str = ""
+    index_url: str = ""
     """The URL or folder of the index, if the lock file names one."""
     direct: str = ""
     """The URL or path of the source, if the package comes from no index."""
@@ -64,7 +64,7 @@ def _poetry(entry: Settings) -> Locked:
     source = entry.table("source")
     found = _pdm(entry)
     if source.text("type") == "legacy":
-        return found._replace(index=source.text("url"))
+        return found._replace(index_url=source.text("url"))
     return found._replace(direct=source.text("url"))
 
 
