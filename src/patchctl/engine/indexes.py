@@ -41,9 +41,9 @@ def _installed(target: Target | None, package: str) -> Installed | None:
         return None
     if found.is_from_source_tree:
         raise NoWheel(
-            f"{package} was installed from a folder or a repository, so its releases are not known",
-            "A package of that name on an index may be somebody else's. "
-            "If an index has this one, name it with --index-url.",
+            f"{package} was installed from a folder or a repository; "
+            "if an index has its releases, name that with --index-url",
+            "A package of that name on an index may be somebody else's.",
         )
     if not (version := parse_version(found.release)):
         return None

@@ -246,9 +246,9 @@ class Index:
             return [file for file in files if file.place in own]
         raise NoWheel(
             f"{', '.join(each.shown for each in places)} does not have {package} "
-            f"{known[0].version} with the bytes that {known[0].named_by} has",
-            "The package there may be somebody else's, or a file may have been replaced. "
-            "If it is the right index, or another is, name it with --index-url.",
+            f"{known[0].version} with the bytes that {known[0].named_by} has; "
+            "name its index with --index-url",
+            "The package there may be somebody else's, or a file may have been replaced.",
         )
 
     def _has(self, files: list[File], known: Pin | Installed, progress: Progress) -> bool:
