@@ -24,6 +24,14 @@ HERE = next(platform_tags())
 
 
 @pytest.fixture
+def demo(project, tmp_path):
+    """A venv with the very demo 1.0 that the company's index has."""
+    project.wheel = release(tmp_path, "1.0")
+    project.install_wheel(project.wheel)
+    return project
+
+
+@pytest.fixture
 def ours(private, monkeypatch, tmp_path):
     monkeypatch.setenv("PIP_INDEX_URL", private.index)
     monkeypatch.chdir(tmp_path)
