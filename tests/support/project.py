@@ -7,7 +7,10 @@ import shutil
 import stat
 import subprocess
 import sys
+import tempfile
 import textwrap
+import venv
+import zipfile
 from functools import cache
 from pathlib import Path
 
@@ -112,14 +115,29 @@ class Result:
         return {patch["id"]: patch["state"] for patch in self.json["patches"]}
 
 
+@cache
+def _uv_cache():
+    """It is removed when the tests end."""
+    return tempfile.TemporaryDirectory(prefix="uv-cache-")
+
+
+def _has_scripts(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return any(".data/" in name or "entry_points" in name for name in archive.namelist())
+
+
 class Project:
     def __init__(self, folder, python=sys.executable, venv_options=()):
         self.folder = folder.resolve()
         self.venv = self.folder / "venv"
         self.registry = self.folder / "patches"
         self.wheels = self.folder / "wheels"
-        command = [python, "-m", "venv", "--without-pip", *venv_options, self.venv]
-        subprocess.run(command, check=True)
+        self._base = python
+        if python == sys.executable and not venv_options:
+            venv.create(self.venv, symlinks=sys.platform != "win32")
+        else:
+            command = [python, "-m", "venv", "--without-pip", *venv_options, self.venv]
+            subprocess.run(command, check=True)
         self.python = self.venv / pythons_in(self.venv.as_posix())[0]
         self.site = self.venv / likely_sites(self.venv.as_posix())[0]
 
@@ -133,9 +151,18 @@ class Project:
             self.pip("install", "--no-index", "--no-deps", "--force-reinstall", *options, wheel)
         elif IS_WINE and not options:
             self._install_without_uv(wheel)
-        else:
+        elif options or self._has_package_of(wheel) or _has_scripts(wheel):
             options = options or ("--no-cache", "--link-mode=copy")
             self.uv("install", "--no-index", "--no-deps", "--reinstall", *options, wheel)
+        else:
+            # Most of uv's time goes into asking a new interpreter about itself. It remembers the
+            # base's answers, and only a script would show which of the two it was given.
+            options = ["--prefix", self.venv, "--cache-dir", _uv_cache().name, "--link-mode=copy"]
+            self.uv("install", "--no-index", "--no-deps", *options, wheel, python=self._base)
+
+    def _has_package_of(self, wheel):
+        start = Path(wheel).name.partition("-")[0].lower() + "-"
+        return any(each.name.lower().startswith(start) for each in self.site.iterdir())
 
     def _install_without_uv(self, wheel):
         """uv does not start under Wine, and pip takes seconds. pypa's installer stands in."""
@@ -156,10 +183,10 @@ class Project:
     def pip(self, *arguments):
         return pip(*arguments, python=self.python)
 
-    def uv(self, command, *arguments):
+    def uv(self, command, *arguments, python=None):
         if IS_WINE:
             pytest.skip("uv does not start under Wine")
-        words = [uv.find_uv_bin(), "pip", command, "--no-config", "--python", self.python]
+        words = [uv.find_uv_bin(), "pip", command, "--no-config", "--python", python or self.python]
         result = subprocess.run([*words, *arguments], capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from patchctl.engine.options import Options
 from patchctl.projects.settings import configured_index
-from patchctl.sources.evidence import Installed
+from patchctl.sources.evidence import InstalledRelease
 from patchctl.sources.index import Index
 from patchctl.sources.locations import NoWheel, location
 from patchctl.storage.ledger import Ledger
@@ -30,7 +30,7 @@ def index_for(options: Options, python: str, target: Target | None = None) -> In
     )
 
 
-def _installed(target: Target | None, package: str) -> Installed | None:
+def _installed(target: Target | None, package: str) -> InstalledRelease | None:
     """The installed release, or None if its files cannot be compared with a wheel's.
 
     Raises `NoWheel` if the package was installed from a folder or a repository.
@@ -50,4 +50,4 @@ def _installed(target: Target | None, package: str) -> Installed | None:
     lines = found.read("WHEEL").splitlines()
     tags = frozenset(line[4:].strip() for line in lines if line.startswith("Tag:"))
     files = Ledger.read(found).unpatched_record().hashes()
-    return Installed(found.site.path, version, tags, files)
+    return InstalledRelease(found.site.path, version, tags, files)

@@ -59,7 +59,7 @@ def pin_of(entries: Iterable[Locked], version: str) -> Pin | None:
     return Pin(path, wanted, frozenset(hashes)) if wanted and hashes else None
 
 
-class Installed(NamedTuple):
+class InstalledRelease(NamedTuple):
     """A release as its installer wrote it, before any patch."""
 
     named_by: str

@@ -21,7 +21,7 @@ from patchctl.model import Progress
 from patchctl.sources import cache
 from patchctl.sources.compatibility import compatibility, wheel_fields
 from patchctl.sources.download import Download
-from patchctl.sources.evidence import Installed, Pin, is_release_of, pin_of
+from patchctl.sources.evidence import InstalledRelease, Pin, is_release_of, pin_of
 from patchctl.sources.listing import File, files_at
 from patchctl.sources.locations import Location, NoWheel, Route
 from patchctl.sources.locks import locked
@@ -53,7 +53,7 @@ class Index:
         *,
         offline: bool = False,
         named: Location | None = None,
-        installed: Callable[[str], Installed | None] = lambda package: None,
+        installed: Callable[[str], InstalledRelease | None] = lambda package: None,
     ) -> None:
         """The project is searched for from the current folder, `folders` and the target's venv.
 
@@ -251,7 +251,7 @@ class Index:
             "The package there may be somebody else's, or a file may have been replaced.",
         )
 
-    def _has(self, files: list[File], known: Pin | Installed, progress: Progress) -> bool:
+    def _has(self, files: list[File], known: Pin | InstalledRelease, progress: Progress) -> bool:
         release = [file for file in files if is_release_of(file.version, known.version)]
         if isinstance(known, Pin):
             return any(self._is_pinned(file, known, progress) for file in release)
