@@ -6,8 +6,10 @@ import shlex
 from collections.abc import Mapping
 from functools import partial
 
+from patchctl.capture.comparison import Comparison
 from patchctl.capture.hand_edits import HandEdits, editable_in_place
 from patchctl.capture.listings import Listings
+from patchctl.capture.script_edits import ScriptEdits
 from patchctl.capture.steps import PayloadNames, Steps, as_diff, as_file_steps, needs_copy
 from patchctl.diffs.render import render
 from patchctl.engine.execute import execute
@@ -64,28 +66,50 @@ class Capture:
         self.shared: list[str] = []
         self.left_out: list[str] = []
         self.plan = preview(options, target, distribution, originals=originals)
-        self._tree = tree = self.plan.copy_of_tree()
+        self._tree = self.plan.copy_of_tree()
         self.edits: Edits = {}
-        for path in sorted(
-            {*self.originals, *self.plan.installed.drifted, *self.plan.installed.reset}
-        ):
-            before, now = tree.get(path), tree.on_disk(path)
-            # uv may install a file as a link into its cache, so follow an absolute link. Do not
-            # after a script: uv's links were turned into files before it ran, so it made this one.
-            is_absolute = now and ospath.isabs(now.link_target or "")
-            if is_absolute and not is_script and not same(before, now):
-                now = Node.at(self.distribution.locate(path), follow=True) or now
-            if before and now and now.is_file:
-                before = tree.resolve(path) or before
-                if not HAS_EXECUTE_BIT:
-                    # Windows has no execute bit. Keep the original's, or the patch would clear it
-                    # on every other system.
-                    now = now.with_mode(
-                        with_execute_bits(now.mode, before.is_file and before.executable)
-                    )
+        installed = self.plan.installed
+        for path in sorted({*originals, *installed.drifted, *installed.reset}):
+            before, now = self._sides(path)
             is_new_folder = not before and now and now.is_folder
             if as_diffed(before) != as_diffed(now) and not is_new_folder and not is_outside(path):
                 self.edits[path] = (before, now)
+
+    def _sides(self, path: str) -> tuple[Node | None, Node | None]:
+        """What stood at `path` before the edits, and what stands there now."""
+        before, now = self._tree.get(path), self._tree.on_disk(path)
+        # uv may install a file as a link into its cache, so follow an absolute link. Do not
+        # after a script: uv's links were turned into files before it ran, so it made this one.
+        is_absolute = now and ospath.isabs(now.link_target or "")
+        if is_absolute and not self.is_script and not same(before, now):
+            now = Node.at(self.distribution.locate(path), follow=True) or now
+        if before and now and now.is_file:
+            before = self._tree.resolve(path) or before
+            if not HAS_EXECUTE_BIT:
+                # Windows has no execute bit. Keep the original's, or the patch would clear it
+                # on every other system.
+                was_executable = before.is_file and before.executable
+                now = now.with_mode(with_execute_bits(now.mode, was_executable))
+        return before, now
+
+    @classmethod
+    def by_script(cls, found: ScriptEdits) -> list[Capture]:
+        """One capture for each package that the script changed."""
+        options, target = found.recording.options, found.recording.target
+        captures = []
+        for package in found.packages:
+            if package.touched and (originals := found.originals(package)):
+                distribution = package.comparison.distribution
+                captures.append(cls(options, target, distribution, originals, is_script=True))
+        captures = [capture for capture in captures if capture.edits]
+        if not captures:
+            nothing = "the script changed nothing that a patch can hold"
+            raise StateError(
+                "\n".join([nothing, *found.left_out.notes()]),
+                f"It has to change packages in {target.home}. If it has run there before, "
+                "reinstall what `patchctl scan` lists.",
+            )
+        return captures
 
     @classmethod
     def by_hand(cls, options: Options, target: Target, package: str) -> Capture:
@@ -122,7 +146,7 @@ class Capture:
         site = self.distribution.site
         if not (self.is_script or needs_copy(self.edits)):
             return as_diff(self.edits, names.diff, site.prefix)
-        unpatched = Listings(site).unpatched(self.plan.ledger)
+        unpatched = Comparison(self.plan.ledger, Listings(site)).unpatched
         return as_file_steps(self.edits, names, site.prefix, self._tree, unpatched)
 
     def diff(self, on_top_of: Edits) -> bytes:
@@ -133,26 +157,33 @@ class Capture:
         """Raises `StateError` if the edits conflict with a patch that is not applied yet."""
         own = {p.id for p in registry.patches.values() if self.distribution.name in p.packages}
         unapplied = own - {id, *self.plan.ledger.entries}
+        if not unapplied:
+            return
         with_registry = partial(
             preview, self.options, self.target, self.distribution, registry, self.originals
         )
         pending = [
             other
-            for other, layer in (with_registry(without=id).layers if unapplied else {}).items()
+            for other, layer in with_registry(without=id).layers.items()
             if other in unapplied and self.edits.keys() & layer.edits
         ]
-        together = with_registry().layers if pending else {}
+        if not pending:
+            return
+        together = with_registry().layers
         if any(together[each].problem for each in together.keys() & {id, *pending}):
-            again = "Run `patchctl apply`, then try again."
-            by_hand = (
-                f"Copy your edits away, run `{self.distribution.reinstall_command()}` and "
-                "`patchctl apply`, then make the edits again."
-            )
             raise StateError(
                 f"the change does not fit together with {first_few(pending)}, "
                 "which is not applied yet",
-                again if self.is_script else by_hand,
+                self._how_to_apply_first(),
             )
+
+    def _how_to_apply_first(self) -> str:
+        if self.is_script:
+            return "Run `patchctl apply`, then try again."
+        return (
+            f"Copy your edits away, run `{self.distribution.reinstall_command()}` and "
+            "`patchctl apply`, then make the edits again."
+        )
 
     def adopt(self, registry: Registry, id: str) -> Report:
         """Records the patch as applied, if it turns the originals into the edited files."""

@@ -6,17 +6,18 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from patchctl.capture.listings import Listings, file_at, own_folders
+from patchctl.capture.comparison import Comparison, Match
+from patchctl.capture.left_out import LeftOut
+from patchctl.capture.listings import Listings
 from patchctl.capture.threads import filter_in_threads
 from patchctl.capture.unlisted import unowned_names
-from patchctl.files.fingerprint import DIRECTORY, LINK, holds
-from patchctl.files.record import can_judge, has_hash
+from patchctl.files.fingerprint import holds
+from patchctl.files.record import has_hash
 from patchctl.findings import ChangeKind
 from patchctl.model import Progress
 from patchctl.storage.checksummed import Damaged
 from patchctl.storage.ledger import Entry, Ledger
-from patchctl.system import ospath
-from patchctl.system.paths import BYTECODE_FOLDER, DIST_INFO, PREFIX, matcher, parents
+from patchctl.system.paths import DIST_INFO, matcher, parents
 from patchctl.target.distribution import Distribution, Site
 
 
@@ -29,9 +30,24 @@ class Mismatch(NamedTuple):
 
 
 class _Row(NamedTuple):
-    ledger: Ledger
+    comparison: Comparison
     path: str
-    recorded: str
+
+
+_UNREADABLE = "they cannot be read"
+# For example, the ledger does not say whether a step read the file, or only a check did.
+_MAYBE_MORE = "a patch is `present` there, but may not be all that changed"
+
+
+def _present(ledger: Ledger) -> list[Entry]:
+    """The patches whose change was made by something else, such as a script."""
+    return [entry for entry in ledger.entries.values() if entry.state == "present"]
+
+
+def _as_reported(comparison: Comparison, path: str) -> str:
+    if comparison.distribution.checkout:
+        return comparison.locate(path)
+    return path
 
 
 def _may_change(entry: Entry, path: str) -> bool:
@@ -44,21 +60,20 @@ class Audit:
         self.site = site
         self.listings = Listings(site)
         self.found: list[Mismatch] = []
-        self.unjudged: dict[str, list[str]] = {}
-        """The paths that could not be checked, grouped by the reason."""
+        self.unjudged = LeftOut("not judged")
         self._known = set(self.listings.conda)
-        self._folders: dict[str, tuple[Distribution, str]] = {}
-        """Maps a package folder's full path to its distribution and the path that reports show."""
-        rows = [row for ledger in self._ledgers() for row in self._rows(ledger)]
+        """The full paths that an installer or a patch accounts for."""
+        comparisons = [Comparison(ledger, self.listings) for ledger in self._ledgers()]
+        rows = [row for each in comparisons for row in self._rows(each)]
         self.count = len(rows)
         for row in filter_in_threads(self._differs, rows, f"Hashing {site.path}", progress):
             self._judge(row)
-        self._find_unlisted()
+        self._find_unlisted(comparisons)
         strays = (f"{site.path}/{name}" for name in unowned_names(site))
         self._skip("no package owns them", *(path for path in strays if not self._is_known(path)))
 
     def _skip(self, why: str, *names: str) -> None:
-        self.unjudged.setdefault(why, []).extend(names)
+        self.unjudged.add(why, names)
 
     def _ledgers(self) -> Iterator[Ledger]:
         for each in self.site:
@@ -78,114 +93,105 @@ class Audit:
                 self._skip("their list of patches is damaged", each.folder)
                 yield Ledger(each)
 
-    def _rows(self, ledger: Ledger) -> list[_Row]:
-        distribution = ledger.distribution
-        hashes = self.listings.hashes(ledger)
-        folders = {path.partition("/")[0] for path in hashes if "/" in path} - {PREFIX}
-        for path in (*folders, *own_folders(distribution, hashes)):
-            full = self._locate(ledger, path)
-            self._folders.setdefault(full, (distribution, full if distribution.checkout else path))
-        hashes = dict.fromkeys(ledger.files, "") | hashes | self.listings.elsewhere(ledger)
-        kept = distribution.bookkeeping
-        self._known.update(self._locate(ledger, path) for path in (*hashes, *kept))
-        for entry in ledger.entries.values():
-            if entry.state == "present":
-                # Something else, such as a script, made this patch's change. Files that it added
-                # are not in RECORD. Do not report them as long as they match the patch's witnesses.
-                added = {
-                    self._locate(ledger, p): was
-                    for p, was in entry.witnesses.items()
-                    if p not in hashes
-                }
-                self._known.update(full for full, was in added.items() if holds(full, was))
-        return [
-            _Row(ledger, path, recorded) for path, recorded in hashes.items() if path not in kept
-        ]
-
-    def _locate(self, ledger: Ledger, path: str) -> str:
-        """The full path of a file that RECORD or the ledger lists.
-
-        An editable install's RECORD lists files in the site folder, and not in its checkout.
-        """
-        distribution = ledger.distribution
-        if distribution.checkout and path not in ledger.files and not path.startswith(PREFIX):
-            return ospath.join(self.site.path, path)
-        return distribution.locate(path)
+    def _rows(self, comparison: Comparison) -> list[_Row]:
+        listed = dict.fromkeys(
+            [*comparison.ledger.files, *comparison.hashes, *comparison.elsewhere]
+        )
+        kept = comparison.distribution.bookkeeping
+        self._known.update(map(comparison.locate, [*listed, *kept]))
+        # RECORD lacks the files that came with a `present` patch. They are known for as long as
+        # they match the patch's witnesses.
+        for entry in _present(comparison.ledger):
+            for path, was in entry.witnesses.items():
+                if path not in listed and holds(comparison.locate(path), was):
+                    self._known.add(comparison.locate(path))
+        return [_Row(comparison, path) for path in listed if path not in kept]
 
     def _differs(self, row: _Row) -> bool:
         """Whether the file needs a closer look: it is patched, unreadable or unlike RECORD."""
+        comparison, path = row
+        if path in comparison.ledger.files:
+            return True
         try:
-            node = file_at(self._locate(row.ledger, row.path))
-            return row.path in row.ledger.files or not has_hash(node, row.recorded)
+            return comparison.match_on_disk(path) is not Match.SAME
         except PermissionError:
             return True
 
     def _judge(self, row: _Row) -> None:
-        ledger, path, recorded = row
-        full = self._locate(ledger, path)
+        comparison, path = row
+        full = comparison.locate(path)
         try:
-            if self._is_explained(row, full):
+            if self._is_explained(comparison, path):
                 return
             os.lstat(full)
             change: ChangeKind = "changed"
         except PermissionError:
-            self._skip("they cannot be read", full)
+            self._skip(_UNREADABLE, full)
             return
         except (FileNotFoundError, NotADirectoryError):
             change = "missing"
-        path = full if ledger.distribution.checkout else path
-        self.found.append(Mismatch(ledger.distribution, path, change, recorded))
+        shown, recorded = _as_reported(comparison, path), comparison.recorded(path)
+        self.found.append(Mismatch(comparison.distribution, shown, change, recorded))
 
-    def _is_explained(self, row: _Row, full: str) -> bool:
-        ledger, path, recorded = row
-        node = file_at(full)
-        present = [entry for entry in ledger.entries.values() if entry.state == "present"]
-        if patched := ledger.files.get(path):
-            if patched.is_folder or has_hash(node, recorded):
+    def _is_explained(self, comparison: Comparison, path: str) -> bool:
+        if path in comparison.ledger.files:
+            return self._is_only_patched(comparison, path)
+        full = comparison.locate(path)
+        # Read the file again, so that an unreadable one raises here.
+        if comparison.match_on_disk(path) is Match.NO_HASH:
+            if os.path.lexists(full):
+                self._skip("RECORD has no hash for them", full)
                 return True
-            if not holds(full, patched.after):
-                return not recorded and holds(full, patched.before)
-            # The patch may have been applied on top of an edit, so check the original too.
-            is_file = patched.before and not patched.before.startswith((LINK, DIRECTORY))
-            before = ledger.node(patched.before, patched.before_mode)
-            if not (is_file and can_judge(recorded)) or has_hash(before, recorded):
+            if path.endswith(".pyc"):
                 return True
-            node = before
-            present = [entry for entry in present if _may_change(entry, path)]
-        elif not can_judge(recorded) and (os.path.lexists(full) or path.endswith(".pyc")):
-            self._skip("RECORD has no hash for them", *filter(os.path.lexists, [full]))
-            return True
-        else:
-            present = [e for e in present if path in e.witnesses and holds(full, e.witnesses[path])]
-        if self.listings.is_anothers(ledger.distribution, path, node):
-            return True
-        # Tell the user if a `present` patch may not explain the whole change. For example, the
-        # ledger does not say whether a step read the file, or only a check did.
-        if present and (patched or all(entry.behaviour.get("checks") for entry in present)):
-            self._skip("a patch is `present` there, but may not be all that changed", full)
+        present = [
+            entry
+            for entry in _present(comparison.ledger)
+            if path in entry.witnesses and holds(full, entry.witnesses[path])
+        ]
+        if present and all(entry.behaviour.get("checks") for entry in present):
+            self._skip(_MAYBE_MORE, full)
         return bool(present)
+
+    def _is_only_patched(self, comparison: Comparison, path: str) -> bool:
+        """Whether a patched file was edited neither before its patches nor after them."""
+        full, recorded = comparison.locate(path), comparison.recorded(path)
+        patched = comparison.ledger.files[path]
+        if patched.is_folder or has_hash(comparison.on_disk(path), recorded):
+            return True
+        if not holds(full, patched.after):
+            return not recorded and holds(full, patched.before)
+        before = comparison.before_patches(path)
+        if not (before and before.is_file and comparison.match(path, before) is Match.DIFFERENT):
+            return True
+        if any(_may_change(entry, path) for entry in _present(comparison.ledger)):
+            self._skip(_MAYBE_MORE, full)
+            return True
+        return False
 
     def _is_known(self, full: str) -> bool:
         return full in self._known or any(path.startswith(f"{full}/") for path in self._known)
 
-    def _find_unlisted(self) -> None:
-        for top, (distribution, path) in self._folders.items():
-            for found, folders, files in os.walk(top, onerror=self._unreadable):
-                folder = ospath.slashed(found)
-                folders[:] = (name for name in folders if name != BYTECODE_FOLDER)
-                links = (name for name in folders if ospath.islink(f"{folder}/{name}"))
-                for full in (f"{folder}/{name}" for name in (*files, *links)):
-                    if full not in self._known:
-                        inner = path + full.removeprefix(top)
-                        self.found.append(
-                            Mismatch(self._owner(distribution, inner), inner, "added")
-                        )
+    def _find_unlisted(self, comparisons: list[Comparison]) -> None:
+        # Several distributions may share a folder, which is to be searched once.
+        tops: dict[str, _Row] = {}
+        for comparison in comparisons:
+            for top in comparison.top_folders():
+                tops.setdefault(comparison.locate(top), _Row(comparison, top))
+        for comparison, top in tops.values():
+            for path in comparison.unlisted(top, on_error=self._unreadable):
+                if comparison.locate(path) not in self._known:
+                    shown = _as_reported(comparison, path)
+                    owner = self._owner(comparison.distribution, shown)
+                    self.found.append(Mismatch(owner, shown, "added"))
 
     def _owner(self, default: Distribution, path: str) -> Distribution:
         """The distribution that owns the nearest folder above `path`, as in a namespace package."""
         owners = next(filter(None, map(self.site.owners.get, parents(path))), {default.dist_info})
-        return default if default.dist_info in owners else Distribution(self.site, min(owners))
+        if default.dist_info in owners:
+            return default
+        return Distribution(self.site, min(owners))
 
     def _unreadable(self, error: OSError) -> None:
         if isinstance(error, PermissionError):
-            self._skip("they cannot be read", error.filename)
+            self._skip(_UNREADABLE, error.filename)

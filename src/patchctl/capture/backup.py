@@ -48,11 +48,13 @@ class Status(NamedTuple):
             now = os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        kind = stat.S_IFLNK if ospath.is_link_status(now) else stat.S_IFMT(now.st_mode)
-        access = (kind | mode_of(now), now.st_uid, now.st_gid)
-        if stat.S_ISREG(kind):
+        owner = (now.st_uid, now.st_gid)
+        if ospath.is_link_status(now):
+            return cls(stat.S_IFLNK | mode_of(now), *owner, link=ospath.readlink(path))
+        access = (stat.S_IFMT(now.st_mode) | mode_of(now), *owner)
+        if stat.S_ISREG(now.st_mode):
             return cls(*access, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns)
-        return cls(*access, link=ospath.readlink(path) if stat.S_ISLNK(kind) else "")
+        return cls(*access)
 
     @property
     def is_folder(self) -> bool:
@@ -112,12 +114,16 @@ class Backup:
     def node(self, path: str) -> Node | None:
         """What stood at `path` before the script."""
         status = self.before.get(path)
-        if status and status.is_file:
+        if status is None:
+            return None
+        if status.is_file:
             kept = self._kept(path)
             return Node(lambda: read_chunks(kept), status.size, stat.S_IMODE(status.mode))
-        if status and status.is_folder:
+        if status.is_folder:
             return Node.folder(stat.S_IMODE(status.mode))
-        return Node.link(status.link) if status and status.link else None
+        if status.link:
+            return Node.link(status.link)
+        return None
 
     def touched(self) -> dict[str, Status | None]:
         """The paths that were written, made or removed, as they are now. Folders come first."""
@@ -140,20 +146,34 @@ class Backup:
             if now and now.is_folder:
                 os.chmod(path, now.mode | stat.S_IRWXU)
         for path, now in reversed(touched.items()):
-            old = self.before.get(path)
-            if now and not (old and old.is_folder == now.is_folder):
-                (shutil.rmtree if now.is_folder else writing.unlink)(path)
+            if now:
+                self._make_way(path, now)
         for path in filter(self.before.__contains__, touched):
-            old = self.before[path]
-            os.makedirs(path if old.is_folder else os.path.dirname(path), exist_ok=True)
-            if old.is_file:
-                self._restore(path)
-            elif old.link:
-                self.link(path, old.link)
+            self._make_again(path)
         for path in reversed(touched):
             if (old := self.before.get(path)) and old.is_folder:
                 set_owner(path, (old.user, old.group))
                 os.chmod(path, stat.S_IMODE(old.mode))
+
+    def _make_way(self, path: str, now: Status) -> None:
+        """Removes what is new at `path`, or what the old file or folder could not replace."""
+        old = self.before.get(path)
+        if old and old.is_folder == now.is_folder:
+            return
+        if now.is_folder:
+            shutil.rmtree(path)
+        else:
+            writing.unlink(path)
+
+    def _make_again(self, path: str) -> None:
+        old = self.before[path]
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        if old.is_folder:
+            os.makedirs(path, exist_ok=True)
+        elif old.is_file:
+            self._restore(path)
+        elif old.link:
+            self.link(path, old.link)
 
     def _restore(self, path: str) -> None:
         link, kept = self._shared.pop(path, ""), self._kept(path)
@@ -234,4 +254,6 @@ def clear_leftovers(folder: str) -> str:
             copy_file(kept, copy)
     for name in os.listdir(folder):
         writing.unlink(ospath.join(folder, name))
-    return rescued if os.path.isdir(rescued) else ""
+    if os.path.isdir(rescued):
+        return rescued
+    return ""

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from patchctl.capture.listings import file_at
+from patchctl.capture.comparison import Comparison
 from patchctl.files.fingerprint import digest_of
 from patchctl.sources import cache
 from patchctl.storage.checksummed import checksummed, read_checksummed
@@ -21,14 +20,14 @@ class Baseline(NamedTuple):
     """The sha256 of each file that has none in RECORD."""
 
 
-def keep_baseline(ledger: Ledger, unpatched: Mapping[str, str]) -> None:
+def keep_baseline(comparison: Comparison) -> None:
     """Saves a baseline. An existing one is kept, as the files may have been edited since."""
-    path, distribution = _path(ledger), ledger.distribution
+    path, distribution = _path(comparison.ledger), comparison.distribution
     if os.path.exists(path):
         return
     baseline = Baseline({}, {})
-    for name, recorded in unpatched.items():
-        node = file_at(distribution.locate(name))
+    for name, recorded in comparison.unpatched.items():
+        node = comparison.on_disk(name)
         if node and not is_within(name, distribution.dist_info):
             baseline.executable[name] = node.executable
             if not recorded.startswith("sha256="):

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from patchctl.capture.baseline import read_baseline
-from patchctl.capture.listings import Listings, file_at
+from patchctl.capture.comparison import Comparison, Match
+from patchctl.capture.imports import take_imported
+from patchctl.capture.left_out import LITTER, LeftOut
+from patchctl.capture.listings import Listings, is_shared
 from patchctl.capture.shebang import as_installed
 from patchctl.capture.unlisted import Unlisted, unowned_names
 from patchctl.errors import MachineError, StateError, UsageError, first_few
 from patchctl.files.node import Node, fingerprint_of, with_execute_bits
-from patchctl.files.record import can_judge, has_hash, record_hash, sha256_in
-from patchctl.model import Alert
+from patchctl.files.record import has_hash, record_hash, sha256_in
 from patchctl.sources.cache import cached
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger
-from patchctl.system import ospath
 from patchctl.system.filesystem import HAS_EXECUTE_BIT
 from patchctl.system.paths import is_in_prefix, is_within, parents
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
 from patchctl.versions import canonical_name
 
-NOT_IN_PATCH = "warning: these are not in the patch"
+_UNOWNED = "no package owns them, and no edit imports them; a `copy` step adds one"
 
 
 def installed(target: Target, package: str) -> Distribution:
@@ -53,34 +53,23 @@ class HandEdits:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.distribution = distribution = ledger.distribution
-        self.listings = Listings(distribution.site)
-        self.hashes = self.listings.hashes(ledger)
-        baseline = read_baseline(ledger)
-        self.was_executable = baseline.executable if baseline else None
-        if baseline:
-            self.hashes |= {path: record_hash(each) for path, each in baseline.digests.items()}
-        unpatched = [path for path in self.hashes if path not in ledger.files]
-        self.changed = [
-            path
-            for path in unpatched
-            if can_judge(self.hashes[path]) and not self._is_original(path)
-        ]
-        self.unhashed = [
-            path
-            for path in unpatched
-            if not can_judge(self.hashes[path]) and not is_within(path, distribution.dist_info)
-        ]
+        self.comparison = comparison = Comparison(ledger, Listings(distribution.site))
+        self.was_executable: dict[str, bool] | None = None
+        """Which files were executable before the edits, or None if that is not known."""
+        if baseline := read_baseline(ledger):
+            self.was_executable = baseline.executable
+            comparison.hashes |= {p: record_hash(each) for p, each in baseline.digests.items()}
+        self.changed: list[str] = []
+        self.unhashed: list[str] = []
+        for path in comparison.unpatched:
+            match = comparison.match_on_disk(path)
+            if match is Match.DIFFERENT:
+                self.changed.append(path)
+            elif match is Match.NO_HASH and not is_within(path, distribution.dist_info):
+                self.unhashed.append(path)
         self.without_original: list[str] = []
-        self.unlisted = Unlisted(distribution, self.hashes)
+        self.unlisted = Unlisted(comparison)
         self.unowned = unowned_names(distribution.site)
-
-    def _file(self, path: str) -> Node | None:
-        return file_at(self.distribution.locate(path))
-
-    def _is_original(self, path: str) -> bool:
-        node = self._file(path)
-        is_recorded = has_hash(node, self.hashes[path])
-        return is_recorded or self.listings.is_anothers(self.distribution, path, node)
 
     def originals(self, get_wheel: Callable[[], Wheel]) -> dict[str, Node | None]:
         """The edited files as they were before the edits, with None for each added path.
@@ -90,38 +79,65 @@ class HandEdits:
         """
         found: dict[str, Node | None] = {}
         for path in self.changed:
-            kept = cached(sha256_in(self.hashes[path]))
-            found[path] = Node.at(kept) if kept else None
-        if lacking := [path for path in self.changed if found[path] is None]:
-            try:
-                wheel = get_wheel()
-            except MachineError:
-                if not all(map(is_in_prefix, lacking)):
-                    raise
+            if kept := cached(sha256_in(self.comparison.hashes[path])):
+                found[path] = Node.at(kept)
+        if lacking := [path for path in self.changed if not found.get(path)]:
+            found |= self._from_wheel(get_wheel, lacking)
+        found = self._proven(found)
+        patched = {path: self.comparison.before_patches(path) for path in self.ledger.files}
+        edited = dict.fromkeys(self.unlisted.files) | found | patched
+        take_imported(self.comparison, edited, self.unowned, self._take_module)
+        if self._are_modes_kept():
+            found |= self._patched_with_new_modes()
+        else:
+            self.was_executable = None
+        self._restore_modes(found)
+        return dict.fromkeys(self._added()) | found
+
+    def _from_wheel(
+        self, get_wheel: Callable[[], Wheel], paths: list[str]
+    ) -> dict[str, Node | None]:
+        try:
+            wheel = get_wheel()
+        except MachineError:
+            if all(map(is_in_prefix, paths)):
+                return {}
+            raise
+        self._compare_with(wheel)
+        prefix = self.distribution.site.prefix
+        return {
+            path: as_installed(wheel.files.get(path), self.comparison.on_disk(path), prefix)
+            for path in paths
+        }
+
+    def _proven(self, found: dict[str, Node | None]) -> dict[str, Node | None]:
+        """The originals that match their hashes. Only a file under the prefix may lack one."""
+        proven, wrong = {}, []
+        for path in self.changed:
+            if has_hash(found.get(path), self.comparison.hashes[path]):
+                proven[path] = found[path]
+            elif is_in_prefix(path):
+                # An installer generates entry-point scripts, so the wheel has no originals of them.
+                self.without_original.append(path)
             else:
-                prefix = self.distribution.site.prefix
-                for path in lacking:
-                    found[path] = as_installed(wheel.files.get(path), self._file(path), prefix)
-                self._compare_with(wheel)
-        wrong = [path for path in self.changed if not has_hash(found[path], self.hashes[path])]
-        # An installer generates entry-point scripts, so the wheel has no originals for them.
-        self.without_original = list(filter(is_in_prefix, wrong))
-        for path in self.without_original:
-            self.changed.remove(path)
-            del found[path]
-        if wrong := [path for path in wrong if path in found]:
+                wrong.append(path)
+        if wrong:
             raise StateError(
                 f"the index's wheel does not have the originals of {first_few(wrong)}",
                 f"Save your edits, reinstall, and "
                 f"begin with `patchctl edit {self.distribution.name}`.",
             )
-        self._take_imported_modules(found)
-        self._restore_modes(found)
-        added = [path for path in self.unlisted.files if path not in self.ledger.files]
-        added = [p for p in added if not (is_in_prefix(p) and self.listings.is_listed(p))]
-        installed_folders = {above for path in self.hashes for above in parents(path)}
-        new_folders = {above for path in added for above in parents(path)} - installed_folders
-        return dict.fromkeys([*sorted(new_folders), *added]) | found
+        return proven
+
+    def _added(self) -> list[str]:
+        """The new folders, and then the new files."""
+        files = []
+        for path in self.unlisted.files:
+            is_anothers = is_in_prefix(path) and self.comparison.listings.is_listed(path)
+            if not is_anothers and path not in self.ledger.files:
+                files.append(path)
+        folders = {above for path in files for above in parents(path)} - self.comparison.folders
+        return [*sorted(folders), *files]
 
     def _compare_with(self, wheel: Wheel) -> None:
         """Uses the wheel to rule out edits to unhashed files, and to learn the original modes."""
@@ -129,45 +145,41 @@ class HandEdits:
             path
             for path in self.unhashed
             if not (node := wheel.files.get(path))
-            or node.fingerprint != fingerprint_of(self._file(path))
+            or node.fingerprint != fingerprint_of(self.comparison.on_disk(path))
         ]
         if self.was_executable is None:
             self.was_executable = {
                 path: node.executable
                 for path, node in wheel.files.items()
-                if path in self.hashes
+                if path in self.comparison.hashes
                 and not is_within(path, wheel.dist_info)
                 # An installer makes scripts executable, whatever the wheel says.
                 and not is_in_prefix(path)
             }
 
-    def _take_imported_modules(self, originals: dict[str, Node | None]) -> None:
-        """Counts an unowned top-level module as an added file if the edits add an import of it."""
-        pending = [*self.changed, *self.ledger.files, *self.unlisted.files]
-        for path in pending:
-            if self.unowned and path.endswith((".py", ".pth")):
-                patched = self.ledger.files.get(path)
-                before = self.ledger.node(patched.before, 0) if patched else originals.get(path)
-                names = newly_imported(before, self._file(path))
-                taken = [name for name in self.unowned if name.partition(".")[0] in names]
-                self.unowned = [name for name in self.unowned if name not in taken]
-                pending += self.unlisted.search(taken)
+    def _take_module(self, name: str) -> list[str]:
+        self.unowned.remove(name)
+        return self.unlisted.search(name)
+
+    def _are_modes_kept(self) -> bool:
+        """After a `chmod -R`, or on a mount that has no modes, even METADATA is executable."""
+        metadata = self.comparison.on_disk(f"{self.distribution.dist_info}/METADATA")
+        return not (metadata and metadata.executable)
+
+    def _patched_with_new_modes(self) -> dict[str, Node | None]:
+        """The originals of the patched files whose execute bit has changed since."""
+        found = {}
+        for path, file in self.ledger.files.items():
+            now = self.comparison.on_disk(path)
+            if now and now.executable != file.ends_executable:
+                found[path] = self.comparison.before_patches(path)
+        return found
 
     def _restore_modes(self, originals: dict[str, Node | None]) -> None:
         """Gives each original its earlier mode, and adds files whose mode alone changed."""
-        metadata = self._file(f"{self.distribution.dist_info}/METADATA")
-        # An executable METADATA means that modes cannot be trusted. After a `chmod -R`, or on a
-        # mount that has no modes, every file is executable.
-        if metadata and metadata.executable:
-            self.was_executable = None
-        else:
-            for path, file in self.ledger.files.items():
-                now = self._file(path)
-                if now and now.executable != file.ends_executable:
-                    originals[path] = self.ledger.node(file.before, file.before_mode)
         was_executable = self.was_executable or {}
         for path in {*self.changed, *was_executable} - {*self.ledger.files, *self.without_original}:
-            now, original = self._file(path), originals.get(path)
+            now, original = self.comparison.on_disk(path), originals.get(path)
             if now:
                 mode = with_execute_bits(now.mode, was_executable.get(path, now.executable))
                 if original or mode != now.mode:
@@ -177,71 +189,32 @@ class HandEdits:
 
     def left_out(self) -> list[str]:
         """Warnings about possible changes that the patch leaves out. Call `originals` first."""
-        distribution = self.distribution
-        listed = distribution.record.hashes()
-        in_metadata = (f"{distribution.dist_info}/{n}" for n in os.listdir(distribution.folder))
+        distribution, comparison = self.distribution, self.comparison
         edit = f"`patchctl edit {distribution.name}`"
-        kinds: dict[str, Iterable[str]] = {
-            "a patch cannot reach them": (
-                path
-                for path, recorded in self.listings.elsewhere(self.ledger).items()
-                if can_judge(recorded) and not has_hash(file_at(path), recorded)
-            ),
-            f"their originals are not known; begin with {edit}": map(
-                distribution.locate, self.without_original
-            ),
-            "no package owns them, and no edit imports them; a `copy` step adds one": self.unowned,
-            "they look like leftovers; a `copy` step adds one": self.unlisted.likely_litter,
-            "a diff holds only files and links": set(self.unlisted.not_files).difference(
-                self.ledger.files
-            ),
-            "they are new in the dist-info; a `copy` step adds one": (
-                path
-                for path in in_metadata
-                if path not in listed and os.path.isfile(distribution.locate(path))
-            ),
-            f"RECORD has no sha256 to tell an edit by; begin with {edit}": self.unhashed,
-        }
-        notes = listing_notes(NOT_IN_PATCH, kinds)
+        unreachable = [
+            full
+            for full in comparison.elsewhere
+            if comparison.match_on_disk(full) is Match.DIFFERENT
+        ]
+        in_metadata = {f"{distribution.dist_info}/{n}" for n in os.listdir(distribution.folder)}
+        new_metadata = filter(comparison.on_disk, in_metadata - distribution.record.hashes().keys())
+        without_original = map(distribution.locate, self.without_original)
+        not_files = set(self.unlisted.not_files).difference(self.ledger.files)
+
+        left_out = LeftOut()
+        left_out.add("a patch cannot reach them", unreachable)
+        left_out.add(f"their originals are not known; begin with {edit}", without_original)
+        left_out.add(_UNOWNED, self.unowned)
+        left_out.add(LITTER, self.unlisted.likely_litter)
+        left_out.add("a diff holds only files and links", not_files)
+        left_out.add("they are new in the dist-info; a `copy` step adds one", new_metadata)
+        left_out.add(f"RECORD has no sha256 to tell an edit by; begin with {edit}", self.unhashed)
+        notes = left_out.notes()
         if self.was_executable is None and HAS_EXECUTE_BIT:
             notes.append(f"modes were not compared: that needs {edit} before the edits")
         return notes
 
     def shared(self, edited: Iterable[str]) -> list[str]:
         """The edited files that are links to an installer's cache."""
-        locate = self.distribution.locate
-        return [path for path in edited if path in self.hashes and is_shared(locate(path))]
-
-
-def listing_notes(heading: str, by_reason: Mapping[str, Iterable[str]]) -> list[str]:
-    return [
-        Alert("\n  ".join([f"{heading}, since {why}:", *paths]))
-        for why, found in by_reason.items()
-        if (paths := sorted(set(found)))
-    ]
-
-
-def is_shared(path: str) -> bool:
-    """Whether the file may be a link into an installer's cache.
-
-    uv and conda install files as hard links, and uv also as absolute symbolic links.
-    """
-    if ospath.islink(path):
-        return ospath.isabs(ospath.readlink(path)) and os.path.isfile(path)
-    return os.path.isfile(path) and os.stat(path).st_nlink > 1
-
-
-def newly_imported(before: Node | None, now: Node | None) -> set[str]:
-    return _imported(now) - _imported(before)
-
-
-def _imported(node: Node | None) -> set[str]:
-    """The top-level names that are imported, by a statement or by `import_module("name")`."""
-    text = node.read().decode(errors="replace") if node else ""
-    found = re.findall(
-        r"""(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([^#;\n]+))"""
-        r"""|(?:import_module|__import__)\(\s*["'](\w+)""",
-        text,
-    )
-    names = (name for groups in found for name in "".join(groups).split(","))
-    return {re.split(r"\W", name.strip())[0] for name in names} - {""}
+        hashes, locate = self.comparison.hashes, self.distribution.locate
+        return [path for path in edited if path in hashes and is_shared(locate(path))]

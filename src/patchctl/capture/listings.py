@@ -21,13 +21,26 @@ from patchctl.versions import canonical_name
 def _as_specified(recorded: str) -> str:
     """The hash in RECORD's standard form. Some build tools pad it, or write it in hexadecimal."""
     digest = recorded.removeprefix("sha256=")
-    is_hex = len(digest) == 64 and re.fullmatch("[0-9a-f]+", digest)
-    return record_hash(digest) if is_hex else recorded.rstrip("=")
+    if len(digest) == 64 and re.fullmatch("[0-9a-f]+", digest):
+        return record_hash(digest)
+    return recorded.rstrip("=")
 
 
 def file_at(path: str) -> Node | None:
     """The file at `path`, or None. Links are followed, since uv can install a file as a symlink."""
-    return Node.at(path, follow=True) if os.path.isfile(path) else None
+    if os.path.isfile(path):
+        return Node.at(path, follow=True)
+    return None
+
+
+def is_shared(path: str) -> bool:
+    """Whether the file may be a link into an installer's cache.
+
+    uv and conda install files as hard links, and uv also as absolute symbolic links.
+    """
+    if ospath.islink(path):
+        return ospath.isabs(ospath.readlink(path)) and os.path.isfile(path)
+    return os.path.isfile(path) and os.stat(path).st_nlink > 1
 
 
 def own_folders(distribution: Distribution, listed: Iterable[str]) -> list[str]:
@@ -71,10 +84,6 @@ class Listings:
             return {path: package[full] for path, full in paths if full in package}
         return {path: _as_specified(recorded) for path, recorded in hashes.items()}
 
-    def unpatched(self, ledger: Ledger) -> dict[str, str]:
-        """Like `hashes`, but only for the files that no patch has changed."""
-        return {p: each for p, each in self.hashes(ledger).items() if p not in ledger.files}
-
     def elsewhere(self, ledger: Ledger) -> dict[str, str]:
         """The hashes, by full path, of the files in RECORD that a patch cannot reach.
 
@@ -98,9 +107,11 @@ class Listings:
         if os.path.lexists(full) or not is_contained(moved):
             return full
         in_site = ospath.join(self.site.path, moved)
-        if self.site.prefix:
-            return in_site if os.path.lexists(in_site) else full
-        return "" if is_within(moved, "lib") else in_site
+        if self.site.prefix and not os.path.lexists(in_site):
+            return full
+        if not self.site.prefix and is_within(moved, "lib"):
+            return ""
+        return in_site
 
     def is_listed(self, path: str) -> bool:
         return any(path in hashes for hashes in self._current.values())

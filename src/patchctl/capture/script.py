@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from patchctl.capture.backup import Backup, clear_leftovers
-from patchctl.capture.hand_edits import is_shared
-from patchctl.capture.listings import Listings, own_folders
+from patchctl.capture.listings import Listings, is_shared, own_folders
 from patchctl.engine.options import Options
 from patchctl.engine.session import run
 from patchctl.errors import MachineError, PatchctlError, StateError, UsageError, machine_errors
@@ -137,9 +136,10 @@ class Recording:
         finally:
             # End the script's child processes, so none writes while files are read or put back.
             end_group(process)
-        if code:
-            how = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
-            raise StateError(f"{command[0]} {how}, so nothing was recorded")
+        if code > 0:
+            raise StateError(f"{command[0]} exited with {code}, so nothing was recorded")
+        if code < 0:
+            raise StateError(f"{command[0]} was ended by signal {-code}, so nothing was recorded")
 
     def _variables(self) -> dict[str, str]:
         """The script's environment variables.

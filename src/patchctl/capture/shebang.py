@@ -18,16 +18,19 @@ def split_shebang(data: bytes, prefix: str) -> tuple[bytes, bytes]:
     The first part is empty unless the shebang runs the Python in `prefix`.
     """
     found = _SHEBANG.match(data)
-    paths = re.findall(rb"(?:[A-Za-z]:|/)[^\"'\n]*python", found[0]) if found and prefix else []
-    # The installer may have reached the environment through a link.
-    folders = (ospath.realpath(os.path.dirname(os.fsdecode(path))) for path in paths)
-    end = found.end() if found and prefix in map(os.path.dirname, folders) else 0
-    return data[:end], data[end:]
+    if found and prefix:
+        for python in re.findall(rb"(?:[A-Za-z]:|/)[^\"'\n]*python", found[0]):
+            # The installer may have reached the environment through a link.
+            folder = ospath.realpath(os.path.dirname(os.fsdecode(python)))
+            if os.path.dirname(folder) == prefix:
+                return found[0], data[found.end() :]
+    return b"", data
 
 
 def as_installed(shipped: Node | None, installed: Node | None, prefix: str) -> Node | None:
     """The wheel's file as it was installed: `#!python` becomes the installed script's shebang."""
     if not (shipped and installed and next(iter(shipped.chunks()), b"").startswith(b"#!python")):
         return shipped
-    shebang = split_shebang(installed.read(), prefix)[0]
-    return shipped.with_data(shebang + shipped.read().partition(b"\n")[2]) if shebang else shipped
+    if shebang := split_shebang(installed.read(), prefix)[0]:
+        return shipped.with_data(shebang + shipped.read().partition(b"\n")[2])
+    return shipped

@@ -57,11 +57,13 @@ def _script_step(path: str, before: Node | None, now: Node | None, prefix: str) 
     if not (shebang and old and now and now.read().startswith(shebang)):
         return None
     new = now.read().removeprefix(shebang)
+    if old == new:
+        return None
     try:
         find, replace = _changed_lines(old.decode(), new.decode())
     except UnicodeDecodeError:
         return None
-    return {"kind": "text", "file": path, "find": find, "replace": replace} if old != new else None
+    return {"kind": "text", "file": path, "find": find, "replace": replace}
 
 
 def _changed_lines(old: str, new: str) -> tuple[str, str]:
@@ -74,7 +76,9 @@ def _changed_lines(old: str, new: str) -> tuple[str, str]:
     tail = shared_ending(one[head:], other[head:])
     head, tail = (max(each - USUAL_CONTEXT, 0) for each in (head, tail))
     find, replace = ("".join(each[head : len(each) - tail]) for each in (one, other))
-    return (find, replace) if old.count(find) == 1 else (old, new)
+    if old.count(find) == 1:
+        return find, replace
+    return old, new
 
 
 def is_text(node: Node | None) -> bool:
@@ -91,6 +95,32 @@ def _is_diffable(node: Node) -> bool:
     return is_text(node) and node.size <= LARGEST_SHOWN
 
 
+class _ByStep:
+    """The edits, sorted by the kind of step that can make each."""
+
+    def __init__(self, edits: Edits, prefix: str) -> None:
+        self.in_diff: Edits = {}
+        self.placed: dict[str, Node] = {}
+        self.links: dict[str, str] = {}
+        self.removed: list[str] = []
+        for path, (before, now) in edits.items():
+            if now and now.link_target is not None:
+                self.links[path] = now.link_target
+            elif now and now.is_file:
+                self._add_file(path, before, now, prefix)
+            elif before and not before.is_folder:
+                self.removed.append(path)
+
+    def _add_file(self, path: str, before: Node | None, now: Node, prefix: str) -> None:
+        if before and (before.fingerprint == now.fingerprint or _fits_diff(before, now, prefix)):
+            self.in_diff[path] = (before, now)
+            return
+        self.placed[path] = now
+        # A `copy` step never clears an execute bit, so the diff has to do that.
+        if before and before.is_file and before.executable and not now.executable:
+            self.in_diff[path] = (now.with_mode(before.mode), now)
+
+
 def as_file_steps(
     edits: Edits, names: PayloadNames, prefix: str, tree: Tree, unpatched: Mapping[str, str]
 ) -> Steps:
@@ -98,30 +128,15 @@ def as_file_steps(
 
     `tree` is the package before the edits. `unpatched` has the hashes of the files in no patch.
     """
-    in_diff: Edits = {}
-    placed: dict[str, Node] = {}
-    links: dict[str, str] = {}
-    removed = []
-    for path, (before, now) in edits.items():
-        if now and now.link_target is not None:
-            links[path] = now.link_target
-        elif not now or now.is_folder:
-            removed += [path] if before and not before.is_folder else []
-        elif before and (before.fingerprint == now.fingerprint or _fits_diff(before, now, prefix)):
-            in_diff[path] = (before, now)
-        else:
-            placed[path] = now
-            # A `copy` step never clears an execute bit, so the diff has to do that.
-            if before and before.is_file and before.executable and not now.executable:
-                in_diff[path] = (now.with_mode(before.mode), now)
-
-    copies, payloads = _copies(placed, names.files, tree, unpatched)
+    by_step = _ByStep(edits, prefix)
+    links = by_step.links
+    copies, payloads = _copies(by_step.placed, names.files, tree, unpatched)
     for step in copies:
         step.update(_replaces(tree.resolve(step["to"]), prefix))
-    diff = as_diff(in_diff, names.diff, prefix)
+    diff = as_diff(by_step.in_diff, names.diff, prefix)
     tables = [
         *(step for step in copies if "from" in step),
-        *({"kind": "delete", "file": path} for path in _deleted(removed, tree)),
+        *({"kind": "delete", "file": path} for path in _deleted(by_step.removed, tree)),
         *(step for step in copies if "source" in step),
         *diff.tables,
         *({"kind": "link", "target": links[path], "to": path} for path in _targets_first(links)),
@@ -136,8 +151,9 @@ def _replaces(before: Node | None, prefix: str) -> StepTable:
     if before is None:
         return {"replaces": NOTHING}
     # A script's first line names its environment, so its digest differs in each.
-    is_script = is_text(before) and split_shebang(before.read(), prefix)[0]
-    return {} if is_script else {"replaces": before.fingerprint}
+    if is_text(before) and split_shebang(before.read(), prefix)[0]:
+        return {}
+    return {"replaces": before.fingerprint}
 
 
 def _fits_diff(before: Node, now: Node, prefix: str) -> bool:
@@ -154,8 +170,10 @@ def _deleted(removed: list[str], tree: Tree) -> list[str]:
     }
 
     def widest(path: str) -> str:
+        if is_in_prefix(path):
+            return path
         gone = (each for each in parents(path) if each not in in_use and not is_glob(each))
-        return path if is_in_prefix(path) else min(gone, key=len, default=path)
+        return min(gone, key=len, default=path)
 
     return sorted(set(map(widest, removed)))
 
@@ -164,13 +182,15 @@ def _copies(
     placed: dict[str, Node], folder: str, tree: Tree, unpatched: Mapping[str, str]
 ) -> tuple[list[StepTable], dict[str, Node]]:
     """The `copy` steps and their payloads. A new folder gets one step for all of its files."""
+    if not placed:
+        return [], {}
     groups: dict[str, dict[str, Node]] = {}
     for path, node in sorted(placed.items()):
         new = (each for each in parents(path) if each != PREFIX and not tree.get(each))
         to = min(new, key=len, default=path)
         groups.setdefault(to, {})[path.removeprefix(to)] = node
     by_digest: dict[str, list[str]] = {}
-    for path, recorded in unpatched.items() if groups else ():
+    for path, recorded in unpatched.items():
         by_digest.setdefault(sha256_in(recorded), []).append(path)
 
     steps: list[StepTable] = []
@@ -180,7 +200,7 @@ def _copies(
         is_free = not tree.get(to) and all(
             node.is_folder for node in map(tree.get, parents(to)) if node
         )
-        if origin := is_free and next(_origins(files, tree, by_digest, unpatched), ""):
+        if is_free and (origin := next(_origins(files, tree, by_digest, unpatched), "")):
             steps.append({"kind": "copy", "from": origin, "to": to})
         else:
             source = f"{folder}/{to}"
@@ -197,10 +217,14 @@ def _origins(
 ) -> Iterator[str]:
     """The installed files or folders that `files` are an exact copy of."""
     suffix, largest = max(files.items(), key=lambda item: item[1].size)
-    for path in by_digest.get(largest.fingerprint, ()) if largest.size else ():
+    if not largest.size:
+        return
+    for path in by_digest.get(largest.fingerprint, ()):
         origin = path.removesuffix(suffix)
         if path.endswith(suffix) and origin and not is_within(path, tree.disk.dist_info):
-            paths = list(filter(tree.owns, tree.below(origin))) if suffix else [origin]
+            paths = [origin]
+            if suffix:
+                paths = list(filter(tree.owns, tree.below(origin)))
             theirs = {each.removeprefix(origin): as_diffed(tree.resolve(each)) for each in paths}
             ours = {name: as_diffed(node) for name, node in files.items()}
             if theirs == ours and all(each in unpatched for each in paths):

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from patchctl.capture.listings import own_folders
+from patchctl.capture.comparison import Comparison
+from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.litter import is_certain_litter, is_litter
 from patchctl.system import ospath
-from patchctl.system.paths import PREFIX
-from patchctl.target.distribution import Distribution, Site
+from patchctl.target.distribution import Site
 from patchctl.versions import canonical_name
 
 _OF_THE_ENVIRONMENT = re.compile(
@@ -20,42 +19,51 @@ _OF_THE_ENVIRONMENT = re.compile(
 
 
 class Unlisted:
-    """New files in the package's folders, and in the top-level names given to `search`."""
+    """Sorts what is new in the package's folders, and in the top-level names given to `search`."""
 
-    def __init__(self, distribution: Distribution, listed: Mapping[str, str]) -> None:
-        self.distribution = distribution
-        self.listed = listed
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison = comparison
         self.files: list[str] = []
         self.likely_litter: list[str] = []
         self.not_files: list[str] = []
         """Empty folders, sockets and the like, which a diff cannot hold."""
-        tops = {path.partition("/")[0] for path in listed if "/" in path}
-        self.search(sorted(tops - {distribution.dist_info, PREFIX}))
-        self.search(own_folders(distribution, listed))
+        for top in comparison.top_folders():
+            if top != comparison.distribution.dist_info:
+                self.search(top)
 
-    def search(self, tops: Iterable[str]) -> list[str]:
-        """Looks for unlisted files at or below `tops`, adds them to `files`, and returns them."""
-        distribution, known = self.distribution, len(self.files)
-        pending = list(tops)
-        for path in pending:
-            full, name = distribution.locate(path), os.path.basename(path)
-            if path in self.listed or not os.path.lexists(full) or is_certain_litter(name):
-                continue
-            is_folder = os.path.isdir(full) and not ospath.islink(full)
-            inside = [f"{path}/{each}" for each in sorted(os.listdir(full))] if is_folder else []
-            if any(each in self.listed for each in inside):
-                pending += inside
-            elif distribution.other_owner(path):
-                continue
-            elif is_litter(name):
-                self.likely_litter.append(path)
-            elif inside:
-                pending += inside
-            elif os.path.isfile(full) or ospath.islink(full):
-                self.files.append(path)
-            elif not any(each.startswith(f"{path}/") for each in self.listed):
-                self.not_files.append(path)
+    def search(self, top: str) -> list[str]:
+        """Looks for unlisted files at or below `top`, adds them to `files`, and returns them."""
+        known = len(self.files)
+        if self._enters(top):
+            for path in self.comparison.unlisted(top, self._enters):
+                self._sort(path)
+        else:
+            self._sort(top)
         return self.files[known:]
+
+    def _is_ignored(self, path: str) -> bool:
+        if path in self.comparison.hashes or is_certain_litter(os.path.basename(path)):
+            return True
+        return bool(self.comparison.distribution.other_owner(path))
+
+    def _enters(self, path: str) -> bool:
+        full = self.comparison.locate(path)
+        if not holds(full, DIRECTORY) or self._is_ignored(path):
+            return False
+        if path in self.comparison.folders:
+            return True
+        return not is_litter(os.path.basename(path)) and bool(os.listdir(full))
+
+    def _sort(self, path: str) -> None:
+        full = self.comparison.locate(path)
+        if self._is_ignored(path):
+            return
+        if is_litter(os.path.basename(path)):
+            self.likely_litter.append(path)
+        elif os.path.isfile(full) or ospath.islink(full):
+            self.files.append(path)
+        elif os.path.lexists(full):
+            self.not_files.append(path)
 
 
 def unowned_names(site: Site) -> list[str]:

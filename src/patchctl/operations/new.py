@@ -2,10 +2,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 from patchctl import fields
-from patchctl.capture.entries import fold_in, from_edits
+from patchctl.capture.adopt import Capture
+from patchctl.capture.entries import conclude, fold_in, write_patches
 from patchctl.capture.hand_edits import installed
 from patchctl.checks.unchanged import definition_digest, find_definition
 from patchctl.engine.execute import execute
@@ -38,6 +40,26 @@ from patchctl.versions import pinned
 _APPLY = "Next: patchctl apply"
 
 
+class _Draft(NamedTuple):
+    """The patch that is to be made, whatever its source."""
+
+    releases: InstalledReleases
+    id: str
+    package: str
+    summary: str
+
+
+class _Porting(NamedTuple):
+    """How a change from upstream is to be fitted to the installed package."""
+
+    distribution: Distribution
+    repo: Path | None
+    exclude: list[str]
+    no_test: bool
+    command: str
+    """The command line that takes the work up again after a merge conflict."""
+
+
 def new(
     id: str,
     *,
@@ -59,51 +81,88 @@ def new(
     diffs, commits, exclude = as_paths(diff), as_list(commit), as_list(exclude)
     if sum(map(bool, (diffs, commits, watch, update))) > 1:
         raise UsageError("give only one of --diff, --commit, --watch and --update")
-    if commits and not repo:
-        raise UsageError("--commit needs --repo, a git repository's folder or URL")
-    if (repo or exclude or no_test) and not (diffs or commits):
-        raise UsageError("--repo, --exclude and --no-test need --diff or --commit")
+    _require_usable(diffs, commits, repo, exclude, no_test)
     if not package and not update:
         raise UsageError("--package is required, unless --update is given")
     with machine_errors():
         options = Options(**keywords)
         releases = InstalledReleases(options, options.target())
-        if not (package and (diffs or commits)):
-            return _from_environment(releases, id, "" if update else package, watch, summary)
+        if update:
+            return _update(releases, id, summary)
+        assert package
+        draft = _Draft(releases, id, package, summary)
+        if watch:
+            return _as_watch(draft, watch)
+        if not (diffs or commits):
+            return _from_edits(draft)
 
-        found = installed(releases.target, package)
         given = {"package": package, "diff": diffs, "repo": repo, "commit": commits}
         more = {"exclude": exclude, "no_test": no_test, "summary": summary}
         command = command_line(["new", id], {**given, **more, **keywords})
-        registry = options.registry() if any(map(os.path.isdir, options.registry_folders)) else None
-        if registry and id in registry.patches:
-            if not _are_its_own(registry.patches[id], diffs):
-                raise UsageError(f"the registry has a patch {id!r} already", "Give another id.")
-            if repo or exclude or summary:
-                raise UsageError(f"{id} is mended as it is, with no --repo, --exclude or --summary")
-            report = Report(targets=[releases.target.label])
-            refresh_one(releases, id, None, command, report)
-            report.findings.clear()
-            report.notes.append(_APPLY)
-            return report
+        porting = _Porting(installed(releases.target, package), repo, exclude, no_test, command)
+        if patch := _in_registry(options, id):
+            return _mend(draft, porting, patch, diffs)
+        if commits:
+            return _from_commits(draft, porting, commits)
+        return _from_diffs(draft, porting, diffs)
 
-        with git.opened(os.fspath(repo), options) if repo else nullcontext() as repository:
-            texts = [(file, upstream.read_diff(file)) for file in diffs]
-            texts += map(repository.commit, commits) if repository else ()
-            changes = [upstream.read_change(origin, data, exclude) for origin, data in texts]
-            version = releases.installed(found.name) or found.version
-            merger = Merger(options, id, found.name, version, command)
-            bases = Bases(releases, found.name, version, repository)
-            sections = (section for change in changes for section in change.sections)
-            tests = [] if no_test else tests_in(sections, bases)
-            report = _from_upstream(releases, found, merger, bases, changes, exclude, summary)
-        if report.ok:
-            for test in tests:
-                files, note = add_test(releases, id, version, test)
-                report.files += files
-                report.notes += [*(f"wrote {path}" for path in files), note]
-            report.notes.append(_APPLY)
-        return report
+
+def _require_usable(
+    diffs: list[str], commits: list[str], repo: Path | None, exclude: list[str], no_test: bool
+) -> None:
+    """Raises `UsageError` unless the options for a change from upstream go together."""
+    if commits and not repo:
+        raise UsageError("--commit needs --repo, a git repository's folder or URL")
+    if (repo or exclude or no_test) and not (diffs or commits):
+        raise UsageError("--repo, --exclude and --no-test need --diff or --commit")
+
+
+def _from_edits(draft: _Draft) -> Report:
+    options, target = draft.releases.options, draft.releases.target
+    with editing(options.registry_folders) as edit:
+        # A bad id is refused before any wheel is downloaded.
+        edit.new_folder(draft.id)
+        capture = Capture.by_hand(options, target, draft.package)
+        report = write_patches(edit, draft.id, [capture], draft.summary)
+        conclude(report, edit)
+    return report
+
+
+def _from_diffs(draft: _Draft, porting: _Porting, diffs: list[str]) -> Report:
+    with _opened(porting.repo, draft.releases.options) as repository:
+        texts = [(file, upstream.read_diff(file)) for file in diffs]
+        return _backport(draft, porting, texts, repository)
+
+
+def _from_commits(draft: _Draft, porting: _Porting, commits: list[str]) -> Report:
+    with _opened(porting.repo, draft.releases.options) as repository:
+        assert repository
+        return _backport(draft, porting, list(map(repository.commit, commits)), repository)
+
+
+def _opened(repo: Path | None, options: Options) -> AbstractContextManager[git.Repository | None]:
+    if repo:
+        return git.opened(os.fspath(repo), options)
+    return nullcontext()
+
+
+def _in_registry(options: Options, id: str) -> Patch | None:
+    if any(map(os.path.isdir, options.registry_folders)):
+        return options.registry().patches.get(id)
+    return None
+
+
+def _mend(draft: _Draft, porting: _Porting, patch: Patch, diffs: list[str]) -> Report:
+    """Fits a patch that is in the registry to the installed release, if `diffs` are its own."""
+    if not _are_its_own(patch, diffs):
+        raise UsageError(f"the registry has a patch {draft.id!r} already", "Give another id.")
+    if porting.repo or porting.exclude or draft.summary:
+        raise UsageError(f"{draft.id} is mended as it is, with no --repo, --exclude or --summary")
+    report = Report(targets=[draft.releases.target.label])
+    refresh_one(draft.releases, draft.id, None, porting.command, report)
+    report.findings.clear()
+    report.notes.append(_APPLY)
+    return report
 
 
 def _are_its_own(patch: Patch, diffs: list[str]) -> bool:
@@ -113,21 +172,46 @@ def _are_its_own(patch: Patch, diffs: list[str]) -> bool:
     return bool(diffs) and own.issuperset(map(ospath.realpath, diffs))
 
 
-def _from_upstream(
-    releases: Releases,
-    found: Distribution,
+def _backport(
+    draft: _Draft,
+    porting: _Porting,
+    texts: list[tuple[str, bytes]],
+    repository: git.Repository | None,
+) -> Report:
+    """Makes a patch, with upstream's tests, from diffs. `texts` has each one's origin and text."""
+    releases, found = draft.releases, porting.distribution
+    changes = [upstream.read_change(origin, data, porting.exclude) for origin, data in texts]
+    version = releases.installed(found.name) or found.version
+    merger = Merger(releases.options, draft.id, found.name, version, porting.command)
+    bases = Bases(releases, found.name, version, repository)
+    tests = []
+    if not porting.no_test:
+        tests = tests_in((section for change in changes for section in change.sections), bases)
+    report = _write_backport(draft, porting, merger, bases, changes)
+    if report.ok:
+        report.notes += merger.folder.clear()
+        for test in tests:
+            files, note = add_test(releases, draft.id, version, test)
+            report.files += files
+            report.notes += [*(f"wrote {path}" for path in files), note]
+        report.notes.append(_APPLY)
+    return report
+
+
+def _write_backport(
+    draft: _Draft,
+    porting: _Porting,
     merger: Merger,
     bases: Bases,
     changes: list[upstream.UpstreamDiff],
-    exclude: list[str],
-    summary: str,
 ) -> Report:
-    options, id = releases.options, merger.id
+    releases, id, _, summary = draft
+    options, found = releases.options, porting.distribution
     with editing(options.registry_folders) as edit:
         folder, registry = edit.new_folder(id), edit.read()
         stacked = preview(options, releases.target, found, registry)
         backporter = Backporter(merger, bases, stacked.copy_of_tree())
-        fitted = upstream.fit(releases.target, backporter, changes, exclude)
+        fitted = upstream.fit(releases.target, backporter, changes, porting.exclude)
         below = {other: each for other, each in stacked.layers.items() if other in registry.patches}
         after = [other for other, layer in below.items() if fitted.paths & layer.edits.keys()]
         for name, data in fitted.diffs.items():
@@ -138,37 +222,31 @@ def _from_upstream(
         # The patches in `after` may depend on others, so include every patch that fits.
         others = [other for other, layer in below.items() if after and not layer.problem]
         report = _dry_run(releases, edit, {id, *others})
-        report.patches = [row for row in report.patches if row.id == id or row.problem]
-        for row in report.patches:
-            if row.id == id and row.state == "conflict":
-                # Replace the usual hint. It names the new patch, which is about to be removed.
-                row.hint = to_reinstall(found)
+        _narrow(report, id, found)
         if report.ok:
             report.notes += [*fitted.notes, *dict.fromkeys(merger.notes)]
-        _conclude(report, edit)
-    if report.ok:
-        report.notes += merger.folder.clear()
+        conclude(report, edit)
     return report
 
 
-def _from_environment(
-    releases: Releases, id: str, package: str | None, watch: str | None, summary: str
-) -> Report:
-    """Makes a watch (see `new`), or a patch from edits to the installed files.
+def _narrow(report: Report, id: str, found: Distribution) -> None:
+    """Keeps only the rows of the new patch, and of the patches that have a problem."""
+    report.patches = [row for row in report.patches if row.id == id or row.problem]
+    for row in report.patches:
+        if row.id == id and row.state == "conflict":
+            # Replace the usual hint. It names the new patch, which is about to be removed.
+            row.hint = to_reinstall(found)
 
-    With no `package`, the edits are added to the existing patch `id`.
-    """
+
+def _update(releases: InstalledReleases, id: str, summary: str) -> Report:
+    """Adds the edits to the installed files to the existing patch `id`."""
     options, target = releases.options, releases.target
     with editing(options.registry_folders) as edit:
-        if not package:
-            report = fold_in(options, target, edit, edit.read().select([id])[0], summary)
-        elif watch:
-            _write_watch(releases, edit, id, package, watch, summary)
-            report = _dry_run(releases, edit, {id})
-        else:
-            report = from_edits(options, target, edit, id, package, summary)
-        _conclude(report, edit)
-    if report.ok and not package:
+        patch = edit.read().select([id])[0]
+        package = next(filter(target.find, patch.packages), patch.package)
+        report = fold_in(edit, patch, Capture.by_hand(options, target, package), summary)
+        conclude(report, edit)
+    if report.ok:
         registry = options.registry().prefer(target.find)
         patch = registry.patches[id]
         if patch.checks and (version := releases.installed(patch.package)):
@@ -185,19 +263,17 @@ def _dry_run(releases: Releases, edit: RegistryEdit, ids: set[str]) -> Report:
     return run(releases.options, request, execute, [releases.target])
 
 
-def _conclude(report: Report, edit: RegistryEdit) -> None:
-    if not report.ok:
-        edit.undo()
-        for patch in report.patches:
-            patch.file, patch.line = "", 0
-    report.files, report.changed = edit.files, bool(edit.files)
-    report.notes[:0] = edit.notes()
+def _as_watch(draft: _Draft, watch: str) -> Report:
+    with editing(draft.releases.options.registry_folders) as edit:
+        folder = edit.new_folder(draft.id)
+        edit.write(ospath.join(folder, MANIFEST), _watch_manifest(draft, watch))
+        report = _dry_run(draft.releases, edit, {draft.id})
+        conclude(report, edit)
+    return report
 
 
-def _write_watch(
-    releases: Releases, edit: RegistryEdit, id: str, package: str, watch: str, summary: str
-) -> None:
-    folder = edit.new_folder(id)
+def _watch_manifest(draft: _Draft, watch: str) -> bytes:
+    releases, _, package, summary = draft
     found = installed(releases.target, package)
     tree = Tree(found, found.files(found.record), {})
     try:
@@ -209,6 +285,6 @@ def _write_watch(
     check = {"kind": "unchanged", "target": watch, "digest": digest}
     # A watch has to cover later releases, since its job is to notice a change in one.
     versions = pinned(found.version)
-    versions = versions if versions.startswith("===") else ">=" + versions[2:]
-    manifest = new_manifest(found.name, versions, "checks", check, summary=summary)
-    edit.write(ospath.join(folder, MANIFEST), manifest)
+    if not versions.startswith("==="):
+        versions = ">=" + versions[2:]
+    return new_manifest(found.name, versions, "checks", check, summary=summary)

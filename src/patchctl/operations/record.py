@@ -4,17 +4,17 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from patchctl.capture.adopt import Capture
-from patchctl.capture.entries import write_entry
+from patchctl.capture.entries import conclude, write_patches
 from patchctl.capture.script import Recording
 from patchctl.capture.script_edits import ScriptEdits
 from patchctl.engine.options import Keywords, Options, Path, Unpack, as_list
-from patchctl.errors import StateError, UsageError, machine_errors
+from patchctl.errors import UsageError, machine_errors
 from patchctl.model import Report
-from patchctl.registry.authoring import RegistryEdit, editing
+from patchctl.registry.authoring import editing
 
 
 class _NotAdopted(Exception):
-    """Raised to roll back the registry and the environment. The report holds the reason."""
+    """Raised to roll back the environment. The report holds the reason."""
 
 
 def record(
@@ -36,46 +36,14 @@ def record(
             edit.new_folder(id)
             edit.undo()
         recording = Recording(options, target)
-        report = Report(targets=[target.label])
         with suppress(_NotAdopted), recording.backed_up():
             recording.run(command)
+            found = ScriptEdits(recording)
             with editing(options.registry_folders) as edit:
-                _write_entries(recording, edit, id, summary, report)
-                report.files, report.changed = edit.files, True
-        report.notes[:0] = [*recording.notes, *(f"wrote {path}" for path in report.files)]
+                report = write_patches(edit, id, Capture.by_script(found), summary)
+                conclude(report, edit)
+            if not report.ok:
+                raise _NotAdopted
+            report.notes += found.left_out.notes()
+        report.notes[:0] = recording.notes
         return report
-
-
-def _write_entries(
-    recording: Recording, edit: RegistryEdit, id: str, summary: str, report: Report
-) -> None:
-    edits = ScriptEdits(recording)
-    captures = [
-        Capture(
-            recording.options,
-            recording.target,
-            package.ledger.distribution,
-            originals,
-            is_script=True,
-        )
-        for package in edits.packages
-        if package.touched and (originals := edits.originals(package))
-    ]
-    captures = [capture for capture in captures if capture.edits]
-    if not captures:
-        raise StateError(
-            "\n".join(["the script changed nothing that a patch can hold", *edits.left_out()]),
-            f"It has to change packages in {recording.target.home}. If it has run there before, "
-            "reinstall what `patchctl scan` lists.",
-        )
-    for capture in captures:
-        name = id if len(captures) == 1 else f"{id}-{capture.distribution.name}"
-        adopted = write_entry(edit, name, capture, summary)
-        if not adopted.ok:
-            report.patches = adopted.patches
-            for patch in report.patches:
-                patch.file, patch.line = "", 0
-            raise _NotAdopted
-        report.patches += adopted.patches
-        report.notes += adopted.notes
-    report.notes = list(dict.fromkeys([*report.notes, *edits.left_out()]))

@@ -4,7 +4,6 @@ import os
 from itertools import groupby
 
 from patchctl.capture.audit import Audit, Mismatch
-from patchctl.capture.hand_edits import listing_notes
 from patchctl.capture.listings import file_at
 from patchctl.capture.script import package_sites
 from patchctl.capture.shebang import as_installed
@@ -33,8 +32,9 @@ def scan(*, diff: bool = False, **keywords: Unpack[Keywords]) -> Report:
                 Difference(each.name, each.version, change, each.locate(path), target.name)
                 for each, path, change, _ in found
             )
-            for _, group in groupby(found if diff else (), lambda each: each.distribution.folder):
-                report.diff += _diff(options, target, list(group), report.notes)
+            if diff:
+                for _, group in groupby(found, lambda each: each.distribution.folder):
+                    report.diff += _diff(options, target, list(group), report.notes)
         if report.differences:
             count = counted(len(report.differences), "installed file")
             report.failures.append(f"neither RECORD nor a patch explains {count}")
@@ -50,7 +50,7 @@ def _audit(options: Options, target: Target, notes: list[str]) -> list[Mismatch]
             audit = Audit(site, options.progress)
             found += audit.found
             notes.append(f"looked at {counted(audit.count, 'listed file')} of {site.path}")
-            notes += listing_notes("not judged", audit.unjudged)
+            notes += audit.unjudged.notes()
     return sorted(found, key=lambda each: (each.distribution.folder, each.path))
 
 
@@ -70,13 +70,23 @@ def _diff(options: Options, target: Target, found: list[Mismatch], notes: list[s
     edits: Edits = {}
     for _, path, _, recorded in found:
         full = distribution.locate(path)
-        now = (file_at(full) if recorded else None) or (
-            Node.at(full) if os.path.isfile(full) or ospath.islink(full) else None
-        )
+        if not recorded:
+            edits[path] = (None, _file_or_link(full))
+            continue
+        # A listed file may have been installed as a link, so its target is what counts.
+        now = file_at(full) or _file_or_link(full)
         before = as_installed(shipped.get(path), now, distribution.site.prefix)
-        if not recorded or has_hash(before, recorded):
-            edits[path] = (before if recorded else None, now)
+        if has_hash(before, recorded):
+            edits[path] = (before, now)
     if shipped and (unknown := [each.path for each in found if each.path not in edits]):
         why = f"the wheel of {release} does not have what was installed"
         notes.append(Alert(f"warning: no diff for {first_few(unknown)}, since {why}"))
-    return f"# {release}\n".encode() + render(edits) if edits else b""
+    if not edits:
+        return b""
+    return f"# {release}\n".encode() + render(edits)
+
+
+def _file_or_link(full: str) -> Node | None:
+    if os.path.isfile(full) or ospath.islink(full):
+        return Node.at(full)
+    return None
