@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping
 from functools import partial
 
-from patchctl.capture.comparison import Comparison
+from patchctl.capture.comparison import RecordComparison
 from patchctl.capture.hand_edits import HandEdits, editable_in_place
 from patchctl.capture.listings import Listings
 from patchctl.capture.script_edits import ScriptEdits
@@ -146,7 +146,7 @@ class Capture:
         site = self.distribution.site
         if not (self.is_script or needs_copy(self.edits)):
             return as_diff(self.edits, names.diff, site.prefix)
-        unpatched = Comparison(self.plan.ledger, Listings(site)).unpatched
+        unpatched = RecordComparison(self.plan.ledger, Listings(site)).unpatched
         return as_file_steps(self.edits, names, site.prefix, self._tree, unpatched)
 
     def diff(self, on_top_of: Edits) -> bytes:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from patchctl.capture.comparison import Comparison, Match
+from patchctl.capture.comparison import Match, RecordComparison
 from patchctl.capture.left_out import LeftOut
 from patchctl.capture.listings import Listings
 from patchctl.capture.threads import filter_in_threads
@@ -30,7 +30,7 @@ class Mismatch(NamedTuple):
 
 
 class _Row(NamedTuple):
-    comparison: Comparison
+    comparison: RecordComparison
     path: str
 
 
@@ -44,7 +44,7 @@ def _present(ledger: Ledger) -> list[Entry]:
     return [entry for entry in ledger.entries.values() if entry.state == "present"]
 
 
-def _as_reported(comparison: Comparison, path: str) -> str:
+def _as_reported(comparison: RecordComparison, path: str) -> str:
     if comparison.distribution.checkout:
         return comparison.locate(path)
     return path
@@ -63,7 +63,7 @@ class Audit:
         self.unjudged = LeftOut("not judged")
         self._known = set(self.listings.conda)
         """The full paths that an installer or a patch accounts for."""
-        comparisons = [Comparison(ledger, self.listings) for ledger in self._ledgers()]
+        comparisons = [RecordComparison(ledger, self.listings) for ledger in self._ledgers()]
         rows = [row for each in comparisons for row in self._rows(each)]
         self.count = len(rows)
         for row in filter_in_threads(self._differs, rows, f"Hashing {site.path}", progress):
@@ -93,7 +93,7 @@ class Audit:
                 self._skip("their list of patches is damaged", each.folder)
                 yield Ledger(each)
 
-    def _rows(self, comparison: Comparison) -> list[_Row]:
+    def _rows(self, comparison: RecordComparison) -> list[_Row]:
         listed = dict.fromkeys(
             [*comparison.ledger.files, *comparison.hashes, *comparison.elsewhere]
         )
@@ -133,7 +133,7 @@ class Audit:
         shown, recorded = _as_reported(comparison, path), comparison.recorded(path)
         self.found.append(Mismatch(comparison.distribution, shown, change, recorded))
 
-    def _is_explained(self, comparison: Comparison, path: str) -> bool:
+    def _is_explained(self, comparison: RecordComparison, path: str) -> bool:
         if path in comparison.ledger.files:
             return self._is_only_patched(comparison, path)
         full = comparison.locate(path)
@@ -153,7 +153,7 @@ class Audit:
             self._skip(_MAYBE_MORE, full)
         return bool(present)
 
-    def _is_only_patched(self, comparison: Comparison, path: str) -> bool:
+    def _is_only_patched(self, comparison: RecordComparison, path: str) -> bool:
         """Whether a patched file was edited neither before its patches nor after them."""
         full, recorded = comparison.locate(path), comparison.recorded(path)
         patched = comparison.ledger.files[path]
@@ -172,7 +172,7 @@ class Audit:
     def _is_known(self, full: str) -> bool:
         return full in self._known or any(path.startswith(f"{full}/") for path in self._known)
 
-    def _find_unlisted(self, comparisons: list[Comparison]) -> None:
+    def _find_unlisted(self, comparisons: list[RecordComparison]) -> None:
         # Several distributions may share a folder, which is to be searched once.
         tops: dict[str, _Row] = {}
         for comparison in comparisons:

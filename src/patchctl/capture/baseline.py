@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from patchctl.capture.comparison import Comparison
+from patchctl.capture.comparison import RecordComparison
 from patchctl.files.fingerprint import digest_of
 from patchctl.sources import cache
 from patchctl.storage.checksummed import checksummed, read_checksummed
@@ -20,7 +20,7 @@ class Baseline(NamedTuple):
     """The sha256 of each file that has none in RECORD."""
 
 
-def keep_baseline(comparison: Comparison) -> None:
+def keep_baseline(comparison: RecordComparison) -> None:
     """Saves a baseline. An existing one is kept, as the files may have been edited since."""
     path, distribution = _path(comparison.ledger), comparison.distribution
     if os.path.exists(path):

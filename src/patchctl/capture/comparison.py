@@ -25,7 +25,7 @@ def _reraise(error: OSError) -> None:
     raise error
 
 
-class Comparison:
+class RecordComparison:
     """Knows what the installer put there. A path is the tree's, or a full one from `elsewhere`."""
 
     def __init__(self, ledger: Ledger, listings: Listings) -> None:

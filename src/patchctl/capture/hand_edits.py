@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 
 from patchctl.capture.baseline import read_baseline
-from patchctl.capture.comparison import Comparison, Match
+from patchctl.capture.comparison import Match, RecordComparison
 from patchctl.capture.imports import take_imported
 from patchctl.capture.left_out import LITTER, LeftOut
 from patchctl.capture.listings import Listings, is_shared
@@ -53,7 +53,7 @@ class HandEdits:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.distribution = distribution = ledger.distribution
-        self.comparison = comparison = Comparison(ledger, Listings(distribution.site))
+        self.comparison = comparison = RecordComparison(ledger, Listings(distribution.site))
         self.was_executable: dict[str, bool] | None = None
         """Which files were executable before the edits, or None if that is not known."""
         if baseline := read_baseline(ledger):

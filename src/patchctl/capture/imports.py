@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from patchctl.capture.comparison import Comparison
+from patchctl.capture.comparison import RecordComparison
 from patchctl.files.node import Node
 
 
 def take_imported(
-    comparison: Comparison,
+    comparison: RecordComparison,
     originals: Mapping[str, Node | None],
     unowned: Iterable[str],
     take: Callable[[str], Iterable[str]],

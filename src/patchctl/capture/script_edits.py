@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection
 from typing import NamedTuple
 
-from patchctl.capture.comparison import Comparison, Match
+from patchctl.capture.comparison import Match, RecordComparison
 from patchctl.capture.imports import take_imported
 from patchctl.capture.left_out import LITTER, LeftOut
 from patchctl.capture.listings import Listings, own_folders
@@ -33,7 +33,7 @@ _EARLIER = "they were changed before the script ran; to include that, reinstall 
 class Package(NamedTuple):
     """A distribution that can be patched, and that the script did not install or replace."""
 
-    comparison: Comparison
+    comparison: RecordComparison
     earlier: Ledger
     """The ledger from before the script, which may have run patchctl."""
     touched: set[str]
@@ -82,7 +82,7 @@ class ScriptEdits:
                     if visible and visible.folder == distribution.folder:
                         # Read the ledger again, since `_is_same_install` may have restored RECORD.
                         fresh = Ledger.read(Distribution(site, distribution.dist_info))
-                        self._add(Package(Comparison(fresh, listings), earlier, set()))
+                        self._add(Package(RecordComparison(fresh, listings), earlier, set()))
         self._note_installed(*gone.values())
 
     def _is_same_install(self, earlier: Ledger, ledger: Ledger) -> bool:

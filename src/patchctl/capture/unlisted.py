@@ -6,7 +6,7 @@ import os
 import re
 from contextlib import suppress
 
-from patchctl.capture.comparison import Comparison
+from patchctl.capture.comparison import RecordComparison
 from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.litter import is_certain_litter, is_litter
 from patchctl.system import ospath
@@ -21,7 +21,7 @@ _OF_THE_ENVIRONMENT = re.compile(
 class Unlisted:
     """Sorts what is new in the package's folders, and in the top-level names given to `search`."""
 
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, comparison: RecordComparison) -> None:
         self.comparison = comparison
         self.files: list[str] = []
         self.likely_litter: list[str] = []

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from patchctl.capture.baseline import keep_baseline
-from patchctl.capture.comparison import Comparison
+from patchctl.capture.comparison import RecordComparison
 from patchctl.capture.hand_edits import editable_in_place
 from patchctl.capture.listings import Listings, is_shared
 from patchctl.capture.steps import is_text
@@ -36,7 +36,7 @@ def edit(package: str, files: Iterable[str] = (), **keywords: Unpack[Keywords]) 
 
         def work(session: Session) -> Report:
             distribution = editable_in_place(target, package)
-            comparison = Comparison(Ledger.read(distribution), Listings(distribution.site))
+            comparison = RecordComparison(Ledger.read(distribution), Listings(distribution.site))
             tree = _as_listed_now(comparison)
             if names:
                 paths = [path for name in names for path in _find(tree, name)]
@@ -63,7 +63,7 @@ def edit(package: str, files: Iterable[str] = (), **keywords: Unpack[Keywords]) 
         return run(options, Request("look"), work, [target], exclusive=True)
 
 
-def _as_listed_now(comparison: Comparison) -> Tree:
+def _as_listed_now(comparison: RecordComparison) -> Tree:
     """The files that can be edited, with the hashes that the installer and the patches left."""
     distribution = comparison.distribution
     now = distribution.record.hashes(with_prefix=True)
