@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from patchctl.errors import UsageError
-from patchctl.projects.installed import installed_registries
+from patchctl.projects.installed import RegistryFolder, installed_registries
 from patchctl.registry.location import default_registry, is_empty, registries_to_read
 from patchctl.system import ospath
 from patchctl.system.lock import Lock
@@ -66,7 +66,7 @@ class Options:
         progress: Progress | None = None,
     ) -> None:
         self._given = as_paths(registry)
-        self._folders: list[str] | None = None
+        self._registries: list[RegistryFolder] | None = None
         self._addresses: list[Address] = []
         self._pythons, self._sites = as_paths(python), as_paths(site)
         self.offline = offline
@@ -75,31 +75,37 @@ class Options:
         self.progress: Progress = progress or (lambda what, done, total: None)
 
     @property
-    def registry_folders(self) -> list[str]:
-        """The registry folders: first any installed in the target, then those given or found."""
-        if self._folders is None:
+    def registries(self) -> list[RegistryFolder]:
+        """First any registries that are installed in the target, then those given or found."""
+        if self._registries is None:
             named = registries_to_read(self._given)
             installed = self._installed_registries()
-            same = {ospath.realpath(folder) for folder in named} if installed else ()
-            self._folders = [each for each in installed if each not in same] + named
-        return self._folders
+            if installed:
+                same = set(map(ospath.realpath, named))
+                installed = [each for each in installed if each.path not in same]
+            self._registries = [*installed, *map(RegistryFolder, named)]
+        return self._registries
 
-    @registry_folders.setter
-    def registry_folders(self, folders: list[str]) -> None:
-        self._folders = folders
+    @registries.setter
+    def registries(self, registries: list[RegistryFolder]) -> None:
+        self._registries = registries
 
-    def _installed_registries(self) -> list[str]:
+    @property
+    def registry_folders(self) -> list[str]:
+        return [each.path for each in self.registries]
+
+    def _installed_registries(self) -> list[RegistryFolder]:
         try:
             targets = self.addresses()
         except UsageError:
             # Some verbs need no target. A verb that needs one raises this error again later.
             return []
-        first, *others = (installed_registries(each.likely_sites()) for each in targets)
-        if any(each != first for each in others):
+        found = [installed_registries(each.likely_sites()) for each in targets]
+        if len({tuple(each.path for each in of_target) for of_target in found}) > 1:
             raise UsageError(
                 "the targets have different registries installed", "Run patchctl for each of them."
             )
-        return list(first)
+        return found[0]
 
     def lock(self, folders: Iterable[str], *, exclusive: bool) -> Lock:
         return Lock(folders, exclusive=exclusive, timeout=self.lock_timeout, progress=self.progress)
@@ -125,7 +131,9 @@ class Options:
     def registry(self) -> Registry:
         from patchctl.registry.load import Registry
 
-        if not self.registry_folders and is_empty(folder := default_registry()):
+        if self.registries:
+            return Registry(self.registries)
+        if is_empty(folder := default_registry()):
             import shlex
 
             raise UsageError(
@@ -135,12 +143,12 @@ class Options:
                 "Otherwise restore its patches, or start with `patchctl add` or "
                 "`patchctl new ID --package NAME`.",
             )
-        if not self.registry_folders:
-            raise UsageError(
-                "there is no registry: no --registry, no $PATCHCTL_REGISTRY and none in ./patches",
-                "Start one with `patchctl add` or `patchctl new ID --package NAME`.",
-            )
-        return Registry(self.registry_folders)
+        raise UsageError(
+            "there is no registry: no --registry, no $PATCHCTL_REGISTRY and none in ./patches",
+            "Start one with `patchctl add` or `patchctl new ID --package NAME`.",
+        )
 
     def registry_if_any(self) -> Registry | None:
-        return self.registry() if self.registry_folders else None
+        if not self.registries:
+            return None
+        return self.registry()

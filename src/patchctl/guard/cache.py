@@ -113,8 +113,8 @@ def _stamp(path: str) -> object:
 def _registry_stamps(guarded: Guarded) -> dict[str, object]:
     """A registry may have changed since it was read, as by a pull. Its stamps then never hold."""
     stamps: dict[str, object] = {}
-    for each in guarded.installed:
-        stamps |= {path: _stamp(path) for path in (each.entry, ospath.join(each, PYPROJECT))}
+    for each in guarded.registry.registries:
+        stamps |= {path: _stamp(path) for path in (each.entry, ospath.join(each.path, PYPROJECT))}
     for path, names in guarded.registry.listings.items():
         stamp = _stamp(path)
         is_as_read = hook.contents(path) == sorted(set(names) - {BYTECODE_FOLDER})

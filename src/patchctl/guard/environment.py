@@ -22,12 +22,13 @@ class Guarded:
         sites = [ospath.realpath(s) for s in (interpreter.user_site, *interpreter.sites) if s]
         self.is_bundle = home not in sites
         """Whether `home` is a tree that the program added itself, as in Lambda, pex and shiv."""
-        self.sites = [home] if self.is_bundle else list(dict.fromkeys([home, *sites]))
+        self.sites = [home]
+        if not self.is_bundle:
+            self.sites = list(dict.fromkeys([home, *sites]))
         # Neither the working folder nor a variable may decide which patches a program gets.
-        self.installed = installed_registries(self.sites)
-        self.registry, self.faults, self.is_whole = read_installed(self.installed)
+        self.registry, self.faults, self.is_whole = read_installed(installed_registries(self.sites))
         self.options = Options()
-        self.options.registry_folders = self.registry.folders
+        self.options.registries = self.registry.registries
 
     def packages(self) -> set[str]:
         """The packages that have patches, applied or not."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from patchctl.errors import PatchctlError, RegistryError
-from patchctl.projects.installed import InstalledRegistry
+from patchctl.projects.installed import RegistryFolder
 from patchctl.projects.settings import PYPROJECT, read_settings
 from patchctl.registry.bare import bare_name, bare_release
 from patchctl.registry.load import Registry
@@ -28,16 +28,16 @@ class Readable(NamedTuple):
     is_whole: bool
 
 
-def read_installed(installed: list[InstalledRegistry]) -> Readable:
-    faulty: dict[InstalledRegistry, RegistryError] = {}
+def read_installed(installed: list[RegistryFolder]) -> Readable:
+    faulty: dict[RegistryFolder, RegistryError] = {}
     while True:
         folders = [each for each in installed if each not in faulty]
         try:
-            registry = Registry(list(folders))
+            registry = Registry(folders)
             break
         except RegistryError as error:
             files = [problem.file for problem in error.problems]
-            named = [each for each in folders if any(is_within(file, each) for file in files)]
+            named = [each for each in folders if any(is_within(file, each.path) for file in files)]
             faulty |= dict.fromkeys(named or folders, error)
     faults = {
         package: error for each, error in faulty.items() for package in _patched_by(each, registry)
@@ -45,22 +45,23 @@ def read_installed(installed: list[InstalledRegistry]) -> Readable:
     return Readable(registry, faults, not faulty)
 
 
-def _patched_by(faulty: InstalledRegistry, others: Registry) -> set[str]:
+def _patched_by(faulty: RegistryFolder, others: Registry) -> set[str]:
     """The packages that a registry had patches for when it was built or applied, or has now."""
     packages = set(faulty.packages)
     site = os.path.dirname(faulty.entry)
     with suppress(PatchctlError):
         for known in read_last_apply(site).values():
-            if ospath.normpath(ospath.join(site, known.registry)) == faulty:
+            if ospath.normpath(ospath.join(site, known.registry)) == faulty.path:
                 packages.add(known.package)
     if faulty.fault:
         return packages
     # A patch that it switches off in another registry must not be applied meanwhile.
     with suppress(PatchctlError, OSError):
-        disabled = read_settings(ospath.join(faulty, PYPROJECT), ("disable",)).get("disable", ())
+        file = ospath.join(faulty.path, PYPROJECT)
+        disabled = read_settings(file, ("disable",)).get("disable", ())
         for id in others.patches.keys() & disabled:
             packages.update(others.patches[id].packages)
-    return packages | named_packages(faulty)
+    return packages | named_packages(faulty.path)
 
 
 def named_packages(folder: str) -> set[str]:

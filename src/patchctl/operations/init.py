@@ -16,7 +16,7 @@ from patchctl.projects.declare.choice import installers_of, require_fit
 from patchctl.projects.declare.edits import Edits
 from patchctl.projects.declare.package import RegistryPackage
 from patchctl.projects.declare.workspace import root_of
-from patchctl.projects.installed import SUFFIX, installed_registries
+from patchctl.projects.installed import SUFFIX, RegistryFolder, installed_registries
 from patchctl.projects.reference import doubt_about, own_reference, parse_reference
 from patchctl.projects.settings import PYPROJECT, is_registry_package, project_folder
 from patchctl.registry.authoring import editing
@@ -116,7 +116,7 @@ def _remove(project: str, folder: str, keywords: Keywords) -> Report:
 
 def _write(edits: Edits, folder: str) -> Report:
     # Do not load the registry. It may refer to patches in another that is not installed yet.
-    with editing([folder], validates=False) as edit:
+    with editing([RegistryFolder(folder)], validates=False) as edit:
         changes = edits.changes()
         # Write the registry's files first. That makes its folder, where the drafts are kept.
         for path in sorted(changes, key=lambda each: not is_within(each, ospath.relpath(folder))):
@@ -155,7 +155,7 @@ def _revert(targets: list[Target], name: str, keywords: Keywords) -> Report:
     sites = [site for target in targets for site in target.folders]
     own = _entry_name(name)
     others = [each for each in installed_registries(sites) if os.path.basename(each.entry) != own]
-    kept = set(Registry(list(others)).patches) if others else set()
+    kept = set(Registry(others).patches)
     applied = {id for target in targets for id in applied_ids(target)}
     report = Report()
     if targets and not kept:

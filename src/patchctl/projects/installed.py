@@ -8,12 +8,8 @@ from __future__ import annotations
 
 import os
 
-from patchctl.projects.settings import PYPROJECT, is_registry_package
+from patchctl.projects.settings import PYPROJECT, declares_name, is_registry_package
 from patchctl.system import ospath
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
 
 SUFFIX = ".patchctl"
 # A file in the dist-info, with a word and a value on each line. Format 1 had no such file.
@@ -23,60 +19,60 @@ FACTS, FORMAT = "patchctl-registry", 2
 SHARED, OWN, GIVEN = range(3)
 
 
-class InstalledRegistry(str):
-    """The folder to read an installed registry from."""
+class RegistryFolder:
+    """The folder to read a registry from, and how the registry was installed, if it was."""
 
-    entry: str
-    """The path of the registry's NAME.patchctl in the site folder."""
-    rank: int
-    packages: list[str]
-    """The packages that it had patches for when it was built."""
-    fault: str
-    """Why an editable install's folder is not to be trusted, or ""."""
+    def __init__(self, path: str, rank: int = GIVEN, entry: str = "", fault: str = "") -> None:
+        self.path = path
+        self.rank = rank
+        self.entry = entry
+        """The path of an installed registry's NAME.patchctl in the site folder."""
+        self.fault = fault
+        """Why an editable install's folder is not to be trusted, or ""."""
+        self.packages: list[str] = []
+        """The packages that an installed registry had patches for when it was built."""
 
-
-def rank(folder: str) -> int:
-    return folder.rank if isinstance(folder, InstalledRegistry) else GIVEN
-
-
-def is_installed_copy(folder: str) -> bool:
-    return isinstance(folder, InstalledRegistry) and folder == folder.entry
+    @property
+    def is_installed_copy(self) -> bool:
+        return self.path == self.entry
 
 
-def installed_registries(sites: Iterable[str]) -> list[InstalledRegistry]:
+def installed_registries(sites: list[str]) -> list[RegistryFolder]:
     """Returns the registries installed in these site folders, lowest rank first.
 
     If two site folders have a registry of the same name, the first one is used.
     """
-    found: dict[str, InstalledRegistry] = {}
+    found: dict[str, RegistryFolder] = {}
     for site in sites:
-        names = os.listdir(site) if os.path.isdir(site) and os.access(site, os.R_OK) else []
+        if not os.path.isdir(site) or not os.access(site, os.R_OK):
+            continue
+        names = os.listdir(site)
         for name in sorted(each for each in names if each.endswith(SUFFIX)):
             stem = name.removesuffix(SUFFIX)
             infos = [n for n in names if n.startswith(f"{stem}-") and n.endswith(".dist-info")]
             # Require a dist-info, because an uninstall may leave the folder with only bytecode.
             if infos and name not in found:
                 found[name] = _read(ospath.realpath(site), name, infos[0])
-    return sorted(found.values(), key=rank)
+    return sorted(found.values(), key=lambda each: each.rank)
 
 
-def guarded_sites(sites: Iterable[str]) -> list[str]:
+def guarded_sites(sites: list[str]) -> list[str]:
     """Those of the site folders in which a registry, and so a guard, is installed."""
     return sorted({os.path.dirname(each.entry) for each in installed_registries(sites)})
 
 
-def _read(site: str, name: str, dist_info: str) -> InstalledRegistry:
+def _read(site: str, name: str, dist_info: str) -> RegistryFolder:
     entry = ospath.join(site, name)
     facts = [line.partition(" ") for line in _text(f"{site}/{dist_info}/{FACTS}").splitlines()]
     if os.path.isfile(entry):
-        registry = InstalledRegistry(ospath.realpath(_text(entry)))
+        path = ospath.realpath(_text(entry))
         owners = {"0", _owner(site), *(value for word, _, value in facts if word == "owner")}
-        registry.rank, registry.fault = OWN, _distrust(registry, name.removesuffix(SUFFIX), owners)
+        fault = _distrust(path, name.removesuffix(SUFFIX), owners)
+        registry = RegistryFolder(path, OWN, entry, fault)
+    elif '"dir_info"' in _text(f"{site}/{dist_info}/direct_url.json"):
+        registry = RegistryFolder(entry, OWN, entry)
     else:
-        registry = InstalledRegistry(entry)
-        is_from_folder = '"dir_info"' in _text(f"{site}/{dist_info}/direct_url.json")
-        registry.rank, registry.fault = OWN if is_from_folder else SHARED, ""
-    registry.entry = entry
+        registry = RegistryFolder(entry, SHARED, entry)
     registry.packages = [value for word, _, value in facts if word == "package"]
     return registry
 
@@ -88,13 +84,9 @@ def _distrust(folder: str, name: str, owners: set[str]) -> str:
         return f"its {PYPROJECT} is gone, or is no longer a registry's"
     if not owners.issuperset(map(_owner, (folder, file))):
         return "it belongs to another user than when it was installed"
-    # Read the name by hand. Importing a TOML parser would double a cached check's time.
-    for line in _text(file).lower().splitlines():
-        key, _, value = line.partition("#")[0].partition("=")
-        words = value.strip(" \t\"'").replace("-", " ").replace(".", " ").replace("_", " ").split()
-        if key.strip(" \t\"'") in ("name", "project.name") and "_".join(words) == name:
-            return ""
-    return f"its {PYPROJECT} now declares another package than {name}"
+    if not declares_name(_text(file), name):
+        return f"its {PYPROJECT} now declares another package than {name}"
+    return ""
 
 
 def _owner(path: str) -> str:

@@ -1,6 +1,7 @@
 """Finds the project around the working folder, and reads its `[tool.patchctl]`.
 
-The cached check loads this, so it imports little.
+The cached check loads this, and importing a TOML parser would double its time. So this module,
+and no other, searches the text of a pyproject.toml by hand.
 """
 
 from __future__ import annotations
@@ -47,6 +48,16 @@ def project_folder() -> str:
 def is_registry_package(folder: str) -> bool:
     text = _squeezed(ospath.join(folder, PYPROJECT))
     return any(f"build-backend={each}".encode() in text for each in (BACKEND, SHIM_BACKEND))
+
+
+def declares_name(pyproject: str, name: str) -> bool:
+    """Whether the text gives the project that name, which is spelled as in a wheel's file name."""
+    for line in pyproject.lower().splitlines():
+        key, _, value = line.partition("#")[0].partition("=")
+        words = value.strip(" \t\"'").replace("-", " ").replace(".", " ").replace("_", " ").split()
+        if key.strip(" \t\"'") in ("name", "project.name") and "_".join(words) == name:
+            return True
+    return False
 
 
 def workspace_above(project: str) -> str:
