@@ -8,6 +8,7 @@ import pytest
 from support.project import ROOT, check, replace, step, table, write_files
 
 import patchctl
+from patchctl.projects.installed import RegistryFolder
 from patchctl.registry.load import Registry
 from patchctl.registry.schema import manifest_schema
 
@@ -190,7 +191,7 @@ def test_registries_add_up_and_come_from_the_variable_too(demo, tmp_path):
 def test_manifests_may_share_a_payload(tmp_path):
     manifest = HEAD + step("diff", source="../common/x.diff")
     write_files(tmp_path, {"a/patch.toml": manifest, "common/x.diff": DIFF})
-    assert list(Registry([str(tmp_path)]).patches) == ["a"]
+    assert list(Registry([RegistryFolder(str(tmp_path))]).patches) == ["a"]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import patchctl
 from patchctl.files.fingerprint import digest_of
 from patchctl.files.node import Node
 from patchctl.files.payloads import digest_with_lf
+from patchctl.projects.installed import RegistryFolder
 from patchctl.registry.load import Registry
 from patchctl.system.filesystem import HAS_EXECUTE_BIT
 
@@ -59,7 +60,7 @@ def test_a_copy_that_gains_an_execute_bit_is_outdated(team):
 
 def test_what_was_applied_under_its_exact_revision_stays_applied(team, monkeypatch):
     as_on_windows(team)
-    patches = Registry([team.registry.as_posix()]).patches.values()
+    patches = Registry([RegistryFolder(team.registry.as_posix())]).patches.values()
     exact = {patch.id: patch.exact_revision for patch in patches}
     with monkeypatch.context() as as_released:
         as_released.setattr("patchctl.registry.patch.digest_with_lf", lambda node: node.fingerprint)

@@ -30,7 +30,7 @@ def add(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
         if not (wanted := as_list(ids)):
             report.bundled = [_described(id, files) for id, files in bundled.items()]
             return report
-        with editing(Options(**keywords).registry_folders) as edit:
+        with editing(Options(**keywords).registries) as edit:
             for id in dict.fromkeys(wanted):
                 if id not in bundled:
                     raise UsageError(f"no patch {id!r} is bundled; {suggest(id, bundled)}")

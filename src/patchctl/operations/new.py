@@ -123,7 +123,7 @@ def _from_upstream(
     summary: str,
 ) -> Report:
     options, id = releases.options, merger.id
-    with editing(options.registry_folders) as edit:
+    with editing(options.registries) as edit:
         folder, registry = edit.new_folder(id), edit.read()
         stacked = preview(options, releases.target, found, registry)
         backporter = Backporter(merger, bases, stacked.copy_of_tree())
@@ -159,7 +159,7 @@ def _from_environment(
     With no `package`, the edits are added to the existing patch `id`.
     """
     options, target = releases.options, releases.target
-    with editing(options.registry_folders) as edit:
+    with editing(options.registries) as edit:
         if not package:
             report = fold_in(options, target, edit, edit.read().select([id])[0], summary)
         elif watch:

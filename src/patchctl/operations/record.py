@@ -32,14 +32,14 @@ def record(
         target.require_likely(())
         # Create the folder and undo it at once. That rejects a bad id or registry before the script
         # runs, and leaves no new folder for the script to see.
-        with editing(options.registry_folders) as edit:
+        with editing(options.registries) as edit:
             edit.new_folder(id)
             edit.undo()
         recording = Recording(options, target)
         report = Report(targets=[target.label])
         with suppress(_NotAdopted), recording.backed_up():
             recording.run(command)
-            with editing(options.registry_folders) as edit:
+            with editing(options.registries) as edit:
                 _write_entries(recording, edit, id, summary, report)
                 report.files, report.changed = edit.files, True
         report.notes[:0] = [*recording.notes, *(f"wrote {path}" for path in report.files)]

@@ -131,7 +131,7 @@ def refresh_one(releases: Releases, id: str, to: str | None, command: str, repor
     if finding.verdict != "needed" and not merged:
         raise _refusal(patch, finding, _hint_to_mend(surveyor, patch, to, merger))
     merger.folder.require_all_taken()
-    with editing(releases.options.registry_folders) as edit:
+    with editing(releases.options.registries) as edit:
         new_id = write_variant(patch, surveyor.variant(patch, to), to, merged, edit)
         if merged:
             surveyor = Surveyor(releases, _registry(releases))

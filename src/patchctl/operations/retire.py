@@ -32,7 +32,7 @@ def retire(
         registry.prefer(target.find)
         (patch,) = registry.select([id])
         surveyor = Surveyor(InstalledReleases(options, target, pre=pre), registry)
-        with editing(options.registry_folders) as edit:
+        with editing(options.registries) as edit:
             report = (_remove if remove else _record_fix)(surveyor, patch, edit)
         report.files, report.changed = edit.files, bool(edit.files)
         return report

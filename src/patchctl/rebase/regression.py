@@ -79,7 +79,7 @@ def add_test(releases: Releases, id: str, version: str, test: Test) -> tuple[lis
             f"the diff has only part of {test.path}, so that test is not a check\n"
             "With --repo, `new` has all of it. Or put it beside the manifest, as a `pytest` check."
         )
-    with editing(releases.options.registry_folders) as edit:
+    with editing(releases.options.registries) as edit:
         manifest = ManifestText(edit.read().patches[id], edit)
         stem = os.path.basename(test.path).removesuffix(".py")
         name = manifest.unused_name(stem, ".py")

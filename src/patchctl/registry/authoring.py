@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from patchctl.errors import UsageError
-from patchctl.projects.installed import is_installed_copy
+from patchctl.projects.installed import RegistryFolder
 from patchctl.registry.load import Registry, id_fault
 from patchctl.registry.location import default_registry
 from patchctl.system import ospath
@@ -17,10 +17,11 @@ from patchctl.system.writing import NEW_FOLDER_MODE
 
 
 class RegistryEdit:
-    def __init__(self, folders: list[str]) -> None:
-        self.folders = folders
-        if not folders or is_installed_copy(folders[-1]):
-            self.folders = [*folders, default_registry()]
+    def __init__(self, registries: list[RegistryFolder]) -> None:
+        if not registries or registries[-1].is_installed_copy:
+            registries = [*registries, RegistryFolder(default_registry())]
+        self.registries = registries
+        self.folders = [each.path for each in registries]
         self.files: list[str] = []
         self._undo: list[Callable[[], object]] = []
         self.scratch_folders: dict[str, str] = {}
@@ -28,7 +29,7 @@ class RegistryEdit:
     def read(self) -> Registry:
         """Loads the registry as it is now, first creating its folder if that is missing."""
         self._make_folder(self.folders[-1])
-        return Registry(self.folders)
+        return Registry(self.registries)
 
     def new_folder(self, id: str) -> str:
         if fault := id_fault(id):
@@ -64,7 +65,7 @@ class RegistryEdit:
         return [f"{'wrote' if os.path.lexists(path) else 'removed'} {path}" for path in self.files]
 
     def _installed_copy_with(self, path: str) -> str:
-        copies = filter(is_installed_copy, self.folders)
+        copies = (each.path for each in self.registries if each.is_installed_copy)
         return next((each for each in copies if path.startswith(each + "/")), "")
 
     def _require_own(self, path: str) -> None:
@@ -107,8 +108,8 @@ class RegistryEdit:
 
 
 @contextmanager
-def editing(folders: list[str], *, validates: bool = True) -> Iterator[RegistryEdit]:
-    edit = RegistryEdit(folders)
+def editing(registries: list[RegistryFolder], *, validates: bool = True) -> Iterator[RegistryEdit]:
+    edit = RegistryEdit(registries)
     try:
         yield edit
         if edit.files and validates:

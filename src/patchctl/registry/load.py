@@ -17,7 +17,7 @@ from patchctl.files.fingerprint import digest_of
 from patchctl.files.litter import is_litter
 from patchctl.files.payloads import FolderPayloads
 from patchctl.model import Alert, State
-from patchctl.projects.installed import SHARED, InstalledRegistry, rank
+from patchctl.projects.installed import SHARED, RegistryFolder
 from patchctl.projects.settings import PYPROJECT, is_registry_package, read_settings
 from patchctl.registry.bare import SERIES, BareName, bare_name, bare_release, doubt, read_series
 from patchctl.registry.location import MANIFEST, is_packaging
@@ -48,8 +48,9 @@ def _is_diff(name: str) -> bool:
 
 
 class Registry:
-    def __init__(self, folders: list[str]) -> None:
-        self.folders = folders
+    def __init__(self, registries: list[RegistryFolder]) -> None:
+        self.registries = registries
+        self.folders = [each.path for each in registries]
         self.fingerprints: dict[str, str] = {}
         self.executable: dict[str, bool] = {}
         self.listings: dict[str, list[str]] = {}
@@ -65,7 +66,7 @@ class Registry:
         self._unexpected: dict[str, Problem] = {}
         self._bare_files: dict[str, BareName] = {}
         self._bare_folders: dict[str, BareName] = {}
-        patches = [patch for folder in folders for patch in self._read_folder(folder)]
+        patches = [patch for each in registries for patch in self._read_folder(each)]
         patches += self._read_bare_entries()
         patches = self._prevailing(patches)
         # An unexpected file or folder is no problem if a patch uses it.
@@ -77,7 +78,7 @@ class Registry:
         self.notes: list[str] = [
             Alert(f"warning: {path} is in no step, so it is never applied") for path in unused
         ]
-        if any(rank(folder) == SHARED for folder in folders):
+        if any(each.rank == SHARED for each in registries):
             self.notes += (
                 Alert(f"warning: no registry has the patch {id!r}, which `disable` names")
                 for id in sorted(self._switched_off.keys() - self._ids.keys())
@@ -140,10 +141,11 @@ class Registry:
     def _used(self) -> set[str]:
         return {above for path in self.fingerprints for above in (path, *parents(path))}
 
-    def _read_folder(self, folder: str) -> list[Patch]:
-        if isinstance(folder, InstalledRegistry) and folder.fault:
+    def _read_folder(self, registry: RegistryFolder) -> list[Patch]:
+        folder = registry.path
+        if registry.fault:
             message = (
-                f"cannot be read as a registry: {folder.fault}; restore it, or install it again"
+                f"cannot be read as a registry: {registry.fault}; restore it, or install it again"
             )
             self._problems.append(Problem(folder, message))
             return []
@@ -309,7 +311,7 @@ class Registry:
 
     def _prevailing(self, patches: list[Patch]) -> list[Patch]:
         """The patches that no other registry disables or overrides."""
-        ranks = {ospath.normpath(folder): rank(folder) for folder in self.folders}
+        ranks = {ospath.normpath(each.path): each.rank for each in self.registries}
         homes = {patch: ospath.normpath(self.folder_of(patch)) for patch in patches}
         kept: dict[str, Patch] = {}
         for patch in sorted(patches, key=lambda patch: -ranks[homes[patch]]):
