@@ -5,7 +5,7 @@
 | `python` | The version that was judged or, if a marker may tell them apart, the exact build. |
 | `sites` | The folders whose installed registries were read. |
 | `installs` | The dist-infos in those, and in any other folder that has a patched package. |
-| `stamps` | The identity and contents of the registries' files, and of the patched ones. |
+| `stamps` | The identity and contents of each path that `_stamps` takes from the facts. |
 | `unless` | The `when.env` tables that no program has met. One that does needs a new judgement. |
 | `modules` | For each guarded module, the packages that have it. |
 | `is_stopping` | Whether any package has a `cause` for which its import is stopped. |
@@ -14,23 +14,25 @@
 from __future__ import annotations
 
 import marshal
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from patchctl.files.fingerprint import holds
+from patchctl.engine.inputs import all_facts
+from patchctl.files.facts import Fact
 from patchctl.guard import hook
 from patchctl.guard.environment import Guarded
 from patchctl.guard.modules import guarded_modules, holding
 from patchctl.planning.imports import patched_files
 from patchctl.planning.selection import TargetPlan
-from patchctl.projects.settings import PYPROJECT
-from patchctl.storage.ledger import Ledger
+from patchctl.planning.subject import Subject
+from patchctl.preflight.cache import fact_holds
+from patchctl.registry.patch import Patch
+from patchctl.storage.ledger import Entry, Ledger
 from patchctl.storage.names import GUARD_CACHE
 from patchctl.system import ospath
 from patchctl.system.filesystem import write_cache_file
-from patchctl.system.paths import BYTECODE_FOLDER, is_within, tidy
-from patchctl.target.distribution import LEDGER
+from patchctl.target.distribution import Distribution
 
 Cache = dict[str, Any]
 # Matches no file, and so forces a new judgement.
@@ -39,30 +41,23 @@ _CHANGED = ("changed", "changed")
 
 def build(guarded: Guarded, plan: TargetPlan | None, causes: Mapping[str, str]) -> Cache:
     """`plan` is None if the environment could not be judged. `causes` are by package."""
-    registry, target = guarded.registry, guarded.target
-    plans = plan.plans.values() if plan else ()
-    ledgers = {each.distribution.name: each.ledger for each in plans}
-    sites, stamps = set(guarded.sites), _registry_stamps(guarded)
+    target = guarded.target
+    ledgers: dict[str, Ledger] = {}
+    unless = []
+    if plan:
+        ledgers = {each.distribution.name: each.ledger for each in plan.plans.values()}
+        unless = _unjudged_variables(plan.subjects)
+    packages = sorted(guarded.packages().union(causes))
     modules: dict[str, list[dict[str, Any]]] = {}
-    for name in sorted(guarded.packages().union(causes)):
+    for name in packages:
         package, names = _package(guarded, name, ledgers.get(name), causes.get(name, ""))
         for module in names:
             modules.setdefault(module, []).append(package)
-        if found := target.find(name):
-            sites.add(found.site.path)
-            paths = [f"{found.folder}/{each}" for each in (LEDGER, "RECORD")]
-            paths += map(found.locate, _watched_files(ledgers.get(name) or Ledger(found)))
-            stamps |= {path: _stamp(path) for path in paths}
-    unless = [
-        each.patch.coverage.when.env
-        for each in (plan.subjects if plan else ())
-        if each.patch and each.variables_held is None
-    ]
-    has_marker = any(patch.coverage.marker for patch in registry.patches.values())
-    interpreter = target.interpreter
+    sites = {*guarded.sites, *(each.site.path for each in filter(None, map(target.find, packages)))}
+    stamps = _stamps(all_facts(guarded.registry, target, packages, ledgers.values()))
     return {
         "format": hook.FORMAT,
-        "python": interpreter.description["build"] if has_marker else interpreter.version[:2],
+        "python": _python(guarded),
         "sites": list(map(guarded.portable, guarded.sites)),
         "installs": {guarded.portable(site): hook.installed_in(site) for site in sites},
         "stamps": {guarded.portable(path): stamp for path, stamp in stamps.items()},
@@ -79,6 +74,51 @@ def save(guarded: Guarded, cache: Cache) -> None:
             write_cache_file(ospath.join(guarded.home, GUARD_CACHE), marshal.dumps(cache, 4))
 
 
+def _stamps(facts: list[Fact]) -> dict[str, object]:
+    """The hook judges the facts more cheaply than `check` does, by three rules.
+
+    It goes by a stamp of each path. It looks at only the first path of a batch. And it leaves out
+    the search path and the variables, which differ by program, since it sees each import itself.
+    """
+    watched = [fact for fact in facts if fact.is_about_path and fact.scope != "environment"]
+    stamps: dict[str, object] = {}
+    sampled = set()
+    for fact in watched:
+        if fact.batch in sampled:
+            continue
+        if fact.batch:
+            sampled.add(fact.batch)
+        if fact.name not in stamps:
+            stamps[fact.name] = hook.identity(fact.name), hook.contents(fact.name)
+    # No lock covers a registry, so it may have changed since it was read, as by a pull.
+    for fact in watched:
+        if fact.scope == "registry" and not _still_holds(fact):
+            stamps[fact.name] = _CHANGED
+    return stamps
+
+
+def _still_holds(fact: Fact) -> bool:
+    try:
+        return fact_holds(fact)
+    except OSError:
+        return False
+
+
+def _python(guarded: Guarded) -> object:
+    interpreter = guarded.target.interpreter
+    if any(patch.coverage.marker for patch in guarded.registry.patches.values()):
+        return interpreter.description["build"]
+    return interpreter.version[:2]
+
+
+def _unjudged_variables(subjects: list[Subject]) -> list[dict[str, str]]:
+    return [
+        each.patch.coverage.when.env
+        for each in subjects
+        if each.patch and each.variables_held is None
+    ]
+
+
 def _package(
     guarded: Guarded, name: str, ledger: Ledger | None, cause: str
 ) -> tuple[dict[str, Any], set[str]]:
@@ -86,62 +126,38 @@ def _package(
     found = guarded.target.find(name)
     entries = list(ledger.entries.values()) if ledger else []
     patches = [patch for patch in guarded.registry.patches.values() if name in patch.packages]
+    modules, patched = _modules(name, found, patches, entries, is_stopped=bool(cause))
+    package = {
+        "name": name,
+        "cause": cause,
+        "root": "",
+        "dist_info": "",
+        "patched": sorted(patched),
+        "env": {k: v for entry in entries for k, v in entry.behaviour.get("env", {}).items()},
+    }
+    if found:
+        package["root"] = guarded.portable(found.checkout or found.site.path)
+        package["dist_info"] = found.dist_info
+    return package, modules
+
+
+def _modules(
+    name: str,
+    found: Distribution | None,
+    patches: Sequence[Patch],
+    entries: Sequence[Entry],
+    *,
+    is_stopped: bool,
+) -> tuple[set[str], set[str]]:
+    """Returns the modules to guard, and those of which no other copy may run."""
     named = [path for patch in patches for path in patch.named_files()]
     modules = guarded_modules(name, found, named)
     # Another copy of one of these must not run. A program may well have its own `tests`, though.
     patched = holding(modules, [path for entry in entries for path in patched_files(entry)])
     # Python's start imports helpers such as setuptools' `_distutils_hack`, whatever the program.
     helpers = {each for each in modules - patched - holding(modules, named) if each[0] == "_"}
-    modules = modules - helpers or modules
-    if cause:
+    if helpers != modules:
+        modules -= helpers
+    if is_stopped:
         patched |= holding(modules, named) or modules
-    package = {
-        "name": name,
-        "cause": cause,
-        "root": guarded.portable(found.checkout or found.site.path) if found else "",
-        "dist_info": found.dist_info if found else "",
-        "patched": sorted(patched),
-        "env": {k: v for entry in entries for k, v in entry.behaviour.get("env", {}).items()},
-    }
-    return package, modules
-
-
-def _stamp(path: str) -> object:
-    return hook.identity(path), hook.contents(path)
-
-
-def _registry_stamps(guarded: Guarded) -> dict[str, object]:
-    """A registry may have changed since it was read, as by a pull. Its stamps then never hold."""
-    stamps: dict[str, object] = {}
-    for each in guarded.registry.registries:
-        stamps |= {path: _stamp(path) for path in (each.entry, ospath.join(each.path, PYPROJECT))}
-    for path, names in guarded.registry.listings.items():
-        stamp = _stamp(path)
-        is_as_read = hook.contents(path) == sorted(set(names) - {BYTECODE_FOLDER})
-        stamps[path] = stamp if is_as_read else _CHANGED
-    for path, fingerprint in guarded.registry.fingerprints.items():
-        stamp = _stamp(path)
-        stamps[path] = stamp if holds(path, fingerprint) else _CHANGED
-    return stamps
-
-
-def _watched_files(ledger: Ledger) -> Iterator[str]:
-    """Yields the patched files and witnesses that the guard is to watch.
-
-    An archive may hold many files, so only one per folder is sampled. `check` reads them all.
-    """
-    for entry in ledger.entries.values():
-        steps = entry.behaviour["steps"]
-        folders = [tidy(step["to"]) for step in steps if step["kind"] == "archive"]
-        folders += ledger.outside if folders else []
-        sampled: set[str] = set()
-        for path in entry.touched:
-            folder = next((each for each in folders if is_within(path, each)), "")
-            if folder in sampled or ledger.files[path].is_folder:
-                continue
-            if folder:
-                sampled.add(folder)
-            yield path
-        yield from (
-            path for path in entry.witnesses if not any(is_within(path, each) for each in folders)
-        )
+    return modules, patched

@@ -1,7 +1,8 @@
 """The check cache: the last full answer, with every fact that it depended on.
 
 While each fact still holds, so does the answer, and no manifest needs parsing. A cache that is
-missing, damaged or from another version of patchctl is ignored.
+missing, damaged or from another version of patchctl is ignored. `files/facts.py` describes the
+facts. This module knows how to confirm each kind, and not which facts there are.
 """
 
 from __future__ import annotations
@@ -11,12 +12,12 @@ import os
 import sys
 
 from patchctl.errors import MachineError
-from patchctl.files.fingerprint import digest_of, holds, read_chunks
+from patchctl.files.fingerprint import digest_of, holds
 from patchctl.model import PatchStatus, Report
 from patchctl.preflight.in_process import guard_paused
 from patchctl.storage import names
 from patchctl.system import layout, ospath
-from patchctl.system.filesystem import execute_bit_is, share_as_folder
+from patchctl.system.filesystem import execute_bit_is, share_as_folder, type_at
 from patchctl.system.lock import Lock
 from patchctl.target.locate import Address, own_path
 from patchctl.version import VERSION
@@ -26,61 +27,53 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import Any
 
-_FORMAT = 3
+    from patchctl.files.facts import Fact
+
+_FORMAT = 4
 _DIGEST_LENGTH = 64
 _VARIABLES = ("PYTHONHOME", "PYTHONNOUSERSITE", "PYTHONUSERBASE", "PYTHONPLATLIBDIR")
 
 
-class Facts:
-    def __init__(self) -> None:
-        self.files: dict[str, str | None] = {}
-        self.folders: dict[str, str | None] = {}
-        self.executable: dict[str, bool] = {}
-        self.variables: dict[str, str | None] = {}
-        self.conditions: dict[str, str] = {}
-        """Digests of the environment variables that `when` names. Only `apply` compares them."""
-
-    def observe_file(self, path: str) -> None:
-        self.files[path] = digest_of(read_chunks(path)) if os.path.isfile(path) else None
-
-    def observe_condition(self, name: str) -> None:
-        self.conditions[name] = _variable(name)
-
-    def observe_folder(self, path: str) -> None:
-        self.folders[path] = _listing(path)
-
-    def hold(self) -> bool:
-        return (
-            all(os.environ.get(name) == value for name, value in self.variables.items())
-            and all(_listing(path) == digest for path, digest in self.folders.items())
-            and all(holds(path, fingerprint) for path, fingerprint in self.files.items())
-            and all(execute_bit_is(path, x) for path, x in self.executable.items())
-        )
+def fact_holds(fact: Fact) -> bool:
+    return _is_true(*_stored(fact))
 
 
-def listing_digest(found: Iterable[str]) -> str:
+def _stored(fact: Fact) -> tuple[str, str, Any]:
+    """Listings are long, and variables may be secret, so only their digests are stored."""
+    value = fact.value
+    if fact.kind == "listing":
+        value = _listing_digest(value)
+    elif not fact.is_about_path:
+        value = _variable_digest(value)
+    return fact.kind, fact.name, value
+
+
+def _is_true(kind: str, name: str, value: Any) -> bool:
+    if kind == "fingerprint":
+        return holds(name, value)
+    if kind == "execute bit":
+        return execute_bit_is(name, value)
+    if kind == "listing":
+        return bool(_listing_digest(os.listdir(name)) == value)
+    if kind == "type":
+        return bool(type_at(name) == value)
+    return bool(_variable_digest(os.environ.get(name)) == value)
+
+
+def _listing_digest(found: Iterable[str]) -> str:
     caches = (names.CHECK_CACHE, names.GUARD_CACHE, names.REVERTED)
     kept = sorted(name for name in found if name != "__pycache__" and not name.startswith(caches))
     return digest_of([os.fsencode("/".join(kept))])
 
 
-def _variable(name: str) -> str:
-    return digest_of([ascii(os.environ.get(name)).encode()])
-
-
-def _listing(path: str) -> str | None:
-    if os.path.isdir(path):
-        return listing_digest(os.listdir(path))
-    # An entry of `sys.path` may be a file, such as a zip.
-    return "file" if os.path.exists(path) else None
+def _variable_digest(value: str | None) -> str:
+    return digest_of([ascii(value).encode()])
 
 
 def _identity(address: Address) -> list[object]:
     """Returns the values that decide which interpreter runs and where it looks for packages."""
     status = os.stat(address.python)
-    search = os.environ.get("PYTHONPATH")
-    pycache_prefix = os.environ.get("PYTHONPYCACHEPREFIX")
-    return [
+    identity: list[object] = [
         VERSION,
         _FORMAT,
         address.python,
@@ -89,11 +82,15 @@ def _identity(address: Address) -> list[object]:
         status.st_size,
         status.st_mtime_ns // 10**9,
         layout.machine(),
-        [sys.version, sys.pycache_prefix, *own_path()] if address.is_own else None,
-        [ospath.abspath(entry) for entry in search.split(os.pathsep)] if search else None,
-        pycache_prefix and ospath.abspath(pycache_prefix),
         [os.environ.get(name) for name in _VARIABLES],
     ]
+    if address.is_own:
+        identity.append([sys.version, sys.pycache_prefix, *own_path()])
+    if search := os.environ.get("PYTHONPATH"):
+        identity.append(["path", *map(ospath.abspath, search.split(os.pathsep))])
+    if pycache_prefix := os.environ.get("PYTHONPYCACHEPREFIX"):
+        identity.append(["pycache prefix", ospath.abspath(pycache_prefix)])
+    return identity
 
 
 def cache_folders(address: Address) -> Iterator[str]:
@@ -110,18 +107,20 @@ def write_cache(
     site: str,
     address: Address,
     locks: list[str],
-    environment: Facts,
+    registry: list[str],
+    facts: list[Fact],
     imports: dict[str, Any],
-    registry: tuple[list[str], Facts],
     report: Report,
 ) -> None:
+    by_scope: dict[str, list[object]] = {"registry": [], "environment": [], "package": []}
+    for scope, stored in dict.fromkeys((fact.scope, _stored(fact)) for fact in facts):
+        by_scope[scope].append(stored)
     content = {
         "identity": _identity(address),
         "locks": locks,
-        "environment": vars(environment),
+        "registry": list(map(ospath.abspath, registry)),
+        "facts": by_scope,
         "imports": imports,
-        "registry": [ospath.abspath(folder) for folder in registry[0]],
-        "registry_facts": vars(registry[1]),
         "patches": [vars(patch) for patch in report.patches],
         "targets": report.targets,
     }
@@ -145,18 +144,10 @@ def cached_report(
     report = Report()
     try:
         for address in addresses:
-            caches = (_read(f"{home}/{names.CHECK_CACHE}") for home in cache_folders(address))
-            identity = _identity(address)
-            cache = next((each for each in caches if each and each["identity"] == identity), None)
-            if cache is None or not _holds(cache, address, registry):
+            cache = _cache_for(address)
+            if cache is None or _is_doubtful_guess(address, cache):
                 return None
-            conditions = cache["registry_facts"]["conditions"] if applies else {}
-            if any(_variable(name) != digest for name, digest in conditions.items()):
-                return None
-            # A guessed target may be the wrong one. Leave it to the full check to refuse it and say
-            # why.
-            is_empty = all(patch["version"] is None for patch in cache["patches"])
-            if address.guess and (address.guess.is_forbidden or is_empty):
+            if not _holds(cache, address, registry, applies):
                 return None
             report.patches += [PatchStatus(**patch) for patch in cache["patches"]]
             report.targets += cache["targets"]
@@ -165,23 +156,35 @@ def cached_report(
     return report
 
 
-def _holds(cache: dict[str, Any], address: Address, registry: list[str]) -> bool:
+def _cache_for(address: Address) -> dict[str, Any] | None:
+    identity = _identity(address)
+    caches = (_read(f"{home}/{names.CHECK_CACHE}") for home in cache_folders(address))
+    return next((each for each in caches if each and each["identity"] == identity), None)
+
+
+def _is_doubtful_guess(address: Address, cache: dict[str, Any]) -> bool:
+    """A guessed target may be the wrong one. The full check then refuses it, and says why."""
+    if not address.guess:
+        return False
+    return address.guess.is_forbidden or all(each["version"] is None for each in cache["patches"])
+
+
+def _holds(cache: dict[str, Any], address: Address, registry: list[str], applies: bool) -> bool:
     from patchctl.preflight.recheck import Recheck
 
-    def hold(key: str) -> bool:
-        facts = Facts()
-        vars(facts).update(cache[key])
-        return facts.hold()
-
-    is_same_registry = [ospath.abspath(folder) for folder in registry] == cache["registry"]
-    if registry and not is_same_registry:
-        return False
+    facts = cache["facts"]["environment"] + cache["facts"]["package"]
+    if registry:
+        if list(map(ospath.abspath, registry)) != cache["registry"]:
+            return False
+        facts = cache["facts"]["registry"] + facts
+    if not applies:
+        facts = [fact for fact in facts if fact[0] != "condition"]
     with (
         guard_paused(),
         Lock(cache["locks"], exclusive=False, timeout=0, progress=lambda *_: None),
         Recheck(address, cache["imports"]) as imports,
     ):
-        return (not registry or hold("registry_facts")) and hold("environment") and imports.hold()
+        return all(_is_true(*fact) for fact in facts) and imports.hold()
 
 
 def _read(path: str) -> dict[str, Any] | None:
@@ -189,4 +192,7 @@ def _read(path: str) -> dict[str, Any] | None:
         return None
     with open(path, "rb") as file:
         checksum, body = file.read(_DIGEST_LENGTH), file.read()
-    return marshal.loads(body) if digest_of([body]).encode() == checksum else None
+    if digest_of([body]).encode() != checksum:
+        return None
+    content: dict[str, Any] = marshal.loads(body)
+    return content

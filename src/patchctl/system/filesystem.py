@@ -23,6 +23,13 @@ def execute_bit_is(path: str, executable: bool) -> bool:
     return not HAS_EXECUTE_BIT or bool(os.stat(path).st_mode & 0o100) == executable
 
 
+def type_at(path: str) -> str:
+    """Returns "folder", "file" or "nothing". Links are followed."""
+    if os.path.isdir(path):
+        return "folder"
+    return "file" if os.path.exists(path) else "nothing"
+
+
 def mode_of(status: os.stat_result) -> int:
     if sys.platform == "win32" and stat.S_ISDIR(status.st_mode):
         return 0o755
