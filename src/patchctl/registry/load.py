@@ -13,6 +13,7 @@ from typing import Any
 from patchctl import limits
 from patchctl.errors import Problem, RegistryError, UsageError
 from patchctl.fields import suggest
+from patchctl.files.facts import Facts
 from patchctl.files.fingerprint import digest_of
 from patchctl.files.litter import is_litter
 from patchctl.files.payloads import FolderPayloads
@@ -24,6 +25,7 @@ from patchctl.registry.location import MANIFEST, is_packaging
 from patchctl.registry.manifest import build_patch, parse_manifest
 from patchctl.registry.patch import Patch
 from patchctl.system import ospath
+from patchctl.system.layout import HOME_VARIABLE
 from patchctl.system.paths import BYTECODE_FOLDER, parents
 from patchctl.versions import without_label
 
@@ -51,10 +53,8 @@ class Registry:
     def __init__(self, registries: list[RegistryFolder]) -> None:
         self.registries = registries
         self.folders = [each.path for each in registries]
-        self.fingerprints: dict[str, str] = {}
-        self.executable: dict[str, bool] = {}
-        self.listings: dict[str, list[str]] = {}
-        """`fingerprints`, `executable` and `listings` record what was read, for the check cache."""
+        self.facts = Facts("registry")
+        self._listings: dict[str, list[str]] = {}
         self._problems: list[Problem] = []
         self._diffs: list[str] = []
         self._ids: dict[str, str] = {}
@@ -86,6 +86,10 @@ class Registry:
         self.patches = {patch.id: patch for patch in self._ordered(patches)}
         if self._problems:
             raise RegistryError(self._problems)
+        for patch in self.patches.values():
+            self.facts.observe_conditions(patch.coverage.when.env)
+            if any(part.action.outside for part in patch.steps):
+                self.facts.observe_variable(HOME_VARIABLE)
 
     def select(self, ids: Iterable[str]) -> list[Patch]:
         """The named patches in order, or all of them if none is named."""
@@ -139,7 +143,13 @@ class Registry:
         return ("not-needed", f"{covering[0].id} is for this release") if covering else judged
 
     def _used(self) -> set[str]:
-        return {above for path in self.fingerprints for above in (path, *parents(path))}
+        read = self.facts.names("fingerprint")
+        return {above for path in read for above in (path, *parents(path))}
+
+    def _list(self, folder: str) -> list[str]:
+        names = self._listings[folder] = sorted(os.listdir(folder))
+        self.facts.add("listing", ospath.abspath(folder), names)
+        return names
 
     def _read_folder(self, registry: RegistryFolder) -> list[Patch]:
         folder = registry.path
@@ -149,8 +159,10 @@ class Registry:
             )
             self._problems.append(Problem(folder, message))
             return []
+        if registry.entry:
+            self.facts.observe_type(registry.entry)
         try:
-            names = self.listings[ospath.abspath(folder)] = sorted(os.listdir(folder))
+            names = self._list(folder)
         except OSError as error:
             self._problems.append(
                 Problem(folder, f"cannot be read as a registry: {error.strerror}")
@@ -191,7 +203,7 @@ class Registry:
         id, file = os.path.basename(folder), ospath.join(folder, MANIFEST)
         if id.startswith(".") or id == BYTECODE_FOLDER:
             return None
-        names = self.listings[ospath.abspath(folder)] = sorted(os.listdir(folder))
+        names = self._list(folder)
         if MANIFEST not in names:
             near = [name for name in names if ".toml" in name.lower()]
             if not near and (release := bare_release(id)):
@@ -211,7 +223,7 @@ class Registry:
     def _read_text(self, file: str) -> bytes:
         with open(file, "rb") as stream:
             data = stream.read(limits.MANIFEST_BYTES + 1)
-        self.fingerprints[ospath.abspath(file)] = digest_of([data])
+        self.facts.add("fingerprint", ospath.abspath(file), digest_of([data]))
         return data
 
     def _sort_file(self, file: str) -> None:
@@ -261,7 +273,7 @@ class Registry:
         return patch
 
     def _read_bare_folder(self, folder: str) -> Patch:
-        listed = self.listings[ospath.abspath(folder)]
+        listed = self._listings[folder]
         names = [name for name in listed if not _is_ignored(name) and name != SERIES]
         paths = [ospath.join(folder, name) for name in names]
         if SERIES in listed:
@@ -296,10 +308,11 @@ class Registry:
             for name, node in payloads.used.items():
                 # Do not hash after an error, which may be that the file is too large.
                 fingerprint = node.fingerprint if succeeded else ""
-                self.fingerprints[ospath.abspath(payloads.shown(name))] = fingerprint
-                self.executable[ospath.abspath(payloads.shown(name))] = node.executable
+                path = ospath.abspath(payloads.shown(name))
+                self.facts.add("fingerprint", path, fingerprint)
+                self.facts.add("execute bit", path, node.executable)
             for path, names in payloads.listed.items():
-                self.listings[ospath.abspath(path)] = names
+                self.facts.add("listing", ospath.abspath(path), names)
 
     def _note_unexpected(self, path: str, message: str) -> None:
         self._unexpected[ospath.abspath(path)] = Problem(path, message)

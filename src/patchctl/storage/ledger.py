@@ -9,12 +9,13 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from patchctl.files.facts import Fact, Facts
 from patchctl.files.fingerprint import CHUNK_BYTES, DIRECTORY, LINK
 from patchctl.files.node import Node
 from patchctl.files.record import OFF_LIMITS, OriginalRows, Record
 from patchctl.model import State
 from patchctl.storage.checksummed import Damaged, checksummed, read_checksummed, require_safe_path
-from patchctl.system.paths import is_in_prefix
+from patchctl.system.paths import is_in_prefix, is_within, tidy
 from patchctl.target.distribution import LEDGER, UNDO, Distribution
 
 # Format 2 added `proof` to each entry.
@@ -131,6 +132,37 @@ class Ledger:
             if self.distribution.is_in_site(path)
         }
 
+    def facts(self) -> list[Fact]:
+        """What is true of the files for as long as the patches are in place."""
+        facts, locate = Facts("package"), self.distribution.locate
+
+        def add_patched(path: str, batch: str = "") -> None:
+            file = self.files[path]
+            if not file.is_folder:
+                facts.add("fingerprint", locate(path), file.after, batch)
+            if file.changes_execute_bit:
+                facts.add("execute bit", locate(path), file.ends_executable, batch)
+
+        rest = set(self.files)
+        for entry in self.entries.values():
+            rest.difference_update(entry.touched)
+            batches = self._unpacked_folders(entry)
+            for path in entry.touched:
+                add_patched(path, _batch_of(path, batches))
+            for path, fingerprint in entry.witnesses.items():
+                facts.add("fingerprint", locate(path), fingerprint, _batch_of(path, batches))
+        for path in sorted(rest):
+            add_patched(path)
+        return facts.all
+
+    def _unpacked_folders(self, entry: Entry) -> dict[str, str]:
+        """Maps each folder that the patch unpacks an archive into to a name for that batch."""
+        steps = entry.behaviour["steps"]
+        folders = [tidy(step["to"]) for step in steps if step["kind"] == "archive"]
+        if folders:
+            folders += self.outside
+        return {each: f"{self.distribution.name} {entry.id} {each}" for each in folders}
+
     def encode(self) -> bytes:
         return checksummed(
             {
@@ -174,3 +206,7 @@ class Ledger:
         return Node(
             lambda: (chunk for node in files.values() for chunk in node.chunks()), size, mode
         )
+
+
+def _batch_of(path: str, batches: dict[str, str]) -> str:
+    return next((batch for folder, batch in batches.items() if is_within(path, folder)), "")

@@ -52,7 +52,7 @@ def last_change(registry: Registry) -> int:
         if not re.fullmatch("[0-9]{1,12}", epoch):
             raise UsageError(f"SOURCE_DATE_EPOCH must be a number of seconds, not {epoch!r}")
         return int(epoch) * 1000
-    read = [*registry.listings, *registry.fingerprints]
+    read = registry.facts.names("listing", "fingerprint")
     folders = [ospath.abspath(folder) for folder in registry.folders]
     elsewhere = [path for path in read if not any(is_within(path, each) for each in folders)]
     commits = [_commit_time(folder, elsewhere) for folder in folders]
