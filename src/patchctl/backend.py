@@ -109,7 +109,7 @@ class _Package:
 
 def _registry_files(folder: str = "") -> Iterator[tuple[str, Node]]:
     for name in sorted(os.listdir(folder or os.curdir)):
-        path = f"{folder}/{name}" if folder else name
+        path = ospath.join(folder, name)
         is_left_out = not folder and (name.startswith(".") or is_packaging(name))
         if name == BYTECODE_FOLDER or (is_left_out and name != PYPROJECT):
             continue

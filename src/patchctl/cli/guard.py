@@ -59,8 +59,10 @@ class _Work:
         self._failures: dict[str, str] = {}
         """By package, why a repair failed."""
         self._repairs: dict[str, set[str]] = {}
-        option = {"site": [guarded.home]} if guarded.is_bundle else {"python": [own_python()]}
-        self._offers = Offers(option)
+        if guarded.is_bundle:
+            self._offers = Offers({"site": [guarded.home]})
+        else:
+            self._offers = Offers({"python": [own_python()]})
 
     def settle(self, *, may_write: bool) -> cache.Cache:
         guarded = self.guarded
@@ -103,7 +105,8 @@ class _Work:
         if len(repairs) > 1 and not self._apply(set().union(*repairs.values())):
             return
         for package, ids in repairs.items():
-            self._failures[package] = self._apply(ids) if ids else ""
+            if ids:
+                self._failures[package] = self._apply(ids)
 
     def _apply(self, ids: set[str]) -> str:
         """Returns the failure, or ""."""
@@ -122,12 +125,13 @@ class _Work:
             if refusal := self.guarded.refusal_to_write(plan.distribution):
                 raise StateError(f"{plan.distribution.name} has to be patched too", refusal)
         report = execute(session)
-        for plan in plans if report.ok else ():
-            self.changed += filter(None, map(module_of, plan.changes))
-            self.notes += (
-                f"patchctl: reverted {id} in {plan.distribution.name}, as the registry now says"
-                for id in plan.dropped
-            )
+        if report.ok:
+            for plan in plans:
+                self.changed += filter(None, map(module_of, plan.changes))
+                self.notes += (
+                    f"patchctl: reverted {id} in {plan.distribution.name}, as the registry now says"
+                    for id in plan.dropped
+                )
         self.notes += (f"patchctl: {note}" for note in report.notes if _is_news(note))
         return report
 

@@ -94,7 +94,9 @@ def after_apply(target: Target, home: str, ids: list[str]) -> None:
     """Hands the patches back to the guard. Its cache lets a read-only image start at once."""
 
     def conclude(judgement: Judgement) -> cache.Cache:
-        return {} if judgement.problems else cache.build(guarded, judgement.plan, {})
+        if judgement.problems:
+            return {}
+        return cache.build(guarded, judgement.plan, {})
 
     # The command's work is done, and without a cache the next start is only slower.
     with suppress(OSError, PatchctlError):

@@ -46,8 +46,9 @@ def init(
         folders = registry_folders(as_paths(keywords.get("registry")))
         if len(folders) > 1:
             raise UsageError("init takes one registry", "Run it for each, with --registry.")
-        folder = folders[0] if folders else default_registry()
-        if not folders and os.path.lexists(folder):
+        if folders:
+            folder = folders[0]
+        elif os.path.lexists(folder := default_registry()):
             raise UsageError(f"{folder} is not a registry", "Name another folder with --registry.")
         project = root_of(project_folder() or os.path.dirname(ospath.abspath(folder)))
         if remove:

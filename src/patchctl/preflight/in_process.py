@@ -36,10 +36,14 @@ class guard_paused:
 def name_old_modules(report: Report) -> Report:
     """Adds to the report the modules that were imported before an API call changed their files."""
     changed = set(report.files) if report.changed else set()
+    if not changed and not _outdated:
+        return report
     names = {os.path.basename(path) for path in changed}
-    for name, module in list(sys.modules.items()) if changed or _outdated else ():
-        # `getattr` would make a lazy module load.
-        space = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
+    for name, module in list(sys.modules.items()):
+        space = {}
+        if isinstance(module, type(sys)):
+            # `getattr` would make a lazy module load.
+            space = object.__getattribute__(module, "__dict__")
         file = str(space.get("__file__"))
         if os.path.basename(file) in names and ospath.in_real_folder(file) in changed:
             _outdated[name] = space.get("__spec__")

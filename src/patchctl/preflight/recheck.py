@@ -32,24 +32,21 @@ class Recheck:
         description = cached["description"]
         use_hooks = cached["has_startup_code"] or (address.is_own and not address.site)
         is_local = not use_hooks or (address.is_own and finders.is_only_thread())
-        if not is_local:
-            self._remote.append((("describe",), description))
-        arguments: tuple[Any, ...] = (
-            cached["questions"],
-            cached["path"],
-            cached["suffixes"],
-            use_hooks,
-            {},
-        )
-        questions = self._local if is_local else self._remote
-        questions.append((("find_shadows", *arguments), cached["shadows"]))
+        search = (cached["questions"], cached["path"], cached["suffixes"], use_hooks)
+        shadows: tuple[Any, object] = (("find_shadows", *search, {}), cached["shadows"])
+        if is_local:
+            self._local.append(shadows)
+        else:
+            self._remote += [(("describe",), description), shadows]
 
         prefix = description["pycache_prefix"]
         links = linked_folders(description["path"], prefix)
         if bytecode := bytecode_of(cached["sources"], prefix, links):
-            questions = self._local if description["build"] == sys.version else self._remote
-            arguments = (bytecode, cached["code_digests"], bool(address.site))
-            questions.append((("wrong_bytecode", *arguments), []))
+            request = ("wrong_bytecode", bytecode, cached["code_digests"], bool(address.site))
+            if description["build"] == sys.version:
+                self._local.append((request, []))
+            else:
+                self._remote.append((request, []))
 
     def __enter__(self) -> Recheck:
         if self._remote:

@@ -112,7 +112,9 @@ def _path_inside(project: str, url: str) -> str:
     if not url.startswith("file:") or "subdirectory=" in url:
         return ""
     path, start = ospath.in_real_folder(path_of(url)), ospath.join(ospath.realpath(project), "")
-    return path.removeprefix(start) if path.startswith(start) else ""
+    if not path.startswith(start):
+        return ""
+    return path.removeprefix(start)
 
 
 def _is_ignored(project: str, path: str) -> bool:

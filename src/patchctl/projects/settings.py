@@ -65,7 +65,9 @@ def workspace_above(project: str) -> str:
     for folder in ospath.upwards(project):
         text = _squeezed(ospath.join(folder, PYPROJECT))
         if b"members=[" in text and (b"tool.uv.workspace" in text or _has_short_workspace(text)):
-            return folder if folder != project else ""
+            if folder == project:
+                break
+            return folder
     return ""
 
 
@@ -92,7 +94,9 @@ def _owner_of(project: str) -> str:
         patterns = table.partition(f"{key}=[")[2].partition("]")[0].split(",")
         return any(_fits(path, ospath.normpath(each)) for each in patterns)
 
-    return root if is_in("members") and not is_in("exclude") else project
+    if is_in("members") and not is_in("exclude"):
+        return root
+    return project
 
 
 def _fits(path: str, pattern: str) -> bool:
@@ -116,9 +120,11 @@ def configured_paths(key: str) -> list[str]:
         path = ospath.join(project, value)
         if key == "registry":
             paths.append(ospath.relpath(path))
+        elif os.path.dirname(value) or os.path.exists(path):
+            paths.append(path)
         else:
-            # Keep a bare name that is not in the project as it is, since it may be on PATH.
-            paths.append(path if os.path.dirname(value) or os.path.exists(path) else value)
+            # A bare name that is not in the project may be on PATH.
+            paths.append(value)
     return paths
 
 
@@ -126,10 +132,14 @@ def configured_index() -> tuple[str, str, str] | None:
     """The project's `index-url`, the file that has it, and the folder that a path starts from."""
     project = project_folder() or os.curdir
     file = ospath.join(project, PYPROJECT)
-    urls = [] if is_registry_package(project) else read_settings(file, _KEYS).get("index-url", [])
+    if is_registry_package(project):
+        return None
+    urls = read_settings(file, _KEYS).get("index-url")
+    if not urls:
+        return None
     if len(urls) > 1:
         raise UsageError(f"{file}: tool.patchctl.index-url takes one URL")
-    return (urls[0], file, project) if urls else None
+    return urls[0], file, project
 
 
 def read_settings(file: str, keys: tuple[str, ...]) -> dict[str, list[str]]:
@@ -141,7 +151,9 @@ def read_settings(file: str, keys: tuple[str, ...]) -> dict[str, list[str]]:
     if not any(form in text for form in (b"tool.patchctl", b"[tool]", b"tool={")):
         return {}
     tools = read_toml(file).get("tool")
-    table = tools.get("patchctl", {}) if isinstance(tools, dict) else {}
+    if not isinstance(tools, dict):
+        return {}
+    table = tools.get("patchctl", {})
     if not isinstance(table, dict):
         raise UsageError(f"{file}: tool.patchctl must be a table")
     settings = {key: each if isinstance(each, list) else [each] for key, each in table.items()}

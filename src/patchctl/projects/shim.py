@@ -57,7 +57,9 @@ def text(registry: str, source: str) -> bytes:
 def source_of(registry: str) -> str:
     """The path of the patchctl that the registry's shim names, or "" if it has none."""
     file = Path(registry, FILE)
-    code = file.read_text("utf-8", "replace") if file.is_file() else ""
+    if not file.is_file():
+        return ""
+    code = file.read_text("utf-8", "replace")
     if not (found := re.search(r"""(?m)^PATCHCTL = \(?\s*["'](.+)["']""", code)):
         return ""
     return ospath.realpath(ospath.join(registry, FOLDER, found[1]))

@@ -38,7 +38,9 @@ def mode_of(status: os.stat_result) -> int:
 
 def kept_mode(mode: int) -> int:
     """The part of a mode that the system stores. Windows stores only the read-only flag."""
-    return mode if HAS_EXECUTE_BIT else 0o444 | mode & 0o200
+    if HAS_EXECUTE_BIT:
+        return mode
+    return 0o444 | mode & 0o200
 
 
 def is_writable(folder: str) -> bool:

@@ -35,7 +35,9 @@ if sys.platform == "win32":
 
     def prefix_of(python: str) -> str:
         folder = os.path.dirname(python)
-        return os.path.dirname(folder) if folder.lower().endswith("/scripts") else folder
+        if folder.lower().endswith("/scripts"):
+            return os.path.dirname(folder)
+        return folder
 
     def is_program(path: str) -> bool:
         # Avoid `isfile`, which fails on the special link that is the Microsoft Store's python.exe.
@@ -79,7 +81,9 @@ else:
         *_, library, python, name = ["", "", *site.split("/")]
         if name not in ("site-packages", "dist-packages"):
             return ""
-        return "../../../" if library in ("lib", "lib64") and python.startswith("py") else ""
+        if library in ("lib", "lib64") and python.startswith("py"):
+            return "../../../"
+        return ""
 
     def standard_folders(stdlib: str) -> tuple[str, ...]:
         return stdlib, f"{stdlib}/lib-dynload"
@@ -89,7 +93,8 @@ else:
         return [
             f"{library}/{name}/{kind}-packages"
             for library in (f"{prefix}/lib", f"{prefix}/local/lib")
-            for name in (os.listdir(library) if os.path.isdir(library) else ())
+            if os.path.isdir(library)
+            for name in os.listdir(library)
             if name.startswith(("python3", "pypy3"))
             for kind in ("site", "dist")
         ]

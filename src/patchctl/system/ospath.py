@@ -21,9 +21,13 @@ if sys.platform == "win32":
     def slashed(path: str) -> str:
         """Converts a path from the user, the system or another program to patchctl's spelling."""
         path = path.replace("\\", "/")
-        if path.startswith("//?/"):
-            path = "/" + path[7:] if path[4:8].upper() == "UNC/" else path[4:]
-        return path[0].upper() + path[1:] if path[1:3] == ":/" else path
+        if path[:8].upper() == "//?/UNC/":
+            path = "/" + path[7:]
+        elif path.startswith("//?/"):
+            path = path[4:]
+        if path[1:3] == ":/":
+            return path[0].upper() + path[1:]
+        return path
 
     def isabs(path: str) -> bool:
         return slashed(path).startswith("/") or slashed(path)[1:3] == ":/"
@@ -85,7 +89,9 @@ def root_of(path: str) -> str:
 
 def as_relative(path: str) -> str:
     """Makes an absolute path relative, to store it under another folder: `C:/x` gives `C/x`."""
-    return (path.replace(":", "", 1) if drive_of(path) else path).lstrip("/")
+    if drive_of(path):
+        path = path.replace(":", "", 1)
+    return path.lstrip("/")
 
 
 def is_same(one: str, other: str) -> bool:

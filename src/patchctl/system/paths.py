@@ -38,7 +38,9 @@ def below_root(path: str) -> str:
 
 def portable(path: str, dist_info: str) -> str:
     """The path as it is on any release: with the dist-info's name replaced by its placeholder."""
-    return DIST_INFO + path.removeprefix(dist_info) if is_within(path, dist_info) else path
+    if is_within(path, dist_info):
+        return DIST_INFO + path.removeprefix(dist_info)
+    return path
 
 
 def is_in_prefix(path: str) -> bool:
@@ -63,7 +65,9 @@ def tidy(path: str) -> str:
     parts = "/".join(part for part in path.split("/") if part not in ("", "."))
     if ospath.drive_of(path).startswith("//"):
         return "//" + parts
-    return "/" + parts if path.startswith("/") else parts
+    if path.startswith("/"):
+        return "/" + parts
+    return parts
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -115,7 +119,9 @@ def glob_regex(pattern: str) -> re.Pattern[str]:
             return "(?:.*/)?" if text.endswith("/") else ".*"
         if len(text) > 2:
             members = re.sub(r"[\\\[^&~|]", r"\\\g<0>", text[1:-1])
-            return f"[^/{members[1:]}]" if members.startswith("!") else f"[{members}]"
+            if members.startswith("!"):
+                return f"[^/{members[1:]}]"
+            return f"[{members}]"
         return {"*": "[^/]*", "?": "[^/]"}.get(text) or re.escape(text)
 
     return re.compile(re.sub(r"(?s)\*{2,}/?|\[[^]]+]|.", translate, pattern), re.DOTALL)
@@ -131,7 +137,10 @@ def glob_parts(pattern: str) -> list[tuple[str, str]]:
     for index, name in enumerate(names):
         if "**" in name:
             return [*parts, ("any depth", glob_regex("/".join(names[index:])).pattern)]
-        parts.append(("one level", glob_regex(name).pattern) if is_glob(name) else ("name", name))
+        if is_glob(name):
+            parts.append(("one level", glob_regex(name).pattern))
+        else:
+            parts.append(("name", name))
     return parts
 
 

@@ -48,7 +48,9 @@ def refusal_to_purge(path: str, protected: Iterable[str] = ()) -> str:
     if not name.strip("*?.") and _holds_every_cache(folder):
         return f"{path} takes every program's cache"
     # Look only below the home folder, whose own path may have "cache" in it.
-    below_home = path[len(_home()) :] if _is_within(path, _home()) else path
+    below_home = path
+    if _is_within(path, _home()):
+        below_home = path[len(_home()) :]
     is_cache = any(re.fullmatch(_CACHE_NAME, part) for part in below_home.split("/"))
     if refusal := refusal_to_replace(path, protected):
         return refusal
@@ -60,8 +62,9 @@ def refusal_to_purge(path: str, protected: Iterable[str] = ()) -> str:
 def refusal_to_descend(pattern: str) -> str:
     """Why the glob's `**` is refused, or "". `**` may only search inside one program's cache."""
     start, stars, _ = expand_home(pattern).partition("**")
-    refusal = refusal_to_purge(ospath.normpath(start)) if stars else ""
-    return f"`**` must come after the name of one cache, and {refusal}" if refusal else ""
+    if stars and (refusal := refusal_to_purge(ospath.normpath(start))):
+        return f"`**` must come after the name of one cache, and {refusal}"
+    return ""
 
 
 def is_protected(path: str, protected: Iterable[str]) -> bool:
@@ -79,7 +82,9 @@ def _matches(pattern: str, path: str) -> bool:
 
 
 def _is_within(path: str, folder: str) -> bool:
-    return is_within(folded(path), folded(folder)) if _FOLDS_CASE else is_within(path, folder)
+    if _FOLDS_CASE:
+        path, folder = folded(path), folded(folder)
+    return is_within(path, folder)
 
 
 def _home() -> str:

@@ -13,7 +13,9 @@ _DEVICE = r"(?i)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\..*)?
 
 def refusal_of_name(path: str) -> str:
     """Why no file on this system can have that path, or ""."""
-    return refusal_on_windows(below_root(path)) if sys.platform == "win32" else ""
+    if sys.platform == "win32":
+        return refusal_on_windows(below_root(path))
+    return ""
 
 
 def refusal_on_windows(path: str) -> str:

@@ -9,7 +9,10 @@ def path_of(url: str) -> str:
     parts = urlsplit(url)
     path = os.fsdecode(unquote_to_bytes(parts.path))
     if sys.platform == "win32":
+        if parts.netloc.endswith(":"):
+            return parts.netloc + path
         if parts.netloc not in ("", "localhost"):
-            return parts.netloc + path if parts.netloc.endswith(":") else f"//{parts.netloc}{path}"
-        return path[1:] if path[2:3] == ":" else path
+            return f"//{parts.netloc}{path}"
+        if path[2:3] == ":":
+            return path[1:]
     return path

@@ -49,11 +49,15 @@ def bytecode_of(
             stems.setdefault(folder, {})[os.path.basename(source).removesuffix(".py")] = source
     found = {}
     for folder, wanted in stems.items():
-        for name in os.listdir(folder) if os.path.isdir(folder) else ():
+        if not os.path.isdir(folder):
+            continue
+        for name in os.listdir(folder):
+            if not name.endswith(".pyc"):
+                continue
             # The name is STEM.TAG.pyc or STEM.TAG.opt-N.pyc. pytest's tags contain dots, so try
             # each dot as the end of the stem.
             parts = name.split(".")
-            for end in range(1, len(parts) - 1) if parts[-1] == "pyc" else ():
+            for end in range(1, len(parts) - 1):
                 if (stem := ".".join(parts[:end])) in wanted:
                     found[f"{folder}/{name}"] = wanted[stem]
     return found

@@ -69,7 +69,9 @@ def _is_wrong(file: str, source_file: str, known: dict[bytes, bytes], any_tag: b
         return any_tag and flags == _HASH_BASED and not has_hash
     numbers = (int(status.st_mtime), len(source))
     has_time = stamp == b"".join((n & 0xFFFFFFFF).to_bytes(4, "little") for n in numbers)
-    is_used = (has_hash or not flags & _CHECKED) if flags & _HASH_BASED else has_time
+    is_used = has_time
+    if flags & _HASH_BASED:
+        is_used = has_hash or not flags & _CHECKED
     level = "".join(options).removeprefix("opt-") or "0"
     if not is_used or not level.isdecimal():
         return False

@@ -53,13 +53,13 @@ class CondaRecord(NamedTuple):
             # A noarch package's paths start with `site-packages/`, as in its archive. Map that
             # to the real site folder.
             top, _, rest = entry["_path"].partition("/")
-            full = (
-                f"{site.path}/{rest}"
-                if top == "site-packages"
-                else f"{site.prefix}/{entry['_path']}"
-            )
-            as_shipped = None if entry.get("prefix_placeholder") else entry.get("sha256")
-            digest = entry.get("sha256_in_prefix") or as_shipped
+            if top == "site-packages":
+                full = f"{site.path}/{rest}"
+            else:
+                full = f"{site.prefix}/{entry['_path']}"
+            digest = entry.get("sha256_in_prefix")
+            if not digest and not entry.get("prefix_placeholder"):
+                digest = entry.get("sha256")
             if digest and full in hashes and entry.get("path_type") != "softlink":
                 hashes[full] = record_hash(digest)
         return hashes
@@ -84,9 +84,10 @@ def conda_records(site: Site, *, mentioning: str = "", likely: str = "") -> Iter
     Records whose names start with `likely` come first. The others follow, because conda may use a
     different name for a package.
     """
+    if not site.is_conda:
+        return
     meta = ospath.join(site.prefix, CONDA_META)
-    names = os.listdir(meta) if site.is_conda else []
-    for name in sorted(names, key=lambda name: (not name.startswith(likely), name)):
+    for name in sorted(os.listdir(meta), key=lambda name: (not name.startswith(likely), name)):
         path = ospath.join(meta, name)
         if name.endswith(".json") and os.path.isfile(path):
             # Skip a damaged record. conda cannot read it either.

@@ -138,11 +138,9 @@ class Distribution:
     def checkout(self) -> str | None:
         """For an editable install, the folder that its packages are imported from."""
         direct_url = self.read("direct_url.json")
-        return (
-            import_root(direct_url, self.site.path, self.record)
-            if "editable" in direct_url
-            else None
-        )
+        if "editable" not in direct_url:
+            return None
+        return import_root(direct_url, self.site.path, self.record)
 
     @property
     def is_from_source_tree(self) -> bool:
@@ -167,8 +165,12 @@ class Distribution:
 
     def locate(self, path: str) -> str:
         if self.site.prefix and is_in_prefix(path):
-            return self.site.prefix + ("" if path == PREFIX else as_in_record(path, "/"))
-        return ospath.join(self.site.path if self.is_in_site(path) else self.checkout or "/", path)
+            if path == PREFIX:
+                return self.site.prefix
+            return self.site.prefix + as_in_record(path, "/")
+        if self.is_in_site(path):
+            return ospath.join(self.site.path, path)
+        return ospath.join(self.checkout or "/", path)
 
     def reinstall_command(self) -> str:
         """Uses the installer that installed it, since a uv environment may have no pip."""
@@ -177,14 +179,18 @@ class Distribution:
         if installer == "conda":
             prefix = quote(self.site.prefix)
             return f"conda install --prefix {prefix} --force-reinstall {requirement}"
-        # Bypass uv's cache. Installed files may be links into it, so it may have the edit too.
-        words = ["uv", "pip", "install", "--no-cache"] if installer == "uv" else ["pip", "install"]
-        pythons = list(filter(os.path.isfile, pythons_in(self.site.prefix)))
+        tree, python = [], []
+        pythons = filter(os.path.isfile, pythons_in(self.site.prefix))
         if not self.site.prefix:
-            words += ["--upgrade", "--target", self.site.path]
-        elif pythons:
-            # pip takes this option only before its command.
-            words.insert(words.index("install") + (installer == "uv"), f"--python={pythons[0]}")
+            tree = ["--upgrade", "--target", self.site.path]
+        elif found := next(pythons, ""):
+            python = [f"--python={found}"]
+        if installer == "uv":
+            # Bypass uv's cache. Installed files may be links into it, so it may have the edit too.
+            words = ["uv", "pip", "install", *python, "--no-cache", *tree]
+        else:
+            # pip takes `--python` only before its command.
+            words = ["pip", *python, "install", *tree]
         return f"{join(words)} --force-reinstall --no-deps {requirement}"
 
     def refusal(self) -> str:
@@ -215,9 +221,9 @@ class Distribution:
         if not self.is_in_site(path) or not os.path.lexists(self.locate(path)) or path in self._own:
             return ""
         owners = self.site.owners.get(path, set())
-        return (
-            "" if self.dist_info in owners else min(owners, default="").removesuffix(".dist-info")
-        )
+        if self.dist_info in owners:
+            return ""
+        return min(owners, default="").removesuffix(".dist-info")
 
     def refusal_to_touch(self, path: str) -> str:
         if refusal := refusal_of_name(path):

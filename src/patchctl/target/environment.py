@@ -32,11 +32,10 @@ class Target:
         self.name = site or interpreter.executable
         self.label = f"{self.name} ({interpreter.name})"
         standard = set(map(os.path.normcase, standard_folders(interpreter.stdlib)))
-        path = (
-            [site]
-            if site
-            else [entry for entry in interpreter.path if os.path.normcase(entry) not in standard]
-        )
+        if site:
+            path = [site]
+        else:
+            path = [entry for entry in interpreter.path if os.path.normcase(entry) not in standard]
         # conda's lib/python3.1 is a link to python3.11, so one folder may have two names.
         real = dict.fromkeys(ospath.realpath(entry or ".") for entry in path)
         self.folders = [
@@ -81,8 +80,9 @@ class Target:
             # A diff's path may start with `src/`, so try it without its leading folders too. Never
             # shorten it to the file name alone, which could match an unrelated package.
             for ending in ("/".join(parts[start:]) for start in range(max(len(parts) - 1, 1))):
-                for site in self.sites if ending else ():
-                    if os.path.lexists(f"{site.path}/{ending}") and site.owners.get(ending):
+                for site in self.sites:
+                    is_there = ending and os.path.lexists(f"{site.path}/{ending}")
+                    if is_there and site.owners.get(ending):
                         return ending, Distribution(site, min(site.owners[ending])).name
         return None
 
@@ -117,8 +117,9 @@ class Target:
 
         PYTHONPATH is made absolute, because the script runs in a scratch folder.
         """
-        inherited = os.environ.get("PYTHONPATH", "")
-        entries = self._search_first + (inherited.split(os.pathsep) if inherited else [])
+        entries = list(self._search_first)
+        if inherited := os.environ.get("PYTHONPATH"):
+            entries += inherited.split(os.pathsep)
         return (
             probe.variables()
             | OUTPUT_VARIABLES

@@ -59,7 +59,9 @@ class _Module:
 
     @property
     def real_origin(self) -> str:
-        return _in_real_folder(self.origin) if os.path.isabs(self.origin) else self.origin
+        if os.path.isabs(self.origin):
+            return _in_real_folder(self.origin)
+        return self.origin
 
 
 class _Resolver:
@@ -76,8 +78,10 @@ class _Resolver:
         self.listings: dict[str, set[str]] = {}
         # A module moves to the end of `sys.modules` once it has run. So the modules before `site`
         # were loaded at start-up, and an import in any program returns those same modules.
-        loaded = list(sys.modules) if use_hooks and not sys.flags.no_site else ["site"]
-        self.preloaded = set(loaded[: loaded.index("site")])
+        self.preloaded: set[str] = set()
+        if use_hooks and not sys.flags.no_site:
+            loaded = list(sys.modules)
+            self.preloaded = set(loaded[: loaded.index("site")])
 
     def shadow(self, root: str, path: str) -> str:
         file = _join(root, path)
@@ -86,25 +90,30 @@ class _Resolver:
         is_module = dot + suffix in self.suffixes and stem and path != "__main__.py"
         if not is_module or "." in "".join(folders):
             return self._data_shadow(root, path)
-        parts = folders if stem == "__init__" else [*folders, stem]
-        module = self._find(".".join(parts)) if parts else None
+        parts = folders
+        if stem != "__init__":
+            parts = [*folders, stem]
+        module = self._find(".".join(parts))
         if module and module.origin:
-            is_file = module.origin == file or _leads_to(module.real_origin, file)
-            return "" if is_file else module.real_origin
+            if module.origin == file or _leads_to(module.real_origin, file):
+                return ""
+            return module.real_origin
         if self._kind(file) != "file":
             return self._data_shadow(root, path)
         # The file cannot be imported, so another module has the name of one of its parent
         # packages. That module is the shadow.
         above = (self._find(".".join(parts[:end])) for end in range(len(parts), 0, -1))
-        blocker = next(filter(None, above), None)
-        return (blocker.real_origin or "".join(blocker.folders[:1])) if blocker else ""
+        blocker = next(filter(None, above), _Module(None))
+        return blocker.real_origin or "".join(blocker.folders[:1])
 
     def _data_shadow(self, root: str, path: str) -> str:
         """Returns what shadows a data file, or "". Programs find such a file via its package."""
         parts = path.split("/")
         folders = [_join(root, *parts[:end]) for end in range(1, len(parts))]
         for depth, folder in enumerate(folders, 1):
-            package = None if "." in parts[depth - 1] else self._find(".".join(parts[:depth]))
+            if "." in parts[depth - 1]:
+                break
+            package = self._find(".".join(parts[:depth]))
             if package is None:
                 break
             for other in map(_realpath, package.folders):
@@ -113,28 +122,41 @@ class _Resolver:
                 if os.path.isfile(copy := _join(other, *parts[depth:])):
                     return copy
             else:
-                is_imported = any(map(self._is_package, folders[depth - 1 :]))
-                return package.real_origin if is_imported else ""
+                if any(map(self._is_package, folders[depth - 1 :])):
+                    return package.real_origin
+                break
         return ""
 
     def _find(self, name: str) -> _Module | None:
         if name not in self.modules:
-            parent = name.rpartition(".")[0]
-            package = self._find(parent) if parent else _Module(None)
-            entries = (package.folders if package else []) if parent else self.search_path
-            module = self._ask_finders(name, entries) if entries else None
-            if module and module.folders and _extends_its_path(module):
-                portions = filter(None, (self._in_entry(name, entry) for entry in entries))
-                folders = [folder for each in (module, *portions) for folder in each.folders]
-                module = _Module(module.origin, dict.fromkeys(folders))
-            self.modules[name] = module
+            self.modules[name] = self._search(name)
         return self.modules[name]
+
+    def _entries_of(self, package: str) -> list[str]:
+        """Where the package's modules are searched for. "" stands for the top level."""
+        if not package:
+            return self.search_path
+        found = self._find(package)
+        return found.folders if found else []
+
+    def _search(self, name: str) -> _Module | None:
+        entries = self._entries_of(name.rpartition(".")[0])
+        if not name or not entries:
+            return None
+        module = self._ask_finders(name, entries)
+        if module and module.folders and _extends_its_path(module):
+            portions = filter(None, (self._in_entry(name, entry) for entry in entries))
+            folders = [folder for each in (module, *portions) for folder in each.folders]
+            return _Module(module.origin, dict.fromkeys(folders))
+        return module
 
     def _ask_finders(self, name: str, entries: list[str]) -> _Module | None:
         if name in self.preloaded:
             loaded = sys.modules[name]
             folders = getattr(loaded, "__path__", None)
-            origin = getattr(loaded, "__file__", None) or (None if folders else "built-in")
+            origin = getattr(loaded, "__file__", None)
+            if not origin and not folders:
+                origin = "built-in"
             return _Module(origin, folders)
         for finder in sys.meta_path[:] if self.use_hooks else [PathFinder]:
             try:
@@ -161,14 +183,14 @@ class _Resolver:
         saved_path, sys.path = sys.path, self.search_path[:]
         try:
             for parent in hidden[:-1]:
-                package = self.modules[parent]
                 sys.modules[parent] = type(sys)(parent)
-                sys.modules[parent].__path__ = package.folders[:] if package else []
+                sys.modules[parent].__path__ = self._entries_of(parent)[:]
             folders = entries if len(parts) > 1 else None
             if hasattr(finder, "find_spec"):
                 return _from_spec(finder.find_spec(name, folders, None))
-            loader = sys.version_info < (3, 12) and finder.find_module(name, folders)
-            return _Module(_made_by(loader)) if loader else None
+            if sys.version_info < (3, 12) and (loader := finder.find_module(name, folders)):
+                return _Module(_made_by(loader))
+            return None
         finally:
             sys.path = saved_path
             for each in hidden:
@@ -182,7 +204,8 @@ class _Resolver:
             module = self._in_entry(name, entry)
             if module and module.origin:
                 return module
-            portions += module.folders if module else []
+            if module:
+                portions += module.folders
         return _Module(None, portions) if portions else None
 
     def _in_entry(self, name: str, entry: str) -> _Module | None:
@@ -199,7 +222,9 @@ class _Resolver:
             return _Module(init, [stem])
         if file := self._module_file(stem):
             return _Module(file)
-        return _Module(None, [stem]) if is_folder else None
+        if is_folder:
+            return _Module(None, [stem])
+        return None
 
     def _is_package(self, folder: str) -> bool:
         if folder not in self.packages:
@@ -256,7 +281,9 @@ def _from_spec(spec: Any) -> _Module | None:
     if spec is None:
         return None
     folders = spec.submodule_search_locations
-    origin = spec.origin or (None if folders else _made_by(spec.loader))
+    origin = spec.origin
+    if not origin and not folders:
+        origin = _made_by(spec.loader)
     return _Module(origin, folders, spec.loader)
 
 

@@ -28,7 +28,7 @@ class Guess:
         # uses the environment of a project above it.
         projects = [each for each in folders if os.path.isfile(f"{each}/pyproject.toml")]
         projects = [each for each in projects if not is_registry_package(each)]
-        self.project = projects[0] if projects else ""
+        self.project = next(iter(projects), "")
         self._search = (projects or [project_folder() or folders[0]], folders[0])
 
         # Inside a project, never pick a global Python to patch. If there is no other, it is marked
@@ -49,26 +49,9 @@ class Guess:
 
 def _candidates(projects: list[str], here: str) -> Iterator[tuple[str, bool]]:
     """Yields each candidate interpreter, best first, and whether it could be a project's own."""
-    conda = os.environ.get("CONDA_PREFIX", "")
-    is_base = os.environ.get("CONDA_DEFAULT_ENV") in ("base", "root") or _is_conda_base(conda)
-    chosen = os.environ.get("UV_PROJECT_ENVIRONMENT")
-    homes = [
-        os.environ.get("VIRTUAL_ENV", ""),
-        "" if is_base else conda,
-        *(ospath.join(project, chosen) for project in projects if chosen),
-        *(ospath.join(folder, ".venv") for folder in (here, *projects)),
-    ]
-    meant = [pythons_in(home)[0] for home in homes if home]
-    in_zipapp = not os.path.exists(__file__)
-    rest = [] if in_zipapp else [own_python()]
-    rest += pythons_in(conda)[:1] if conda else []
-    # Split PATH by hand, because `os.get_exec_path` imports `warnings`, which slows start-up.
-    rest += [
-        f"{each}/{PYTHON_ON_PATH}" for each in os.environ.get("PATH", "").split(os.pathsep) if each
-    ]
-
+    meant = [pythons_in(home)[0] for home in _project_environments(projects, here) if home]
     seen = set()
-    for python in (*meant, *rest):
+    for python in (*meant, *_other_pythons()):
         if not is_program(python):
             continue
         prefix = ospath.realpath(prefix_of(ospath.abspath(python)))
@@ -81,11 +64,33 @@ def _candidates(projects: list[str], here: str) -> Iterator[tuple[str, bool]]:
         # Skip a tool's own environment, which uvx puts first on PATH.
         if identity not in seen and not _is_tool_environment(prefix):
             seen.add(identity)
-            is_own = is_isolated and prefix == ospath.realpath(sys.prefix)
-            yield (
-                own_python() if is_own else ospath.abspath(python),
-                is_isolated or python in meant,
-            )
+            if is_isolated and prefix == ospath.realpath(sys.prefix):
+                yield own_python(), True
+            else:
+                yield ospath.abspath(python), is_isolated or python in meant
+
+
+def _project_environments(projects: list[str], here: str) -> Iterator[str]:
+    """Yields the active environment, then those that the projects may have. Some may be ""."""
+    yield os.environ.get("VIRTUAL_ENV", "")
+    conda = os.environ.get("CONDA_PREFIX", "")
+    is_base = os.environ.get("CONDA_DEFAULT_ENV") in ("base", "root") or _is_conda_base(conda)
+    if not is_base:
+        yield conda
+    if chosen := os.environ.get("UV_PROJECT_ENVIRONMENT"):
+        yield from (ospath.join(project, chosen) for project in projects)
+    yield from (ospath.join(folder, ".venv") for folder in (here, *projects))
+
+
+def _other_pythons() -> Iterator[str]:
+    in_zipapp = not os.path.exists(__file__)
+    if not in_zipapp:
+        yield own_python()
+    if conda := os.environ.get("CONDA_PREFIX"):
+        yield pythons_in(conda)[0]
+    # Split PATH by hand, because `os.get_exec_path` imports `warnings`, which slows start-up.
+    for folder in filter(None, os.environ.get("PATH", "").split(os.pathsep)):
+        yield f"{folder}/{PYTHON_ON_PATH}"
 
 
 def _is_conda_base(prefix: str) -> bool:

@@ -31,9 +31,9 @@ class Interpreter:
         self.executable = executable
         self._probe: ProbeProcess | None = None
         self._is_own = ospath.is_same(executable, own_python()) and not in_new_process
-        facts: Any = (
-            probe.describe() | {"path": own_path()} if self._is_own else self._ask("describe")
-        )
+        facts: Any = self._call(self._is_own, probe.describe)
+        if self._is_own:
+            facts["path"] = own_path()
         self.description = facts
         # A shim may pick a different Python in another working folder, so keep the real executable.
         self.executable = ospath.slashed(facts["executable"] or executable)
@@ -56,7 +56,7 @@ class Interpreter:
 
     @cached_property
     def _markers(self) -> dict[str, str]:
-        return probe.markers() if self._is_same_build else dict(self._ask("markers"))
+        return self._call(self._is_same_build, probe.markers)
 
     def searches(self, folder: str) -> bool:
         """Whether `folder`, a real path, is on this Python's `sys.path`. A `--site` tree is not."""
@@ -106,9 +106,9 @@ class Interpreter:
         return module
 
     def _call(self, is_local: bool, function: Callable[..., Answer], *arguments: Any) -> Answer:
-        answer: Answer = (
-            function(*arguments) if is_local else self._ask(function.__name__, *arguments)
-        )
+        if is_local:
+            return function(*arguments)
+        answer: Answer = self._ask(function.__name__, *arguments)
         return answer
 
     def _ask(self, *request: Any) -> Any:

@@ -64,7 +64,9 @@ def own_path() -> list[str]:
     starts = ("", ospath.getcwd(), os.path.dirname(ospath.realpath(sys.argv[0] or ".")))
     is_safe = sys.flags.isolated or getattr(sys.flags, "safe_path", False)
     path = list(map(ospath.slashed, sys.path))
-    return path[1:] if not is_safe and path and path[0] in starts else path
+    if not is_safe and path and path[0] in starts:
+        return path[1:]
+    return path
 
 
 def _interpreter(given: str) -> str:

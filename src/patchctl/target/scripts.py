@@ -75,11 +75,10 @@ class _Run:
 
     def start(self) -> None:
         script = self.folder + os.sep + "patchctl_check.py"
-        last_line = (
-            f"\nopen({self.finished!r}, 'w').close()\n" if self.job.script.must_finish else ""
-        )
         with open(script, "wb") as file:
-            file.write(self.job.script.code + last_line.encode())
+            file.write(self.job.script.code)
+            if self.job.script.must_finish:
+                file.write(f"\nopen({self.finished!r}, 'w').close()\n".encode())
         for name, contents, is_executable in self.job.script.files:
             path = ospath.join(self.folder, name)
             os.makedirs(os.path.dirname(path), exist_ok=True)

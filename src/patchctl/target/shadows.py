@@ -27,11 +27,8 @@ def shadows(
     are yet to be written or removed.
     """
     locate = distribution.locate
-    kinds = {locate(path): _kind(fingerprint) for path, fingerprint in planned.items()}
-    # The transaction removes `x.pyc` along with `x.py`, so mark it as gone too.
-    kinds |= {f"{path}c": "" for path, kind in kinds.items() if path.endswith(".py") and not kind}
-    links = {path for path in patched if ospath.islink(locate(path)) and path not in planned}
-    links.update(path for path, now in planned.items() if now and now.startswith(LINK))
+    kinds = _planned_kinds(distribution, planned)
+    links = _links(distribution, patched, planned)
     # Skip the paths under a folder that became a link. The patch removed those files, even if the
     # link's target has files of the same names.
     root, paths = question(
@@ -82,8 +79,21 @@ def suffixes(interpreter: Interpreter, distribution: Distribution) -> list[str]:
     return [*sorted({tag[0] for tag in tags if tag}), *interpreter.suffixes]
 
 
-def _kind(fingerprint: str | None) -> str:
-    return "" if fingerprint is None else "dir" if fingerprint == DIRECTORY else "file"
+def _planned_kinds(distribution: Distribution, planned: Mapping[str, str | None]) -> dict[str, str]:
+    """Says what each full path is about to become, in the words of `finders.find_shadows`."""
+    words = {None: "", DIRECTORY: "dir"}
+    kinds = {distribution.locate(path): words.get(now, "file") for path, now in planned.items()}
+    # The transaction removes `x.pyc` along with `x.py`, so mark it as gone too.
+    removed = [path for path, kind in kinds.items() if path.endswith(".py") and not kind]
+    return kinds | {f"{path}c": "" for path in removed}
+
+
+def _links(
+    distribution: Distribution, patched: Collection[str], planned: Mapping[str, str | None]
+) -> set[str]:
+    """The patched paths that are links once the plan is carried out."""
+    kept = {p for p in patched if p not in planned and ospath.islink(distribution.locate(p))}
+    return kept | {path for path, now in planned.items() if now and now.startswith(LINK)}
 
 
 def _explain(path: str, shadow: str, root: str) -> str:

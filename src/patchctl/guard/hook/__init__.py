@@ -73,7 +73,7 @@ class Guard:
 
     def __init__(self, home: str, find_spec: "Any") -> None:
         self.home = home
-        self._entry = home if home in sys.path else _entry_for(home)
+        self._entry = _entry_for(home)
         self.find_unguarded = find_spec
         self.cache: Any = {"sites": [], "modules": {}, "unless": []}
         self.paused = 0
@@ -103,7 +103,9 @@ class Guard:
             cache = marshal.loads(_read(f"{self.home}/{CACHE}"))
         except (OSError, EOFError, ValueError, TypeError):
             return None
-        return cache if isinstance(cache, dict) and cache.get("format") == FORMAT else None
+        if isinstance(cache, dict) and cache.get("format") == FORMAT:
+            return cache
+        return None
 
     def holds(self, cache: "Any") -> bool:
         """Whether the registries and the patched files are as the cache has them."""
@@ -155,6 +157,8 @@ class Guard:
 
 def _entry_for(home: str) -> str:
     """How the search path spells the folder. A program may have added it by a relative path."""
+    if home in sys.path:
+        return home
     spellings = {os.path.realpath(each): each for each in sys.path if isinstance(each, str)}
     return spellings.get(os.path.realpath(home), home)
 

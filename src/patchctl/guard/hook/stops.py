@@ -79,8 +79,9 @@ class Stops:
         names = {name.partition(".")[0] for name in os.listdir(guard.home)} - {"pip"}
         package = {"name": "", "cause": cause, "root": ".", "env": {}, "patched": ()}
         modules = {name: [package] for name in names if not name.startswith("_")}
-        known = stored["modules"] if stored else {}
-        modules |= {name: [each | {"cause": cause} for each in known[name]] for name in known}
+        if stored:
+            for name, packages in stored["modules"].items():
+                modules[name] = [each | {"cause": cause} for each in packages]
         return {"sites": [], "modules": modules, "unless": [], "is_stopping": True}
 
     def block(self) -> None:
@@ -184,7 +185,9 @@ def _answer(home: str) -> "Any":
     if _mode() not in ("apply", "check"):
         raise ValueError(f"PATCHCTL_GUARD must be apply, check or off, not {_mode()!r}")
     # The child gets the program's search path as arguments, and puts the environment first.
-    dropped = "PYTHON" if sys.flags.ignore_environment else ("PYTHONPATH", "PYTHONINSPECT")
+    dropped: tuple[str, ...] = ("PYTHONPATH", "PYTHONINSPECT")
+    if sys.flags.ignore_environment:
+        dropped = ("PYTHON",)
     variables = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     variables["PATCHCTL_GUARD"] = "off"
     if sys.flags.no_user_site:
@@ -208,14 +211,16 @@ def _answer(home: str) -> "Any":
 
 def _python(home: str) -> str:
     """The environment's interpreter. Under uWSGI or `uv run --with`, that is not the program's."""
-    up, program = (2, "Scripts/python.exe") if os.name == "nt" else (3, "bin/python")
+    if os.name == "nt":
+        up, program, global_program = 2, "Scripts/python.exe", "python.exe"
+    else:
+        up, program, global_program = 3, "bin/python", f"bin/python3.{sys.version_info[1]}"
     prefix = home.rsplit(os.sep, up)[0]
     if os.path.exists(f"{prefix}/pyvenv.cfg"):
         return f"{prefix}/{program}"
     if os.path.basename(sys.executable or "").lower().startswith(("python", "pypy")):
         return sys.executable
-    version = "python.exe" if os.name == "nt" else f"bin/python3.{sys.version_info[1]}"
-    return f"{sys.exec_prefix}/{version}"
+    return f"{sys.exec_prefix}/{global_program}"
 
 
 def _package_folders() -> "tuple[str, ...]":
@@ -241,7 +246,9 @@ def _folders_of(spec: "Any") -> "list[str]":
     """The entries of the search path in which the module was found."""
     if spec is None:
         return []
-    paths = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
+    paths = spec.submodule_search_locations or []
+    if not paths and spec.has_location:
+        paths = [spec.origin]
     return [os.path.abspath(path).rsplit(os.sep, spec.name.count(".") + 1)[0] for path in paths]
 
 

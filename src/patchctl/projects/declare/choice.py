@@ -30,8 +30,10 @@ def installers_of(edits: Edits, project: str, package: RegistryPackage) -> list[
     kinds = [_TOOLS[name] for name in _tools(file, project)[:1]]
     if has_environments(edits, project):
         kinds.append(HatchInstaller)
+    if not kinds and _uses_requirements(edits, project):
+        kinds.append(RequirementsInstaller)
     if not kinds:
-        kinds = [RequirementsInstaller if _uses_requirements(edits, project) else UvInstaller]
+        kinds.append(UvInstaller)
     return [kind(edits, project, package) for kind in kinds]
 
 

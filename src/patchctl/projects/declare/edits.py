@@ -36,7 +36,9 @@ class Edits:
     def read(self, path: str) -> bytes:
         if path in self.plain:
             return self.plain[path] or b""
-        return Path(path).read_bytes() if os.path.isfile(path) else b""
+        if not os.path.isfile(path):
+            return b""
+        return Path(path).read_bytes()
 
     def changes(self) -> dict[str, bytes | None]:
         edited = {path: each.render() for path, each in self._documents.items() if each.is_edited}
@@ -125,12 +127,15 @@ class TomlFile:
         self._edit(keys, None)
 
     def render(self) -> bytes:
-        mark = "\ufeff" if self._old.startswith("\ufeff") else ""
         text = self._text
         if not self._old.replace("\r", "").endswith("\n\n"):
             # A deleted last table leaves the blank line before it.
             text = re.sub(r"\n+\Z", "\n", text)
-        return (mark + text.replace("\n", "\r\n" if "\r\n" in self._old else "\n")).encode()
+        if "\r\n" in self._old:
+            text = text.replace("\n", "\r\n")
+        if self._old.startswith("\ufeff"):
+            text = "\ufeff" + text
+        return text.encode()
 
     def _is_needed(self, keys: Keys) -> bool:
         """Other settings may name a group, such as `default-groups` and `include-group`."""

@@ -41,8 +41,9 @@ class HatchInstaller(installer.Installer):
         for keys in self._heads(_EXTRA):
             file.put((*keys, _EXTRA), name, installer.rooted(name, HATCH_ROOT, path))
         # A member is installed as editable. hatch before 1.16 has none, and installs a copy.
-        for keys in () if is_copy else members:
-            file.append(keys, path)
+        if not is_copy:
+            for keys in members:
+                file.append(keys, path)
         self.notes.append(
             f"hatch's environments have it, as set in [{'.'.join(table)}]. "
             f"Outside them, install ./{path} beside the project."
@@ -57,8 +58,9 @@ class HatchInstaller(installer.Installer):
     def remove(self, name: str) -> None:
         file, table = environments_in(self.edits, self.project)
         installer.drop_everywhere(file, self._lists(), name)
-        for keys in file.under(*table) if name == self.package.name else ():
-            file.discard((*keys, "workspace", "members"), self.package.path)
+        if name == self.package.name:
+            for keys in file.under(*table):
+                file.discard((*keys, "workspace", "members"), self.package.path)
 
     def _lists(self) -> list[Keys]:
         file, table = environments_in(self.edits, self.project)

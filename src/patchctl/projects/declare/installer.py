@@ -64,8 +64,10 @@ class Installer(ABC):
         name, lists = self.package.name, standard_lists(file)
         moved = self.pin_in(file, lists)
         for keys in places:
-            is_there = file.requirement(keys, name)
-            file.put(keys, name, self.pin_in(file, [keys]) if is_there else moved)
+            if file.requirement(keys, name):
+                file.put(keys, name, self.pin_in(file, [keys]))
+            else:
+                file.put(keys, name, moved)
         for keys in lists:
             if keys not in places:
                 file.drop(keys, name)
@@ -123,7 +125,9 @@ def rooted(name: str, root: str, path: str) -> str:
 
 
 def patchctl_at(root: str, reference: Reference) -> str:
-    return rooted("patchctl", root, reference.path) if reference.path else reference.requirement
+    if reference.path:
+        return rooted("patchctl", root, reference.path)
+    return reference.requirement
 
 
 def put_patchctl(

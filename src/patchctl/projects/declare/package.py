@@ -61,8 +61,9 @@ class RegistryPackage:
                     "Say where it is: patchctl init --patchctl PATH",
                 )
             return parse_reference(path, self._project, self._shim)
-        there = self._file.requirement(_REQUIRES, "patchctl")
-        return parse_reference(there, self._project, self._file.path) if there else None
+        if there := self._file.requirement(_REQUIRES, "patchctl"):
+            return parse_reference(there, self._project, self._file.path)
+        return None
 
     def build_with(self, reference: Reference) -> None:
         self._file.drop(("project", "dependencies"), "patchctl")
@@ -97,8 +98,10 @@ class RegistryPackage:
         settings = self._edits.toml(self._project, PYPROJECT)
         name = settings.get("project", "name") or settings.get("tool", "poetry", "name")
         words = _words(str(name or os.path.basename(self._project))) or ["project"]
+        words.append("patches")
         # Each of a project's registries needs a name of its own.
-        words += ["patches"] if self.path == "patches" else ["patches", *_words(self.path)]
+        if self.path != "patches":
+            words += _words(self.path)
         return "-".join(words)
 
 

@@ -32,7 +32,8 @@ def require_new_python(file: TomlFile) -> None:
     # Poetry locks for its own range if there is one, which may be the narrower.
     allowed = file.get("tool", "poetry", "dependencies", "python")
     allowed = allowed or file.get("project", "requires-python")
-    for choice in re.split(r"\|+", str(allowed)) if allowed else ():
+    choices = re.split(r"\|+", str(allowed)) if allowed else []
+    for choice in choices:
         try:
             old = list(SpecifierSet(_standard(choice.strip())).filter(_TOO_OLD))
         except InvalidSpecifier:

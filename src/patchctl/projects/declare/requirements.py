@@ -44,13 +44,17 @@ class _File:
 
     def add(self, line: str) -> None:
         end = "\r\n" if "\r\n" in self.text else "\n"
-        start = end if self.lines[-1] else ""
-        self._write(f"{self.text}{start}{line}{end}")
+        text = self.text
+        if self.lines[-1]:
+            text += end
+        self._write(text + line + end)
 
     def replace(self, old: str, new: str) -> None:
         """Replaces a whole line. If `new` is empty, the line goes, with a compiler's `# via`."""
         line = rf"(?m)(^|(?<=\ufeff))[ \t]*{re.escape(old)}[ \t]*"
-        end = r"(?=\r?$)" if new else r"\r?(\n|\Z)( +# via.*\n( +#  .*\n)*)?"
+        end = r"(?=\r?$)"
+        if not new:
+            end = r"\r?(\n|\Z)( +# via.*\n( +#  .*\n)*)?"
         if old != new:
             self._write(re.sub(line + end, lambda _: new, self.text))
 
@@ -83,16 +87,10 @@ class RequirementsInstaller(Installer):
         files = self._place(group, there)
         source, installed = files[0], files[-1]
         self._require_fit(files, is_new=not there)
-        old = next(
-            (each for file in there for each in self._lines_about(file, self.package.name)), ""
-        )
         is_source = source.path.endswith(".in")
-        line = old
-        if not old or (is_source and "file:" not in old):
-            mark = "-e " if not old or old.startswith("-") else ""
-            line = mark + _path_line(self.package.path, is_source=is_source)
-        for file in there if group else ():
-            if file.path not in (source.path, installed.path):
+        line = self._registry_line(there, is_source=is_source)
+        for file in there:
+            if group and file.path not in (source.path, installed.path):
                 self._remove_from(file, self.package.name)
         for file in files:
             if not (lines := self._lines_about(file, self.package.name)):
@@ -102,6 +100,18 @@ class RequirementsInstaller(Installer):
         self.install_command = f"pip install -r {shlex.quote(installed.output)}"
         if is_source:
             self.install_command = f"compile {source.path} as you do, and {self.install_command}"
+
+    def _registry_line(self, there: list[_File], *, is_source: bool) -> str:
+        """The line that installs the registry: the one that is there, if a compiler keeps it."""
+        path = _path_line(self.package.path, is_source=is_source)
+        if not there:
+            return f"-e {path}"
+        old = self._lines_about(there[0], self.package.name)[0]
+        if not is_source or "file:" in old:
+            return old
+        if old.startswith("-"):
+            return f"-e {path}"
+        return path
 
     def add_patchctl(self, reference: Reference, *, replaces: bool) -> None:
         there = [file for file in self._all if self._lines_about(file, "patchctl")]

@@ -51,7 +51,10 @@ class UvInstaller(installer.Installer):
             self.file.delete((*_SOURCES, "patchctl"))
 
     def remove(self, name: str) -> None:
-        for file in self._files() if name != "patchctl" else [self.file]:
+        files = [self.file]
+        if name != "patchctl":
+            files = list(self._files())
+        for file in files:
             installer.drop_everywhere(file, _lists(file), name)
             if not file.lists_with(_lists(file), name):
                 file.delete((*_SOURCES, file.key_of(_SOURCES, name)))

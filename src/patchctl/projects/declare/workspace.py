@@ -14,7 +14,9 @@ from patchctl.system import ospath
 def root_of(project: str) -> str:
     """The root of the workspace that the project is a member of, else the project."""
     root = workspace_above(project)
-    return root if root and has_member(root, project) else project
+    if root and has_member(root, project):
+        return root
+    return project
 
 
 def members_of(root: str) -> list[str]:
