@@ -119,7 +119,7 @@ def _require_usable(
 
 def _from_edits(draft: _Draft) -> Report:
     options, target = draft.releases.options, draft.releases.target
-    with editing(options.registry_folders) as edit:
+    with editing(options.registries) as edit:
         # A bad id is refused before any wheel is downloaded.
         edit.new_folder(draft.id)
         capture = Capture.by_hand(options, target, draft.package)
@@ -207,7 +207,7 @@ def _write_backport(
 ) -> Report:
     releases, id, _, summary = draft
     options, found = releases.options, porting.distribution
-    with editing(options.registry_folders) as edit:
+    with editing(options.registries) as edit:
         folder, registry = edit.new_folder(id), edit.read()
         stacked = preview(options, releases.target, found, registry)
         backporter = Backporter(merger, bases, stacked.copy_of_tree())
@@ -241,7 +241,7 @@ def _narrow(report: Report, id: str, found: Distribution) -> None:
 def _update(releases: InstalledReleases, id: str, summary: str) -> Report:
     """Adds the edits to the installed files to the existing patch `id`."""
     options, target = releases.options, releases.target
-    with editing(options.registry_folders) as edit:
+    with editing(options.registries) as edit:
         patch = edit.read().select([id])[0]
         package = next(filter(target.find, patch.packages), patch.package)
         report = fold_in(edit, patch, Capture.by_hand(options, target, package), summary)
@@ -264,7 +264,7 @@ def _dry_run(releases: Releases, edit: RegistryEdit, ids: set[str]) -> Report:
 
 
 def _as_watch(draft: _Draft, watch: str) -> Report:
-    with editing(draft.releases.options.registry_folders) as edit:
+    with editing(draft.releases.options.registries) as edit:
         folder = edit.new_folder(draft.id)
         edit.write(ospath.join(folder, MANIFEST), _watch_manifest(draft, watch))
         report = _dry_run(draft.releases, edit, {draft.id})

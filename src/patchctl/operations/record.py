@@ -32,14 +32,14 @@ def record(
         target.require_likely(())
         # Create the folder and undo it at once. That rejects a bad id or registry before the script
         # runs, and leaves no new folder for the script to see.
-        with editing(options.registry_folders) as edit:
+        with editing(options.registries) as edit:
             edit.new_folder(id)
             edit.undo()
         recording = Recording(options, target)
         with suppress(_NotAdopted), recording.backed_up():
             recording.run(command)
             found = ScriptEdits(recording)
-            with editing(options.registry_folders) as edit:
+            with editing(options.registries) as edit:
                 report = write_patches(edit, id, Capture.by_script(found), summary)
                 conclude(report, edit)
             if not report.ok:
