@@ -19,14 +19,20 @@ from patchctl.pysource.uses import global_uses
 def import_of(module: Module, wanted: Import, alias: ast.alias) -> Import | None:
     """The first top-level statement that imports `alias` from the same place as `wanted`."""
 
-    def key(statement: Import, each: ast.alias) -> tuple[str, str, str | None]:
-        source = from_clause(statement) if isinstance(statement, ast.ImportFrom) else ""
-        return source, each.name, each.asname
+    def key(statement: Import, each: ast.alias) -> tuple[object, ...]:
+        return _source(statement, each), isinstance(statement, ast.Import), each.name, each.asname
 
     for node in module.tree.body:
         if isinstance(node, Import) and key(wanted, alias) in (key(node, a) for a in node.names):
             return node
     return None
+
+
+def _source(statement: Import, alias: ast.alias) -> str:
+    """The module that the alias comes from, as the statement spells it."""
+    if isinstance(statement, ast.ImportFrom):
+        return from_clause(statement)
+    return alias.name
 
 
 def needs_adding(module: Module, wanted: Import, alias: ast.alias) -> bool:
@@ -39,7 +45,7 @@ def needs_adding(module: Module, wanted: Import, alias: ast.alias) -> bool:
     existing = import_of(module, wanted, alias)
     if existing is None:
         return True
-    source = from_clause(wanted) if isinstance(wanted, ast.ImportFrom) else alias.name
+    source = _source(wanted, alias)
     above = module.tree.body[: module.tree.body.index(existing)]
     return source.partition(".")[0] in sys.stdlib_module_names and not all(map(_is_header, above))
 
@@ -64,14 +70,7 @@ def use_above(module: Module, wanted: Import, alias: ast.alias) -> str:
     if has_star or any(use.binds for use in uses):
         return ""
     # Calling a function that needs the name counts as a use of it.
-    functions = [node for node in above.body if isinstance(node, ast.FunctionDef)]
-    needing = {name}
-    while more := {
-        function.name
-        for function in functions
-        if function.name not in needing and global_uses(ast.Module([function], []), needing)
-    }:
-        needing |= more
+    needing = _with_dependents(name, above)
     called = {node.func for node in ast.walk(above) if isinstance(node, ast.Call)}
     postponed = postpones_annotations(module)
     for use in global_uses(above, needing):
@@ -82,6 +81,19 @@ def use_above(module: Module, wanted: Import, alias: ast.alias) -> str:
                 f"but is not imported until line {existing.lineno}"
             )
     return ""
+
+
+def _with_dependents(name: str, code: ast.Module) -> set[str]:
+    """The name, and the top-level functions that use it, directly or through each other."""
+    functions = [node for node in code.body if isinstance(node, ast.FunctionDef)]
+    needing = {name}
+    while more := {
+        function.name
+        for function in functions
+        if function.name not in needing and global_uses(ast.Module([function], []), needing)
+    }:
+        needing |= more
+    return needing
 
 
 def other_binding(module: Module, wanted: Import, alias: ast.alias) -> str:

@@ -22,9 +22,13 @@ def module_of(path: str) -> str:
     """The name that a file is imported by, or "" if it is no module."""
     *folders, name = path.split("/")
     stem = name.partition(".")[0]
-    parts = folders if stem == "__init__" else [*folders, stem]
+    parts = list(folders)
+    if stem != "__init__":
+        parts.append(stem)
     is_code = name.endswith((".py", ".pyc", ".so", ".pyd")) and BYTECODE_FOLDER not in folders
-    return ".".join(parts) if is_code and all(map(is_module_name, parts)) else ""
+    if is_code and all(map(is_module_name, parts)):
+        return ".".join(parts)
+    return ""
 
 
 def is_module_name(part: str) -> bool:
@@ -39,7 +43,9 @@ def from_clause(statement: ast.ImportFrom) -> str:
 def absolute_name(name: str, importer_path: str) -> str:
     """The module that `name`, which may start with dots, means in the file at `importer_path`."""
     level = len(name) - len(name.lstrip("."))
-    package = importer_path.split("/")[:-level] if level else []
+    if not level:
+        return name
+    package = importer_path.split("/")[:-level]
     return ".".join(filter(None, [*package, name.lstrip(".")]))
 
 
@@ -52,8 +58,9 @@ def is_future(statement: ast.stmt) -> bool:
 
 
 def is_for_type_checkers(node: ast.AST) -> TypeGuard[ast.If]:
-    test = node.test if isinstance(node, ast.If) else None
-    return getattr(test, "id", getattr(test, "attr", None)) == "TYPE_CHECKING"
+    if not isinstance(node, ast.If):
+        return False
+    return getattr(node.test, "id", getattr(node.test, "attr", None)) == "TYPE_CHECKING"
 
 
 def postpones_annotations(module: Module) -> bool:
@@ -69,7 +76,9 @@ def bound_object(statement: Import, alias: ast.alias, importer_path: str) -> str
     """The dotted name of what the alias binds. For `import a.b`, that is `a`."""
     if isinstance(statement, ast.ImportFrom):
         return f"{absolute_name(from_clause(statement), importer_path)}.{alias.name}"
-    return alias.name if alias.asname else bound_name(alias)
+    if alias.asname:
+        return alias.name
+    return bound_name(alias)
 
 
 def hides_submodule(tree: Tree, path: str, statement: Import, alias: ast.alias) -> bool:
@@ -105,5 +114,6 @@ def import_insertion(module: Module, statement: Import, text: str) -> Splice:
         if module.text[end : module.document.line_end(end - 1)].strip().startswith(";"):
             return Splice(end, end, f"; {text}")
         at = module.document.line_end(end - 1)
-    lead = "\n" if at and module.text[at - 1] != "\n" else ""
-    return Splice(at, at, f"{lead}{text}\n")
+    if at and module.text[at - 1] != "\n":
+        text = "\n" + text
+    return Splice(at, at, text + "\n")

@@ -106,27 +106,11 @@ def deferred(module: Module, spelling: str, tree: Tree) -> bytes | None:
     if not imports:
         return None
     aliases = {alias: node for node in imports for alias in _aliases(node, spelling)}
-    table: Origins = {}
-    for alias, node in aliases.items():
-        _require_deferrable(module, node, alias, tree)
-        # `import a.b` and `import a.c` both bind `a`.
-        earlier, _ = table.get(bound_name(alias), ([], ""))
-        modules, attribute = _origin(module, node, alias)
-        table[bound_name(alias)] = (earlier + modules, attribute)
-    table |= _submodule_bindings(module, aliases, set(table))
-
+    table = _origins(module, aliases, tree)
     generated = {
         inner for node in module.tree.body if _is_generated(node) for inner in ast.walk(node)
     }
-    for lookup, what in lookups_by_text(module, set(table)):
-        if lookup not in generated:
-            raise _refusal(module, lookup, f"{what} would no longer see {_listed(table)}")
-    uses = [
-        use
-        for use in global_uses(module.tree, {*table, SELF})
-        if use.node not in aliases and (use.binds or use.name != SELF) and use.node not in generated
-    ]
-    splices = list(_qualified(module, uses))
+    splices = list(_qualified(module, _uses_to_qualify(module, set(aliases), table, generated)))
     hook = "_defer_" + re.sub(r"\W", "_", spelling).strip("_")
     block = _BLOCK.format(
         marker=_MARKER.format(spelling=spelling),
@@ -140,16 +124,45 @@ def deferred(module: Module, spelling: str, tree: Tree) -> bytes | None:
     first = module.span(imports[0])[0]
     splices.append(Splice(first, first, block))
     splices += (_replacement(module, node, _aliases(node, spelling)) for node in imports)
+    splices += _rehooked(module, hook, imports[0], generated)
+    return module.document.edited(splices)
 
-    # A `__getattr__` that the module defines further down would replace the generated one, so the
-    # hook is installed again after that definition.
+
+def _origins(module: Module, aliases: dict[ast.alias, Import], tree: Tree) -> Origins:
+    """Every name that the imports bind. Raises `Conflict` if one cannot be deferred."""
+    table: Origins = {}
+    for alias, node in aliases.items():
+        _require_deferrable(module, node, alias, tree)
+        # `import a.b` and `import a.c` both bind `a`.
+        earlier, _ = table.get(bound_name(alias), ([], ""))
+        modules, attribute = _origin(module, node, alias)
+        table[bound_name(alias)] = (earlier + modules, attribute)
+    return table | _submodule_bindings(module, aliases, set(table))
+
+
+def _uses_to_qualify(
+    module: Module, aliases: set[ast.alias], table: Origins, generated: set[ast.AST]
+) -> list[Use]:
+    """The module's own uses of the names. Raises `Conflict` if it may look one up by string."""
+    for lookup, what in lookups_by_text(module, set(table)):
+        if lookup not in generated:
+            raise _refusal(module, lookup, f"{what} would no longer see {_listed(table)}")
+    return [
+        use
+        for use in global_uses(module.tree, {*table, SELF})
+        if use.node not in aliases and (use.binds or use.name != SELF) and use.node not in generated
+    ]
+
+
+def _rehooked(module: Module, hook: str, first: Import, generated: set[ast.AST]) -> list[Splice]:
+    """Installs the hook again after a `__getattr__` further down, which would replace it."""
     own_hooks = [use for use in global_uses(module.tree, {"__getattr__"}) if use.binds]
     last = max((use.node.lineno for use in own_hooks if use.node not in generated), default=0)
-    if last > imports[0].lineno:
-        top = next(node for node in reversed(module.tree.body) if node.lineno <= last)
-        at = module.document.line_end(module.span(top)[1] - 1)
-        splices.append(Splice(at, at, "\n" + _REHOOK.format(hook=hook)))
-    return module.document.edited(splices)
+    if last <= first.lineno:
+        return []
+    top = next(node for node in reversed(module.tree.body) if node.lineno <= last)
+    at = module.document.line_end(module.span(top)[1] - 1)
+    return [Splice(at, at, "\n" + _REHOOK.format(hook=hook))]
 
 
 def _refusal(module: Module, node: Any, cause: str) -> Conflict:
@@ -157,7 +170,10 @@ def _refusal(module: Module, node: Any, cause: str) -> Conflict:
 
 
 def _listed(table: Origins) -> str:
-    return ", ".join(list(table)[:3]) + (", ..." if len(table) > 3 else "")
+    names = list(table)
+    if len(names) > 3:
+        names[3:] = ["..."]
+    return ", ".join(names)
 
 
 def _is_generated(statement: ast.stmt) -> bool:
@@ -168,7 +184,9 @@ def _is_generated(statement: ast.stmt) -> bool:
 def _replacement(module: Module, node: Import, taken: list[ast.alias]) -> Splice:
     """The edit that takes the aliases in `taken` out of an import statement."""
     others = [alias for alias in node.names if alias not in taken]
-    lines = [_with_names(node, others)] if others else []
+    lines = []
+    if others:
+        lines.append(_with_names(node, others))
     if any(
         isinstance(other, ast.ImportFrom) and other.names[0].name == "*"
         for other in statements_in_scope(module.tree)
@@ -179,7 +197,9 @@ def _replacement(module: Module, node: Import, taken: list[ast.alias]) -> Splice
         lines.append("if not _lazy_typing.TYPE_CHECKING:")
         lines += (f"    globals().pop({bound_name(alias)!r}, None)" for alias in taken)
     start, end = module.span(node)
-    return Splice(start, end, "\n".join(lines)) if lines else module.removal(start, end)
+    if not lines:
+        return module.removal(start, end)
+    return Splice(start, end, "\n".join(lines))
 
 
 def _aliases(node: ast.AST, spelling: str) -> list[ast.alias]:
@@ -188,8 +208,7 @@ def _aliases(node: ast.AST, spelling: str) -> list[ast.alias]:
         return [alias for alias in node.names if f"{alias.name}.".startswith(f"{spelling}.")]
     if not isinstance(node, ast.ImportFrom):
         return []
-    source = from_clause(node)
-    package = source if source.endswith(".") else source + "."
+    package = from_clause(node).removesuffix(".") + "."
     return [alias for alias in node.names if f"{package}{alias.name}.".startswith(f"{spelling}.")]
 
 
@@ -264,16 +283,7 @@ def _qualified(module: Module, uses: list[Use]) -> Iterator[Splice]:
     edits: dict[ast.AST, Splice] = {}
     to_quote: set[ast.expr] = set()
     for use in uses:
-        if use.binds:
-            raise _refusal(
-                module, use.node, f"{use.name} is bound again here, so it cannot be deferred"
-            )
-        if use.when == "import" and not use.annotation:
-            raise _refusal(module, use.node, f"{use.name} is needed at import time, in {use.role}")
-        if use.node in printed:
-            raise _refusal(
-                module, use.node, f"an f-string with `=` prints how {use.name} is spelled"
-            )
+        _require_qualifiable(module, use, printed)
         start, end = module.span(use.node)
         text = edits[use.node].text if use.node in edits else module.text[start:end]
         if isinstance(use.node, ast.Name) and text != use.name:
@@ -294,14 +304,26 @@ def _qualified(module: Module, uses: list[Use]) -> Iterator[Splice]:
         inside = [edits.pop(node) for node in ast.walk(annotation) if node in edits]
         start, end = module.span(annotation)
         text = spliced(module.text, inside, start, end)
-        yield Splice(start, end, repr(f"({text})" if "\n" in text else text))
+        if "\n" in text:
+            text = f"({text})"
+        yield Splice(start, end, repr(text))
     yield from edits.values()
+
+
+def _require_qualifiable(module: Module, use: Use, printed: set[ast.AST]) -> None:
+    if use.binds:
+        cause = f"{use.name} is bound again here, so it cannot be deferred"
+    elif use.when == "import" and not use.annotation:
+        cause = f"{use.name} is needed at import time, in {use.role}"
+    elif use.node in printed:
+        cause = f"an f-string with `=` prints how {use.name} is spelled"
+    else:
+        return
+    raise _refusal(module, use.node, cause)
 
 
 def _with_names(node: Import, aliases: list[ast.alias]) -> str:
     names = ", ".join(map(ast.unparse, aliases))
-    return (
-        f"import {names}"
-        if isinstance(node, ast.Import)
-        else f"from {from_clause(node)} import {names}"
-    )
+    if isinstance(node, ast.Import):
+        return f"import {names}"
+    return f"from {from_clause(node)} import {names}"

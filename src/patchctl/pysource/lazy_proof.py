@@ -60,7 +60,9 @@ def _problem(index: int, name: str, deferred: str, is_edited: bool, own_modules:
         return ""
     # Blame the patch only if the unpatched module imports here. That import may fail too, as in an
     # image without torch, or with an import cycle that the patch breaks.
-    return problem if is_edited and "imported" in _in_child("original", index) else ""
+    if is_edited and "imported" in _in_child("original", index):
+        return problem
+    return ""
 
 
 def _in_child(version: str, index: int) -> dict[str, Any]:

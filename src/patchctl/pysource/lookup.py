@@ -9,7 +9,13 @@ from typing import NamedTuple, TypeGuard
 from patchctl.errors import Conflict
 from patchctl.files.tree import Tree
 from patchctl.pysource import Parser
-from patchctl.pysource.imports import absolute_name, bound_name, from_clause, module_name
+from patchctl.pysource.imports import (
+    absolute_name,
+    bound_name,
+    bound_object,
+    from_clause,
+    module_name,
+)
 from patchctl.pysource.module import (
     DEFINITIONS,
     Definition,
@@ -96,30 +102,37 @@ class Lookup:
         bases = [base for base in getattr(scope.node, "bases", []) if ast.unparse(base) != "object"]
         if len(bases) > 1:
             raise Unsettled(f"{name} would be inherited from one of several classes")
-        return self.attribute(self._value(scope.module, bases[0]), name) if bases else None
+        if not bases:
+            return None
+        return self.attribute(self._value(scope.module, bases[0]), name)
 
     def _bound_by(self, statement: ast.stmt, scope: Found, name: str) -> Found | None:
         module = scope.module
-        if isinstance(statement, DEFINITIONS):
-            return Found(module, statement) if statement.name == name else None
-        if isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value:
-            targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-            names = [n.id for t in targets for n in ast.walk(t) if _is_stored_name(n)]
-            return self._value(module, statement.value, scope) if name in names else None
+        if isinstance(statement, DEFINITIONS) and statement.name == name:
+            return Found(module, statement)
+        if (
+            isinstance(statement, (ast.Assign, ast.AnnAssign))
+            and statement.value
+            and name in _assigned_names(statement)
+        ):
+            return self._value(module, statement.value, scope)
         if isinstance(statement, ast.Import):
             for alias in statement.names:
                 if bound_name(alias) == name:
-                    return self.module(alias.name if alias.asname else name)
+                    return self.module(bound_object(statement, alias, module.path))
         if isinstance(statement, ast.ImportFrom):
             source = absolute_name(from_clause(statement), module.path)
-            for alias in statement.names:
-                if alias.name == "*":
-                    if self._is_absent(source):
-                        return None
-                    exporter = self.module(source)
-                    return self.attribute(exporter, name) if _exports(exporter, name) else None
-                if bound_name(alias) == name:
-                    return self.required(self.module(source), alias.name)
+            return self._imported_from(source, statement.names, name)
+        return None
+
+    def _imported_from(self, source: str, aliases: list[ast.alias], name: str) -> Found | None:
+        for alias in aliases:
+            if bound_name(alias) == name:
+                return self.required(self.module(source), alias.name)
+        if aliases[0].name == "*" and not self._is_absent(source):
+            exporter = self.module(source)
+            if _exports(exporter, name):
+                return self.attribute(exporter, name)
         return None
 
     def _is_absent(self, name: str) -> bool:
@@ -133,8 +146,9 @@ class Lookup:
         if isinstance(expression, ast.Attribute):
             return self.required(self._value(module, expression.value, scope), expression.attr)
         if isinstance(expression, ast.Name):
-            found = self.attribute(scope, expression.id) if scope and not is_module(scope) else None
-            return found or self.required(Found(module, module.tree), expression.id)
+            if scope and not is_module(scope) and (found := self.attribute(scope, expression.id)):
+                return found
+            return self.required(Found(module, module.tree), expression.id)
         raise Unsettled(f"{module.path}:{expression.lineno} computes it at run time")
 
 
@@ -159,6 +173,11 @@ def namesakes(found: Found) -> list[ast.AST]:
             if found.node in same_name:
                 return list(same_name)
     return [found.node]
+
+
+def _assigned_names(statement: ast.Assign | ast.AnnAssign) -> list[str]:
+    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+    return [node.id for each in targets for node in ast.walk(each) if _is_stored_name(node)]
 
 
 def _is_stored_name(node: ast.AST) -> TypeGuard[ast.Name]:

@@ -47,7 +47,9 @@ class Matcher:
     def expression(self, node: ast.expr) -> Captures | None:
         self._begin_at(node)
         found = next(self._match(self.pattern.expression, node, {}), None)
-        return None if found is None else _with_lists(found)
+        if found is None:
+            return None
+        return _with_lists(found)
 
     def statements(self, block: list[ast.stmt]) -> Iterator[tuple[list[ast.stmt], Captures]]:
         """The matches in a block, from the top. They do not overlap."""
@@ -56,7 +58,8 @@ class Matcher:
         while start < len(block):
             self._begin_at(block[start])
             # States that hold a repeated hole's capture seldom come up again, so forget them.
-            tried = set() if self.repeated else tried
+            if self.repeated:
+                tried = set()
             ways = self._sequence(self.pattern.statements, 0, block, start, {}, tried)
             end, found = next(ways, (start, {}))
             if end > start:

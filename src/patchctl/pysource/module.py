@@ -134,7 +134,9 @@ def definitions(scope: ast.AST, dotted_name: str) -> list[Definition]:
         for node in statements_in_scope(scope)
         if isinstance(node, DEFINITIONS) and node.name == name
     ]
-    return [inner for node in found for inner in definitions(node, rest)] if rest else found
+    if not rest:
+        return found
+    return [inner for node in found for inner in definitions(node, rest)]
 
 
 def is_docstring(node: ast.AST) -> bool:
@@ -147,8 +149,12 @@ def is_docstring(node: ast.AST) -> bool:
 
 def last_name(node: ast.expr) -> str:
     """`c` for `a.b.c`, `c(...)` and `c[...]`, and "" for other expressions."""
-    if isinstance(node, (ast.Call, ast.Subscript)):
-        return last_name(node.func if isinstance(node, ast.Call) else node.value)
+    if isinstance(node, ast.Call):
+        return last_name(node.func)
+    if isinstance(node, ast.Subscript):
+        return last_name(node.value)
     if isinstance(node, ast.Attribute):
         return node.attr
-    return node.id if isinstance(node, ast.Name) else ""
+    if isinstance(node, ast.Name):
+        return node.id
+    return ""

@@ -57,9 +57,11 @@ class Pattern(Source):
         for name in self.holes:
             if not re.fullmatch(f"({HOLE}|{HOLE * 3})[^\\W{HOLE}]+", name):
                 raise Invalid(f"{as_written(name)} is neither $NAME nor $$$NAME")
-        only = self.statements[0] if len(self.statements) == 1 else None
-        is_expression = isinstance(only, ast.Expr) and not is_run(only)
-        self.expression: ast.expr | None = getattr(only, "value", None) if is_expression else None
+        self.expression: ast.expr | None = None
+        if len(self.statements) == 1:
+            (only,) = self.statements
+            if isinstance(only, ast.Expr) and not is_run(only):
+                self.expression = only.value
 
 
 def _parse(text: str) -> ast.Module:
@@ -74,7 +76,9 @@ def _parse(text: str) -> ast.Module:
 
 
 def _star(found: re.Match[str]) -> str:
-    return found[1] + "*" if found[1] else found[0]
+    if found[1]:
+        return found[1] + "*"
+    return found[0]
 
 
 class _Unstar(ast.NodeTransformer):
@@ -96,14 +100,16 @@ def as_written(name: str) -> str:
 def hole_name(value: Any) -> str | None:
     """The name of the hole, if `value` is a hole and nothing else."""
     if isinstance(value, ast.Expr):
-        value = value.value if isinstance(value.value, ast.Name) else None
+        value = value.value
     if isinstance(value, ast.Name):
         value = value.id
     elif isinstance(value, ast.alias) and not value.asname:
         value = value.name
     elif isinstance(value, Parameter) and value.arg.startswith(HOLE * 3):
         value = value.arg
-    return value if isinstance(value, str) and value.startswith(HOLE) else None
+    if isinstance(value, str) and value.startswith(HOLE):
+        return value
+    return None
 
 
 def is_run(value: Any) -> bool:

@@ -29,28 +29,36 @@ _LEVEL = {name: level for level, names in enumerate(_LEVELS) for name in names.s
 
 
 def _level(node: ast.AST) -> int:
-    is_operation = isinstance(node, (ast.BinOp, ast.BoolOp, ast.UnaryOp))
-    return _LEVEL.get(type(vars(node)["op"] if is_operation else node).__name__, _LEVEL["Atom"])
+    if isinstance(node, (ast.BinOp, ast.BoolOp, ast.UnaryOp)):
+        node = node.op
+    return _LEVEL.get(type(node).__name__, _LEVEL["Atom"])
 
 
 def _least_level(parent: ast.AST, slot: ast.AST) -> int:
     """The lowest precedence that an expression can have in place of `slot`, unparenthesised."""
     own = _level(parent)
     if isinstance(parent, ast.BinOp):
-        if isinstance(parent.op, ast.Pow):
-            return own + 1 if slot is parent.left else own - 1
-        return own if slot is parent.left else own + 1
+        is_power = isinstance(parent.op, ast.Pow)
+        # `**` groups from the right, and its exponent may have a sign. Others group leftwards.
+        if is_power and slot is parent.right:
+            return own - 1
+        if is_power or slot is parent.right:
+            return own + 1
+        return own
     if isinstance(parent, (ast.BoolOp, ast.Compare, ast.Await)):
         return own + 1
     if isinstance(parent, ast.UnaryOp):
         return own
-    if isinstance(parent, ast.IfExp):
-        return _LEVEL["Lambda" if slot is parent.orelse else "Or"]
-    if isinstance(parent, (ast.Attribute, ast.Subscript, ast.Call)):
-        is_operand = slot is (parent.func if isinstance(parent, ast.Call) else parent.value)
-        return _LEVEL["Atom" if is_operand else "Lambda"]
-    if isinstance(parent, (ast.Starred, ast.comprehension, ast.FormattedValue)):
-        return _LEVEL["BitOr" if isinstance(parent, ast.Starred) else "Or"]
+    if isinstance(parent, ast.IfExp) and slot is not parent.orelse:
+        return _LEVEL["Or"]
+    if isinstance(parent, (ast.Attribute, ast.Subscript)) and slot is parent.value:
+        return _LEVEL["Atom"]
+    if isinstance(parent, ast.Call) and slot is parent.func:
+        return _LEVEL["Atom"]
+    if isinstance(parent, ast.Starred):
+        return _LEVEL["BitOr"]
+    if isinstance(parent, (ast.comprehension, ast.FormattedValue)):
+        return _LEVEL["Or"]
     return _LEVEL["Lambda"]
 
 

@@ -35,16 +35,21 @@ def lookups_by_text(module: Module, names: Set[str]) -> Iterator[tuple[ast.AST, 
         call = parents.get(use.node)
         if use.name in redefined or not (isinstance(call, ast.Call) and call.func is use.node):
             continue
-        if use.name in ("eval", "exec"):
-            has_own_globals = len(call.args) > 1 and ast.unparse(call.args[1]) != "None"
-            if call.args and not has_own_globals and _may_mention(call.args[0], names):
-                yield call, f"{use.name}()"
-        elif _is_module_namespace(use, call) and _may_read(call, parents, names):
+        if _call_may_read(use, call, parents, names):
             yield call, f"{use.name}()"
     for node in parents:
         is_dict = isinstance(node, ast.Attribute) and node.attr == "__dict__"
         if is_dict and _is_own_module(vars(node)["value"]) and _may_read(node, parents, names):
             yield node, "__dict__"
+
+
+def _call_may_read(
+    use: Use, call: ast.Call, parents: dict[ast.AST, ast.AST], names: Set[str]
+) -> bool:
+    if use.name not in ("eval", "exec"):
+        return _is_module_namespace(use, call) and _may_read(call, parents, names)
+    has_own_globals = len(call.args) > 1 and ast.unparse(call.args[1]) != "None"
+    return bool(call.args) and not has_own_globals and _may_mention(call.args[0], names)
 
 
 def _is_module_namespace(use: Use, call: ast.Call) -> bool:

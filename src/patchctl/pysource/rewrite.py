@@ -16,7 +16,7 @@ from patchctl.pysource.module import Module, reindented
 from patchctl.pysource.pattern import Gap, Pattern, hole_name
 from patchctl.pysource.precedence import needs_parentheses
 from patchctl.pysource.search import Hit
-from patchctl.pysource.shape import Override, Parameter, shapes
+from patchctl.pysource.shape import Override, Parameter, as_list, shapes
 
 _PASS: list[Hashable] = [("Pass",)]
 _FILLER = r"(?:\s|#[^\n]*)*"
@@ -90,7 +90,9 @@ class _Rewriter:
             was_elif = isinstance(hit.nodes[0], ast.If) and self.module.text.startswith(
                 "elif", start
             )
-            return Splice(start, end, f"el{text}" if was_elif and text.startswith("if") else text)
+            if was_elif and text.startswith("if"):
+                text = f"el{text}"
+            return Splice(start, end, text)
         new: Any = self.template.expression
         new = hit.captures.get(hole_name(new) or "", new)
         slot = hit.nodes[0]
@@ -99,10 +101,10 @@ class _Rewriter:
         # In `f(x for x in y)`, the generator's span includes the call's parentheses.
         includes_call_parentheses = is_argument and end == self.module.span(hit.parent)[1]
         if includes_call_parentheses:
-            return Splice(start, end, f"({text})")
-        return Splice(
-            start, end, text if is_enclosed else self.wrapped(new, text, hit.parent, slot)
-        )
+            text = f"({text})"
+        elif not is_enclosed:
+            text = self.wrapped(new, text, hit.parent, slot)
+        return Splice(start, end, text)
 
     def leaves_pass(self, hit: Hit) -> bool:
         """Whether a removed statement needs `pass` to hold its place."""
@@ -120,11 +122,16 @@ class _Rewriter:
             if hit.captures.get(gap.before) == []:
                 # A `$$$` that captured nothing would leave a stray comma or empty line, so drop it.
                 text, taken = re.subn(r"^(\s*,[ \t]*|\n[ \t]*)", "", text)
-                pieces[-2] = pieces[-2] if taken else re.sub(r",\s*$|\n[ \t]*$", "", pieces[-2])
+                if not taken:
+                    pieces[-2] = re.sub(r",\s*$|\n[ \t]*$", "", pieces[-2])
             elif not kept and (comment := self.trailing_comment(hit, gap.before)):
-                comma, rest = ("," if text[:1] == "," else ""), text.removeprefix(",").lstrip(" ")
-                text = comma + comment + rest
-            pieces += [text, self.hole_text(hit, gap, indentation) if gap.after else ""]
+                rest = text.removeprefix(",").lstrip(" ")
+                if text.startswith(","):
+                    comment = "," + comment
+                text = comment + rest
+            pieces.append(text)
+            if gap.after:
+                pieces.append(self.hole_text(hit, gap, indentation))
         return "".join(pieces)
 
     def kept_gap(self, hit: Hit, gap: Gap) -> str:
@@ -136,8 +143,10 @@ class _Rewriter:
         if gap.meaning not in self.common_gaps or not have_positions:
             return ""
         start, end = self.span(hit.nodes)
-        start = self.captured_span(hit, gap.before)[1] if gap.before else start
-        end = self.captured_span(hit, gap.after)[0] if gap.after else end
+        if gap.before:
+            start = self.captured_span(hit, gap.before)[1]
+        if gap.after:
+            end = self.captured_span(hit, gap.after)[0]
         return self.module.text[start:end]
 
     def trailing_comment(self, hit: Hit, name: str) -> str:
@@ -147,13 +156,15 @@ class _Rewriter:
             return ""
         start, end = self.captured_span(hit, name)[1], self.span(hit.nodes)[1]
         found = re.compile(r",?([ \t]*#.*\n[ \t]*)").match(self.module.text, start, end)
-        return found[1] if found else ""
+        if not found:
+            return ""
+        return found[1]
 
     def hole_text(self, hit: Hit, gap: Gap, indentation: str) -> str:
         captured = hit.captures[gap.after]
         nodes = _nodes(captured)
         if not nodes:
-            return captured if isinstance(captured, str) else ", ".join(captured)
+            return ", ".join(as_list(captured))
         start, end = self.captured_span(hit, gap.after)
         text = spliced(self.module.text, self.splices(start, end, hit), start, end)
         if isinstance(nodes[0], ast.stmt):
@@ -173,7 +184,9 @@ class _Rewriter:
         nodes = _nodes(captured)
         if isinstance(nodes[0], ast.stmt):
             return self.with_comments(*self.span(nodes), self.span(hit.nodes))
-        return self.whole_run(nodes, *self.span(nodes)) if nodes is captured else self.span(nodes)
+        if isinstance(captured, list):
+            return self.whole_run(nodes, *self.span(nodes))
+        return self.span(nodes)
 
     def with_comments(self, start: int, end: int, limits: tuple[int, int]) -> tuple[int, int]:
         """Widens a span of statements to include the comments above and after, within `limits`."""
@@ -186,7 +199,9 @@ class _Rewriter:
                 break
             start = above + line.index("#")
         line_end = document.line_end(end - 1) - 1
-        return start, line_end if line_end < limits[1] else end
+        if line_end < limits[1]:
+            end = line_end
+        return start, end
 
     def whole_run(self, nodes: list[Any], start: int, end: int) -> tuple[int, int]:
         """Widens a `$$$` capture's span to take in its end items' parentheses and `*` or `**`."""
@@ -219,7 +234,9 @@ class _Rewriter:
                 wraps = len(self.parse(text).body) != 1
             except SyntaxError:
                 wraps = True
-        return f"({text})" if wraps else text
+        if wraps:
+            return f"({text})"
+        return text
 
     def parses_as_expected(self, splices: list[Splice]) -> bool:
         """Parses the top-level statements that were edited, and compares them with `expected`."""
@@ -252,7 +269,9 @@ class _Rewriter:
             hit = self.hit_at.get(id(node))
             if hit is None or hit is inside:
                 return (otherwise or _plain_names)(node)
-            return self.expected_for(hit) if node is hit.nodes[0] else []
+            if node is hit.nodes[0]:
+                return self.expected_for(hit)
+            return []
 
         return shapes(value, override)
 
@@ -267,15 +286,19 @@ class _Rewriter:
                 return None
             return self.expected(captured, hit)
 
-        if not self.template.statements:
-            return _PASS if self.leaves_pass(hit) else []
-        return shapes(self.template.statements if hit.block else self.template.expression, override)
+        if not self.template.statements and self.leaves_pass(hit):
+            return _PASS
+        if hit.block:
+            return shapes(self.template.statements, override)
+        return shapes(self.template.expression, override)
 
 
 def _nodes(captured: Any) -> list[Any]:
     """The nodes that a hole captured. A bare identifier is a string, and gives none."""
-    nodes = captured if isinstance(captured, list) else [captured]
-    return nodes if nodes and isinstance(nodes[0], ast.AST) else []
+    nodes = as_list(captured)
+    if nodes and isinstance(nodes[0], ast.AST):
+        return nodes
+    return []
 
 
 def _by_place_outside(top: int, bottom: int) -> Override:
@@ -298,4 +321,6 @@ def _by_place_outside(top: int, bottom: int) -> Override:
 
 def _plain_names(node: Any) -> list[Hashable] | None:
     """Gives a variable the shape of a bare name, since a template may turn `$X` into `a.$X`."""
-    return [node.id] if isinstance(node, ast.Name) else None
+    if isinstance(node, ast.Name):
+        return [node.id]
+    return None

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from patchctl.pysource.matcher import Matcher
 from patchctl.pysource.pattern import Captures, Pattern, hole_name
-from patchctl.pysource.shape import Parameter
+from patchctl.pysource.shape import Parameter, as_list
 
 
 class Hit(NamedTuple):
@@ -29,13 +29,15 @@ def search(pattern: Pattern, scopes: Sequence[ast.AST], *, as_expression: bool) 
     walk = ast.walk if as_expression else _walk_statements
     for parent in chain.from_iterable(map(walk, roots)):
         for _, value in ast.iter_fields(parent):
-            values = value if isinstance(value, list) else [value]
+            values = as_list(value)
             if as_expression:
                 hits += _expressions(matcher, parent, values)
             elif values and isinstance(values[0], ast.stmt):
                 found = matcher.statements(values)
                 hits += (Hit(nodes, parent, values, captures) for nodes, captures in found)
-    return _without_overlaps(hits) if len(hits) > 1 else hits
+    if len(hits) > 1:
+        return _without_overlaps(hits)
+    return hits
 
 
 def _walk_statements(root: ast.AST) -> Iterator[ast.AST]:
@@ -72,11 +74,18 @@ def spelled_out(hit: Hit) -> Iterator[ast.AST]:
     captured = {
         id(node)
         for value in hit.captures.values()
-        for item in (value if isinstance(value, list) else [value])
-        for node in ([item.annotation, item.default] if isinstance(item, Parameter) else [item])
+        for item in as_list(value)
+        for node in _nodes_in(item)
     }
     pending = list(hit.nodes)
     for node in pending:
         if id(node) not in captured:
             yield node
             pending.extend(ast.iter_child_nodes(node))
+
+
+def _nodes_in(captured: Any) -> list[Any]:
+    """A `Parameter` is not in the syntax tree, but its annotation and its default are."""
+    if isinstance(captured, Parameter):
+        return [captured.annotation, captured.default]
+    return [captured]

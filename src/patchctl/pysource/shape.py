@@ -33,7 +33,8 @@ def parameters(signature: ast.arguments) -> list[Parameter]:
         # `*`, `**` and `/` are recorded on the parameter that they are written next to.
         marks = {signature.vararg: "*", signature.kwarg: "**"}
         marks |= dict.fromkeys(signature.posonlyargs[-1:], "before /")
-        marks |= dict.fromkeys([] if signature.vararg else signature.kwonlyargs[:1], "after *")
+        if not signature.vararg:
+            marks |= dict.fromkeys(signature.kwonlyargs[:1], "after *")
         vars(signature)["run"] = [
             _parameter(marks.get(arg, ""), arg, default)
             for arg, default in zip(args, defaults, strict=True)
@@ -49,6 +50,13 @@ def _parameter(passed: str, arg: ast.arg, default: ast.expr | None) -> Parameter
     vars(node).update(lineno=arg.lineno, col_offset=arg.col_offset)
     vars(node).update(end_lineno=last.end_lineno, end_col_offset=last.end_col_offset)
     return node
+
+
+def as_list(value: Any) -> list[Any]:
+    """A field or a capture may be one node or a list of them."""
+    if isinstance(value, list):
+        return value
+    return [value]
 
 
 def fields(node: ast.AST) -> dict[str, Any]:

@@ -52,14 +52,12 @@ def _is_test(definition: Definition) -> bool:
 
 def _used_names(tree: ast.AST) -> Iterator[str]:
     """Each dotted name that is read, both as written and as it was imported."""
-    imported = {
-        alias.asname or alias.name: f"{node.module}.{alias.name}"
-        if isinstance(node, ast.ImportFrom)
-        else alias.name
-        for node in ast.walk(tree)
-        if isinstance(node, (ast.Import, ast.ImportFrom))
-        for alias in node.names
-    }
+    imported: dict[str, str] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imported |= {alias.asname or alias.name: alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            imported |= {a.asname or a.name: f"{node.module}.{a.name}" for a in node.names}
     for node in ast.walk(tree):
         if isinstance(node, (ast.Name, ast.Attribute)):
             written = ast.unparse(node)

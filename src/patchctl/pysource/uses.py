@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import typing
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from typing import Any, Literal, NamedTuple
 
 from patchctl.pysource.imports import bound_name, is_for_type_checkers
@@ -16,7 +16,8 @@ When = Literal["import", "later"]
 CLASS_BODY = "a class's body"
 _GENERICS = {*typing.__all__, "list", "dict", "tuple", "set", "frozenset", "type"}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+# After this many items, the strings in these subscripts are plain values.
+_TYPES_BEFORE_VALUES = {"Literal": 0, "Annotated": 1}
 
 
 class Annotation(NamedTuple):
@@ -86,11 +87,11 @@ def _quoted_type(text: str) -> list[ast.stmt]:
         return []
 
 
-def _children(node: ast.AST, context: _Context) -> Iterator[tuple[Any, _Context]]:
-    def annotation(expression: ast.expr | None, owner: ast.AST) -> tuple[Any, _Context]:
-        whole = Annotation(expression, owner, context.local_names) if expression else None
-        return expression, context._replace(annotation=whole, strings_are_types=True)
+_Children = Iterator[tuple[Any, _Context]]
+"""The nodes or lists of nodes below a node, each with the context in which it runs."""
 
+
+def _children(node: ast.AST, context: _Context) -> _Children:
     yield getattr(node, "decorator_list", []), context._replace(role="a decorator")
     if isinstance(node, _FUNCTIONS):
         defaults = [parameter.default for parameter in parameters(node.args)]
@@ -101,61 +102,104 @@ def _children(node: ast.AST, context: _Context) -> Iterator[tuple[Any, _Context]
         context = context.without(names)._replace(local_names=context.local_names | names)
         for each in type_parameters:
             yield list(ast.iter_child_nodes(each)), context._replace(when="later")
+    yield from _BY_KIND.get(type(node).__name__, _of_other)(node, context)
 
-    if isinstance(node, _FUNCTIONS):
-        for parameter in parameters(node.args):
-            yield annotation(parameter.annotation, node)
-        yield annotation(getattr(node, "returns", None), node)
-        visible = context.inherited - {each.arg for each in parameters(node.args)} - _locals(node)
-        yield node.body, _Context(visible, visible, node, "later")
-    elif isinstance(node, ast.ClassDef):
-        yield [*node.bases, *node.keywords], context._replace(role="a base class")
-        # A class body sees a global until it binds that name. So `x = x` reads the global `x`.
-        context = context._replace(visible=context.inherited, scope=node, role=CLASS_BODY)
-        for statement in node.body:
-            yield statement, context
-            bound = _locals(ast.Module([statement], []))
-            if isinstance(statement, ast.AnnAssign) and not statement.value:
-                continue
-            context = context._replace(
-                visible=context.visible - bound, local_names=context.local_names | bound
-            )
-    elif _is_type_alias(node):
-        yield vars(node)["value"], context._replace(when="later")
-    elif isinstance(node, _COMPREHENSIONS):
-        targets = {name for each in node.generators for name in _locals(each.target)}
-        inner = context._replace(visible=context.inherited).without(targets)
-        first = node.generators[0]
-        yield first.iter, context
-        yield [first.ifs, *(c for c in ast.iter_child_nodes(node) if c is not first)], inner
-    elif isinstance(node, ast.AnnAssign):
-        yield [node.target, node.value], context
-        yield annotation(node.annotation, context.scope)
-    elif is_for_type_checkers(node):
-        yield [node.test, *node.orelse], context
-    elif isinstance(node, ast.Subscript) and _holds_values(node):
+
+def _of_other(node: ast.AST, context: _Context) -> _Children:
+    yield list(ast.iter_child_nodes(node)), context
+
+
+def _annotation(expression: ast.expr | None, owner: ast.AST, context: _Context) -> _Children:
+    if expression:
+        whole = Annotation(expression, owner, context.local_names)
+        yield expression, context._replace(annotation=whole, strings_are_types=True)
+
+
+def _of_function(node: ast.FunctionDef | ast.Lambda, context: _Context) -> _Children:
+    for parameter in parameters(node.args):
+        yield from _annotation(parameter.annotation, node, context)
+    yield from _annotation(getattr(node, "returns", None), node, context)
+    visible = context.inherited - {each.arg for each in parameters(node.args)} - _locals(node)
+    yield node.body, _Context(visible, visible, node, "later")
+
+
+def _of_class(node: ast.ClassDef, context: _Context) -> _Children:
+    yield [*node.bases, *node.keywords], context._replace(role="a base class")
+    # A class body sees a global until it binds that name. So `x = x` reads the global `x`.
+    context = context._replace(visible=context.inherited, scope=node, role=CLASS_BODY)
+    for statement in node.body:
+        yield statement, context
+        if isinstance(statement, ast.AnnAssign) and not statement.value:
+            continue
+        bound = _locals(ast.Module([statement], []))
+        context = context._replace(
+            visible=context.visible - bound, local_names=context.local_names | bound
+        )
+
+
+def _of_type_alias(node: Any, context: _Context) -> _Children:
+    yield node.value, context._replace(when="later")
+
+
+def _of_comprehension(node: ast.ListComp, context: _Context) -> _Children:
+    targets = {name for each in node.generators for name in _locals(each.target)}
+    inner = context._replace(visible=context.inherited).without(targets)
+    first = node.generators[0]
+    yield first.iter, context
+    yield [first.ifs, *(c for c in ast.iter_child_nodes(node) if c is not first)], inner
+
+
+def _of_annotated_assignment(node: ast.AnnAssign, context: _Context) -> _Children:
+    yield [node.target, node.value], context
+    yield from _annotation(node.annotation, context.scope, context)
+
+
+def _of_if(node: ast.If, context: _Context) -> _Children:
+    yield node.test, context
+    if not is_for_type_checkers(node):
+        yield node.body, context
+    yield node.orelse, context
+
+
+def _of_subscript(node: ast.Subscript, context: _Context) -> _Children:
+    name = last_name(node.value)
+    yield node.value, context
+    if name in _TYPES_BEFORE_VALUES:
         items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        types = 0 if last_name(node.value) == "Literal" else 1
-        yield [node.value, *items[:types]], context
-        yield items[types:], context._replace(strings_are_types=False)
-    elif isinstance(node, ast.Subscript) and context.when == "import":
+        yield items[: _TYPES_BEFORE_VALUES[name]], context
+        yield items[_TYPES_BEFORE_VALUES[name] :], context._replace(strings_are_types=False)
+    elif context.when == "import" and name in _GENERICS:
         # In an alias such as `Engines = list["Engine"]`, the string is looked up later.
-        are_types = context.strings_are_types or last_name(node.value) in _GENERICS
-        yield node.value, context
-        yield node.slice, context._replace(strings_are_types=are_types)
-    elif isinstance(node, ast.Call):
-        bounds = [each for each in node.keywords if each.arg == "bound"]
-        bounds = bounds if last_name(node.func) == "TypeVar" else []
-        others = [child for child in ast.iter_child_nodes(node) if child not in bounds]
-        yield bounds, context._replace(strings_are_types=True)
-        yield others, context._replace(strings_are_types=False)
+        yield node.slice, context._replace(strings_are_types=True)
     else:
-        yield list(ast.iter_child_nodes(node)), context
+        yield node.slice, context
 
 
-def _holds_values(node: ast.Subscript) -> bool:
-    """Whether `node` is `Literal[...]` or `Annotated[...]`, whose strings may be plain values."""
-    return last_name(node.value) in ("Literal", "Annotated")
+def _of_call(node: ast.Call, context: _Context) -> _Children:
+    bounds = []
+    if last_name(node.func) == "TypeVar":
+        bounds = [each for each in node.keywords if each.arg == "bound"]
+    others = [child for child in ast.iter_child_nodes(node) if child not in bounds]
+    yield bounds, context._replace(strings_are_types=True)
+    yield others, context._replace(strings_are_types=False)
+
+
+# The keys are names, since `ast.TypeAlias` does not exist before Python 3.12.
+_BY_KIND: dict[str, Callable[[Any, _Context], _Children]] = {
+    "FunctionDef": _of_function,
+    "AsyncFunctionDef": _of_function,
+    "Lambda": _of_function,
+    "ClassDef": _of_class,
+    "TypeAlias": _of_type_alias,
+    "ListComp": _of_comprehension,
+    "SetComp": _of_comprehension,
+    "DictComp": _of_comprehension,
+    "GeneratorExp": _of_comprehension,
+    "AnnAssign": _of_annotated_assignment,
+    "If": _of_if,
+    "Subscript": _of_subscript,
+    "Call": _of_call,
+}
 
 
 def _is_type_alias(node: ast.AST) -> bool:
@@ -165,7 +209,9 @@ def _is_type_alias(node: ast.AST) -> bool:
 
 def _bound_by(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Name):
-        return [] if isinstance(node.ctx, ast.Load) else [node.id]
+        if isinstance(node.ctx, ast.Load):
+            return []
+        return [node.id]
     if isinstance(node, ast.alias):
         return [bound_name(node)]
     if _is_type_alias(node):
