@@ -38,3 +38,27 @@ def test_any_version_of_the_dist_info_means_the_installed_one(bench, differ, fol
 def test_another_packages_dist_info_is_not_taken_for_the_installed_one(bench, differ):
     diff = differ.git_diff({}, {"other-1.0.dist-info/NOTICE": "hello\n"})
     assert "no place" in bench.install({"demo/a.py": ""}).conflict(diff)
+
+
+def edits(*paths):
+    return "".join(f"--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n-old\n+new\n" for path in paths)
+
+
+def installed(*paths, text="old\n"):
+    return dict.fromkeys((f"demo/{path}" for path in paths), text)
+
+
+def test_the_folder_that_has_most_of_the_files_is_meant(bench):
+    files = installed("a/x.py", "b/x.py", "b/y.py", "c/y.py")
+    wanted = files | installed("b/x.py", "b/y.py", text="new\n")
+    bench.install(files).assert_gives(edits("x.py", "y.py"), wanted)
+
+
+def test_folders_that_have_as_many_are_a_tie(bench):
+    bench.install(installed("a/x.py", "a/y.py", "b/x.py", "b/y.py"))
+    assert "could be demo/a/x.py or demo/b/x.py" in bench.conflict(edits("x.py", "y.py"))
+
+
+def test_a_doubtful_majority_does_not_overrule_the_top_of_the_package(bench):
+    bench.install(installed("x.py", "b/x.py", "b/y.py", "c/y.py"))
+    assert "could be demo/b/x.py or demo/x.py" in bench.conflict(edits("x.py", "y.py"))

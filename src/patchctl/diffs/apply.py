@@ -1,4 +1,4 @@
-"""Applies a whole diff to a tree, or undoes it on paper: every section, or none."""
+"""Applies a whole diff to a tree, or undoes it there: every section, or none."""
 
 import os
 from codecs import BOM_UTF8 as BOM
@@ -27,7 +27,9 @@ class Placed(NamedTuple):
 
     @property
     def vacated(self) -> str | None:
-        return None if self.old == self.new or self.section.copies else self.old
+        if self.old == self.new or self.section.copies:
+            return None
+        return self.old
 
 
 class _File(NamedTuple):
@@ -88,45 +90,55 @@ def has_results(tree: Tree, sections: list[Placed]) -> bool:
     A file must have the git hash in its last section, and the result of every hunk. A new text
     file is compared with the lines that the diff gives.
     """
-    last: dict[str, Placed | None] = {}
-    for batch in batches(sections):
-        # A rename or mode change does not describe the contents, so use the file's earlier section.
-        written = {
-            new: each if section.hunks or section.new_blob else last.get(old or "") or each
-            for each in batch
-            for section, old, new in [each]
-            if new
-        }
-        last |= dict.fromkeys(each.vacated for each in batch if each.vacated) | written
-    modes = {
-        new: section.makes_executable
-        for section, old, new in sections
-        if old and section.makes_executable is not None
-    }
-
-    def holds(path: str, placed: Placed | None) -> bool:
-        if placed is None:
-            node = tree.resolve(path) or tree.get(path)
-            return node is None or node.is_folder
-        section = placed.section
-        file = _read(tree, section, path)
-        if file is None or modes.get(path, file.executable) != file.executable:
-            return False
-        if (section.old_path is None or section.may_create) and not section.binary:
-            return _same_lines(file.data, b"".join(b"".join(hunk.new) for hunk in section.hunks))
-        if section.new_blob:
-            return is_result(section, file.data)
-        # git gives no hash for a rename, copy or mode change that leaves the contents unchanged.
-        is_copied = not section.copies or file == _read(tree, section, placed.old)
-        return not section.hunks and is_copied
-
+    last = _last_sections(sections)
     # A missing file proves a deletion only if RECORD lists it. Otherwise the path may be a typo.
     has_evidence = any(placed or path in tree.listed for path, placed in last.items())
-    return (
-        (has_evidence or not sections)
-        and all(holds(path, placed) for path, placed in last.items())
-        and _has_earlier_commits(tree, sections)
-    )
+    if sections and not has_evidence:
+        return False
+    modes = {
+        new: section.is_executable
+        for section, old, new in sections
+        if old and new and section.changes_mode
+    }
+    if not all(_has_result(tree, path, placed, modes) for path, placed in last.items()):
+        return False
+    return _has_earlier_commits(tree, sections)
+
+
+def _last_sections(sections: list[Placed]) -> dict[str, Placed | None]:
+    """For each path, the last section that describes its contents, or None if it ends up gone."""
+    last: dict[str, Placed | None] = {}
+    for batch in batches(sections):
+        written = {}
+        for placed in batch:
+            section, old, new = placed
+            if not new:
+                continue
+            written[new] = placed
+            # A rename or mode change does not describe the contents, but an earlier section may.
+            if not section.hunks and not section.new_blob and (earlier := last.get(old or "")):
+                written[new] = earlier
+        last |= dict.fromkeys(filter(None, (each.vacated for each in batch)))
+        last |= written
+    return last
+
+
+def _has_result(tree: Tree, path: str, placed: Placed | None, modes: dict[str, bool]) -> bool:
+    """`modes` says, of each file whose mode the diff changes, whether it ends up executable."""
+    if placed is None:
+        node = tree.resolve(path) or tree.get(path)
+        return node is None or node.is_folder
+    section = placed.section
+    file = _read(tree, section, path)
+    if file is None or modes.get(path, file.executable) != file.executable:
+        return False
+    if (section.old_path is None or section.may_create) and not section.binary:
+        return _same_lines(file.data, b"".join(b"".join(hunk.new) for hunk in section.hunks))
+    if section.new_blob:
+        return is_result(section, file.data)
+    # git gives no hash for a rename, copy or mode change that leaves the contents unchanged.
+    is_copied = not section.copies or file == _read(tree, section, placed.old)
+    return not section.hunks and is_copied
 
 
 def _has_earlier_commits(tree: Tree, sections: list[Placed]) -> bool:
@@ -155,8 +167,9 @@ def _gathered(conflicts: list[Conflict]) -> Conflict:
     lines = [str(conflict) for conflict in conflicts[:CONFLICTS_TO_SHOW]]
     if len(conflicts) > CONFLICTS_TO_SHOW:
         lines.append(f"and {len(conflicts) - CONFLICTS_TO_SHOW} more files")
-    is_partial = any(isinstance(each, PartlyPresent) for each in conflicts)
-    return (PartlyPresent if is_partial else Conflict)("\n".join(lines))
+    if any(isinstance(each, PartlyPresent) for each in conflicts):
+        return PartlyPresent("\n".join(lines))
+    return Conflict("\n".join(lines))
 
 
 def batches(sections: list[Placed]) -> list[list[Placed]]:
@@ -188,7 +201,9 @@ def _read(tree: Tree, section: Section, path: str | None) -> _File | None:
         tree.resolve(path)
         return _File(os.fsencode(target), is_link=True)
     node = tree.resolve(path)
-    return _File(node.read(), node.executable) if node else None
+    if node is None:
+        return None
+    return _File(node.read(), node.executable)
 
 
 def _same_lines(one: bytes, other: bytes) -> bool:
@@ -199,15 +214,7 @@ def _apply(tree: Tree, placed: Placed, source: _File | None, origin: str, patch:
     section, old, new = placed
     where = f"{origin}:{section.line}"
     if old and source is None:
-        if not new or (new != old and tree.get(new)):
-            kind = PartlyPresent if new or old in tree.listed else Conflict
-            raise kind(f"{where}: {old} is to be {'moved' if new else 'deleted'}, but is not there")
-        try:
-            tree.file(old)
-        except Conflict as missing:
-            hint = f"\n{LACKS_SOURCE_HINT}" if is_compiled(old) and old not in tree.listed else ""
-            raise Conflict(f"{where}: {missing}{hint}") from None
-
+        _refuse_missing(tree, old, new, where)
     source = source or _File(b"")
     data = patch(placed, source.data)
     if new is None:
@@ -216,18 +223,43 @@ def _apply(tree: Tree, placed: Placed, source: _File | None, origin: str, patch:
         if data.removeprefix(BOM) and not is_known:
             raise Conflict(f"{where}: {old} is to be deleted, but holds more than the diff shows")
         return
-
-    standing = _read(tree, section, new) if new != old else None
-    if standing and standing.data:
-        if not _same_lines(standing.data, data):
-            raise Conflict(f"{where}: {new} is to be created, but exists with other contents")
-        if not section.moves:
-            raise PartlyPresent(f"{where}: {new} is to be created, and is there already")
-    executable = source.executable if section.makes_executable is None else section.makes_executable
+    if new != old:
+        _refuse_standing(tree, section, new, data, where)
+    executable = source.executable
+    if section.changes_mode:
+        executable = section.is_executable
     try:
         _write(tree, new, _File(data, executable, section.is_link or source.is_link))
     except Conflict as refusal:
         raise Conflict(f"{where}: {refusal}") from None
+
+
+def _refuse_missing(tree: Tree, old: str, new: str | None, where: str) -> None:
+    """Raises for a section whose old file is not there, and says if it may have been applied."""
+    if not new:
+        cause = f"{where}: {old} is to be deleted, but is not there"
+        if old in tree.listed:
+            raise PartlyPresent(cause)
+        raise Conflict(cause)
+    if new != old and tree.get(new):
+        raise PartlyPresent(f"{where}: {old} is to be moved, but is not there")
+    try:
+        tree.file(old)
+    except Conflict as missing:
+        if is_compiled(old) and old not in tree.listed:
+            raise Conflict(f"{where}: {missing}\n{LACKS_SOURCE_HINT}") from None
+        raise Conflict(f"{where}: {missing}") from None
+
+
+def _refuse_standing(tree: Tree, section: Section, new: str, data: bytes, where: str) -> None:
+    """Raises if a file stands where the section is to create one that holds `data`."""
+    standing = _read(tree, section, new)
+    if not standing or not standing.data:
+        return
+    if not _same_lines(standing.data, data):
+        raise Conflict(f"{where}: {new} is to be created, but exists with other contents")
+    if not section.moves:
+        raise PartlyPresent(f"{where}: {new} is to be created, and is there already")
 
 
 def _write(tree: Tree, path: str, file: _File) -> None:

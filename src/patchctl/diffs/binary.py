@@ -40,7 +40,9 @@ def read_blocks(lines: list[str], at: int) -> tuple[list[BinaryBlock], int]:
 def apply_block(block: BinaryBlock, old: bytes) -> bytes:
     data = _inflate(block)
     try:
-        return _apply_delta(data, old) if block.is_delta else data
+        if block.is_delta:
+            return _apply_delta(data, old)
+        return data
     except (StopIteration, ValueError) as error:
         raise Conflict("the binary patch does not fit the file") from error
 

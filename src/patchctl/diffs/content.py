@@ -28,10 +28,11 @@ def is_result(section: Section, data: bytes) -> bool:
     if not is_blob(data, section.new_blob):
         return False
     try:
+        before = b""
+        if section.is_reversible or not section.binary:
+            before = unpatched(section.reversed(), data)
         if section.binary:
-            before = unpatched(section.reversed(), data) if section.is_reversible else b""
             return _binary(section, before) == data
-        before = unpatched(section.reversed(), data)
     except Conflict:
         return False
     if not section.old_path:
@@ -61,27 +62,37 @@ def patched(
         return _binary(section, data)
     if not hunks:
         return data
-
     lines = Lines(data)
+    outcome = _fitted(section, lines, where, path, by_number=by_number, is_source=is_source)
+    if isinstance(outcome, bytes):
+        return outcome
+    raise _conflict(outcome, lines, path, origin, MISFITS_TO_EXPLAIN if explains else 0)
+
+
+def _fitted(
+    section: Section, lines: Lines, where: str, path: str, *, by_number: bool, is_source: bool
+) -> bytes | list[Misfit]:
+    """The lines with the section's hunks applied, or else the hunks that do not fit."""
+    hunks = section.hunks
     # git may have hashed the file with other line ends than the wheel has.
     has_same_lines = is_source or is_blob(b"".join(lines.keys), section.old_blob)
     fit = lines.fit(hunks, by_number=by_number and not section.old_blob, is_source=has_same_lines)
-    if not fit.misfits:
-        result = lines.patched(hunks, fit.places, verbatim=is_source and section.own_line_ends)
-        must_match = has_same_lines and section.new_blob and section.new_path
-        if not must_match or _has_lines_of(result, section.new_blob):
-            return result
-        if _may_lack_its_end(section, len(lines.keys) - fit.places[len(hunks)], result):
-            raise Conflict(
-                f"{where}: the diff may be cut short, or may have been edited: "
-                f"{path} does not come out as the `index` line says\n"
-                "Save the whole diff again. If you edited it on purpose, delete that line."
-            )
-        # The `index` line is false, so it cannot rule out that a hunk is in the file already.
-        fit = lines.fit(hunks, by_number=True)
-        if not fit.misfits:
-            return result
-    raise _conflict(fit.misfits, lines, path, origin, MISFITS_TO_EXPLAIN if explains else 0)
+    if fit.misfits:
+        return fit.misfits
+    result = lines.patched(hunks, fit.places, verbatim=is_source and section.own_line_ends)
+    must_match = has_same_lines and section.new_blob and section.new_path
+    if not must_match or _has_lines_of(result, section.new_blob):
+        return result
+    if _may_lack_its_end(section, len(lines.keys) - fit.places[len(hunks)], result):
+        raise Conflict(
+            f"{where}: the diff may be cut short, or may have been edited: "
+            f"{path} does not come out as the `index` line says\n"
+            "Save the whole diff again. If you edited it on purpose, delete that line."
+        )
+    # The `index` line is false, so it cannot rule out that a hunk is in the file already.
+    if misfits := lines.fit(hunks, by_number=True).misfits:
+        return misfits
+    return result
 
 
 def _may_lack_its_end(section: Section, lines_left: int, result: bytes) -> bool:
@@ -132,8 +143,9 @@ def _conflict(misfits: list[Misfit], lines: Lines, path: str, origin: str, shown
         message += explain(misfit, lines)
     if len(misfits) > shown:
         message.append(f"and {len(misfits) - shown} more hunks of {path}")
-    is_partial = any(misfit.cause == ALREADY_THERE for misfit in misfits)
-    return (PartlyPresent if is_partial else Conflict)("\n".join(message))
+    if any(misfit.cause == ALREADY_THERE for misfit in misfits):
+        return PartlyPresent("\n".join(message))
+    return Conflict("\n".join(message))
 
 
 def _binary(section: Section, data: bytes) -> bytes:

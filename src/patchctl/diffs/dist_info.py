@@ -11,8 +11,9 @@ _FOLDER = re.compile(r"(?:.*(?:site|dist)-packages/|\./)?(([^/]+)-[^-/]+\.dist-i
 
 def dist_info_owner(path: str) -> str:
     """The name of the distribution in whose dist-info `path` lies, or ""."""
-    found = _FOLDER.match(path)
-    return canonical_name(found[2]) if found else ""
+    if found := _FOLDER.match(path):
+        return canonical_name(found[2])
+    return ""
 
 
 def as_installed(path: str, disk: Disk) -> str:

@@ -54,7 +54,9 @@ def _closest(old: list[bytes], stated: int, file: Lines) -> list[str]:
 
 def _start_to_show(expected: bytes, found: bytes) -> int:
     differs_at = shared_start(expected, found)
-    return differs_at - LEAD if differs_at > WIDTH - LEAD else 0
+    if differs_at > WIDTH - LEAD:
+        return differs_at - LEAD
+    return 0
 
 
 def _subtle_difference(expected: bytes, found: bytes) -> list[str]:
@@ -72,11 +74,17 @@ def _most_alike(expected: bytes, near: int, file: Lines) -> tuple[bytes, int] | 
     nearby = range(max(near - NEARBY, 0), min(near + NEARBY, len(file.keys)))
     by_text = {_text(file.keys[at]): at for at in sorted(nearby, key=lambda at: -abs(at - near))}
     alike = difflib.get_close_matches(_text(expected), by_text, n=1)
-    return (file.keys[by_text[alike[0]]], by_text[alike[0]]) if alike else None
+    if not alike:
+        return None
+    at = by_text[alike[0]]
+    return file.keys[at], at
 
 
 def _text(line: bytes, start: int = 0) -> str:
     line = line.rstrip(b"\r\n")
-    before = "..." if start else ""
-    after = "..." if len(line) > start + WIDTH else ""
-    return before + line[start : start + WIDTH].decode(errors="replace") + after
+    text = line[start : start + WIDTH].decode(errors="replace")
+    if start:
+        text = "..." + text
+    if len(line) > start + WIDTH:
+        text += "..."
+    return text

@@ -37,35 +37,53 @@ def read_git_header(section: Section, lines: list[str], at: int) -> tuple[int, b
 
     if any((one in fields) != (other in fields) for one, other in _PAIRED):
         raise Invalid("the diff is cut short or damaged: this header lacks its other half", line=at)
-    verb = "copy" if "copy from" in fields else "rename"
-    moved = [_unquote(fields[key]) for key in (f"{verb} from", f"{verb} to") if key in fields]
-    section.copies = len(moved) == 2 and verb == "copy"
-    section.moves = len(moved) == 2 and verb == "rename"
-    section.names = old, new = _split_pair(pair, moved, section.line)
-    section.old_path, section.new_path = moved if len(moved) == 2 else _without_prefixes(old, new)
+    _read_paths(section, pair, fields)
+    _read_blobs_and_modes(section, fields)
+    return at, _needs_no_hunks(section, fields)
+
+
+def _read_paths(section: Section, pair: str, fields: dict[str, str]) -> None:
+    section.copies = "copy from" in fields
+    section.moves = "rename from" in fields and not section.copies
+    moved = []
+    if section.copies:
+        moved = [_unquote(fields["copy from"]), _unquote(fields["copy to"])]
+    elif section.moves:
+        moved = [_unquote(fields["rename from"]), _unquote(fields["rename to"])]
+    section.names = _split_pair(pair, moved, section.line)
+    section.old_path, section.new_path = moved or _without_prefixes(*section.names)
     if "new file mode" in fields:
         section.old_path = None
     if "deleted file mode" in fields:
         section.new_path = None
 
-    index = re.fullmatch(r"([0-9a-f]+)\.\.([0-9a-f]+)(?: (\d+))?\s*", fields.get("index", ""))
-    section.old_blob, section.new_blob, mode = index.groups() if index else ("", "", None)
-    section.old_mode = _mode(fields.get("old mode") or fields.get("deleted file mode") or mode)
-    section.new_mode = _mode(fields.get("new mode") or fields.get("new file mode") or mode)
 
-    has_effect = bool(moved) or any(key.endswith(" mode") for key in fields)
+def _read_blobs_and_modes(section: Section, fields: dict[str, str]) -> None:
+    mode = ""
+    if index := re.fullmatch(r"([0-9a-f]+)\.\.([0-9a-f]+)(?: (\d+))?\s*", fields.get("index", "")):
+        section.old_blob, section.new_blob, mode = index.groups("")
+    section.old_mode = _mode(fields.get("old mode"), fields.get("deleted file mode"), mode)
+    section.new_mode = _mode(fields.get("new mode"), fields.get("new file mode"), mode)
+
+
+def _needs_no_hunks(section: Section, fields: dict[str, str]) -> bool:
+    has_effect = any(key.endswith((" mode", " from")) for key in fields)
     blobs = {section.old_blob, section.new_blob}
     promises_contents = fields.get("similarity index", "100%") != "100%" or (
         len(blobs) == 2 and not all(blob.startswith(_BLOBS_WITHOUT_CONTENTS) for blob in blobs)
     )
     # A deletion is complete without hunks, since `git diff -D` leaves them out.
-    return at, has_effect and (section.new_path is None or not promises_contents)
+    return has_effect and (section.new_path is None or not promises_contents)
 
 
 def file_names(old_line: str, new_line: str) -> tuple[str, str]:
     """Returns the names on the `---` and `+++` lines. `/dev/null` is replaced by the other name."""
     old, new = _name_and_stamp(old_line)[0], _name_and_stamp(new_line)[0]
-    return new if old == NO_FILE else old, old if new == NO_FILE else new
+    if old == NO_FILE:
+        return new, new
+    if new == NO_FILE:
+        return old, old
+    return old, new
 
 
 def read_file_names(section: Section, old_line: str, new_line: str) -> None:
@@ -74,9 +92,11 @@ def read_file_names(section: Section, old_line: str, new_line: str) -> None:
         section.names = file_names(old_line, new_line)
         section.old_path, section.new_path = _without_prefixes(*section.names)
     (old, old_stamp), (new, new_stamp) = _name_and_stamp(old_line), _name_and_stamp(new_line)
-    only_hunk = section.hunks if len(section.hunks) == 1 else []
-    fills = any(not hunk.marks.strip("+") and not hunk.old_index for hunk in only_hunk)
-    empties = any(not hunk.marks.strip("-") and not hunk.new_index for hunk in only_hunk)
+    fills = empties = False
+    if len(section.hunks) == 1:
+        (hunk,) = section.hunks
+        fills = not hunk.marks.strip("+") and not hunk.old_index
+        empties = not hunk.marks.strip("-") and not hunk.new_index
     # `diff -N` gives an absent file the Unix epoch as its date. Nix gives real files that date too,
     # so a file does not count as new if both sides have it.
     if old == NO_FILE or (fills and _is_absent(old_stamp) and not _is_absent(new_stamp)):
@@ -84,6 +104,10 @@ def read_file_names(section: Section, old_line: str, new_line: str) -> None:
     if new == NO_FILE or (empties and _is_absent(new_stamp)):
         section.new_path = None
     section.may_create = fills and not section.old_blob
+    _refuse_contradiction(section)
+
+
+def _refuse_contradiction(section: Section) -> None:
     if not section.old_path and not section.new_path:
         raise Invalid("the headers name no file", line=section.line)
     marks = {mark for hunk in section.hunks for mark in hunk.marks}
@@ -120,7 +144,7 @@ def _split_pair(pair: str, moved: list[str], line: int) -> tuple[str, str]:
         raise Invalid("this `diff --git` line does not name two files", line=line)
 
     def agreement(names: tuple[str, str]) -> int:
-        if len(moved) == 2:
+        if moved:
             return names[0].endswith(moved[0]) + names[1].endswith(moved[1])
         return shared_ending(*names)
 
@@ -146,8 +170,10 @@ def _is_absent(stamp: str) -> bool:
     if not found:
         return bool(re.match(r"Thu Jan +1 00:00:00 1970|\(nonexistent\)", stamp))
     day, hours, minutes, sign, zone_hours, zone_minutes = found.groups("0")
-    local = int(hours) * 60 + int(minutes) - (24 * 60 if day.startswith("1969") else 0)
-    return local == (int(zone_hours) * 60 + int(zone_minutes)) * (-1 if sign == "-" else 1)
+    local = int(hours) * 60 + int(minutes)
+    if day.startswith("1969"):
+        local -= 24 * 60
+    return local == int(sign + zone_hours) * 60 + int(sign + zone_minutes)
 
 
 def _unquote(name: str) -> str:
@@ -161,5 +187,9 @@ def _unquote(name: str) -> str:
     return os.fsdecode(raw)
 
 
-def _mode(text: str | None) -> int | None:
-    return int(text, 8) if text and re.fullmatch(r"[0-7]{6}\s*", text) else None
+def _mode(*texts: str | None) -> int | None:
+    """The mode in the first of the headers that is there."""
+    text = next(filter(None, texts), "")
+    if re.fullmatch(r"[0-7]{6}\s*", text):
+        return int(text, 8)
+    return None

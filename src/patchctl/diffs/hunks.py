@@ -83,7 +83,9 @@ class Lines:
         The hunks' line numbers are trusted if `by_number` or `is_source` is set. `is_source` says
         that git's hash proves that the diff was made from this file.
         """
-        stated = self.as_stated(hunks) if by_number or is_source or not self.keys else None
+        stated = None
+        if by_number or is_source or not self.keys:
+            stated = self.as_stated(hunks)
         places: dict[int, int] = {}
         causes: dict[int, str] = {}
         for number, hunk in enumerate(hunks, 1):
@@ -101,8 +103,10 @@ class Lines:
 
     def places_of(self, lines: list[bytes], heading: bytes) -> list[int]:
         """Returns where `lines` occur. If there are several, prefer those under `heading`."""
-        found = self.find(lines, MOST_TWINS if heading else PLACES_TO_NAME)
-        if 1 < len(found) < MOST_TWINS and heading:
+        if not heading:
+            return self.find(lines)
+        found = self.find(lines, MOST_TWINS)
+        if 1 < len(found) < MOST_TWINS:
             return [at for at in found if self._is_under(heading, at)] or found
         return found
 
@@ -112,12 +116,11 @@ class Lines:
         if not old:
             return NO_CONTEXT
         found = self.places_of(old, heading)
-        # Look for the hunk's result, to see if it was already applied. Skip that if the hunk only
-        # removes lines and lacks context on one side, since what remains could match by chance.
-        is_telling = "+" in hunk.marks or hunk.marks[0] == hunk.marks[-1] == " "
-        results = self.places_of(new, heading) if is_telling and new != old else []
+        results = self._places_of_result(hunk, old, new)
         if not found:
-            return ALREADY_THERE if results and " " in hunk.marks else ""
+            if results and " " in hunk.marks:
+                return ALREADY_THERE
+            return ""
         if len(found) > 1:
             lines = ", ".join(str(at + 1) for at in found[:PLACES_TO_NAME])
             return f"it fits at lines {lines}; give it more context"
@@ -131,6 +134,14 @@ class Lines:
         if others := [each for each in results if not at <= each <= at + len(old) - len(new)]:
             return f"{ALREADY_THERE}, at line {others[0] + 1}, and also fits at line {at + 1}"
         return at
+
+    def _places_of_result(self, hunk: Hunk, old: list[bytes], new: list[bytes]) -> list[int]:
+        """Where the hunk may have been applied already."""
+        # If a hunk only removes lines and lacks context on one side, the rest may match by chance.
+        is_telling = "+" in hunk.marks or hunk.marks[0] == hunk.marks[-1] == " "
+        if not is_telling or new == old:
+            return []
+        return self.places_of(new, hunk.heading)
 
     def is_misplaced(self, hunk: Hunk, at: int) -> bool:
         """Whether `at` is outside the function that the hunk's heading names."""
@@ -171,7 +182,9 @@ class Lines:
 
     def _is_under(self, heading: bytes, at: int) -> bool:
         """Whether diff would give a hunk at `at` this heading."""
-        lines = self._heading_lines(heading) if heading else []
+        if not heading:
+            return False
+        lines = self._heading_lines(heading)
         above = bisect_left(lines, at)
         if not above:
             return False
@@ -216,7 +229,9 @@ class Lines:
             return f"it was made for the end of the file, which now goes on after line {end}"
         if at == end > 0 and not self.keys[end - 1].endswith(b"\n"):
             return f"it adds lines after line {end}, which has no newline"
-        return _not_under(hunk.heading, at) if self._is_in_twin(hunk, at) else ""
+        if self._is_in_twin(hunk, at):
+            return _not_under(hunk.heading, at)
+        return ""
 
     def find(self, wanted: list[bytes], most: int = PLACES_TO_NAME) -> list[int]:
         """Returns up to `most` positions at which the lines `wanted` occur.
@@ -243,9 +258,10 @@ class Lines:
         Each index is built from the previous one, so ask for the widths in order: 1, 2, 4...
         """
         if width not in self._indexes:
-            self._hashes: list[int] = (
-                _widened(self._hashes, width // 2) if width > 1 else list(map(hash, self.keys))
-            )
+            if width == 1:
+                self._hashes = list(map(hash, self.keys))
+            else:
+                self._hashes = _widened(self._hashes, width // 2)
             index = self._indexes[width] = {}
             for position, value in enumerate(self._hashes):
                 index.setdefault(value, []).append(position)
@@ -266,9 +282,9 @@ class Lines:
         }
         changes = _changes(hunks, places)
         decides_bom = any(change.start == 0 and as_given[change.number] for change in changes)
-        bom = BOM if self.raw and self.raw[0].startswith(BOM) and not decides_bom else b""
-        raw = [self.raw[0].removeprefix(bom), *self.raw[1:]] if bom else self.raw
-        pieces = [bom]
+        raw, pieces = self.raw, []
+        if raw and raw[0].startswith(BOM) and not decides_bom:
+            raw, pieces = [raw[0].removeprefix(BOM), *raw[1:]], [BOM]
         done = 0
         for start, end, number, added in changes:
             pieces += raw[done:start]
@@ -287,7 +303,9 @@ class Lines:
             return added
         ending = b"\r\n" if model.endswith(b"\r\n") else b"\n"
         restyled = [re.sub(rb"\r?\n", ending, line) for line in added]
-        return [line.removeprefix(BOM) for line in restyled] if at == 0 else restyled
+        if at == 0:
+            return [line.removeprefix(BOM) for line in restyled]
+        return restyled
 
 
 def _not_under(heading: bytes, at: int) -> str:

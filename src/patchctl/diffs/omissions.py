@@ -54,8 +54,9 @@ class Omissions:
             return ""
         if is_compiled(path[-1]) or any(name.endswith("src") for name in path[:-1]):
             return "it is source code that the wheel may be built from"
-        product = self._product_of(path)
-        return f"{product} may be built from it" if product else ""
+        if product := self._product_of(path):
+            return f"{product} may be built from it"
+        return ""
 
     def _copy_of(self, section: Section, path: Parts, is_customary: bool) -> str:
         """Returns an unpatched installed file of the same name that the section fits, or ""."""

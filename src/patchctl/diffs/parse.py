@@ -64,7 +64,8 @@ class _Reader:
         first_header = re.search(rb"(?m)^(?:diff --git |\+\+\+ ).*", data)
         self.saved_with_crlf = bool(first_header and first_header[0].endswith(b"\r"))
         self.unterminated = not data.endswith(b"\n")
-        data += b"\n" if self.unterminated else b""
+        if self.unterminated:
+            data += b"\n"
         if self.saved_with_crlf:
             data = data.replace(b"\r\n", b"\n")
         # Latin-1 maps every byte to itself.
@@ -73,12 +74,22 @@ class _Reader:
         self.commit = 0
         self.mime_end: str | None = None
         self.is_from_git = bool(re.search(rb"(?m)^diff --git ", data))
+        self.in_prose = True
+        """Above the first section and in a commit message, a line may start with anything."""
+        self.in_comment = False
+        self.mails_are_signed = False
+        self.open_mail: int | None = None
+        """The line where the current mail starts, until its diff or its end has been seen."""
 
     def peek(self, ahead: int = 0) -> str:
-        return self.lines[self.at + ahead] if self.at + ahead < len(self.lines) else ""
+        if self.at + ahead < len(self.lines):
+            return self.lines[self.at + ahead]
+        return ""
 
     def refuse(self, cause: str, at: int | None = None) -> Invalid:
-        return Invalid(cause, line=min((self.at if at is None else at) + 1, len(self.lines)))
+        if at is None:
+            at = self.at
+        return Invalid(cause, line=min(at + 1, len(self.lines)))
 
     def at_file_names(self) -> bool:
         return self.peek().startswith("--- ") and self.peek(1).startswith("+++ ")
@@ -106,41 +117,51 @@ class _Reader:
             ahead += 1
         return ahead
 
+    def at_section(self) -> bool:
+        if self.at_file_names():
+            in_message = self.in_prose and self.in_comment
+            return not (in_message and self.at_quoted_names())
+        return self.at_git_header()
+
     def read(self) -> list[Section]:
         sections = []
         between = []
-        # Above the first section and in a commit message, a line may start with anything.
-        in_prose = True
-        in_comment = mails_are_signed = False
-        # The line where the current mail starts, until its diff or its end has been seen.
-        open_mail: int | None = None
         while line := self.peek():
-            in_message = in_prose and in_comment
-            at_names = self.at_file_names() and not (in_message and self.at_quoted_names())
-            if at_names or self.at_git_header():
+            if self.at_section():
                 sections.append(self.section())
                 sections[-1].may_be_cut = not self.peek(self.next_text())
-                in_prose, in_comment, open_mail = False, False, None
-                continue
-            if mail.START.match(line):
-                self.commit += 1
-                in_prose, open_mail = True, self.at if line.startswith("From") else None
-            elif self.at_mail_end() or (self.commit and line in mail.SIGNATURE_STARTS):
-                in_prose, mails_are_signed, open_mail = True, True, None
-            elif in_prose and (boundary := re.match(mail.MIME_BOUNDARY, line)):
-                self.mime_end = f"--{boundary[1]}--"
-            elif not (in_comment and re.match(r"- \S|---\s*$", line)):
-                self.refuse_if_lost(line, in_prose)
-            in_comment = in_comment or line[0].isalpha() or line[0] == "#"
-            between.append(self.at)
-            self.at += 1
-        if sections and open_mail is not None:
-            lacks_end = mails_are_signed or self.unterminated
-            if lacks_end or not mail.is_empty_commit(self.lines[open_mail:]):
-                raise self.refuse("the diff is cut short: its last commit has no changes")
+                self.in_prose, self.in_comment, self.open_mail = False, False, None
+            else:
+                self.note_between_sections(line)
+                between.append(self.at)
+                self.at += 1
+        if sections and self.ends_in_cut_mail():
+            raise self.refuse("the diff is cut short: its last commit has no changes")
         self.refuse_notices(sections, between)
         # Drop sections with no path. Subversion writes one when only properties changed.
         return [each for each in sections if each.old_path or each.new_path]
+
+    def note_between_sections(self, line: str) -> None:
+        """Follows where mails and comments start and end."""
+        if mail.START.match(line):
+            self.commit += 1
+            self.in_prose, self.open_mail = True, None
+            if line.startswith("From"):
+                self.open_mail = self.at
+        elif self.at_mail_end() or (self.commit and line in mail.SIGNATURE_STARTS):
+            self.in_prose, self.mails_are_signed, self.open_mail = True, True, None
+        elif self.in_prose and (boundary := re.match(mail.MIME_BOUNDARY, line)):
+            self.mime_end = f"--{boundary[1]}--"
+        elif not (self.in_comment and re.match(r"- \S|---\s*$", line)):
+            self.refuse_if_lost(line)
+        if line[0].isalpha() or line[0] == "#":
+            self.in_comment = True
+
+    def ends_in_cut_mail(self) -> bool:
+        if self.open_mail is None:
+            return False
+        lacks_end = self.mails_are_signed or self.unterminated
+        return lacks_end or not mail.is_empty_commit(self.lines[self.open_mail :])
 
     def refuse_notices(self, sections: list[Section], between: list[int]) -> None:
         """Refuses a translated `diff -r` notice. `between` indexes the lines outside sections."""
@@ -164,17 +185,17 @@ class _Reader:
             if notices.include(self.lines[at], in_description=at < description_end):
                 raise self.refuse(_NOTICE, at)
 
-    def refuse_if_lost(self, line: str, in_prose: bool) -> None:
+    def refuse_if_lost(self, line: str) -> None:
         """Raises `Invalid` if skipping this line between sections would lose a change."""
         if _HUNK_HEADER.match(line):
             raise self.refuse(
                 "this hunk follows no file header, or the hunk before it has wrong line counts"
             )
-        in_commit_message = in_prose and self.commit
+        in_commit_message = self.in_prose and self.commit
         for pattern, cause in _REFUSALS.items():
             if not in_commit_message and re.match(pattern, line + self.peek(1)):
                 raise self.refuse(cause)
-        if in_prose:
+        if self.in_prose:
             return
         if line.startswith(("--- ", "diff ", "Index: ", "=====")) and not self.peek(1):
             raise self.refuse("the diff is cut short: it ends in a file header")
@@ -229,9 +250,10 @@ class _Reader:
 
     def skip_to_hunk(self) -> bool:
         ahead = self.next_text()
-        found = bool(_HUNK_HEADER.match(self.peek(ahead)))
-        self.at += ahead if found else 0
-        return found
+        if not _HUNK_HEADER.match(self.peek(ahead)):
+            return False
+        self.at += ahead
+        return True
 
     def hunk(self) -> Hunk:
         start = self.at

@@ -8,17 +8,32 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from patchctl.diffs.section import Section
 
-Sides = tuple[str | None, str | None]
 Prefixes = tuple[str, str]
+
+
+class Sides(NamedTuple):
+    """A section's two paths. None stands for a side on which the file does not exist."""
+
+    old: str | None
+    new: str | None
+
+    @property
+    def path(self) -> str:
+        """The path that the section goes by."""
+        return self.new or self.old or ""
+
+    def changed(self, change: Callable[[str], str]) -> Sides:
+        return Sides(*(change(path) if path else path for path in self))
 
 
 def stripped(section: Section, count: int) -> Sides:
     """Returns the old and new paths without their first `count` folders, as `patch -p` does."""
     old, new = ("/".join(re.split("/+", name)[count:]) for name in section.names)
-    return section.old_path and old, section.new_path and new
+    return _with_paths(section, old, new)
 
 
 def guessed(sections: list[Section], score: Callable[[str], int]) -> dict[Section, Sides]:
@@ -27,30 +42,44 @@ def guessed(sections: list[Section], score: Callable[[str], int]) -> dict[Sectio
     A leading folder such as `a/` is stripped, unless the path scores higher with it than without.
     `score` says how well a path names an installed file.
     """
-    pairs = {section: _prefixes(section) for section in sections if section.in_place}
-    compared = {old: (old, new) for old, new in pairs.values() if old != new}
-    compared |= {new: (old, new) for old, new in compared.values()}
-    groups: dict[Prefixes, dict[Section, Sides]] = {}
-    for section in sections:
-        sides = section.old_path, section.new_path
-        pair = pairs.get(section) or _prefixes(section)
-        if not section.in_place:
-            # In `diff -r OLD NEW`, the names OLD and NEW are found by comparing a file's two paths.
-            # That fails for an added, deleted or moved file, so take them from the other sections.
-            (old_pair, old), (new_pair, new) = (_split(name, compared) for name in section.names)
-            if (old_pair or not sides[0]) and (new_pair or not sides[1]):
-                pair = new_pair or old_pair or pair
-                sides = sides[0] and old, sides[1] and new
-        groups.setdefault(pair, {})[section] = sides
+    compared = _compared_folders(sections)
+    parted = {section: _parted(section, compared) for section in sections}
+    paths: dict[Prefixes, set[str]] = {}
+    for pair, sides in parted.values():
+        paths.setdefault(pair, set()).update(filter(None, sides))
 
-    found: dict[Section, Sides] = {}
-    for pair, group in groups.items():
-        paths = [path for sides in group.values() for path in set(sides) if path]
-        scores = {top: max(score(top + path) for path in paths) for top in ("", *pair[::-1])}
-        kept = max(scores, key=scores.__getitem__)
-        for section, (old_path, new_path) in group.items():
-            found[section] = old_path and kept + old_path, new_path and kept + new_path
-    return {section: found[section] for section in sections}
+    def best_prefix(pair: Prefixes) -> str:
+        old, new = pair
+        return max(("", new, old), key=lambda top: max(score(top + path) for path in paths[pair]))
+
+    kept = {pair: best_prefix(pair) for pair in paths}
+    return {section: _under(kept[pair], sides) for section, (pair, sides) in parted.items()}
+
+
+def _under(prefix: str, sides: Sides) -> Sides:
+    return sides.changed(lambda path: prefix + path)
+
+
+def _with_paths(section: Section, old: str, new: str) -> Sides:
+    return Sides(old if section.old_path else None, new if section.new_path else None)
+
+
+def _compared_folders(sections: list[Section]) -> dict[str, Prefixes]:
+    """Maps both OLD and NEW of each `diff -r OLD NEW` to that pair. Edited files show them."""
+    pairs = [_prefixes(section) for section in sections if section.in_place]
+    compared = {old: (old, new) for old, new in pairs if old != new}
+    return compared | {new: (old, new) for old, new in compared.values()}
+
+
+def _parted(section: Section, compared: dict[str, Prefixes]) -> tuple[Prefixes, Sides]:
+    """Parts the section's names into their prefixes and their paths."""
+    if not section.in_place:
+        # An added, deleted or moved file has no two names to compare, so it cannot show OLD or NEW.
+        (old_pair, old), (new_pair, new) = (_split(name, compared) for name in section.names)
+        are_known = (old_pair or not section.old_path) and (new_pair or not section.new_path)
+        if are_known and (pair := new_pair or old_pair):
+            return pair, _with_paths(section, old, new)
+    return _prefixes(section), Sides(section.old_path, section.new_path)
 
 
 def _prefixes(section: Section) -> Prefixes:

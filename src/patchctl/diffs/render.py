@@ -6,6 +6,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from patchctl import limits
 from patchctl.diffs.binary import write_block
@@ -21,10 +22,19 @@ HEADING_BYTES = 80
 ABSENT_BLOB = "0" * 40
 
 
+class _Side(NamedTuple):
+    """A file or link as a diff shows it. The defaults stand for an absent one."""
+
+    data: bytes = b""
+    blob: str = ABSENT_BLOB
+    label: bytes = b"/dev/null"
+    """The name on its `---` or `+++` line."""
+
+
 def render(edits: Edits) -> bytes:
     pieces: list[bytes] = []
     for path, sides in sorted(edits.items()):
-        old, new = (None if node is None or node.is_folder else node for node in sides)
+        old, new = map(_unless_folder, sides)
         if old and new and old.is_file != new.is_file:
             pieces += [*_section(path, old, None), *_section(path, None, new)]
         elif as_diffed(old) != as_diffed(new):
@@ -32,32 +42,47 @@ def render(edits: Edits) -> bytes:
     return b"".join(pieces)
 
 
+def _unless_folder(node: Node | None) -> Node | None:
+    if node and node.is_folder:
+        return None
+    return node
+
+
 def _section(path: str, old: Node | None, new: Node | None) -> Iterator[bytes]:
     old_name, new_name = (_quoted(side + path.lstrip("/")) for side in ("a/", "b/"))
+    old_mode, new_mode = _mode(old), _mode(new)
     yield b"diff --git %s %s\n" % (old_name, new_name)
-    if old and new and _mode(old) != _mode(new):
-        yield b"old mode %o\nnew mode %o\n" % (_mode(old), _mode(new))
-    elif new and not old:
-        yield b"new file mode %o\n" % _mode(new)
-    elif old and not new:
-        yield b"deleted file mode %o\n" % _mode(old)
+    kept_mode = b""
+    if not old:
+        yield b"new file mode %o\n" % new_mode
+    elif not new:
+        yield b"deleted file mode %o\n" % old_mode
+    elif old_mode != new_mode:
+        yield b"old mode %o\nnew mode %o\n" % (old_mode, new_mode)
+    else:
+        kept_mode = b" %o" % old_mode
     if old and new and old.fingerprint == new.fingerprint:
         return
     if any(node and node.size > LARGEST_SHOWN for node in (old, new)):
         yield b"Binary files %s and %s differ\n" % (old_name, new_name)
         return
 
-    before, after = _contents(old), _contents(new)
-    blobs = (blob_id(before) if old else ABSENT_BLOB, blob_id(after) if new else ABSENT_BLOB)
-    mode = b" %o" % _mode(old) if old and new and _mode(old) == _mode(new) else b""
-    yield b"index %s%s\n" % ("..".join(blobs).encode(), mode)
-    if b"\0" in before or b"\0" in after:
-        yield b"GIT binary patch\n" + write_block(after) + write_block(before)
-    elif before != after:
-        for mark, name, node in ((b"---", old_name, old), (b"+++", new_name, new)):
-            end = b"\t" if b" " in name else b""
-            yield b"%s %s\n" % (mark, name + end if node else b"/dev/null")
-        yield from _hunks(split_lines(before), split_lines(after))
+    before, after = _side(old, old_name), _side(new, new_name)
+    yield f"index {before.blob}..{after.blob}".encode() + kept_mode + b"\n"
+    if b"\0" in before.data or b"\0" in after.data:
+        yield b"GIT binary patch\n" + write_block(after.data) + write_block(before.data)
+    elif before.data != after.data:
+        yield b"--- %s\n+++ %s\n" % (before.label, after.label)
+        yield from _hunks(split_lines(before.data), split_lines(after.data))
+
+
+def _side(node: Node | None, name: bytes) -> _Side:
+    if node is None:
+        return _Side()
+    if b" " in name:
+        name += b"\t"
+    data = _contents(node)
+    return _Side(data, blob_id(data), name)
 
 
 def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
@@ -70,27 +95,37 @@ def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
         line = b"@@ -%d,%d +%d,%d @@ %s" % (*counts[0], *counts[1], heading.strip()[:HEADING_BYTES])
         yield line.rstrip() + b"\n"
         for tag, old_start, old_end, new_start, new_end in group:
-            yield from _marked(b" " if tag == "equal" else b"-", old[old_start:old_end])
-            if tag != "equal":
+            if tag == "equal":
+                yield from _marked(b" ", old[old_start:old_end])
+            else:
+                yield from _marked(b"-", old[old_start:old_end])
                 yield from _marked(b"+", new[new_start:new_end])
 
 
 def _marked(mark: bytes, lines: list[bytes]) -> Iterator[bytes]:
     for line in lines:
-        yield mark + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n")
+        yield mark + line
+        if not line.endswith(b"\n"):
+            yield b"\n\\ No newline at end of file\n"
 
 
-def _contents(node: Node | None) -> bytes:
+def _contents(node: Node) -> bytes:
+    if node.link_target is not None:
+        return os.fsencode(node.link_target)
+    return b"".join(node.chunks())
+
+
+def _mode(node: Node | None) -> int:
     if node is None:
-        return b""
-    return b"".join(node.chunks()) if node.link_target is None else os.fsencode(node.link_target)
-
-
-def _mode(node: Node) -> int:
-    return stat.S_IFREG | node.plain_mode if node.is_file else LINK_MODE
+        return 0
+    if node.is_file:
+        return stat.S_IFREG | node.plain_mode
+    return LINK_MODE
 
 
 def _quoted(name: str) -> bytes:
     raw = os.fsencode(name)
     escaped = re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%03o" % byte[0][0], raw)
-    return raw if escaped == raw else b'"%s"' % escaped
+    if escaped == raw:
+        return raw
+    return b'"%s"' % escaped

@@ -86,10 +86,12 @@ class Section:
         return bool(self.old_path and self.new_path) and not self.moves and not self.copies
 
     @property
-    def makes_executable(self) -> bool | None:
-        """Whether the new mode is executable, or None if the section does not change the mode."""
-        if self.new_mode in (None, self.old_mode):
-            return None
+    def changes_mode(self) -> bool:
+        return self.new_mode not in (None, self.old_mode)
+
+    @property
+    def is_executable(self) -> bool:
+        """Whether the new mode is executable."""
         return bool((self.new_mode or 0) & 0o100)
 
     @property

@@ -37,6 +37,12 @@ LACKS_SOURCE_HINT = (
 )
 
 
+def no_place_hint(path: str) -> str:
+    if is_compiled(path):
+        return LACKS_SOURCE_HINT
+    return "Map it with the step's `paths` or `strip`, or leave it out with `exclude`."
+
+
 def is_compiled(name: str) -> bool:
     return bool(re.fullmatch(_COMPILED, name))
 

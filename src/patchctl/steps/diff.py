@@ -16,11 +16,23 @@ from patchctl.sources.download import TOKEN_ENV, Download, parse_url
 from patchctl.steps.base import Context, Nodes, Step
 from patchctl.system.paths import glob_regex, is_url, tidy
 
-_PREFIX = fields.STRING.then(lambda value: tidy(value) and fields.PATH.parse(value))
+
+def _prefix(value: str) -> str:
+    if not tidy(value):
+        return ""
+    path: str = fields.PATH.parse(value)
+    return path
+
+
+def _source(value: str) -> str:
+    if is_url(value):
+        return parse_url(value)
+    return value
+
+
+_PREFIX = fields.STRING.then(_prefix)
 # The schema allows a list, but `manifest.py` has split it into one step for each item by now.
-_SOURCE = fields.NAME.then(lambda value: parse_url(value) if is_url(value) else value)._replace(
-    schema=fields.one_or_more(fields.NAME).schema
-)
+_SOURCE = fields.NAME.then(_source)._replace(schema=fields.one_or_more(fields.NAME).schema)
 
 
 class Diff(Step):
@@ -73,7 +85,9 @@ class Diff(Step):
                     raise Invalid("this change cannot be reversed", line=section.line)
         except Invalid as fault:
             raise Invalid(str(fault), file=self.origin, line=fault.line) from None
-        return list(map(Section.reversed, sections[::-1])) if self.reverse else sections
+        if self.reverse:
+            return list(map(Section.reversed, sections[::-1]))
+        return sections
 
     def apply(self, tree: Tree, context: Context) -> None:
         placed = self._sections_in(tree, context)
