@@ -57,8 +57,8 @@ class Backporter:
                     tree.place(new, source, source.executable)
                     tree.remove(*filter(None, [placed.vacated]))
                 self._merge(placed, base, origin, folder, misfit)
-                if new and section.makes_executable is not None and (node := tree.resolve(new)):
-                    tree.place(new, node, section.makes_executable)
+                if new and section.changes_mode and (node := tree.resolve(new)):
+                    tree.place(new, node, section.is_executable)
             self.merger.require_resolved()
 
     def _take_as_whole(self, sections: list[Placed], origin: str) -> None:
