@@ -127,7 +127,10 @@ class Transaction:
         for item in reversed(items):
             if item.old and not (item.had_file and item.gets_file):
                 recheck(item, item.old)
-                (disk.remove_file if item.had_file else disk.remove_folder)(item.path)
+                if item.had_file:
+                    disk.remove_file(item.path)
+                else:
+                    disk.remove_folder(item.path)
         is_plain.cache_clear()
         for item in items:
             if new := self.changes[item.path].new:
@@ -140,11 +143,10 @@ class Transaction:
     def _require_link_possible(self, path: str, node: Node) -> None:
         if node.link_target is not None:
             target = ospath.normpath(ospath.join(os.path.dirname(path), node.link_target))
-            planned = self.changes.get(target)
-            require_link_possible(
-                path,
-                fingerprint_of(planned.new) == DIRECTORY if planned else os.path.isdir(target),
-            )
+            leads_to_folder = os.path.isdir(target)
+            if planned := self.changes.get(target):
+                leads_to_folder = fingerprint_of(planned.new) == DIRECTORY
+            require_link_possible(path, leads_to_folder)
 
     def _journal(self) -> Journal:
         token = SPARE_PREFIX + os.urandom(4).hex()
@@ -158,8 +160,11 @@ class Transaction:
                 and self._status(folder).st_dev == self._status(self.site).st_dev
             ):
                 folder = self.site
-            status = self._status(path if old else self._lasting_folder(path))
-            access = (old.mode if old else 0, status.st_uid, status.st_gid)
+            if old:
+                mode, status = old.mode, self._status(path)
+            else:
+                mode, status = 0, self._status(self._lasting_folder(path))
+            access = (mode, status.st_uid, status.st_gid)
             spare = ospath.join(folder, f"{token}-{number}")
             items.append(
                 Item(path, fingerprint_of(old), fingerprint_of(new), spare, access, record)
@@ -176,11 +181,9 @@ class Transaction:
         )
 
     def _known_records(self, path: str) -> list[tuple[str, int | None]]:
-        new = self.changes[path].new if path in self.changes else None
-        versions = [
-            (Node.at(path, follow=True), os.stat(path).st_mtime_ns),
-            (new, self._record_mtime),
-        ]
+        versions = [(Node.at(path, follow=True), os.stat(path).st_mtime_ns)]
+        if path in self.changes:
+            versions.append((self.changes[path].new, self._record_mtime))
         return [
             (node.fingerprint, None if LEDGER.encode() in node.read() else mtime)
             for node, mtime in versions
@@ -238,7 +241,10 @@ def transact(
     finally:
         # Hold back a second Ctrl-C until the rollback or the clean-up is done.
         with DeferredSignals():
-            notes += (_tidied_up if committed else _rolled_back)(transactions)
+            if committed:
+                notes += _tidied_up(transactions)
+            else:
+                notes += _rolled_back(transactions)
     return committed, notes
 
 

@@ -102,8 +102,9 @@ def move_aside(path: str, aside: str) -> None:
 
 def _mirror(path: str, copy: str) -> Iterator[str]:
     """Copies a tree, without its sockets and pipes. Yields the paths that need a sync."""
-    is_storable = os.path.isfile(path) or os.path.isdir(path) or ospath.islink(path)
-    node = Node.at(path) if is_storable else None
+    if not (os.path.isfile(path) or os.path.isdir(path) or ospath.islink(path)):
+        return
+    node = Node.at(path)
     if node and node.is_folder:
         os.mkdir(copy, writing.NEW_FOLDER_MODE)
         for name in os.listdir(path):

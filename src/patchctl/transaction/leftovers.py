@@ -29,7 +29,8 @@ def sweep(folder: str) -> list[str]:
         if leftover.dist_info in paths:
             for full in map(leftover.locate, paths):
                 transaction.changes[full] = Change(full, Node.at(full), None)
-            transaction.outside += [site.prefix] if any(map(is_in_prefix, paths)) else []
+            if any(map(is_in_prefix, paths)):
+                transaction.outside.append(site.prefix)
             notes.append(f"removed {leftover.folder}, which an uninstall had left behind")
     if not notes:
         return []
@@ -58,9 +59,10 @@ def _removable(leftover: Distribution) -> set[str]:
         added = Ledger.read(leftover).added()
     found = {path for path, after in added.items() if holds(leftover.locate(path), after)}
     # Keep files that an installed package lists. A newer release may ship what a patch had added.
-    for distribution in leftover.site if found else ():
-        with suppress(OSError):
-            found -= distribution.record.hashes(with_prefix=True).keys()
+    if found:
+        for distribution in leftover.site:
+            with suppress(OSError):
+                found -= distribution.record.hashes(with_prefix=True).keys()
     found |= {f"{leftover.dist_info}/{name}" for name in (LEDGER, UNDO)}
     taken = listed_by_conda(leftover.site, list(map(leftover.locate, found)))
     found = {

@@ -14,7 +14,7 @@ from patchctl.storage import names
 from patchctl.storage.checksummed import Damaged
 from patchctl.storage.journal import SPARE_PREFIX, WAY_OUT, Item, Journal
 from patchctl.system import ospath
-from patchctl.system.filesystem import is_writable, mode_of, sync
+from patchctl.system.filesystem import mode_of, sync
 from patchctl.system.paths import BYTECODE_FOLDER
 from patchctl.system.writing import replace, unlink
 from patchctl.target.bytecode import bytecode_folders, stale_bytecode
@@ -30,21 +30,6 @@ def require_no_journal(site: str) -> None:
             f"an earlier run was interrupted in {site}, which may be half patched",
             "Run `patchctl apply` or `patchctl revert --all`, which first roll that run back.",
         )
-
-
-def recover(site: str) -> list[str]:
-    """Puts right whatever an earlier run left. Returns notes for the user."""
-    # Imported here to avoid a cycle: `leftovers` imports `commit`, which imports this module.
-    from patchctl.transaction.leftovers import sweep
-
-    notes = []
-    if os.path.lexists(ospath.join(site, names.JOURNAL)):
-        notes += [f"rolled back an interrupted run in {site}", *roll_back(site)]
-    # Backups that a committed run left are harmless, so they can stay in a read-only folder.
-    if is_writable(site):
-        tidy_up(site)
-        notes += sweep(site)
-    return notes
 
 
 def set_aside(site: str) -> list[str]:
@@ -97,7 +82,17 @@ def roll_back(site: str, journal: Journal | None = None) -> list[str]:
     sync([site])
     for record in reinstalled:
         _remove_leftovers(site, [item for item in journal.items if item.record == record])
+    notes += _restore_files(items)
+    swept = _restore_caches(journal, [item.path for item in items])
+    _finish(journal, names.JOURNAL, [*swept, *(os.path.dirname(i.path) for i in journal.items)])
+    # Make the journal's removal durable. If it came back after a power cut, `check` would fail.
+    sync([site])
+    return notes
 
+
+def _restore_files(items: list[Item]) -> list[str]:
+    """Undoes the swap of the sorted items. Returns notes."""
+    notes = []
     for item in reversed(items):
         if not (item.had_file and item.gets_file):
             _remove_if_holding(item.path, item.new)
@@ -109,22 +104,21 @@ def roll_back(site: str, journal: Journal | None = None) -> list[str]:
     for item in sorted(items, key=lambda item: item.path == item.record):
         if item.had_file:
             notes += _put_back(item)
-    paths = [item.path for item in items]
+    return notes
+
+
+def _restore_caches(journal: Journal, paths: list[str]) -> list[str]:
+    """Removes the bytecode of `paths`, and puts purged caches back. Returns the folders to sync."""
     for path in list(stale_bytecode(paths, journal.pycache_prefix, journal.links)):
         disk.remove_file(path)
     for path, aside in journal.purged:
         _put_back_cache(path, aside)
-
-    # Sync the bytecode folders too. An earlier rollback may have deleted from them, then crashed.
-    swept = [
+    # Sync every bytecode folder. An earlier rollback may have deleted from one, then crashed.
+    return [
         each
         for path in paths
         for each in bytecode_folders(path, journal.pycache_prefix, journal.links)
     ]
-    _finish(journal, names.JOURNAL, [*swept, *(os.path.dirname(i.path) for i in journal.items)])
-    # Make the journal's removal durable. If it came back after a power cut, `check` would fail.
-    sync([site])
-    return notes
 
 
 def _finish(journal: Journal, name: str, changed_folders: list[str]) -> None:
@@ -195,9 +189,12 @@ def _require_old_contents(item: Item) -> None:
 
 def _remake_folder(item: Item) -> None:
     mode, user, group = item.old_access
-    if disk.is_plain_folder(os.path.dirname(item.path)):
-        make = disk.set_access if holds(item.path, DIRECTORY) else disk.create
-        make(item.path, Node.folder(mode), (user, group))
+    if not disk.is_plain_folder(os.path.dirname(item.path)):
+        return
+    if holds(item.path, DIRECTORY):
+        disk.set_access(item.path, Node.folder(mode), (user, group))
+    else:
+        disk.create(item.path, Node.folder(mode), (user, group))
 
 
 def _put_back(item: Item) -> list[str]:

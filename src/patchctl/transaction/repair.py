@@ -1,0 +1,23 @@
+"""Puts right whatever an earlier run or an uninstall left in a site folder."""
+
+from __future__ import annotations
+
+import os
+
+from patchctl.storage import names
+from patchctl.system import ospath
+from patchctl.system.filesystem import is_writable
+from patchctl.transaction.leftovers import sweep
+from patchctl.transaction.recovery import roll_back, tidy_up
+
+
+def repair(site: str) -> list[str]:
+    """Returns notes for the user."""
+    notes = []
+    if os.path.lexists(ospath.join(site, names.JOURNAL)):
+        notes += [f"rolled back an interrupted run in {site}", *roll_back(site)]
+    # Backups that a committed run left are harmless, so they can stay in a read-only folder.
+    if is_writable(site):
+        tidy_up(site)
+        notes += sweep(site)
+    return notes
