@@ -19,6 +19,7 @@ from patchctl.system import ospath
 from patchctl.target.environment import Target
 from patchctl.target.interpreter import Interpreter
 from patchctl.transaction import recovery
+from patchctl.transaction.repair import repair
 
 Result = TypeVar("Result")
 
@@ -108,7 +109,7 @@ def fetch(options: Options, interpreter: Interpreter, downloads: Iterable[Downlo
 def _recover(folder: str, force: bool, notes: list[str]) -> bool:
     """Recovers from an interrupted run. Returns False if a damaged journal was set aside."""
     try:
-        notes += recovery.recover(folder)
+        notes += repair(folder)
     except Damaged:
         if not force:
             raise
