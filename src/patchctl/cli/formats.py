@@ -76,7 +76,9 @@ def variables(env: Mapping[str, str], format: str, for_terminal: bool) -> bytes:
             lines.append(f"{name}<<{end}\n{value}\n{end}")
         else:
             lines.append(f"{name}={value}")
-    return "".join(f"{clean(line) if for_terminal else line}\n" for line in lines).encode()
+    if for_terminal:
+        lines = list(map(clean, lines))
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def _for_powershell(character: str) -> str:
@@ -86,9 +88,9 @@ def _for_powershell(character: str) -> str:
     """
     if character in '"$`':
         return f"`{character}"
-    return (
-        character if " " <= character <= "~" else f"$([char]::ConvertFromUtf32({ord(character)}))"
-    )
+    if " " <= character <= "~":
+        return character
+    return f"$([char]::ConvertFromUtf32({ord(character)}))"
 
 
 def safe_diff(diff: bytes) -> str:

@@ -38,10 +38,10 @@ def error_annotations(error: PatchctlError) -> list[str]:
 def add_summary(command: str, report: Report) -> None:
     path = os.environ.get("GITHUB_STEP_SUMMARY")
     if path and (report.patches or report.findings):
-        body = markdown.survey(report) if report.findings else markdown.states(report)
-        failures = "".join(map(markdown.item, report.failures))
+        body = f"{_summary(report)}\n"
         heading = f"### patchctl {command}\n\n"
-        body = f"{failures}\n{body}\n" if failures else f"{body}\n"
+        if report.failures:
+            body = "".join(map(markdown.item, report.failures)) + f"\n{body}"
         # In a container, the variable often names a missing file. That must not fail the command.
         with suppress(OSError), open(path, "ab") as file:
             room = SUMMARY_BYTES - file.tell()
@@ -51,6 +51,12 @@ def add_summary(command: str, report: Report) -> None:
                 whole = f"{heading}{_CUT}\n\n{body}".encode()
                 summary = whole[: whole.rfind(b"\n", 0, max(room, 0)) + 1]
             file.write(summary)
+
+
+def _summary(report: Report) -> str:
+    if report.findings:
+        return markdown.survey(report)
+    return markdown.states(report)
 
 
 def _few(annotations: list[str]) -> list[str]:

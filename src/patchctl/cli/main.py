@@ -8,6 +8,7 @@ import os
 import sys
 
 import patchctl
+from patchctl.cli import views
 from patchctl.cli.output import Output, write
 from patchctl.errors import PatchctlError, machine_errors
 from patchctl.preflight.arguments import parse_common
@@ -34,7 +35,7 @@ def main(argv: list[str]) -> int:
             with output:
                 report = getattr(patchctl, command)(**arguments, progress=output.progress)
             report.notes = [note for note in report.notes if not isinstance(note, OldCode)]
-            output.report(report)
+            output.report(report, getattr(views, command, views.plain))
         return 0 if report.ok else 1
     except PatchctlError as error:
         output.error(error)
@@ -48,8 +49,10 @@ def run() -> None:
     # patchctl's own dependencies may be patched, and importing them must not trigger a guard.
     os.environ["PATCHCTL_GUARD"] = "off"
     # A container is stopped by SIGTERM. That has to roll back as Ctrl-C does.
-    is_one_transaction = sys.argv[1:2] in (["apply"], ["revert"])
-    handler = interrupt_until_commit if is_one_transaction else _signal.default_int_handler
+    handler = _signal.default_int_handler
+    if sys.argv[1:2] in (["apply"], ["revert"]):
+        # These are one transaction, and a signal after its commit comes too late.
+        handler = interrupt_until_commit
     for number in SIGNALS:
         if _signal.getsignal(number) != _signal.SIG_IGN:
             _signal.signal(number, handler)

@@ -35,8 +35,10 @@ def fenced(body: str, language: str) -> str:
 
 def cause_first(patch: PatchStatus) -> str:
     """The patch's detail, with the cause in its first line, since that may be all that is shown."""
+    if not patch.cause:
+        return patch.detail
     first, newline, rest = patch.detail.partition("\n")
-    return f"{first}: {patch.cause}{newline}{rest}" if patch.cause else patch.detail
+    return f"{first}: {patch.cause}{newline}{rest}"
 
 
 def states(report: Report) -> str:

@@ -20,13 +20,18 @@ def _table(package: str, findings: list[Finding]) -> list[list[str]]:
     versions = dict.fromkeys(finding.version for finding in findings)
     rows = [[package, *ids]]
     for cells, group in groupby(versions, lambda v: [verdicts.get((v, id), "-") for id in ids]):
-        first, *rest = group
+        releases = list(group)
         # No patch was tried on these releases, so they share one row.
-        if rest and set(cells) <= {"not-needed", "-"}:
-            rows.append([f"{first} to {rest[-1]}", *cells])
-        else:
-            rows += [[version, *cells] for version in (first, *rest)]
+        if set(cells) <= {"not-needed", "-"}:
+            releases = [_span(releases)]
+        rows += [[release, *cells] for release in releases]
     return rows
+
+
+def _span(versions: list[str]) -> str:
+    if len(versions) == 1:
+        return versions[0]
+    return f"{versions[0]} to {versions[-1]}"
 
 
 def runs(report: Report, everything: bool = False) -> list[tuple[str, Finding]]:
@@ -39,7 +44,7 @@ def runs(report: Report, everything: bool = False) -> list[tuple[str, Finding]]:
     for _, group in groupby(by_patch, key=lambda f: (f.id, f.verdict, f.detail, f.diff)):
         first, *rest = group
         if first.detail and (everything or first.verdict != "not-needed"):
-            releases = first.version + (f" to {rest[-1].version}" if rest else "")
+            releases = _span([each.version for each in (first, *rest)])
             found.append((f"{first.id} on {releases}: {first.verdict}", first))
     return found
 
@@ -49,13 +54,14 @@ def explanations(report: Report, everything: bool) -> list[str]:
     for title, finding in runs(report, everything):
         body = finding.detail.split("\n") + [f"| {line}" for line in finding.diff.splitlines()]
         lines += ["", title, *(f"  {line}" for line in body)]
-    return [*lines, ""] if lines and report.notes else lines
+    if lines and report.notes:
+        lines.append("")
+    return lines
 
 
 def conclusion(report: Report) -> list[str]:
     """One line for each run of releases that have the same verdict."""
     lines = []
     for (package, verdict), group in groupby(report.findings, lambda f: (f.package, f.verdict)):
-        first, *rest = (finding.version for finding in group)
-        lines.append(f"{package} {first}{f' to {rest[-1]}' if rest else ''}: {verdict}")
+        lines.append(f"{package} {_span([finding.version for finding in group])}: {verdict}")
     return lines

@@ -6,14 +6,14 @@ import _thread
 import os
 import sys
 
-from patchctl.cli import text, views
+from patchctl.cli import text
 from patchctl.cli.offers import Offers
 from patchctl.model import Alert, Detail, Handover
 from patchctl.system.filesystem import is_broken_pipe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
     from threading import Timer
     from typing import Any, TextIO
 
@@ -122,10 +122,12 @@ class Output:
         from patchctl.cli import formats
         from patchctl.cli.parser import completion_script
 
-        script = completion_script(shell) if shell else ""
-        if script and self.as_json:
-            script = formats.json_object(ok=True, script=script)
-        write(sys.stdout, script or formats.schema(), is_result=True)
+        if not shell:
+            self.data(formats.schema())
+        elif self.as_json:
+            self.data(formats.json_object(ok=True, script=completion_script(shell)))
+        else:
+            self.data(completion_script(shell))
 
     def error(self, error: PatchctlError) -> None:
         error.message = self._offers.completed(error.message)
@@ -140,14 +142,15 @@ class Output:
 
             write_lines(sys.stderr, github.error_annotations(error))
 
-    def report(self, report: Report) -> None:
+    def report(self, report: Report, view: Callable[[Report, Output], None]) -> None:
+        """Writes the report as JSON, or else has `view` show it."""
         self._offers.complete(report)
         if self.as_json:
             from patchctl.cli import formats
 
             write(sys.stdout, formats.report_json(self.command, report))
         else:
-            getattr(views, self.command, views.plain)(report, self)
+            view(report, self)
         if os.environ.get("GITHUB_ACTIONS") == "true":
             from patchctl.cli import github
 
@@ -171,8 +174,10 @@ class Output:
             from patchctl.cli import terminal
 
             terminal.diff(safe_diff(diff))
+        elif self.is_read_by_person:
+            self.data(safe_diff(diff))
         else:
-            self.data(safe_diff(diff) if self.is_read_by_person else diff)
+            self.data(diff)
 
     def lines(self, lines: Iterable[str]) -> None:
         if not self.quiet:
@@ -216,7 +221,9 @@ class Output:
                 lines += text.problem_lines(patch, name_target=len(report.targets) > 1)
         for failure in report.failures:
             lines += text.block(failure, [])
-        self._errors([*lines, closing] if lines and closing else lines)
+        if lines and closing:
+            lines.append(closing)
+        self._errors(lines)
 
     def _errors(self, lines: list[str]) -> None:
         if lines and is_terminal(sys.stderr):

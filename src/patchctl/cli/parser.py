@@ -35,7 +35,9 @@ def parse(argv: list[str]) -> dict[str, Any]:
         _add_options(parser, argv[0])
         # The words after `--` belong to the script. argparse would drop any further `--` among
         # them.
-        end = argv.index("--") if argv[0] == "record" and "--" in argv else len(argv)
+        end = len(argv)
+        if argv[0] == "record" and "--" in argv:
+            end = argv.index("--")
         # Intermixed parsing allows patch ids both before and after an option.
         given = vars(parser.parse_intermixed_args(argv[1:end]))
         if argv[end:]:

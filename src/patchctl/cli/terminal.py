@@ -37,10 +37,16 @@ def table(rows: Sequence[Sequence[str]], *, has_header: bool) -> None:
     grid = Table.grid(padding=(0, 2))
     for index in range(len(rows[0])):
         grid.add_column(no_wrap=not has_header and index < len(rows[0]) - 1, overflow="fold")
-    for index, row in enumerate(rows):
-        is_header = has_header and index == 0
-        grid.add_row(*(Text(cell, "bold" if is_header else _STYLES.get(cell, "")) for cell in row))
+    if has_header:
+        grid.add_row(*(Text(cell, "bold") for cell in rows[0]))
+        rows = rows[1:]
+    for row in rows:
+        grid.add_row(*map(_coloured, row))
     return console.print(grid)
+
+
+def _coloured(cell: str) -> Text:
+    return Text(cell, _STYLES.get(cell, ""))
 
 
 def _stacked(console: Console, rows: Sequence[Sequence[str]]) -> None:
@@ -50,8 +56,10 @@ def _stacked(console: Console, rows: Sequence[Sequence[str]]) -> None:
     grid.add_column(overflow="fold")
     width = max(len(row[1]) for row in rows)
     for state, id, release, detail in rows:
-        about = Text.assemble(f"{id:{width}}  {release}", (f"\n{detail}" if detail else "", "dim"))
-        grid.add_row(Text(state, _STYLES.get(state, "")), about)
+        about = Text(f"{id:{width}}  {release}")
+        if detail:
+            about.append(f"\n{detail}", "dim")
+        grid.add_row(_coloured(state), about)
     console.print(grid)
 
 
@@ -96,14 +104,14 @@ class ProgressBars:
         if thread not in self._tasks:
             self._tasks[thread] = self._display.add_task("", total=None, share="")
         is_busy = not total or done < total
-        (self._busy.add if is_busy else self._busy.discard)(thread)
+        if is_busy:
+            self._busy.add(thread)
+        else:
+            self._busy.discard(thread)
         self._display.update(self._idle, visible=not self._busy)
-        room = max(self._display.console.width - 30, 20)
         self._display.update(
             self._tasks[thread],
-            description=what
-            if len(what) <= room
-            else f"{what[: room // 2]}...{what[3 - room // 2 :]}",
+            description=_shortened(what, max(self._display.console.width - 30, 20)),
             completed=done,
             total=total or None,
             share=f"{done / total:.0%}" if total else "",
@@ -114,3 +122,9 @@ class ProgressBars:
 
     def stop(self) -> None:
         self._display.stop()
+
+
+def _shortened(text: str, room: int) -> str:
+    if len(text) <= room:
+        return text
+    return f"{text[: room // 2]}...{text[3 - room // 2 :]}"

@@ -27,7 +27,9 @@ def clean(text: str) -> str:
         text = "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)
     # The GitHub runner takes `##[command]` anywhere, and `::command::` at the start of a line.
     text = text.replace("##[", "## [")
-    return text.replace("::", ": :", 1) if text.lstrip().startswith("::") else text
+    if text.lstrip().startswith("::"):
+        return text.replace("::", ": :", 1)
+    return text
 
 
 def block(headline: str, lines: Iterable[str]) -> list[str]:
@@ -57,8 +59,9 @@ def problem_lines(patch: PatchStatus, *, name_target: bool) -> list[str]:
     lines = [patch.detail, patch.hint]
     if patch.line and patch.state in ("conflict", "failed", "uncovered"):
         lines.insert(0, f"{patch.file}:{patch.line}")
-    where = f" in {patch.target}" if name_target else ""
-    return block(headline(patch) + where, lines)
+    if name_target:
+        return block(f"{headline(patch)} in {patch.target}", lines)
+    return block(headline(patch), lines)
 
 
 def cells(patch: PatchStatus) -> list[str]:

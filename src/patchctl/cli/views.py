@@ -31,10 +31,12 @@ def status(report: Report, out: Output) -> None:
 
 def apply(report: Report, out: Output) -> None:
     new(report, out)
+    if not report.ok:
+        return
     count = counted(len(report.files), "file")
-    if report.ok and out.dry_run:
+    if out.dry_run:
         out.lines([f"Dry run: {count} would change." if report.files else _NOTHING_TO_CHANGE])
-    elif report.ok:
+    else:
         out.lines([f"Changed {count}." if report.changed else _NOTHING_CHANGED])
 
 
