@@ -7,14 +7,19 @@ _NAMES_TO_SHOW = 5
 
 def counted(number: int, noun: str) -> str:
     """For messages: "1 file", "2 patches"."""
-    plural = f"{noun}es" if noun.endswith("ch") else f"{noun}s"
-    return f"{number} {noun if number == 1 else plural}"
+    if number == 1:
+        return f"1 {noun}"
+    if noun.endswith("ch"):
+        return f"{number} {noun}es"
+    return f"{number} {noun}s"
 
 
 def first_few(names: list[str]) -> str:
     """For messages: "a, b, c, d, e and 2 more"."""
     shown = ", ".join(names[:_NAMES_TO_SHOW])
-    return f"{shown} and {len(names) - _NAMES_TO_SHOW} more" if names[_NAMES_TO_SHOW:] else shown
+    if len(names) > _NAMES_TO_SHOW:
+        return f"{shown} and {len(names) - _NAMES_TO_SHOW} more"
+    return shown
 
 
 class PatchctlError(Exception):
@@ -97,8 +102,9 @@ class machine_errors:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, OSError):
-            name = error.filename2 or error.filename
             cause = error.strerror or str(error)
-            raise MachineError(f"{name}: {cause}" if name else cause) from error
+            if name := error.filename2 or error.filename:
+                cause = f"{name}: {cause}"
+            raise MachineError(cause) from error
         if isinstance(error, MemoryError):
             raise MachineError("out of memory", "Give patchctl more, and run it again.") from None

@@ -56,7 +56,9 @@ def one_or_more(item: Type) -> Type:
     def parse(value: Any) -> list[Any]:
         if value == []:
             raise Invalid("must not be an empty list")
-        return [item.parse(each) for each in (value if isinstance(value, list) else [value])]
+        if isinstance(value, list):
+            return list(map(item.parse, value))
+        return [item.parse(value)]
 
     many = {"type": "array", "items": item.schema, "minItems": 1}
     return Type({"anyOf": [item.schema, many]}, parse)
@@ -91,17 +93,23 @@ def _glob(value: str) -> str:
 
 
 def _count(value: Any) -> int | None:
-    if value != "all" and (type(value) is not int or value < 1):
+    if value == "all":
+        return None
+    if type(value) is not int or value < 1:
         raise Invalid(f'must be a whole number from 1, or "all", not {_describe(value)}')
-    return None if value == "all" else value
+    return value
 
 
 def _describe(value: Any) -> str:
-    if isinstance(value, (list, dict)):
-        return "a list" if isinstance(value, list) else "a table"
+    if isinstance(value, list):
+        return "a list"
+    if isinstance(value, dict):
+        return "a table"
     if isinstance(value, bool):
         return str(value).lower()
-    return f"the string {value!r}" if isinstance(value, str) else str(value)
+    if isinstance(value, str):
+        return f"the string {value!r}"
+    return str(value)
 
 
 STRING = of_type(str, "string", "a string in quotes")
@@ -140,7 +148,9 @@ def suggest(word: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(word.lower().replace("_", "-"), known, n=1)
     if nearest:
         return f"did you mean {nearest[0]!r}?"
-    return f"known: {', '.join(known)}" if known else "there are none"
+    if known:
+        return f"known: {', '.join(known)}"
+    return "there are none"
 
 
 def read_table(table: Table, keys: Iterable[Key]) -> tuple[dict[str, Any], list[Invalid]]:

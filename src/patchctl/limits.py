@@ -11,7 +11,9 @@ TAR_HEADER_BYTES = 1 * MIB
 
 
 def describe(size: int) -> str:
-    return f"{size // (1024 * MIB)} GiB" if size >= 1024 * MIB else f"{size // MIB} MiB"
+    if size >= 1024 * MIB:
+        return f"{size // (1024 * MIB)} GiB"
+    return f"{size // MIB} MiB"
 
 
 def exceeded(limit: int) -> str:

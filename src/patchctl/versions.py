@@ -52,7 +52,9 @@ def has_label(version: str) -> bool:
 
 def pinned(version: str) -> str:
     """Returns a specifier that matches only this release, whatever its local label."""
-    return f"=={version.partition('+')[0]}" if is_version(version) else f"==={version}"
+    if is_version(version):
+        return f"=={version.partition('+')[0]}"
+    return f"==={version}"
 
 
 class Ranges:
@@ -86,8 +88,13 @@ def _admits(specifier: str, version: str) -> bool:
 
 def _numeric_clauses(specifier: str) -> list[tuple[str, str]]:
     """Returns each clause's operator and version, or [] unless all are as simple as `>=1.2`."""
-    found = [re.fullmatch(rf" *(==|>=|<) *({_NUMERIC}) *", each) for each in specifier.split(",")]
-    return [(each[1], each[2]) for each in found if each] if all(found) else []
+    clauses = []
+    for clause in specifier.split(","):
+        found = re.fullmatch(rf" *(==|>=|<) *({_NUMERIC}) *", clause)
+        if not found:
+            return []
+        clauses.append((found[1], found[2]))
+    return clauses
 
 
 def _numbers(version: str) -> list[int]:

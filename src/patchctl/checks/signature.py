@@ -49,8 +49,7 @@ class Signature(Check):
         self.timeout: float = values["timeout"]
 
     def inspect(self, tree: Tree, parse: Parser) -> Script | None:
-        names = None if self.by_import else self._from_source(Lookup(tree, parse))
-        if names is None:
+        if self.by_import or (names := self._from_source(Lookup(tree, parse))) is None:
             code = import_code(tree, self.target.partition(":")[0])
             code += _BY_IMPORT.format(target=self.target, has=self.has, lacks=self.lacks)
             return Script(code.encode(), self.timeout, must_finish=True)
@@ -72,4 +71,6 @@ class Signature(Check):
             return None
         if not isinstance(found.node, (ast.FunctionDef, ast.AsyncFunctionDef)):
             return None
-        return [parameter.arg for parameter in parameters(found.node.args)][is_class:]
+        names = [parameter.arg for parameter in parameters(found.node.args)]
+        # A class is called without the `self` of its `__init__`.
+        return names[1:] if is_class else names

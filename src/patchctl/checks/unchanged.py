@@ -26,7 +26,9 @@ def find_definition(tree: Tree, parse: Parser, target: str) -> Found:
 
 def definition_digest(nodes: list[ast.AST]) -> str:
     def reflowed(value: Any) -> list[Hashable] | None:
-        return [" ".join(value.value.value.split())] if is_docstring(value) else None
+        if is_docstring(value):
+            return [" ".join(value.value.value.split())]
+        return None
 
     # Use `ascii`, because the characters that `repr` escapes vary with the Python version.
     return hashlib.sha256(ascii(shapes(nodes, reflowed)).encode()).hexdigest()

@@ -64,10 +64,12 @@ class Document:
         last_break = self.text.rfind("\n")
 
         def in_raw(splice: Splice) -> Splice:
-            line_break = self.text.find("\n", splice.start) if crlf else -1
-            ending = (
-                "\r\n" if (last_break if line_break < 0 else line_break) in ends_in_crlf else "\n"
-            )
+            if not crlf:
+                return splice
+            line_break = self.text.find("\n", splice.start)
+            if line_break < 0:
+                line_break = last_break
+            ending = "\r\n" if line_break in ends_in_crlf else "\n"
             start, end = (offset + bisect_left(crlf, offset) for offset in splice[:2])
             return Splice(start, end, splice.text.replace("\n", ending))
 

@@ -71,7 +71,9 @@ class Node:
 
     @property
     def link_target(self) -> str | None:
-        return None if self.is_file or self.is_folder else self.fingerprint.removeprefix(LINK)
+        if self.is_file or self.is_folder:
+            return None
+        return self.fingerprint.removeprefix(LINK)
 
     @property
     def executable(self) -> bool:
@@ -96,16 +98,25 @@ class Node:
         return Node.file(data, self.mode)
 
     def with_mode(self, mode: int) -> Node:
-        return Node(self.chunks, self.size, mode, self._fingerprint) if self.is_file else self
+        if not self.is_file:
+            return self
+        return Node(self.chunks, self.size, mode, self._fingerprint)
 
 
 def fingerprint_of(node: Node | None) -> str | None:
     return node.fingerprint if node else None
 
 
+def data_of(node: Node | None) -> bytes:
+    """A file's contents. Anything else, or nothing at all, has none."""
+    return node.read() if node else b""
+
+
 def as_diffed(node: Node | None) -> tuple[str, bool] | None:
     """What a diff can say of a file: its contents, and whether it is executable."""
-    return (node.fingerprint, node.is_file and node.executable) if node else None
+    if node is None:
+        return None
+    return node.fingerprint, node.is_file and node.executable
 
 
 def same(one: Node | None, other: Node | None) -> bool:
@@ -120,4 +131,6 @@ def with_execute_bits(mode: int, executable: bool) -> int:
     """Sets the execute bit for everyone who may read the file, or clears it for all."""
     if bool(mode & stat.S_IXUSR) == executable:
         return mode
-    return mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
+    if executable:
+        return mode | (mode & 0o444) >> 2
+    return mode & ~0o111

@@ -86,14 +86,17 @@ class FolderPayloads(Payloads):
             raise Invalid("must name a file or folder, relative to the manifest", key="source")
         try:
             node = Node.at(self.shown(name), follow=True)
-            names = os.listdir(self.shown(name)) if node and node.is_folder else None
+            if node and node.is_folder:
+                self.listed[self.shown(name)] = os.listdir(self.shown(name))
         except (OSError, Conflict) as error:
             raise Invalid(f"cannot be read: {error}", key="source") from error
-        if node is None and ospath.islink(self.shown(name)):
-            raise Invalid(f"{self.shown(name)} is a link that leads nowhere", key="source")
-        if names is None:
-            return {name: self.used.setdefault(name, node)} if node else {}
-        self.listed[self.shown(name)] = names
+        if node is None:
+            if ospath.islink(self.shown(name)):
+                raise Invalid(f"{self.shown(name)} is a link that leads nowhere", key="source")
+            return {}
+        if not node.is_folder:
+            return {name: self.used.setdefault(name, node)}
+        names = self.listed[self.shown(name)]
         found = {}
         for child in sorted(set(names) - {BYTECODE_FOLDER}):
             found.update(self._find(f"{name}/{child}"))
@@ -108,11 +111,15 @@ def digest_with_lf(node: Node) -> str:
     digest, last = hashlib.sha256(), b""
     for chunk in node.chunks():
         # Hold back a trailing CR, since its LF may be in the next chunk.
-        text, last = (last + chunk).removesuffix(b"\r"), b"\r" if chunk.endswith(b"\r") else b""
+        joined = last + chunk
+        text = joined.removesuffix(b"\r")
+        last = joined[len(text) :]
         if b"\0" in text or not text.count(b"\r") == text.count(b"\r\n") == text.count(b"\n"):
             return node.fingerprint
         digest.update(text.replace(b"\r\n", b"\n"))
-    return node.fingerprint if last else digest.hexdigest()
+    if last:
+        return node.fingerprint
+    return digest.hexdigest()
 
 
 def _numbers_in_order(name: str) -> str:

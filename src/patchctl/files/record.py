@@ -35,7 +35,9 @@ def record_hash(digest: str, algorithm: str = "sha256") -> str:
 def sha256_in(recorded: str) -> str:
     """The fingerprint of the file that has this hash in RECORD, or "" if it is not a sha256."""
     found = re.fullmatch(r"sha256=([\w-]{43})=?", recorded, re.ASCII)
-    return binascii.a2b_base64(f"{found[1]}=".translate(_STANDARD)).hex() if found else ""
+    if not found:
+        return ""
+    return binascii.a2b_base64(f"{found[1]}=".translate(_STANDARD)).hex()
 
 
 def can_judge(recorded: str) -> bool:
@@ -48,8 +50,9 @@ def has_hash(node: Node | None, recorded: str) -> bool:
     if node is None or not node.is_file or not can_judge(recorded):
         return False
     algorithm = recorded.partition("=")[0]
-    digest = node.fingerprint if algorithm == "sha256" else digest_of(node.chunks(), algorithm)
-    return record_hash(digest, algorithm) == recorded
+    if algorithm == "sha256":
+        return record_hash(node.fingerprint) == recorded
+    return record_hash(digest_of(node.chunks(), algorithm), algorithm) == recorded
 
 
 def new_record(dist_info: str, files: Mapping[str, Node]) -> Node:
@@ -58,7 +61,9 @@ def new_record(dist_info: str, files: Mapping[str, Node]) -> Node:
 
 
 def _line(path: str, node: Node, ending: str) -> str:
-    row = (path, record_hash(node.fingerprint), node.size) if node.is_file else (path, "", "")
+    row = (path, "", "")
+    if node.is_file:
+        row = (path, record_hash(node.fingerprint), str(node.size))
     line = io.StringIO()
     csv.writer(line).writerow(row)
     return line.getvalue().removesuffix("\r\n") + ending
@@ -123,23 +128,35 @@ def as_in_record(path: str, up: str) -> str:
     if not is_in_prefix(path):
         return path
     top, slash, rest = path.removeprefix(PREFIX).lstrip("/").partition("/")
-    return up + (SCRIPTS_ON_DISK if top == SCRIPTS else top) + slash + rest
+    if top == SCRIPTS:
+        top = SCRIPTS_ON_DISK
+    return up + top + slash + rest
 
 
 def _row(line: str, up: str, prefix: str = "") -> tuple[str, str, str]:
     # Few lines have quotes, and splitting the others is quicker than csv.
-    try:
-        cells = next(csv.reader([line])) if '"' in line else line.rstrip("\r\n").split(",")
-    except csv.Error:
-        return "", "", line
+    cells = line.rstrip("\r\n").split(",")
+    if '"' in line:
+        try:
+            cells = next(csv.reader([line]))
+        except csv.Error:
+            return "", "", line
     path = ospath.slashed(cells[0])
-    path = tidy(path) if "./" in path else path
+    if "./" in path:
+        path = tidy(path)
     # On Windows, Poetry's installer lists the files outside the site folder by their full paths.
-    is_full = path[1:2] == ":" and prefix and path.lower().startswith(f"{prefix.lower()}/")
-    if is_full or (up and path.startswith(up)):
-        top, _, rest = path[len(prefix) + 1 if is_full else len(up) :].partition("/")
-        if rest and top == SCRIPTS_ON_DISK:
-            path = f"{PREFIX}/{SCRIPTS}/{rest}"
-        elif rest and top != SCRIPTS and top.lower() not in OFF_LIMITS:
-            path = f"{PREFIX}/{top}/{rest}"
+    if path[1:2] == ":" and prefix and path.lower().startswith(f"{prefix.lower()}/"):
+        path = _in_prefix(path, len(prefix) + 1)
+    elif up and path.startswith(up):
+        path = _in_prefix(path, len(up))
     return path, cells[1] if len(cells) > 1 else "", line
+
+
+def _in_prefix(path: str, prefix_length: int) -> str:
+    """Returns the path with `{prefix}/` for its start, if it is one that a patch may touch."""
+    top, _, rest = path[prefix_length:].partition("/")
+    if rest and top == SCRIPTS_ON_DISK:
+        return f"{PREFIX}/{SCRIPTS}/{rest}"
+    if rest and top != SCRIPTS and top.lower() not in OFF_LIMITS:
+        return f"{PREFIX}/{top}/{rest}"
+    return path

@@ -25,7 +25,9 @@ class BareName(NamedTuple):
 def bare_release(id: str) -> BareName | None:
     """Reads an id such as `requests+2.32.3`."""
     found = re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9._-]*)(?:\+|==)(\S+)", id)
-    return BareName(id, found[1], found[2]) if found and is_version(found[2]) else None
+    if found and is_version(found[2]):
+        return BareName(id, found[1], found[2])
+    return None
 
 
 def bare_name(stem: str) -> BareName | None:
@@ -85,19 +87,23 @@ def read_series(file: str, data: bytes) -> list[dict[str, Any]]:
             fault = f"lists {source} twice"
         if fault:
             raise RegistryError([Problem(file, fault, line=number)])
+        step: dict[str, Any] = {"kind": "diff", "source": source}
         # -p1 is quilt's default, so it is treated like a line with no -p option.
-        keys = {"strip": int(strip[1])} if strip and strip[1] != "1" else {}
+        if strip and strip[1] != "1":
+            step["strip"] = int(strip[1])
         if "-R" in words[1:]:
-            keys["reverse"] = True
-        steps.append({"kind": "diff", "source": source, **keys})
+            step["reverse"] = True
+        steps.append(step)
     return steps
 
 
 def write_series(steps: list[dict[str, Any]]) -> bytes:
-    lines = (
-        step["source"]
-        + (f" -p{step['strip']}" if "strip" in step else "")
-        + (" -R\n" if step.get("reverse") else "\n")
-        for step in steps
-    )
+    lines = []
+    for step in steps:
+        line = step["source"]
+        if "strip" in step:
+            line += f" -p{step['strip']}"
+        if step.get("reverse"):
+            line += " -R"
+        lines.append(f"{line}\n")
     return "".join(lines).encode()

@@ -47,8 +47,9 @@ class Conditions:
         for text, package, ranges in self.installed:
             if (version := version_of(package)) is None or version not in ranges:
                 return f"only with {text}"
-        wanted = " and ".join(f"{name}={value}" for name, value in self.env.items())
-        return "" if variables_hold else f"only where {wanted}"
+        if variables_hold:
+            return ""
+        return "only where " + " and ".join(f"{name}={value}" for name, value in self.env.items())
 
 
 WHEN = fields.TABLE.then(Conditions, **fields.table_schema(_KEYS))

@@ -46,7 +46,8 @@ class Coverage:
         if self.marker and not marker_holds(self.marker):
             return "not-needed", f"only where {self.marker}"
         if version is None:
-            return "not-needed" if self.optional else "missing", f"{package} is not installed"
+            state: State = "not-needed" if self.optional else "missing"
+            return state, f"{package} is not installed"
         if claim := self.claim(version):
             return "not-needed", claim
         if version in self.versions:
@@ -91,10 +92,10 @@ class Coverage:
         if parsed is None:
             return f'{declared}\n{version!r} is not a valid version; "==={version}" matches it'
         base = parsed.base_version
-        borders = self.is_fixed(base) or base in self.versions or base in (self.unaffected or ())
+        borders = base in self.versions or self.is_right_as_released(base)
         if base == parsed.public or not borders:
             return declared
-        kind = "post-release, which comes after" if not parsed.is_prerelease else "pre-release of"
+        kind = "pre-release of" if parsed.is_prerelease else "post-release, which comes after"
         return (
             f"{declared}\n{version} is a {kind} {base}, and falls between the ranges\n"
             f'add "=={parsed.public}" to `versions` if it needs the patch, or else to `unaffected`'

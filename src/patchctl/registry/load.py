@@ -31,10 +31,9 @@ _KERNEL_MARKERS = ("platform_release", "platform_version", "platform.version")
 
 
 def id_fault(id: str) -> str:
-    is_valid = re.fullmatch(r"\w[\w.+=!@ -]*", id)
-    return (
-        "" if is_valid else f"the id {id!r} may hold only letters, digits, spaces and . _ + = ! @ -"
-    )
+    if re.fullmatch(r"\w[\w.+=!@ -]*", id):
+        return ""
+    return f"the id {id!r} may hold only letters, digits, spaces and . _ + = ! @ -"
 
 
 def _is_ignored(name: str) -> bool:
@@ -121,8 +120,8 @@ class Registry:
     ) -> tuple[State, str] | None:
         """The patch's state and the reason for it, or None if that version needs the patch."""
         judged = patch.coverage.judge(patch.package, version, marker_holds)
-        name = judged and judged[0] == "uncovered" and bare_release(patch.id)
-        if not (name and version):
+        is_uncovered = judged is not None and judged[0] == "uncovered"
+        if not (is_uncovered and version and (name := bare_release(patch.id))):
             return judged
         # A registry may have a bare diff for each of several releases. If another of them covers
         # this version, this one is not needed.
@@ -135,7 +134,9 @@ class Registry:
         ]
         if patch.is_bare and (why := doubt(name, without_label(version), covering)):
             return "uncovered", why
-        return ("not-needed", f"{covering[0].id} is for this release") if covering else judged
+        if covering:
+            return "not-needed", f"{covering[0].id} is for this release"
+        return judged
 
     def _used(self) -> set[str]:
         return {above for path in self.fingerprints for above in (path, *parents(path))}
@@ -178,7 +179,8 @@ class Registry:
     def _attempt(self, path: str, read: Callable[[], Patch | None]) -> list[Patch]:
         """Calls `read`, and returns its patch in a list. On failure, notes the problems."""
         try:
-            return [patch] if (patch := read()) else []
+            if patch := read():
+                return [patch]
         except RegistryError as error:
             self._problems += error.problems
         except OSError as error:
@@ -192,12 +194,12 @@ class Registry:
         names = self.listings[ospath.abspath(folder)] = sorted(os.listdir(folder))
         if MANIFEST not in names:
             near = [name for name in names if ".toml" in name.lower()]
-            if not near and (release := bare_release(id)):
+            if near:
+                self._note_unexpected(folder, f"has no {MANIFEST}; rename {near[0]}")
+            elif release := bare_release(id):
                 self._bare_folders[folder] = release
             else:
-                self._note_unexpected(
-                    folder, f"has no {MANIFEST}" + (f"; rename {near[0]}" if near else "")
-                )
+                self._note_unexpected(folder, f"has no {MANIFEST}")
             return None
         self._reserve_id(id, file)
         data = self._read_text(file)
@@ -220,10 +222,10 @@ class Registry:
         if extension[1:].isalpha() and (parsed := bare_name(stem)):
             self._bare_files[file] = parsed
         elif not _is_ignored(name):
-            misnamed = f"is not named NAME+VERSION.patch, and no {MANIFEST} uses it"
-            self._note_unexpected(
-                file, misnamed if os.path.exists(file) else "is a link that leads nowhere"
-            )
+            message = f"is not named NAME+VERSION.patch, and no {MANIFEST} uses it"
+            if not os.path.exists(file):
+                message = "is a link that leads nowhere"
+            self._note_unexpected(file, message)
 
     def _read_bare_entries(self) -> list[Patch]:
         """Reads the patches that have no manifest.
@@ -318,11 +320,11 @@ class Registry:
             first = kept.setdefault(patch.id, patch)
             if first is patch or ranks[homes[first]] != ranks[homes[patch]]:
                 continue
-            if homes[first] != homes[patch] and first.is_equal(patch):
-                first.fixes = list(dict.fromkeys([*first.fixes, *patch.fixes]))
-                continue
             message = f"the id {patch.id!r} is taken by {first.file}"
             if homes[first] != homes[patch]:
+                if first.is_equal(patch):
+                    first.fixes = list(dict.fromkeys([*first.fixes, *patch.fixes]))
+                    continue
                 message += (
                     f", which differs; name it in `disable` in the {PYPROJECT} of the one to keep"
                 )

@@ -23,13 +23,13 @@ def registries_to_read(given: list[str]) -> list[str]:
     The list is empty if none is named and the default `patches` is not a registry. An empty folder
     is none, since a failed mount or checkout leaves one too.
     """
-    from_variable = os.environ.get("PATCHCTL_REGISTRY", "").split(os.pathsep)
-    named = (
-        given
-        or [ospath.slashed(each) for each in from_variable if each]
-        or configured_paths("registry")
-    )
-    return named or list(filter(_is_registry, [default_registry()]))
+    if given:
+        return given
+    if from_variable := list(
+        filter(None, os.environ.get("PATCHCTL_REGISTRY", "").split(os.pathsep))
+    ):
+        return list(map(ospath.slashed, from_variable))
+    return configured_paths("registry") or list(filter(_is_registry, [default_registry()]))
 
 
 def registry_folders(given: list[str]) -> list[str]:
@@ -84,8 +84,10 @@ def _is_patch(path: str) -> bool:
     is_bare = any(name.partition(mark)[2][:1].isdigit() for mark in ("+", "=="))
     try:
         names = [name, *os.listdir(path)]
-    except OSError as error:
-        names = [name, MANIFEST] if isinstance(error, PermissionError) else [name]
+    except PermissionError:
+        return True
+    except OSError:
+        names = [name]
     lowered = (each.lower() for each in names)
     return is_bare or any(
         n.endswith((".patch", ".diff")) or n.startswith(MANIFEST) for n in lowered

@@ -119,9 +119,11 @@ def build_patch(id: str, file: str, table: Table, payloads: Payloads, text: str 
     """Validates the table and builds its patch. One `RegistryError` lists all the faults."""
     # `$$` is an escape only in a written manifest. A table from the ledger or for a bare diff has
     # plain paths.
-    table, faults = _with_real_paths(table) if text else (table, [])
+    faults: list[Invalid] = []
+    if text:
+        table, faults = _with_real_paths(table)
     values, unread = fields.read_table(table, KEYS)
-    faults += [fault for fault in unread if all(fault.key != each.key for each in faults)]
+    _add_new(faults, unread)
     if text and values["purge"]:
         from patchctl.system.protected import refusal_to_descend
 
@@ -131,32 +133,37 @@ def build_patch(id: str, file: str, table: Table, payloads: Payloads, text: str 
         faults.append(Invalid("needs at least one [[steps]] or [[checks]] table"))
     table = dict(table)
     for family in KINDS:
-        parts = []
         tables = list(_one_per_diff(family, values[family], payloads, faults))
-        table[family] = [part for _, part in tables]
+        table[family], values[family] = [], []
         for key, part in tables:
-            built = _build_part(family, key, part, values["package"], payloads)
+            table[family].append(part)
+            built = _build_part(family, key, part, values["package"] or [""], payloads)
             if isinstance(built, Part):
-                parts.append(built)
-                continue
-            for fault in built:
-                fault.key = "" if fault.file else f"{key}.{fault.key}".rstrip(".")
-            named = {fault.key for fault in faults if fault.key}
-            faults += [fault for fault in built if fault.key not in named]
-        values[family] = parts
+                values[family].append(built)
+            else:
+                _add_new(faults, [_within(key, fault) for fault in built])
     if faults:
-        raise RegistryError(
-            [
-                Problem(
-                    fault.file or file,
-                    str(fault),
-                    fault.key,
-                    fault.line if fault.file else line_of(text, fault.key),
-                )
-                for fault in faults
-            ]
-        )
+        raise RegistryError([_as_problem(fault, file, text) for fault in faults])
     return Patch(id, file, text, table, values, payloads.used)
+
+
+def _add_new(faults: list[Invalid], more: list[Invalid]) -> None:
+    """Adds the faults whose key has none yet. Those with no key are all added."""
+    named = {fault.key for fault in faults} - {""}
+    faults += [fault for fault in more if fault.key not in named]
+
+
+def _within(part_key: str, fault: Invalid) -> Invalid:
+    """Gives a part's fault its full key. A fault in a payload has a file and a line instead."""
+    if fault.file:
+        return Invalid(str(fault), file=fault.file, line=fault.line)
+    return Invalid(str(fault), key=f"{part_key}.{fault.key}".rstrip("."))
+
+
+def _as_problem(fault: Invalid, file: str, text: str) -> Problem:
+    if fault.file:
+        return Problem(fault.file, str(fault), fault.key, fault.line)
+    return Problem(file, str(fault), fault.key, line_of(text, fault.key))
 
 
 def _one_per_diff(
@@ -175,7 +182,9 @@ def _one_per_diff(
         except Invalid as fault:
             faults.append(Invalid(str(fault), key=f"{key}.source"))
             continue
-        for source in sources[::-1] if part.get("reverse") else sources:
+        if part.get("reverse"):
+            sources.reverse()
+        for source in sources:
             yield key, part | {"source": source}
 
 
@@ -183,16 +192,17 @@ def _with_real_paths(table: Table) -> tuple[Table, list[Invalid]]:
     result, faults = unescaped(table)
     for family in KINDS:
         parts = result.get(family)
-        for index, part in enumerate(parts if isinstance(parts, list) else ()):
+        if not isinstance(parts, list):
+            continue
+        for index, part in enumerate(parts):
             if isinstance(part, dict):
-                result[family][index], found = unescaped(part)
-                key = f"{family}[{index + 1}]"
-                faults += [Invalid(str(fault), key=f"{key}.{fault.key}") for fault in found]
+                parts[index], found = unescaped(part)
+                faults += [_within(f"{family}[{index + 1}]", fault) for fault in found]
     return result, faults
 
 
 def _build_part(
-    family: str, key: str, table: Any, packages: list[str] | None, payloads: Payloads
+    family: str, key: str, table: Any, packages: list[str], payloads: Payloads
 ) -> Part[Any] | list[Invalid]:
     if not isinstance(table, dict):
         return [Invalid("must be a table")]
@@ -213,18 +223,20 @@ def _build_part(
         # In TOML, a key written below a table's header belongs to that table.
         if fault.key not in values and any(fault.key == top.name for top in KEYS):
             fault.args = ("belongs at the top of the manifest, above the first [[table]]",)
+    if faults:
+        return faults
+    if kind == "backport" and len(packages) > 1:
+        return [Invalid("takes files from one distribution, so `package` cannot be a list")]
     try:
-        if faults:
-            return faults
-        if kind == "backport" and packages and len(packages) > 1:
-            raise Invalid("takes files from one distribution, so `package` cannot be a list")
-        built = action(values | {"package": "".join((packages or [])[:1])}, payloads)
+        built = action(values | {"package": packages[0]}, payloads)
         return Part(built, kind, key, values["versions"], _path_of(values))
     except Invalid as fault:
         return [fault]
 
 
 def _path_of(values: Table) -> str:
-    module = str(values.get("target") or "").partition(":")[0] if "to" not in values else ""
-    path = values.get("file") or values.get("to") or values.get("glob")
-    return str(path or module.replace(".", "/"))
+    for key in ("file", "to", "glob"):
+        if values.get(key):
+            return str(values[key])
+    # Only a check gets here with a `target`, which is module:qualname.
+    return str(values.get("target", "")).partition(":")[0].replace(".", "/")

@@ -41,8 +41,17 @@ def diff_step(source: str, edits: Edits) -> dict[str, Any]:
     """
     placed = (path for path, (before, _) in edits.items() if not before or is_in_prefix(path))
     tops = {path.partition("/")[0] for path in placed}
-    paths = {"paths": {top: top for top in sorted(tops)}} if tops else {}
-    return {"kind": "diff", "source": source, **paths}
+    step: dict[str, Any] = {"kind": "diff", "source": source}
+    if tops:
+        step["paths"] = {top: top for top in sorted(tops)}
+    return step
+
+
+def one_or_list(values: list[str]) -> str | list[str]:
+    """A single value is written without brackets."""
+    if len(values) == 1:
+        return values[0]
+    return values
 
 
 def _table(values: dict[str, Any]) -> Any:
@@ -95,8 +104,10 @@ class ManifestText:
         return ospath.join(os.path.dirname(self.file), name)
 
     def unused_name(self, stem: str, extension: str = ".diff") -> str:
-        names = (f"{stem}{f'-{number}' if number > 1 else ''}{extension}" for number in count(1))
-        return next(name for name in names if not os.path.lexists(self.beside(name)))
+        name, numbers = stem + extension, count(2)
+        while os.path.lexists(self.beside(name)):
+            name = f"{stem}-{next(numbers)}{extension}"
+        return name
 
     def table_of(self, part: Part[Any]) -> Any:
         return self.document[part.key.partition("[")[0]][_number(part) - 1]
@@ -114,7 +125,7 @@ class ManifestText:
                 old.pop()
         elif specifiers != [old]:
             below = "versions" if table is self.document else "kind"
-            _set(table, key, specifiers[0] if len(specifiers) == 1 else specifiers, below)
+            _set(table, key, one_or_list(specifiers), below)
 
     def set_ranges(self, key: str, specifiers: list[str]) -> None:
         if specifiers:
@@ -125,7 +136,7 @@ class ManifestText:
     def widen(self, version: str, parts: Iterable[Part[Any]]) -> None:
         """Adds a release to the patch's `versions`, and to those of `parts` that have the key."""
         for table in [self.document, *(self.table_of(part) for part in parts if part.versions)]:
-            specifiers = _specifiers_of(table)
+            specifiers = list(map(str, _as_list(table["versions"])))
             if version not in Ranges(specifiers):
                 self.set_versions(table, [*specifiers, pinned(version)])
 
@@ -135,6 +146,14 @@ class ManifestText:
             _set(self.document, key, value, "versions")
         else:
             self.document.pop(key, None)
+
+    def drop_dependency(self, id: str) -> None:
+        """Takes a patch out of `after` and `requires`."""
+        for key in {"after", "requires"}.intersection(self.document):
+            if kept := [each for each in _as_list(self.document[key]) if each != id]:
+                self.document[key] = kept
+            else:
+                del self.document[key]
 
     def add_steps(self, tables: list[dict[str, Any]], after: Part[Any] | None = None) -> None:
         steps = self.document.setdefault("steps", tomlkit.aot())
@@ -164,12 +183,12 @@ class ManifestText:
         steps = zip(self.patch.steps, self.patch.behaviour["steps"], strict=True)
         for _, group in groupby(steps, lambda pair: pair[0].key):
             parts, tables = zip(*group, strict=True)
-            written = self.table_of(parts[0]).get("source", "")
-            patterns = [written] if isinstance(written, str) else written
+            patterns = _as_list(self.table_of(parts[0]).get("source", ""))
             if parts[0].kind == "diff" and any(is_glob(p) and not is_url(p) for p in patterns):
                 sources = [escaped(table)["source"] for table in tables]
-                order = -1 if tables[0].get("reverse") else 1
-                self.table_of(parts[0])["source"] = sources[::order]
+                if tables[0].get("reverse"):
+                    sources.reverse()
+                self.table_of(parts[0])["source"] = sources
 
     def set_checks(self, tables: list[dict[str, Any]]) -> None:
         self.document.pop("checks", None)
@@ -198,14 +217,19 @@ def _add_below(item: Any, text: str) -> None:
 
 
 def _item(table: Any, key: str) -> Any:
-    return (table.value if isinstance(table, tomlkit.items.Table) else table).item(key)
+    if isinstance(table, tomlkit.items.Table):
+        return table.value.item(key)
+    return table.item(key)
 
 
 def _last_item(table: Any) -> Any:
     item = _item(table, list(table)[-1])
-    return _last_item(item) if isinstance(item, tomlkit.items.Table) and item else item
+    if isinstance(item, tomlkit.items.Table) and item:
+        return _last_item(item)
+    return item
 
 
-def _specifiers_of(table: Any) -> list[str]:
-    versions = table["versions"]
-    return [str(each) for each in versions] if isinstance(versions, list) else [str(versions)]
+def _as_list(written: Any) -> list[Any]:
+    if isinstance(written, list):
+        return written
+    return [written]

@@ -80,22 +80,16 @@ class Patch:
 
         self.behaviour: dict[str, Any] = {key: table[key] for key in _BEHAVIOUR if table.get(key)}
         """The keys that the ledger stores, to apply the patch again without the registry."""
-        steps = [
-            # Store the expanded path, since `~` would mean another folder to another user.
-            {**step, "to": part.action.outside}
-            if step.get("to", "")[:2] == "~/" and part.action.outside
-            else step
-            for step, part in zip(table.get("steps", []), self.steps, strict=True)
-        ]
+        steps = list(map(_with_real_home, table["steps"], self.steps))
         self.behaviour["steps"] = _with_urls(steps, redacted)
-        self.behaviour |= {"purge": list(self.purge)} if self.purge else {}
-        self.behaviour |= {"requires": list(self.requires)} if self.requires else {}
-        self.behaviour |= {"package": self.packages} if self.packages[1:] else {}
+        for key in ("purge", "requires"):
+            if values[key]:
+                self.behaviour[key] = list(values[key])
+        if len(self.packages) > 1:
+            self.behaviour["package"] = self.packages
         # Leave URLs and tokens out of the revision: the sha256 identifies a download on any mirror.
-        tokenless = [{key: step[key] for key in step if key != "token-env"} for step in steps]
-        pinned = self.behaviour | {"steps": _with_urls(tokenless, lambda _: "")}
-        copied = [tidy(step.get("source", "/")) for step in steps if step["kind"] == "copy"]
-        self._copied = {name for name in payloads if any(is_within(name, each) for each in copied)}
+        pinned = self.behaviour | {"steps": _with_urls(_without_tokens(steps), lambda _: "")}
+        self._copied = _copied_payloads(steps, payloads)
         exact = {
             name: (node.fingerprint, node.executable and name in self._copied)
             for name, node in payloads.items()
@@ -153,6 +147,22 @@ class Patch:
         return line_of(self.text, key)
 
 
+def _with_real_home(table: Table, part: Part[Step]) -> Table:
+    """Expands a step's `~`, which would mean another folder to another user."""
+    if part.action.outside and table.get("to", "").startswith("~/"):
+        return {**table, "to": part.action.outside}
+    return table
+
+
+def _without_tokens(steps: Sequence[Table]) -> list[Table]:
+    return [{key: step[key] for key in step if key != "token-env"} for step in steps]
+
+
+def _copied_payloads(steps: Sequence[Table], payloads: Mapping[str, Node]) -> set[str]:
+    sources = [tidy(step.get("source", "/")) for step in steps if step["kind"] == "copy"]
+    return {name for name in payloads if any(is_within(name, each) for each in sources)}
+
+
 def _revision(behaviour: Table, payloads: Table) -> str:
     identity = json.dumps([behaviour, payloads], sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()[:16]
@@ -170,14 +180,18 @@ def _with_urls(steps: Sequence[Table], change: Callable[[str], str]) -> list[Tab
 
 def line_of(text: str, key: str) -> int:
     """The line of `versions`, `steps[2]` or `steps[2].file`, or else of the enclosing table."""
+    if not text:
+        return 0
     start, end = 0, len(text)
     if part := re.match(r"(steps|checks)\[(\d+)]\.?", key):
         headers = list(re.finditer(rf"(?m)^[ \t]*\[\[\s*{part[1]}\s*]]", text))
         if len(headers) < int(part[2]):
             return line_of(text, part[1])
         start = headers[int(part[2]) - 1].start()
-        following = text.find("\n[[", start)
-        key, end = key[part.end() :], end if following < 0 else following
+        if (following := text.find("\n[[", start)) >= 0:
+            end = following
+        key = key[part.end() :]
     setting = re.compile(rf"(?m)^[ \t]*(\[+\s*)?[\"']?{re.escape(key)}[\"']?\s*[]=]")
-    found = setting.search(text, start, end) if key else None
-    return text.count("\n", 0, found.start() if found else start) + 1 if text else 0
+    if key and (found := setting.search(text, start, end)):
+        start = found.start()
+    return text.count("\n", 0, start) + 1

@@ -32,12 +32,10 @@ def unescaped(table: Table) -> tuple[dict[str, Any], list[Invalid]]:
 
 def escaped(table: Table) -> dict[str, Any]:
     """The table with each `$` in its paths doubled, as a manifest has to spell it."""
-    return {
-        key: _each_string(value, lambda path: path.replace("$", "$$"))
-        if key in PATH_KEYS
-        else value
-        for key, value in table.items()
-    }
+    result = dict(table)
+    for key in PATH_KEYS.intersection(table):
+        result[key] = _each_string(table[key], lambda path: path.replace("$", "$$"))
+    return result
 
 
 def _unescape(path: str) -> str:
@@ -56,4 +54,6 @@ def _each_string(value: Any, change: Callable[[str], str]) -> Any:
         return [_each_string(each, change) for each in value]
     if isinstance(value, dict):
         return {change(name): _each_string(each, change) for name, each in value.items()}
-    return change(value) if isinstance(value, str) and not is_url(value) else value
+    if isinstance(value, str) and not is_url(value):
+        return change(value)
+    return value

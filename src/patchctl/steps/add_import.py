@@ -8,7 +8,7 @@ from patchctl.checks.base import Script
 from patchctl.errors import CheckFailed, Conflict, Invalid
 from patchctl.fields import Key, Table
 from patchctl.files.document import Document, Splice
-from patchctl.files.node import Node
+from patchctl.files.node import Node, data_of
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Edits, Tree
 from patchctl.pysource import Parser
@@ -61,12 +61,13 @@ class AddImport(Step):
             old, new = edits.get(path, (None, None))[0], tree.resolve(path)
             if path not in edits or not new:
                 continue
-            before = Module(path, old.read() if old and old.is_file else b"", parse)
+            before = Module(path, data_of(old), parse)
             after = Module(path, new.read(), parse)
             for alias in self.statement.names:
                 is_new = import_of(before, self.statement, alias) is None
-                problem = other_binding(after, self.statement, alias) if is_new else ""
-                if problem := problem or use_above(after, self.statement, alias):
+                if is_new and (problem := other_binding(after, self.statement, alias)):
+                    raise CheckFailed(problem)
+                if problem := use_above(after, self.statement, alias):
                     raise CheckFailed(problem)
         return []
 

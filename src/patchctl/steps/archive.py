@@ -65,19 +65,20 @@ class Archive(Step):
         if refusal := refusal_to_replace(tree.disk.locate(to), context.protected):
             raise Conflict(f"the archive's destination cannot be replaced: {refusal}")
         members = {f"{to}/{name}": node for name, node in self._members(context).items()}
-        folders = {to, *(path for path, node in members.items() if node.is_folder)}
+        files = {path: node for path, node in members.items() if not node.is_folder}
+        folders = {to, *(members.keys() - files.keys())}
         folders.update(above for path in members for above in parents(path) if len(above) > len(to))
 
-        files = members.keys() - folders
+        wanted = folders.union(files)
         for path in reversed([to, *tree.below(to)]):
-            node = tree.get(path)
-            if node and path not in (folders if node.is_folder else files):
-                tree.put(path, None)
+            if node := tree.get(path):
+                changes_kind = node.is_folder != (path in folders)
+                if changes_kind or path not in wanted:
+                    tree.put(path, None)
         for path in sorted(folders):
             tree.make_folder(path)
-        for path, node in members.items():
-            if not node.is_folder:
-                tree.place(path, node, node.executable)
+        for path, node in files.items():
+            tree.place(path, node, node.executable)
 
     def _members(self, context: Context) -> dict[str, Node]:
         from patchctl.sources.archives import read_archive

@@ -11,7 +11,6 @@ from patchctl.fields import Key, Table
 from patchctl.files.node import Node, same
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Tree
-from patchctl.pysource import Parser
 from patchctl.pysource.excerpt import parse_excerpt
 from patchctl.pysource.module import DEFINITIONS, Module, definitions
 from patchctl.pysource.pattern import Pattern, as_written, hole_name
@@ -60,7 +59,8 @@ class AstRewrite(Step):
             if repeats or (len(hits) != self.count and not is_remnant):
                 results = self._search(self.rewrite, scopes)
                 replaced += len(results)
-                hits = _not_part_of(results, hits) if repeats else hits
+                if repeats:
+                    hits = _not_part_of(results, hits)
             if hits:
                 found[module] = hits
         places = sorted(
@@ -96,20 +96,23 @@ class AstRewrite(Step):
 
     def is_same_result(self, made: Node | None, found: Node | None, context: Context) -> bool:
         """Compares syntax trees, since a script may format the same code differently."""
-        if same(made, found) or not (made and found):
-            return same(made, found)
+        if same(made, found):
+            return True
+        if not (made and found):
+            return False
         ours, theirs = (Module(self.file, node.read(), context.parse) for node in (made, found))
         return shapes(ours.tree) == shapes(theirs.tree)
 
     def _scopes(self, tree: Tree, context: Context) -> dict[Module, Sequence[ast.AST]]:
-        parse: Parser = context.parse
-        if self.within:
-            parse = partial(parse_excerpt, parse, self.within.partition(".")[0])
-        modules = (Module(path, tree.read(path), parse) for path in tree.select(self.file))
-        scopes: dict[Module, Sequence[ast.AST]] = {
-            module: definitions(module.tree, self.within) if self.within else [module.tree]
-            for module in modules
-        }
+        scopes: dict[Module, Sequence[ast.AST]] = {}
+        for path in tree.select(self.file):
+            if self.within:
+                parse = partial(parse_excerpt, context.parse, self.within.partition(".")[0])
+                module = Module(path, tree.read(path), parse)
+                scopes[module] = definitions(module.tree, self.within)
+            else:
+                module = Module(path, tree.read(path), context.parse)
+                scopes[module] = [module.tree]
         if not any(scopes.values()):
             raise Conflict(f"{self.file} has no def or class {self.within}")
         return scopes

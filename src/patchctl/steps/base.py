@@ -112,5 +112,8 @@ def require_count(what: str, wanted: int | None, places: Sequence[str], replaced
 
 def selections(items: Sequence[Item], count: int | None) -> Iterator[Sequence[Item]]:
     """Yields each combination of `count` items. For None, it yields every size, largest first."""
-    for size in [count] if count else range(len(items), 0, -1):
+    if count:
+        yield from combinations(items, count)
+        return
+    for size in range(len(items), 0, -1):
         yield from combinations(items, size)

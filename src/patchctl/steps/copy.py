@@ -26,8 +26,9 @@ class Copy(Step):
     )
 
     def __init__(self, values: Table, payloads: Payloads) -> None:
-        is_payload = fields.one_of(values, "source", "from") == "source"
-        self.files = payloads.tree(values["source"]) if is_payload else None
+        self.files: dict[str, Node] | None = None
+        if fields.one_of(values, "source", "from") == "source":
+            self.files = payloads.tree(values["source"])
         self.origin: str = values["from"]
         self.to: str = values["to"]
         self.replaces: str | None = values["replaces"]
@@ -58,7 +59,9 @@ class Copy(Step):
         node = tree.get(origin)
         if node is None:
             raise Conflict(f"{origin} is missing; for a file beside the manifest, use `source`")
-        paths = filter(tree.owns, tree.below(origin)) if node.is_folder else [origin]
+        if not node.is_folder:
+            return {"": tree.file(origin)}
+        paths = filter(tree.owns, tree.below(origin))
         files = {path.removeprefix(origin): tree.file(path) for path in paths}
         if not files:
             raise Conflict(f"{tree.disk.name} has no files in {origin}")

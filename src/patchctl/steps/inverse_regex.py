@@ -13,7 +13,15 @@ _ATOM = r"\\.|\[\^?]?(?:\\.|[^]\\])*]"
 _PIECE = re.compile(rf"(?s)({_ATOM}|\((?:{_ATOM}|[^()\[\\])*\)|.)([*+?]\??|\{{[\d,]+}}\??)?")
 _REFERENCE = re.compile(r"\\g<(\w+)>|\\([1-9]\d?)|\\.")
 _EMPTY = re.compile(r"[$^]|\\[AZbB]|\(\?(<?[=!].*|[a-z]+\))", re.DOTALL)
-_CLASSES = {r"\s": [" ", r"\n", r"\t"], r"\d": list("0123456789")}
+_ESCAPES = {
+    r"\s": [" ", r"\n", r"\t"],
+    r"\d": list("0123456789"),
+    r"\n": [r"\n"],
+    r"\t": [r"\t"],
+    r"\r": [r"\r"],
+    r"\f": [r"\f"],
+    r"\v": [r"\v"],
+}
 
 
 def inverse(pattern: str, template: str) -> list[tuple[re.Pattern[str], str]]:
@@ -31,21 +39,32 @@ def inverse(pattern: str, template: str) -> list[tuple[re.Pattern[str], str]]:
         if name := found[1] or found[2]:
             number = names.get(name) or int(name)
             new += re.escape(re.sub("", template[done : found.start()], ""))
-            new += f"(?P=g{number})" if number in kept else f"(?P<g{number}>{sources.get(number)})"
+            if number in kept:
+                new += f"(?P=g{number})"
+            else:
+                new += f"(?P<g{number}>{sources.get(number)})"
             kept.add(number)
             done = found.end()
     new += re.escape(re.sub("", template[done:], ""))
 
+    try:
+        return [(re.compile(new, re.MULTILINE), old) for old in _old_texts(pieces, groups, kept)]
+    except re.error:
+        return []
+
+
+def _old_texts(pieces: list[tuple[str, str]], groups: list[str], kept: set[int]) -> list[str]:
+    """Templates for what the pattern matched. The new text still has the groups in `kept`."""
+    if 0 in kept:
+        return [r"\g<g0>"]
     numbers = iter(range(1, len(groups) + 1))
     choices = []
     for atom, repeat in pieces:
-        number = next(numbers) if atom in groups else -1
-        choices.append([rf"\g<g{number}>"] if number in kept else _spellings(atom, repeat))
-    olds = [r"\g<g0>"] if 0 in kept else _joined(choices)
-    try:
-        return [(re.compile(new, re.MULTILINE), old) for old in olds]
-    except re.error:
-        return []
+        if atom in groups and (number := next(numbers)) in kept:
+            choices.append([rf"\g<g{number}>"])
+        else:
+            choices.append(_spellings(atom, repeat))
+    return _joined(choices)
 
 
 def _spellings(atom: str, repeat: str) -> list[str]:
@@ -62,10 +81,12 @@ def _spellings(atom: str, repeat: str) -> list[str]:
     elif atom[0] == "[" and len(atom) > 1:
         once = [text for each in re.findall(r"\\.|.", atom[1:-1]) for text in _spellings(each, "")]
     elif atom[0] == "\\" and atom[1:].isalnum():
-        once = _CLASSES.get(atom, [atom] if atom[1] in "ntrfv" else [])
+        once = _ESCAPES.get(atom, [])
     else:
         once = [atom[-1].replace("\\", r"\\")]
-    return [*once, ""] if repeat[:1] in ("*", "?") else once
+    if repeat.startswith(("*", "?")):
+        return [*once, ""]
+    return once
 
 
 def _joined(choices: list[list[str]]) -> list[str]:

@@ -5,6 +5,7 @@ from patchctl.checks.base import Script
 from patchctl.errors import Conflict
 from patchctl.fields import Key, Table
 from patchctl.files.document import Document
+from patchctl.files.node import data_of
 from patchctl.files.payloads import Payloads
 from patchctl.files.tree import Edits, Tree
 from patchctl.pysource import Parser, lazy_proof
@@ -42,8 +43,7 @@ class LazyImport(Step):
     def post_conditions(self, tree: Tree, edits: Edits, parse: Parser) -> list[Script]:
         modules = []
         for path in filter(_is_importable, tree.glob(self.file)):
-            node = tree.resolve(path)
-            names = deferred_names(Document(path, node.read()), self.module) if node else []
+            names = deferred_names(Document(path, data_of(tree.resolve(path))), self.module)
             # Skip a file with no deferred names, unless the step names it without a glob.
             if names or path == self.file:
                 modules.append((module_name(path), absolute_name(self.module, path), names))

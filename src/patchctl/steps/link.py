@@ -39,6 +39,6 @@ class Link(Step):
     @staticmethod
     def _exists(tree: Tree, path: str) -> bool:
         path = ospath.normpath(path)
-        return (
-            bool(tree.get(path)) if path in tree.overlay else os.path.exists(tree.disk.locate(path))
-        )
+        if path in tree.overlay:
+            return bool(tree.get(path))
+        return os.path.exists(tree.disk.locate(path))

@@ -24,6 +24,16 @@ def _regex(value: str) -> re.Pattern[str]:
         raise Invalid(f"is not a regular expression: {error}") from error
 
 
+def _fixed_result(regex: re.Pattern[str], template: str) -> str:
+    try:
+        regex.sub(template, "")
+    except (re.error, IndexError) as error:
+        raise Invalid(f"does not fit `regex`: {error}", key="replace") from error
+    if re.search(r"\\(\d|g<)", template):
+        return ""
+    return re.sub("", template, "")
+
+
 _LINES = fields.STRING.then(lambda value: value.replace("\r\n", "\n"))
 _SOME_LINES = _LINES.then(fields.TEXT.parse, minLength=1)
 
@@ -43,43 +53,44 @@ class Text(Step):
 
     def __init__(self, values: Table, payloads: Payloads) -> None:
         how = fields.one_of(values, "find", "regex", "append")
-        if (values["replace"] is None) != (how == "append"):
-            cause = "does not go with `append`" if how == "append" else "is required"
-            raise Invalid(cause, key="replace")
+        if how == "append":
+            if values["replace"] is not None:
+                raise Invalid("does not go with `append`", key="replace")
+        elif values["replace"] is None:
+            raise Invalid("is required", key="replace")
         self.file: str = values["file"]
         self.count: int | None = values["count"]
         self.append: str | None = values["append"]
         self.find: str | None = values["find"]
         self.regex: re.Pattern[str] = values["regex"] or re.compile(re.escape(self.find or ""))
         replace = values["replace"] or ""
-        self.template = replace if how == "regex" else replace.replace("\\", "\\\\")
-        try:
-            self.regex.sub(self.template, "")
-        except (re.error, IndexError) as error:
-            raise Invalid(f"does not fit `regex`: {error}", key="replace") from error
-        # `result` is the replacement text, or "" if it refers to groups and so depends on the
-        # match.
-        has_groups = how == "regex" and re.search(r"\\(\d|g<)", replace)
-        self.result = "" if has_groups else re.sub("", self.template, "")
+        self.template = replace.replace("\\", "\\\\")
+        self.result = replace
+        """The new text, or "" if it refers to groups and so depends on the match."""
+        if how == "regex":
+            self.template, self.result = replace, _fixed_result(self.regex, replace)
 
     def apply(self, tree: Tree, context: Context) -> None:
         documents = [Document(path, tree.read(path)) for path in tree.select(self.file)]
-        edits = {
-            document: self._appended(document, tree) if self.append else self._replaced(document)
-            for document in documents
-        }
+        old = self.find or self.regex.pattern
+        if self.append:
+            what = "the end of a file"
+            edits = {document: self._appended(document, tree) for document in documents}
+        else:
+            what = repr(old)
+            edits = {document: self._replaced(document) for document in documents}
         places = [
             f"{document.path}:{document.line_number(splice.start)}"
             for document, splices in edits.items()
             for splice in splices
         ]
-        what = "the end of a file" if self.append else repr(self.find or self.regex.pattern)
         if not places and self.find and (respaced := self._respaced(documents)):
             raise Conflict(
                 f"{what} is not in {self.file}, but {respaced} has it with other spacing"
             )
-        old = self.find or self.regex.pattern
-        replaced = 0 if self.result in old else sum(d.text.count(self.result) for d in documents)
+        replaced = 0
+        if self.result not in old:
+            replaced = sum(document.text.count(self.result) for document in documents)
         require_count(f"{what} in {self.file}", self.count, places, replaced)
         for document, splices in edits.items():
             if splices:
@@ -141,8 +152,9 @@ class Text(Step):
         may_be_appended = f"\n{lines}" in f"\n{text}" and tree.was_edited(document.path)
         if lines.strip() and (is_at_end or may_be_appended):
             raise Conflict(f"{document.path} has the lines to append already")
-        lead = "\n" if text and not text.endswith("\n") else ""
-        return [Splice(len(text), len(text), lead + lines)]
+        if text and not text.endswith("\n"):
+            lines = f"\n{lines}"
+        return [Splice(len(text), len(text), lines)]
 
     def _replaced(self, document: Document) -> list[Splice]:
         text = document.text
@@ -151,7 +163,7 @@ class Text(Step):
             new = found.expand(self.template)
             # Skip a match that is already replaced. For `a` to `a, b`, that is the `a` in `a, b`.
             start = found.start() - new.find(found[0])
-            is_inside = found[0] and found[0] != new and found[0] in new and start >= 0
+            is_inside = found[0] not in ("", new) and found[0] in new and start >= 0
             if not (is_inside and text.startswith(new, start)):
                 splices.append(Splice(found.start(), found.end(), new))
         return splices

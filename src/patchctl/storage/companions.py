@@ -29,11 +29,9 @@ def encode_companions(companions: Iterable[Companion]) -> bytes:
 
 
 def read_companions(distribution: Distribution) -> list[Companion]:
-    return (
-        read_checksummed(
-            f"{distribution.folder}/{COMPANIONS}",
-            lambda content: [Companion(**item) for item in content],
-            f"Install the patched wheel of {distribution.name} again.",
-        )
-        or []
+    companions = read_checksummed(
+        f"{distribution.folder}/{COMPANIONS}",
+        lambda content: [Companion(**item) for item in content],
+        f"Install the patched wheel of {distribution.name} again.",
     )
+    return companions or []

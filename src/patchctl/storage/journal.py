@@ -59,9 +59,10 @@ class Journal(NamedTuple):
 
     def encode(self) -> bytes:
         content = self._with_paths(lambda path: path.removeprefix(self.site + "/"))._asdict()
+        del content["site"]
         if not self.links:
             del content["links"]
-        return checksummed({name: value for name, value in content.items() if name != "site"})
+        return checksummed(content)
 
     @classmethod
     def read(cls, site: str, name: str) -> "Journal | None":
@@ -74,7 +75,11 @@ class Journal(NamedTuple):
             for path, aside in journal.purged:
                 _require_cache(path, site)
                 _require_spare(aside)
-            return journal._with_paths(lambda path: path and ospath.join(site, path))
+            return journal._with_paths(in_site)
+
+        def in_site(path: str) -> str:
+            # An item that is part of no install has "" for its record.
+            return ospath.join(site, path) if path else ""
 
         return read_checksummed(ospath.join(site, name), load, WAY_OUT)
 
