@@ -16,7 +16,7 @@ from patchctl.rebase.installed import InstalledReleases
 from patchctl.rebase.merge import Merger
 from patchctl.rebase.regression import proves_nothing
 from patchctl.rebase.steps import rebase
-from patchctl.rebase.variants import write_variant
+from patchctl.rebase.variants import Merged, write_variant
 from patchctl.registry.authoring import editing
 from patchctl.registry.bare import bare_release
 from patchctl.registry.load import Registry
@@ -102,34 +102,9 @@ def refresh_one(releases: Releases, id: str, to: str | None, command: str, repor
             "Name the right --python, or name the release with --to.",
         )
     surveyor = Surveyor(releases, registry)
-    (finding,) = surveyor.findings([(patch, to)])
-    if finding.verdict not in ("needed", "conflict", "partial"):
-        raise _refusal(patch, finding)
-    if to in patch.coverage.versions and patch.coverage.is_fixed(to):
-        # `versions` holds the release already, so widening it would leave `fixed-in` to win.
-        hint = f"Correct `fixed-in` in {patch.file}, or run: patchctl retire {shlex.quote(id)}"
-        raise _refusal(patch, finding, hint)
-
-    if finding.verdict == "needed" and to == releases.installed(patch.package):
-        # The patch fits a clean copy of the release, but may conflict with another patch or an edit
-        # in the installed copy.
-        rows = _states(releases) if patch.coverage.needs(to) else []
-        for row in rows:
-            if row.id == id and row.state == "conflict":
-                finding.verdict, finding.detail = "conflict", row.detail
-
+    finding = _finding_to_act_on(surveyor, patch, to)
     merger = Merger(releases.options, id, patch.package, to, command)
-    merged = {}
-    if finding.verdict != "needed" or merger.folder.untaken():
-        try:
-            merged = rebase(surveyor, patch, to, merger)
-        except Conflict as conflict:
-            finding.detail = str(conflict)
-            raise _refusal(patch, finding) from None
-    if merged and not any(each.edits for each in merged.values()):
-        raise _nothing_left(patch, finding, merger)
-    if finding.verdict != "needed" and not merged:
-        raise _refusal(patch, finding, _hint_to_mend(surveyor, patch, to, merger))
+    merged = _merged(surveyor, patch, finding, merger)
     merger.folder.require_all_taken()
     with editing(releases.options.registry_folders) as edit:
         new_id = write_variant(patch, surveyor.variant(patch, to), to, merged, edit)
@@ -149,6 +124,42 @@ def refresh_one(releases: Releases, id: str, to: str | None, command: str, repor
     report.notes += edit.notes() or [f"{id} covers {to} already"]
 
 
+def _finding_to_act_on(surveyor: Surveyor, patch: Patch, to: str) -> Finding:
+    """Tries the patch on the release, and raises `StateError` if it is not one to carry it to."""
+    (finding,) = surveyor.findings([(patch, to)])
+    if finding.verdict not in ("needed", "conflict", "partial"):
+        raise _refusal(patch, finding)
+    if to in patch.coverage.versions and patch.coverage.is_fixed(to):
+        # `versions` holds the release already, so widening it would leave `fixed-in` to win.
+        retire = f"patchctl retire {shlex.quote(patch.id)}"
+        raise _refusal(patch, finding, f"Correct `fixed-in` in {patch.file}, or run: {retire}")
+    is_installed = to == surveyor.releases.installed(patch.package)
+    if finding.verdict == "needed" and is_installed and patch.coverage.needs(to):
+        # The patch fits a clean copy of the release, but may conflict with another patch or an edit
+        # in the installed copy.
+        for row in _states(surveyor.releases):
+            if row.id == patch.id and row.state == "conflict":
+                finding.verdict, finding.detail = "conflict", row.detail
+    return finding
+
+
+def _merged(surveyor: Surveyor, patch: Patch, finding: Finding, merger: Merger) -> Merged:
+    """Merges the steps that need it, and raises `StateError` if that leaves no usable patch."""
+    fits = finding.verdict == "needed"
+    if fits and not merger.folder.untaken():
+        return {}
+    try:
+        merged = rebase(surveyor, patch, finding.version, merger)
+    except Conflict as conflict:
+        finding.detail = str(conflict)
+        raise _refusal(patch, finding) from None
+    if merged and not any(each.edits for each in merged.values()):
+        raise _nothing_left(patch, finding, merger)
+    if not (fits or merged):
+        raise _refusal(patch, finding, _hint_to_mend(surveyor, patch, finding.version, merger))
+    return merged
+
+
 def _states(releases: Releases) -> list[PatchStatus]:
     request = Request("check", releases.options.registry(), orphans="keep")
     return run(releases.options, request, assess, [releases.target]).patches
@@ -161,7 +172,9 @@ def _registry(releases: Releases) -> Registry:
 def _hint_to_mend(surveyor: Surveyor, patch: Patch, to: str, merger: Merger) -> str:
     """If the result cannot work, or is the user's own, offers its files for editing."""
     is_unsound = surveyor.results[patch.id, to].patched.result == "unsound"
-    return merger.offer_results() if is_unsound or merger.has_users_work else ""
+    if is_unsound or merger.has_users_work:
+        return merger.offer_results()
+    return ""
 
 
 def _nothing_left(patch: Patch, finding: Finding, merger: Merger) -> StateError:

@@ -33,7 +33,10 @@ def retire(
         (patch,) = registry.select([id])
         surveyor = Surveyor(InstalledReleases(options, target, pre=pre), registry)
         with editing(options.registry_folders) as edit:
-            report = (_remove if remove else _record_fix)(surveyor, patch, edit)
+            if remove:
+                report = _remove(surveyor, patch, edit)
+            else:
+                report = _record_fix(surveyor, patch, edit)
         report.files, report.changed = edit.files, bool(edit.files)
         return report
 
@@ -122,11 +125,11 @@ def _search(surveyor: Surveyor, patch: Patch) -> list[Finding]:
         return surveyor.tried([(patch, version) for version in in_order(versions)])
 
     needing = releases.needing(patch)
-    latest = None if patch.coverage.needs(LAST_VERSION) else needing[-1]
-    starts = [each for each in (latest, releases.installed(patch.package)) if each in needing]
-    start = next(
-        (each for each in starts if each and on([each])[0].verdict == "needed"), needing[0]
-    )
+    starts = [releases.installed(patch.package) or ""]
+    if not patch.coverage.needs(LAST_VERSION):
+        starts.insert(0, needing[-1])
+    needed = (each for each in starts if each in needing and on([each])[0].verdict == "needed")
+    start = next(needed, needing[0])
     versions = [start, *(each for each in releases.listed(patch.package) if is_newer(each, start))]
     # `fixed-in` is written anew, so all that it has covered is tried.
     versions += filter(patch.coverage.is_fixed, releases.listed(patch.package))
@@ -158,10 +161,12 @@ def _still_unaffected(
     coverage: Coverage, found: Claims, needed: list[str], releases: list[str]
 ) -> Iterator[str]:
     """Yields the manifest's `unaffected` specifiers, less those refuted or now said again."""
+    if not coverage.unaffected:
+        return
     restated = Ranges([*found.unaffected, f">={found.fixed_in or LAST_VERSION}"])
-    for specifier in coverage.unaffected.specifiers if coverage.unaffected else ():
+    for specifier in coverage.unaffected.specifiers:
         held = _held(specifier, releases)
-        is_restated = held and all(version in restated for version in held)
+        is_restated = bool(held) and all(version in restated for version in held)
         is_refuted = any(map(coverage.claim, _held(specifier, needed)))
         if not (is_restated or is_refuted):
             yield specifier
@@ -171,34 +176,34 @@ def _held(specifier: str, versions: list[str]) -> list[str]:
     return [version for version in versions if version in Ranges([specifier])]
 
 
-def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
+def _require_unneeded(surveyor: Surveyor, patch: Patch) -> None:
     target = surveyor.releases.target
     found = target.find(patch.package)
-    if found is None and not patch.coverage.fixed_in:
+    if found is None:
+        if patch.coverage.fixed_in:
+            return
         raise StateError(
             f"{patch.package} is not installed in {target.name}, so {patch.id} may still be needed",
             "Name the right --python. If you no longer use the package, delete the entry by hand.",
         )
-    if found:
-        version = surveyor.releases.installed(patch.package)
-        finding = surveyor.findings([(patch, version)])[0] if version else None
-        if not finding or finding.verdict not in ("not-needed", "upstream", "changed"):
-            why = "is needed" if finding and finding.verdict == "needed" else "may be needed"
-            raise StateError(
-                f"{patch.id} {why} on the installed {patch.package} {found.version}, so it stays",
-                "Upgrade to a release that has the fix first. `patchctl survey` shows which do.",
-            )
+    verdict = "unverified"
+    if version := surveyor.releases.installed(patch.package):
+        verdict = surveyor.findings([(patch, version)])[0].verdict
+    if verdict not in ("not-needed", "upstream", "changed"):
+        why = "is needed" if verdict == "needed" else "may be needed"
+        raise StateError(
+            f"{patch.id} {why} on the installed {patch.package} {found.version}, so it stays",
+            "Upgrade to a release that has the fix first. `patchctl survey` shows which do.",
+        )
+
+
+def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
+    target = surveyor.releases.target
+    _require_unneeded(surveyor, patch)
     for other in surveyor.registry.patches.values():
         if patch.id in other.after:
             manifest = ManifestText(other, edit)
-            for key in {"after", "requires"}.intersection(manifest.document):
-                ids = manifest.document[key]
-                if kept := [
-                    id for id in ([ids] if isinstance(ids, str) else ids) if id != patch.id
-                ]:
-                    manifest.document[key] = kept
-                else:
-                    del manifest.document[key]
+            manifest.drop_dependency(patch.id)
             manifest.save()
     for path in patch.paths:
         edit.remove(path)

@@ -40,13 +40,7 @@ def survey(
         registry.prefer(target.find)
         releases = Releases(options, target, pre=pre, by_range=True)
         selected = registry.select(ids)
-        named = _named(as_list(requirements), selected, releases)
-        patches = [patch for patch in selected if not named or patch.package in named]
-        for id in sorted(set(ids) - {patch.id for patch in patches}):
-            raise UsageError(f"{id} is for none of the packages named: {', '.join(named)}")
-        chosen = {
-            patch: named.get(patch.package) or _by_default(patch, releases) for patch in patches
-        }
+        chosen = _releases_to_try(as_list(requirements), ids, selected, releases)
         wanted = [
             (patch, each) for patch, versions in chosen.items() for each in in_order(versions)
         ]
@@ -54,23 +48,40 @@ def survey(
         report = Report(targets=[target.label])
         report.findings = Surveyor(releases, registry).findings(wanted)
 
-    report.notes += [
-        f"{patch.id}: no newer release to try" for patch in patches if not chosen[patch]
-    ]
-    expired = [f"{patch.id} expired on {patch.expires}" for patch in patches if patch.is_expired]
-    report.notes += expired
+    for patch, versions in chosen.items():
+        if not versions:
+            report.notes.append(f"{patch.id}: no newer release to try")
+    _judge(list(chosen), reasons, report)
+    return report
+
+
+def _releases_to_try(
+    requirements: list[str], ids: list[str], selected: list[Patch], releases: Releases
+) -> dict[Patch, list[str]]:
+    named = _named(requirements, selected, releases)
+    patches = [patch for patch in selected if not named or patch.package in named]
+    for id in sorted(set(ids) - {patch.id for patch in patches}):
+        raise UsageError(f"{id} is for none of the packages named: {', '.join(named)}")
+    return {patch: named.get(patch.package) or _by_default(patch, releases) for patch in patches}
+
+
+def _judge(patches: list[Patch], reasons: set[str], report: Report) -> None:
+    """Adds the failures that `--fail-on` asks for, and those of a manifest's false claims."""
     firsts = {(finding.id, finding.verdict): finding for finding in reversed(report.findings)}
     report.failures = [
         f"{finding.id} on {finding.package} {finding.version}: {finding.verdict}"
         for _, finding in sorted(firsts.items())
         if finding.verdict in reasons
-    ] + (expired if "expired" in reasons else [])
+    ]
+    expired = [f"{patch.id} expired on {patch.expires}" for patch in patches if patch.is_expired]
+    report.notes += expired
+    if "expired" in reasons:
+        report.failures += expired
     for patch in patches:
         _judge_claims(patch, report)
     verdicts = {finding.verdict for finding in report.findings} - {"not-needed"}
     if reasons and verdicts == {"unverified"} and "unverified" not in reasons:
         report.failures.append("no release could be verified, so --fail-on has nothing to go by")
-    return report
 
 
 def _judge_claims(patch: Patch, report: Report) -> None:
@@ -113,8 +124,9 @@ def _named(
         package = canonical_name(requirement.name)
         if package not in packages:
             raise UsageError(f"no patch is for {package}; {suggest(package, packages)}")
-        versions = releases.matching(requirement) if requirement.specifier else []
-        named.setdefault(package, []).extend(versions)
+        versions = named.setdefault(package, [])
+        if requirement.specifier:
+            versions += releases.matching(requirement)
     return named
 
 

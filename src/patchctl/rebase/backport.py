@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from typing import NamedTuple
 
 from patchctl.diffs.apply import Placed, apply_sections, batches
 from patchctl.diffs.content import is_blob, is_result
 from patchctl.errors import Conflict
+from patchctl.files.node import Node, data_of
 from patchctl.files.tree import Tree
 from patchctl.model import Alert
 from patchctl.rebase.bases import Base, Bases, with_section
 from patchctl.rebase.merge import Merger
 from patchctl.rebase.rebuilt import rebuilt_base
 from patchctl.system import ospath
+
+
+class _ToMerge(NamedTuple):
+    """A section that is merged instead of applied."""
+
+    placed: Placed
+    source: Node | None
+    """The release's file at the section's old path, before any of the commit is made."""
+    base: Base | None
+    """The repository's file that the section was made from."""
+    misfit: Conflict | None
 
 
 class Backporter:
@@ -27,39 +40,53 @@ class Backporter:
         Raises `Conflict` if a section cannot be merged, and `StateError` if the user has conflict
         markers to resolve.
         """
-        tree, commits = self.tree, batches(sections)
+        commits = batches(sections)
         self._take_as_whole(sections, origin)
         for number, commit in enumerate(commits, 1):
-            folder = ospath.join(subfolder, f"commit-{number}") if commits[1:] else subfolder
+            folder = subfolder
+            if len(commits) > 1:
+                folder = ospath.join(subfolder, f"commit-{number}")
             matching, merging = [], []
             for placed in commit:
-                source = tree.resolve(placed.old) if placed.old else None
-                is_source = bool(source and is_blob(source.read(), placed.section.old_blob))
-                # Merge whenever the repository has the diff's original file, even if the hunks fit.
-                # A hunk may fit similar code in the wrong place.
-                has_text = bool(placed.section.hunks) and not placed.section.is_link
-                base = (
-                    self.bases.in_repository(placed.section) if has_text and not is_source else None
-                )
-                misfit = self._misfit(placed, origin, by_number)
-                if misfit and (is_source or placed.section.is_link):
-                    raise misfit
-                if misfit or base:
-                    merging.append((placed, source, base, misfit))
+                if to_merge := self._to_merge(placed, origin, by_number):
+                    merging.append(to_merge)
                 else:
                     matching.append(placed)
-            apply_sections(tree, matching, origin, lambda path: by_number)
-            for placed, source, base, misfit in merging:
-                section, old, new = placed
-                if source and new and new != old:
-                    if tree.get(new):
-                        raise misfit or Conflict(f"{origin}: {new} is there already")
-                    tree.place(new, source, source.executable)
-                    tree.remove(*filter(None, [placed.vacated]))
-                self._merge(placed, base, origin, folder, misfit)
-                if new and section.makes_executable is not None and (node := tree.resolve(new)):
-                    tree.place(new, node, section.makes_executable)
+            apply_sections(self.tree, matching, origin, lambda path: by_number)
+            for to_merge in merging:
+                self._merge_section(to_merge, origin, folder)
             self.merger.require_resolved()
+
+    def _to_merge(self, placed: Placed, origin: str, by_number: bool) -> _ToMerge | None:
+        """Returns None if the section can simply be applied."""
+        section = placed.section
+        source = self.tree.resolve(placed.old) if placed.old else None
+        is_exact = source is not None and is_blob(source.read(), section.old_blob)
+        is_mergeable = not (is_exact or section.is_link)
+        base = None
+        # Merge whenever the repository has the diff's original file, even if the hunks fit.
+        # A hunk may fit similar code in the wrong place.
+        if is_mergeable and section.hunks:
+            base = self.bases.in_repository(section)
+        misfit = self._misfit(placed, origin, by_number)
+        if misfit and not is_mergeable:
+            raise misfit
+        if misfit or base:
+            return _ToMerge(placed, source, base, misfit)
+        return None
+
+    def _merge_section(self, to_merge: _ToMerge, origin: str, folder: str) -> None:
+        """Renames or copies the file, merges its text, and sets its mode."""
+        tree, (placed, source, _, misfit) = self.tree, to_merge
+        section, old, new = placed
+        if source and new and new != old:
+            if tree.get(new):
+                raise misfit or Conflict(f"{origin}: {new} is there already")
+            tree.place(new, source, source.executable)
+            tree.remove(*filter(None, [placed.vacated]))
+        self._merge_text(to_merge, origin, folder)
+        if new and section.makes_executable is not None and (node := tree.resolve(new)):
+            tree.place(new, node, section.makes_executable)
 
     def _take_as_whole(self, sections: list[Placed], origin: str) -> None:
         """Goes by the hunks of a diff that `apply` would call cut short, and warns of that."""
@@ -90,16 +117,13 @@ class Backporter:
                 return Base(released.read(), f"the unpatched file of {self.merger.release}")
         return None
 
-    def _merge(
-        self, placed: Placed, base: Base | None, origin: str, folder: str, misfit: Conflict | None
-    ) -> None:
+    def _merge_text(self, to_merge: _ToMerge, origin: str, folder: str) -> None:
+        placed, _, base, misfit = to_merge
         section, old, new = placed
-        path = new or old or ""
+        path = new or old
+        assert path
         standing = self.tree.resolve(path)
-        is_done = standing and (
-            is_result(section, standing.read()) or not (section.hunks or section.binary)
-        )
-        if is_done if new else not standing:
+        if _is_made(placed, standing):
             self.merger.notes.append(f"{self.merger.release} has the change to {path} already")
             return
         if not section.hunks and misfit:
@@ -112,9 +136,18 @@ class Backporter:
             before, source = base
             after = with_section(section, before, origin)
         else:
-            data = standing.read() if standing else b""
-            before, after = rebuilt_base(section.hunks, data, self.merger.marked)
+            before, after = rebuilt_base(section.hunks, data_of(standing), self.merger.marked)
             source = "the diff's own lines"
             if self.bases.failure:
                 self.merger.notes.append(f"no other release was tried: {self.bases.failure}")
         self.merger.merge(self.tree, path, before, after if new else None, source, folder)
+
+
+def _is_made(placed: Placed, standing: Node | None) -> bool:
+    """Whether the file that stands at the section's path has its change already."""
+    section = placed.section
+    if not placed.new:
+        return standing is None
+    if standing is None:
+        return False
+    return is_result(section, standing.read()) or not (section.hunks or section.binary)

@@ -46,7 +46,9 @@ class Bases:
         if not (self._repository and section.old_path and section.old_blob):
             return None
         data = self._repository.blob(section.old_blob)
-        return None if data is None else Base(data, "the repository's file")
+        if data is None:
+            return None
+        return Base(data, "the repository's file")
 
     def in_releases(self, placed: Placed) -> Base | None:
         """Returns a merge base for the section from a nearby release, or None.

@@ -101,9 +101,10 @@ class Repository:
         self._scratch = scratch
         self.shown = shown
         # An empty repository borrows the objects, since the real one has settings of its own.
-        hashes = self._asked("--show-object-format")
-        kind = ["--object-format=sha256"] if hashes == "sha256" else []
-        self._output(_plain_git(scratch, "init", "--quiet", "--bare", "--template=", *kind))
+        init = ["init", "--quiet", "--bare", "--template="]
+        if self._asked("--show-object-format") == "sha256":
+            init.append("--object-format=sha256")
+        self._output(_plain_git(scratch, *init))
         paths = {"GIT_OBJECT_DIRECTORY": "objects", "GIT_SHALLOW_FILE": "shallow"}
         self._borrowed = {
             name: ospath.abspath(ospath.join(folder, self._asked("--git-path", path)))
@@ -141,7 +142,9 @@ class Repository:
             return found
         # A clone lacks the commits that no branch has, such as a pull request's.
         fetched = _git(self._folder, "fetch", "--quiet", "--no-tags", "--", "origin", revision)
-        return "" if fetched.returncode else self._resolved("FETCH_HEAD")
+        if fetched.returncode:
+            return ""
+        return self._resolved("FETCH_HEAD")
 
     def tips(self, *kinds: str) -> list[str]:
         """Returns the hashes of the refs of these kinds: `--branches`, `--tags` or `--remotes`."""
@@ -196,7 +199,9 @@ class Repository:
     def _resolved(self, revision: str) -> str:
         name = f"{revision}^{{commit}}"
         result = _git(self._folder, "rev-parse", "--verify", "--quiet", "--end-of-options", name)
-        return "" if result.returncode else result.stdout.decode().strip()
+        if result.returncode:
+            return ""
+        return result.stdout.decode().strip()
 
     def _asked(self, *arguments: str) -> str:
         return os.fsdecode(self._output(_git(self._folder, "rev-parse", *arguments))).rstrip("\n")

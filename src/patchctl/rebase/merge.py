@@ -6,13 +6,14 @@ import os
 import re
 from codecs import BOM_UTF8
 from itertools import dropwhile
+from typing import NamedTuple
 
 from patchctl.diffs.hunks import split_lines
 from patchctl.diffs.matching import LineMatcher
 from patchctl.diffs.render import render
 from patchctl.engine.options import Options
 from patchctl.errors import Conflict, StateError
-from patchctl.files.node import fingerprint_of
+from patchctl.files.node import data_of, fingerprint_of
 from patchctl.files.tree import Edits, Tree
 from patchctl.model import Alert
 from patchctl.projects.settings import DEFAULT_REGISTRY
@@ -26,6 +27,26 @@ _CONFLICT = re.compile(
     rb"(?ms)^<{7} the patch\r?\n(.*?)^\|{7} before the patch\r?\n(.*?)^={7}\r?\n(.*?)^>{7} .*?\n"
 )
 LINES_TO_SHOW = 200
+
+
+class _Sides(NamedTuple):
+    """The texts of a three-way merge, in the order in which git takes them."""
+
+    ours: bytes
+    base: bytes
+    theirs: bytes
+
+    @property
+    def is_binary(self) -> bool:
+        return any(b"\0" in side for side in self)
+
+    def with_their_line_ends(self) -> _Sides:
+        """A wheel that was built on Windows may have other line ends than the repository."""
+        ours, base, theirs = self
+        is_crlf = 0 < theirs.count(b"\n") == theirs.count(b"\r\n")
+        if is_crlf and b"\r" not in base + ours:
+            return _Sides(ours.replace(b"\n", b"\r\n"), base.replace(b"\n", b"\r\n"), theirs)
+        return self
 
 
 class Merger:
@@ -53,7 +74,7 @@ class Merger:
         """Merges into `tree` the edits that a step made to the release `origin`."""
         for name, (base, ours) in edits.items():
             path = tree.expand(name)
-            if any(node and node.is_folder for node in (base, ours)):
+            if any(node.is_folder for node in filter(None, (base, ours))):
                 continue
             theirs = tree.resolve(path)
             source = f"{self.package} {origin}"
@@ -66,8 +87,7 @@ class Merger:
             elif not ours.is_file or is_unchanged:
                 tree.place(path, ours, ours.executable)
             else:
-                before = base.read() if base else b""
-                self.merge(tree, path, before, ours.read(), source, subfolder, by_line=True)
+                self.merge(tree, path, data_of(base), ours.read(), source, subfolder, by_line=True)
                 if base and base.executable != ours.executable and (merged := tree.resolve(path)):
                     tree.place(path, merged, ours.executable)
 
@@ -88,20 +108,20 @@ class Merger:
         also merges changes to neighbouring lines, which git treats as a conflict.
         """
         standing = tree.resolve(path)
-        theirs = standing.read() if standing else b""
-        sides = [ours or b"", base, theirs]
-        if any(b"\0" in side for side in sides) and sides[0] != theirs:
+        theirs = data_of(standing)
+        sides = _Sides(ours or b"", base, theirs)
+        if sides.is_binary and sides.ours != theirs:
             raise Conflict(f"{path} is binary, and both the patch and {self.release} change it")
-        # A wheel that was built on Windows may have other line ends than the repository.
-        if b"\r" not in base + sides[0] and 0 < theirs.count(b"\n") == theirs.count(b"\r\n"):
-            sides[:2] = (side.replace(b"\n", b"\r\n") for side in sides[:2])
-        data = theirs if sides[0] == theirs else merge_file(sides, (_OURS, _BASE, self.release))
+        sides = sides.with_their_line_ends()
+        data = theirs
+        if sides.ours != theirs:
+            data = merge_file(sides, (_OURS, _BASE, self.release))
         how = f"with {source} as the base"
         if by_line and (joined := _CONFLICT.sub(_line_by_line, data)) != data:
             data, how = joined, f"{how}, joining changes to neighbouring lines"
         remark = "" if standing else f"{self.release} lacks it; empty it to leave it out"
         if not self._marker.search(data) and (
-            why := moved(path, (sides[1], sides[0]), (theirs, data))
+            why := moved(path, (sides.base, sides.ours), (theirs, data))
         ):
             data, remark = self._all_marked(theirs, data), why
         if self._marker.search(data):
@@ -126,10 +146,7 @@ class Merger:
 
     def marked(self, ours: list[bytes], base: list[bytes], theirs: list[bytes]) -> bytes:
         """Returns the three sides between conflict markers, in git's diff3 style."""
-        texts = [
-            b"".join(side).removesuffix(b"\n") + b"\n" if side else b""
-            for side in (ours, base, theirs)
-        ]
+        texts = map(_as_whole_lines, (ours, base, theirs))
         layout = b"<<<<<<< the patch\n%s||||||| before the patch\n%s=======\n%s>>>>>>> %s\n"
         return layout % (*texts, self.release.encode())
 
@@ -139,9 +156,10 @@ class Merger:
         pieces = []
         for tag, old_start, old_end, new_start, new_end in LineMatcher(old, new).get_opcodes():
             lines = old[old_start:old_end]
-            pieces += (
-                lines if tag == "equal" else [self.marked(new[new_start:new_end], lines, lines)]
-            )
+            if tag == "equal":
+                pieces += lines
+            else:
+                pieces.append(self.marked(new[new_start:new_end], lines, lines))
         return b"".join(pieces)
 
     def _resolved(self, name: str, marked: bytes, theirs: bytes, remark: str) -> bytes:
@@ -149,7 +167,10 @@ class Merger:
         self.folder.offer(name, marked)
         data = _styled_like(theirs or marked, self.folder.take(name, marked).read())
         if self._marker.search(data):
-            self._unresolved.append(self.folder.locate(name) + (remark and f" ({remark})"))
+            place = self.folder.locate(name)
+            if remark:
+                place += f" ({remark})"
+            self._unresolved.append(place)
         self.has_users_work = True
         return data
 
@@ -168,15 +189,14 @@ class Merger:
         edits = tree.edits_since(start)
         for name, path in self.folder.untaken().items():
             standing = tree.resolve(path)
-            current = standing.read() if standing else b""
+            current = data_of(standing)
             if not tree.owns(path) and not _is_in_package(tree, path):
                 raise self.folder.refusal(name, f"has no place in {self.release}")
             saved = self.folder.take(name, current)
             data = _styled_like(current, saved.read())
             if path in edits and not self.folder.was_offered(name):
                 # The user may have started from the release's file, which lacks the patch's change.
-                released = edits[path][0]
-                sides = [current, released.read() if released else b"", data]
+                sides = _Sides(current, data_of(edits[path][0]), data)
                 data = merge_file(sides, (_OURS, _BASE, self.release))
             if self._marker.search(data):
                 raise self.folder.refusal(name, "has conflict markers, or clashes with the patch")
@@ -203,6 +223,12 @@ class Merger:
         return f"To mend it by hand, edit the files in {folder.path}, then run: {folder.command}"
 
 
+def _as_whole_lines(lines: list[bytes]) -> bytes:
+    if not lines:
+        return b""
+    return b"".join(lines).removesuffix(b"\n") + b"\n"
+
+
 def _is_in_package(tree: Tree, path: str) -> bool:
     top, slash, _ = path.partition("/")
     return bool(slash) and any(each.startswith(f"{top}/") for each in tree.owned())
@@ -214,7 +240,9 @@ def _styled_like(model: bytes, saved: bytes) -> bytes:
         return saved
     if not model.startswith(BOM_UTF8):
         saved = saved.removeprefix(BOM_UTF8)
-    return saved if b"\r\n" in model else saved.replace(b"\r\n", b"\n")
+    if b"\r\n" not in model:
+        saved = saved.replace(b"\r\n", b"\n")
+    return saved
 
 
 def _line_by_line(conflict: re.Match[bytes]) -> bytes:

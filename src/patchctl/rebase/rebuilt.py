@@ -52,10 +52,12 @@ def rebuilt_base(hunks: list[Hunk], data: bytes, marked: Marker) -> tuple[bytes,
         if not is_sure or start < done or loses_newline:
             old, new = theirs, [marked(new, old, theirs)]
         above = lines.keys[done:start]
-        # A conflict marker must be at the start of a line.
-        gap = [b"\n"] if above and not above[-1].endswith(b"\n") else []
         base += above + old
-        ours += above + gap + new
+        ours += above
+        # A conflict marker must be at the start of a line.
+        if above and not above[-1].endswith(b"\n"):
+            ours.append(b"\n")
+        ours += new
         done = max(done, end)
     return b"".join(base + lines.keys[done:]), b"".join(ours + lines.keys[done:])
 

@@ -39,12 +39,16 @@ def tests_in(sections: Iterable[Section], bases: Bases) -> list[Test]:
         path = section.new_path or ""
         if not _TEST_FILE.fullmatch(path) or not section.hunks:
             continue
-        earlier, base = found.get(path, Test(path, None, [])), bases.in_repository(section)
-        is_new = not section.old_path or section.may_create
-        before = base.data if base else b"" if is_new else earlier.data
+        earlier = found.get(path, Test(path, None, []))
+        before = earlier.data
+        if base := bases.in_repository(section):
+            before = base.data
+        elif not section.old_path or section.may_create:
+            before = b""
         data = None
-        with suppress(Conflict):
-            data = None if before is None else with_section(section, before)
+        if before is not None:
+            with suppress(Conflict):
+                data = with_section(section, before)
         names = [*earlier.names, *_changed_tests(section, data or b"")]
         found[path] = Test(path, data, list(dict.fromkeys(names)))
     return [test for test in found.values() if test.names or test.data is None]
@@ -92,7 +96,7 @@ def add_test(releases: Releases, id: str, version: str, test: Test) -> tuple[lis
         try:
             registry = edit.read()
             trial = trial_of(releases, registry, registry.patches[id], version)
-            fault = "" if trial.proves else _fault(trial)
+            fault = _fault(trial)
         except PatchctlError as error:
             fault = f"it could not be run\n{error.message}"
         if fault:
@@ -107,6 +111,8 @@ def add_test(releases: Releases, id: str, version: str, test: Test) -> tuple[lis
 
 
 def _fault(trial: Trial) -> str:
+    if trial.proves:
+        return ""
     if trial.untouched.result == "held":
         return "it also passes unpatched, so it proves nothing"
     lines = (trial.patched.detail or trial.untouched.detail).splitlines()[-LINES_TO_SHOW:]

@@ -45,20 +45,22 @@ def rebase(trials: Trials, patch: Patch, to: str, merger: Merger) -> dict[Part[S
                 if not fits:
                     return {}
                 continue
-            origin = None if fits else trials.origin(patch, part, to)
             subfolder = f"step-{patch.steps.index(part) + 1}" if len(steps) > 1 else ""
-            if origin:
-                merger.rebase(origin.edits, tree, subfolder, origin.version)
-                merger.require_resolved()
-            elif not fits:
-                placed, _ = place_sections(diff.sections, tree, diff.path_keys, diff.origin)
-                backport.make(placed, diff.origin, subfolder, by_number=False)
+            merged_from = None
+            if not fits:
+                if origin := trials.origin(patch, part, to):
+                    merged_from = origin.version
+                    merger.rebase(origin.edits, tree, subfolder, origin.version)
+                    merger.require_resolved()
+                else:
+                    placed, _ = place_sections(diff.sections, tree, diff.path_keys, diff.origin)
+                    backport.make(placed, diff.origin, subfolder, by_number=False)
             merged = tree.mark()
             if part is last_diff:
                 merger.take_saved(tree, start)
             if not fits or tree.edits_since(merged):
                 edits = in_memory(tree.edits_since(mark))
-                rebased[part] = Rebased(origin.version if origin else None, edits)
+                rebased[part] = Rebased(merged_from, edits)
     return rebased
 
 
@@ -77,8 +79,9 @@ def _made_as_meant(
     if not is_compared(part):
         return True
     objection = trials.objection(patch, part, to, detached(part, tree, mark))
-    if objection and part.kind != "diff":
+    if not objection:
+        return True
+    if part.kind != "diff":
         raise Conflict(objection[1])
-    if objection:
-        tree.undo(mark)
-    return not objection
+    tree.undo(mark)
+    return False

@@ -42,8 +42,10 @@ class Fitted(NamedTuple):
         self.steps.append(diff_step(name, edits))
 
     def add_unchanged(self, diff: bytes, paths: set[str], exclude: list[str]) -> None:
-        keys = {"exclude": exclude} if exclude else {}
-        self.steps.append({"kind": "diff", "source": self._add(diff, paths), **keys})
+        step: dict[str, Any] = {"kind": "diff", "source": self._add(diff, paths)}
+        if exclude:
+            step["exclude"] = exclude
+        self.steps.append(step)
 
     def _add(self, diff: bytes, paths: Iterable[str]) -> str:
         name = f"fix-{len(self.diffs) + 1}.diff" if self.diffs else "fix.diff"
@@ -53,7 +55,9 @@ class Fitted(NamedTuple):
 
 
 def read_diff(file: str) -> bytes:
-    folder, name = ("", file) if is_url(file) else os.path.split(file)
+    folder, name = os.path.split(file)
+    if is_url(file):
+        folder, name = "", file
     try:
         return FolderPayloads(folder).read(name)
     except Invalid as fault:
@@ -74,18 +78,10 @@ def fit(
 ) -> Fitted:
     tree, merger = backport.tree, backport.merger
     fitted, start = Fitted({}, [], set(), []), tree.mark()
-    for number, (origin, data, sections) in enumerate(changes, 1):
-        mark = tree.mark()
+    for number, change in enumerate(changes, 1):
+        subfolder = f"diff-{number}" if len(changes) > 1 else ""
         try:
-            placed, left_out = place_sections(sections, tree, _keys(exclude), origin)
-            paths = {path for each in placed for path in (each.old, each.new) if path}
-            is_huge = any(node and node.size > LARGEST_SHOWN for node in map(tree.get, paths))
-            # Store the diff unchanged if a file is too large to render, or was edited. The edit may
-            # be this same change, made by a script. The planner checks for that later.
-            if is_huge or any(map(tree.was_edited, paths)):
-                fitted.add_unchanged(data, paths, exclude)
-                continue
-            backport.make(placed, origin, f"diff-{number}" if changes[1:] else "", by_number=True)
+            _fit_change(backport, change, exclude, subfolder, fitted)
         except Conflict as conflict:
             raise StateError(
                 f"{merger.id} does not fit {merger.release}\n{conflict}",
@@ -93,18 +89,6 @@ def fit(
                 "To say where its files are, write a manifest with `paths`, `strip` or `file`, "
                 f"then run: patchctl refresh {shlex.quote(merger.id)}",
             ) from None
-        if left_out:
-            names = ", ".join(left_out)
-            fitted.notes.append(f"left out of {origin}, as excluded or not shipped: {names}")
-        if edits := tree.edits_since(mark):
-            fitted.add_edits(as_comment(data, sections), edits)
-        elif merger.has_users_work:
-            fitted.notes.append(f"as resolved in {merger.folder.path}, nothing is left of {origin}")
-        elif placed:
-            fitted.notes.append(
-                f"{merger.release}, with the registry's patches, has {origin} already, "
-                "unless that diff points backwards"
-            )
     mark = tree.mark()
     merger.take_saved(tree, start)
     if edits := tree.edits_since(mark):
@@ -120,6 +104,36 @@ def fit(
             + merger.offer_results(),
         )
     return fitted
+
+
+def _fit_change(
+    backport: Backporter, change: UpstreamDiff, exclude: list[str], subfolder: str, fitted: Fitted
+) -> None:
+    """Makes one change in the tree and adds it to `fitted`, or raises `Conflict`."""
+    tree, merger = backport.tree, backport.merger
+    origin, data, sections = change
+    mark = tree.mark()
+    placed, left_out = place_sections(sections, tree, _keys(exclude), origin)
+    paths = {path for each in placed for path in (each.old, each.new) if path}
+    is_huge = any(node.size > LARGEST_SHOWN for node in filter(None, map(tree.get, paths)))
+    # Store the diff unchanged if a file is too large to render, or was edited. The edit may be this
+    # same change, made by a script. The planner checks for that later.
+    if is_huge or any(map(tree.was_edited, paths)):
+        fitted.add_unchanged(data, paths, exclude)
+        return
+    backport.make(placed, origin, subfolder, by_number=True)
+    if left_out:
+        names = ", ".join(left_out)
+        fitted.notes.append(f"left out of {origin}, as excluded or not shipped: {names}")
+    if edits := tree.edits_since(mark):
+        fitted.add_edits(as_comment(data, sections), edits)
+    elif merger.has_users_work:
+        fitted.notes.append(f"as resolved in {merger.folder.path}, nothing is left of {origin}")
+    elif placed:
+        fitted.notes.append(
+            f"{merger.release}, with the registry's patches, has {origin} already, "
+            "unless that diff points backwards"
+        )
 
 
 def _keys(exclude: list[str]) -> PathKeys:

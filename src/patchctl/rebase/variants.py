@@ -13,7 +13,7 @@ from patchctl.diffs.render import render
 from patchctl.rebase.steps import Rebased
 from patchctl.registry.authoring import RegistryEdit
 from patchctl.registry.bare import SERIES, write_series
-from patchctl.registry.manifest_text import ManifestText, diff_step
+from patchctl.registry.manifest_text import ManifestText, diff_step, one_or_list
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.steps.base import Step
 from patchctl.steps.diff import Diff
@@ -54,7 +54,9 @@ def _write_steps(manifest: ManifestText, parts: list[Part[Step]], to: str, merge
     patch, first = manifest.patch, parts[0]
     origin = next(merged[part].origin for part in parts if part in merged)
     old, new = _split_range((first.versions or patch.coverage.versions).specifiers, origin, to)
-    versions = {"versions": new[0] if len(new) == 1 else new} if old or first.versions else {}
+    versions = {}
+    if old or first.versions:
+        versions["versions"] = one_or_list(new)
     steps: list[dict[str, Any]] = []
     for part in parts:
         step = patch.behaviour["steps"][patch.steps.index(part)]
@@ -68,12 +70,17 @@ def _write_steps(manifest: ManifestText, parts: list[Part[Step]], to: str, merge
     if old:
         manifest.set_versions(manifest.table_of(first), old)
         manifest.add_steps(steps, after=first)
-        return
-    # The old diffs covered only this release and do not fit it, so replace them.
-    manifest.replace_step(first, steps)
-    sources = {part: _source(patch, part) for part in patch.steps}
-    in_use = {source for part, source in sources.items() if part not in parts or part not in merged}
-    for source in {sources[part] for part in parts} - in_use:
+    else:
+        # The old diffs covered only this release and do not fit it, so replace them.
+        manifest.replace_step(first, steps)
+        _remove_diffs(manifest, merged.keys() & parts)
+
+
+def _remove_diffs(manifest: ManifestText, replaced: set[Part[Step]]) -> None:
+    """Removes the files of the replaced steps, except those that another step uses."""
+    patch = manifest.patch
+    in_use = {_source(patch, part) for part in set(patch.steps) - replaced}
+    for source in {_source(patch, part) for part in replaced} - in_use:
         if source in patch.payloads and not source.startswith(os.pardir):
             manifest.edit.remove(manifest.beside(source))
 
@@ -81,8 +88,9 @@ def _write_steps(manifest: ManifestText, parts: list[Part[Step]], to: str, merge
 def _write_bare(patch: Patch, to: str, merged: Merged, edit: RegistryEdit) -> str:
     """Writes bare diffs for the release, laid out as the patch's own are. Returns their id."""
     in_place = to in patch.coverage.versions
-    id = patch.id if in_place else f"{patch.package}+{to}"
+    id = patch.id
     if not in_place:
+        id = f"{patch.package}+{to}"
         edit.new_folder(id)
     registry = os.path.dirname(patch.paths[0])
     steps = []
@@ -115,8 +123,10 @@ def _source(patch: Patch, part: Part[Step]) -> str:
 def _diff(patch: Patch, part: Part[Step], merged: Merged) -> bytes:
     """Returns the merged change as a diff, headed by the old diff's comment."""
     old, diff = patch.payloads.get(_source(patch, part)), part.action
-    comment = as_comment(old.read(), diff.sections) if old and isinstance(diff, Diff) else b""
-    return comment + render(merged[part].edits)
+    data = render(merged[part].edits)
+    if old and isinstance(diff, Diff):
+        return as_comment(old.read(), diff.sections) + data
+    return data
 
 
 def _split_range(specifiers: list[str], origin: str | None, to: str) -> tuple[list[str], list[str]]:

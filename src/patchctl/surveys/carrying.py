@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from patchctl.diffs.placement import place_sections
 from patchctl.errors import Conflict
-from patchctl.files.node import fingerprint_of
+from patchctl.files.node import data_of, fingerprint_of
 from patchctl.files.tree import Edits, Tree
 from patchctl.pysource.scopes import moved
 from patchctl.registry.patch import Part
@@ -27,7 +27,7 @@ class Origin(NamedTuple):
 
 def overwrites_blindly(part: Part[Step]) -> bool:
     """Whether the step replaces whole files, and does not say what it expects there."""
-    is_declared = isinstance(part.action, Copy) and part.action.replaces
+    is_declared = isinstance(part.action, Copy) and part.action.replaces is not None
     return part.action.replaces_files and not is_declared
 
 
@@ -83,8 +83,9 @@ def has_old_lines(part: Part[Step], tree: Tree) -> bool:
         return False
     found: list[bool] = []
     for section, old, _ in placed:
-        node = tree.resolve(old) if old else None
-        lines = set(map(bytes.strip, node.read().splitlines())) if node else set()
+        lines: set[bytes] = set()
+        if old:
+            lines.update(map(bytes.strip, data_of(tree.resolve(old)).splitlines()))
         for hunk in section.hunks:
             removed, added = (set(map(bytes.strip, hunk.marked(mark))) for mark in "-+")
             found += (line in lines for line in removed - added - {b""})

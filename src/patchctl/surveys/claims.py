@@ -36,13 +36,16 @@ def claims(findings: Sequence[Finding], nameable: Collection[str]) -> Claims | N
             stretches.append((named[0], named[-1]))
     if not stretches:
         return None
-    first_fixed = stretches[0][0]
-    fixed_in = stretches.pop()[0] if is_open else ""
+    first_fixed, fixed_in = stretches[0][0], ""
+    if is_open:
+        fixed_in, _ = stretches.pop()
     return Claims(first_fixed, [_specifier(*each) for each in stretches], fixed_in)
 
 
 def _specifier(first: str, last: str) -> str:
-    return f"=={first}" if first == last else f">={first},<={last}"
+    if first == last:
+        return f"=={first}"
+    return f">={first},<={last}"
 
 
 def _public(version: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from patchctl.checks.base import Script
 from patchctl.engine.mirrored import mirrored
-from patchctl.files.node import Node
+from patchctl.files.node import Node, data_of
 from patchctl.files.tree import Edits, Tree
 from patchctl.pysource.imports import module_of
 from patchctl.pysource.undefined import newly_undefined
@@ -31,8 +31,7 @@ def flaw(target: Target, tree: Tree, edits: Edits, variables: Mapping[str, str] 
         return ""
     undefined = []
     for path in sorted(sources):
-        before = edits[path][0]
-        undefined += newly_undefined(tree, path, before.read() if before else b"")
+        undefined += newly_undefined(tree, path, data_of(edits[path][0]))
     if undefined:
         excuse = "if a name is made at run time, end its line with `# noqa: F821`"
         return "\n".join([*undefined[:NAMES_TO_SHOW], excuse])
@@ -62,7 +61,9 @@ def _module_to_import(path: str, before: Node | None, after: Node | None) -> str
     # Importing `__main__` would run the program.
     if module.endswith("__main__"):
         return ""
-    return module if before and after else module.rpartition(".")[0]
+    if before and after:
+        return module
+    return module.rpartition(".")[0]
 
 
 def _imports(

@@ -72,17 +72,17 @@ class Trials:
     def variant(self, patch: Patch, version: str) -> str:
         """The version whose steps and checks to use: `version`, or the nearest covered one."""
         parts: list[Part[Any]] = [*patch.steps, *patch.checks]
-        if not any(part.versions for part in parts) or (
-            version in patch.coverage.versions and (active(patch.steps, version) or not patch.steps)
-        ):
+        has_variants = any(part.versions for part in parts)
+        if not has_variants or (version in patch.coverage.versions and _has_steps(patch, version)):
             return version
         return self.nearest(patch, version) or version
 
     def nearest(self, patch: Patch, version: str) -> str | None:
-        others = [each for each in self.releases.needing(patch) if each != version]
-        others = [each for each in others if active(patch.steps, each) or not patch.steps]
-        older = [each for each in others if is_newer(version, each)]
-        return older[-1] if older else next(iter(others), None)
+        needing = self.releases.needing(patch)
+        others = [each for each in needing if each != version and _has_steps(patch, each)]
+        if older := [each for each in others if is_newer(version, each)]:
+            return older[-1]
+        return next(iter(others), None)
 
     def below(self, patch: Patch, version: str) -> list[Patch]:
         """The earlier patches to the same package that this version needs.
@@ -107,11 +107,10 @@ class Trials:
         is_covered = patch.coverage.needs(version) and self.variant(patch, version) == version
         if is_covered or not edits:
             return None
-        origin = self.origin(patch, part, version)
-        if origin:
-            why = difference(part, origin, edits)
-            return ("conflict", why) if why else None
-        if overwrites_blindly(part):
+        if origin := self.origin(patch, part, version):
+            if why := difference(part, origin, edits):
+                return "conflict", why
+        elif overwrites_blindly(part):
             why = "writes whole files, and no release that it covers shows what it is to replace"
             return "unverified", f"{part} {why}"
         return None
@@ -224,9 +223,11 @@ class Trials:
             return scratch.plan(stack, {each.id: self.variant(each, version) for each in stack})
 
         plan = planned(patch)
-        alone = None if plan.layers[patch.id].problem else self._tried(scratch, plan, patch, before)
-        if alone and alone.patched.result != "unsound":
-            return alone
+        alone = None
+        if not plan.layers[patch.id].problem:
+            alone = self._tried(scratch, plan, patch, before)
+            if alone.patched.result != "unsound":
+                return alone
         # It may need the lines of an earlier patch, or a name that one defines.
         if below := self.below(patch, version):
             stacked = planned(*below, patch)
@@ -264,6 +265,11 @@ class Trials:
             yield self.results[patch.id, version]
 
 
+def _has_steps(patch: Patch, version: str) -> bool:
+    """Whether some step is for this version. A watch lacks none."""
+    return not patch.steps or bool(active(patch.steps, version))
+
+
 def _hunks(edits: Edits) -> bytes:
     """The edits as a diff without hashes or line numbers, so that releases can be compared.
 
@@ -283,10 +289,8 @@ def _definitions(scratch: ScratchInstall, layer: Layer) -> dict[str, str]:
     for target in targets:
         with suppress(CheckFailed):
             found = find_definition(scratch.tree(), scratch.context.parse, target)
-            parts = (
-                [found.module.text]
-                if is_module(found)
-                else map(found.module.segment, namesakes(found))
-            )
-            sources[target] = "\n".join(parts)
+            if is_module(found):
+                sources[target] = found.module.text
+            else:
+                sources[target] = "\n".join(map(found.module.segment, namesakes(found)))
     return sources

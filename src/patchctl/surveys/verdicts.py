@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 from patchctl.findings import Finding, Verdict
 from patchctl.planning.layer import Layer
@@ -14,6 +15,23 @@ from patchctl.surveys.trials import Trial, Trials
 
 UNCONFIRMED = ", which the trial did not confirm: "
 _PROVES_NOTHING = "its checks hold without it even where it is needed, so they prove nothing"
+
+_Fit = Literal["applies", "present", "seems present", "misfit"]
+# The verdict on a release that is not seen to be fixed, from how the patch fits and what its checks
+# give. The checks are those on the patched release if the patch applies, else on the untouched one.
+# With no row, a patch that applies is needed, and one that does not is a conflict.
+_VERDICTS: dict[tuple[_Fit, str], tuple[Verdict, str]] = {
+    ("applies", "unrunnable"): ("unverified", "{checks}"),
+    ("applies", "unsound"): ("conflict", "it applies, but cannot work\n{checks}"),
+    ("applies", "failed"): ("conflict", "it applies, but fails\n{checks}"),
+    ("present", "unrunnable"): ("unverified", "{checks}"),
+    ("present", "failed"): ("partial", "the release has the change, but fails\n{checks}"),
+    ("seems present", "unrunnable"): ("unverified", "{misfit}"),
+    ("seems present", "failed"): (
+        "partial",
+        "the release seems to have the change, but fails\n{checks}",
+    ),
+}
 
 
 class Surveyor(Trials):
@@ -44,10 +62,10 @@ class Surveyor(Trials):
         if not judged or judged[0] != "not-needed":
             return ""
         marker = patch.coverage.marker
-        is_refutable = (
-            patch.steps and patch.coverage.claim(version) and (not marker or holds(marker))
-        )
-        return "" if is_refutable else judged[1]
+        is_for_target = not marker or holds(marker)
+        if patch.steps and is_for_target and patch.coverage.claim(version):
+            return ""
+        return judged[1]
 
     def _beside_claim(self, patch: Patch, finding: Finding) -> Finding:
         """Restates a finding about a release that the manifest calls fixed or unaffected."""
@@ -85,58 +103,64 @@ class Surveyor(Trials):
                 verdict, detail = self.objection(patch, part, version, edits) or (verdict, detail)
         finding = Finding(patch.id, patch.package, version, verdict, detail)
         if verdict == "changed" and trial.definitions:
-            recorded = next(
-                (t for t in self.baselines(patch) if t.untouched.result == "held"), None
-            )
-            finding.diff = _changes(recorded.definitions, trial.definitions) if recorded else ""
+            for recorded in self.baselines(patch):
+                if recorded.untouched.result == "held":
+                    finding.diff = _changes(recorded.definitions, trial.definitions)
+                    break
         return finding
 
     def _verdict(self, patch: Patch, trial: Trial) -> tuple[Verdict, str]:
-        untouched, fit, patched = trial.untouched, trial.fit, trial.patched
-        if untouched.result == "unrunnable" and fit is None:
+        untouched = trial.untouched
+        if untouched.result == "unrunnable" and trial.fit is None:
             return "unverified", untouched.detail
         if not patch.steps:
-            is_same = untouched.result == "held"
-            return ("needed", "") if is_same else ("changed", untouched.detail)
-        is_present = fit is not None and not fit.edits and not _is_conflict(fit)
-        if is_present and untouched.result in ("none", "held"):
-            return "upstream", "the release has the change"
-        if fit and not fit.edits and untouched.result in ("none", "held"):
-            baselines = self.baselines(patch) if trial.changes else ()
-            made = (each.changes[0] for each in baselines if each.fit and each.fit.edits)
-            follows = any(change in trial.changes for change in made)
-            if judge(fit.evidence._replace(follows_release=follows)) == "release":
-                return "upstream", "it has the change that the patch makes to an earlier release"
-        caveat = ""
-        if untouched.result == "held":
-            if self.is_proved(patch) or any(each.proves for each in self.baselines(patch)):
-                return "upstream", "the untouched release passes the checks"
-            tried = [each.untouched.result for each in self.baselines(patch)]
-            if "held" not in tried:
-                return "unverified", "it passes the checks, but no release was seen to fail them"
-            caveat = _PROVES_NOTHING
-        assert fit
-        if fit.problem and _is_conflict(fit):
-            if untouched.result == "unrunnable":
-                caveat = f"its checks could not run, so this may be upstream\n{untouched.detail}"
-            detail = f"{fit.problem.detail}\n{caveat}".strip()
-            if trial.changes and untouched.result == "failed":
-                return (
-                    "partial",
-                    f"the release seems to have the change, but fails\n{untouched.detail}",
-                )
-            if trial.changes and untouched.result == "unrunnable":
-                return "unverified", detail
-            return "partial" if fit.problem.partial else "conflict", detail
-        result = untouched if is_present else patched
-        if result.result == "unrunnable":
-            return "unverified", result.detail
-        if result.result == "unsound":
-            return "conflict", f"it applies, but cannot work\n{result.detail}"
-        if result.result == "failed":
-            what = "the release has the change" if is_present else "it applies"
-            return "partial" if is_present else "conflict", f"{what}, but fails\n{result.detail}"
-        return "needed", caveat
+            if untouched.result == "held":
+                return "needed", ""
+            return "changed", untouched.detail
+        if untouched.result in ("none", "held") and (why := self._has_change(patch, trial)):
+            return "upstream", why
+        if untouched.result != "held":
+            return _by_fit(trial, caveat="")
+        # Checks that pass show a fix only if they fail where the patch is needed.
+        if self.is_proved(patch) or any(each.proves for each in self.baselines(patch)):
+            return "upstream", "the untouched release passes the checks"
+        if "held" not in [each.untouched.result for each in self.baselines(patch)]:
+            return "unverified", "it passes the checks, but no release was seen to fail them"
+        return _by_fit(trial, caveat=_PROVES_NOTHING)
+
+    def _has_change(self, patch: Patch, trial: Trial) -> str:
+        """Says what shows that the release has the patch's change, or returns ""."""
+        fit = trial.fit
+        if not fit or fit.edits:
+            return ""
+        if not _is_conflict(fit):
+            return "the release has the change"
+        made = (each.changes[0] for each in self.baselines(patch) if each.fit and each.fit.edits)
+        follows = bool(trial.changes) and any(change in trial.changes for change in made)
+        if judge(fit.evidence._replace(follows_release=follows)) == "release":
+            return "it has the change that the patch makes to an earlier release"
+        return ""
+
+
+def _by_fit(trial: Trial, caveat: str) -> tuple[Verdict, str]:
+    """Looks the trial up in `_VERDICTS`. `caveat` says why its checks are not to be trusted."""
+    layer, checks = trial.fit, trial.untouched
+    assert layer
+    fit: _Fit = "present"
+    verdict: Verdict = "needed"
+    detail = caveat
+    if layer.problem and _is_conflict(layer):
+        fit = "seems present" if trial.changes else "misfit"
+        verdict = "partial" if layer.problem.partial else "conflict"
+        if checks.result == "unrunnable":
+            caveat = f"its checks could not run, so this may be upstream\n{checks.detail}"
+        detail = f"{layer.problem.detail}\n{caveat}".strip()
+    elif layer.edits:
+        fit, checks = "applies", trial.patched
+    if (fit, checks.result) not in _VERDICTS:
+        return verdict, detail
+    verdict, template = _VERDICTS[fit, checks.result]
+    return verdict, template.format(checks=checks.detail, misfit=detail)
 
 
 def _writes_outside(patch: Patch) -> str:
