@@ -2,6 +2,8 @@
 
 import ast
 from collections import Counter
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
 
 import pytest
 from support.project import ROOT
@@ -65,3 +67,31 @@ def test_no_two_types_share_a_name():
         if not {"Step", "Check"} & set(map(ast.unparse, node.bases))
     )
     assert [name for name, count in types.items() if count > 1] == []
+
+
+def name_of(path):
+    parts = path.relative_to(SOURCE.parent).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
+
+
+def imported_modules(path, known):
+    """The modules of the source that a file imports, in functions and for types too."""
+    package = ".".join(path.relative_to(SOURCE.parent).parent.parts)
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from known.intersection(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            origin = resolve_name("." * node.level + (node.module or ""), package)
+            for alias in node.names:
+                if f"{origin}.{alias.name}" in known:
+                    yield f"{origin}.{alias.name}"
+                elif origin in known:
+                    yield origin
+
+
+def test_no_modules_import_each_other():
+    """If some do, the sorter raises an error that lists the cycle."""
+    known = set(map(name_of, MODULES))
+    imports = {name_of(path): set(imported_modules(path, known)) for path in MODULES}
+    assert "patchctl.errors" in imports["patchctl.cli.main"]
+    assert set(TopologicalSorter(imports).static_order()) == known
