@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import email.utils
+import ipaddress
 import os
+import re
 import ssl
 import threading
 import time
 import urllib.request
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import urllib3
 from urllib3 import exceptions
@@ -56,11 +59,11 @@ class _Broken(MachineError):
 class Client:
     def __init__(self, pip: PipConfig, python: str) -> None:
         self._pip = pip
-        self._python = python
         self._timeout = pip.number("timeout", TIMEOUT_SECONDS) or TIMEOUT_SECONDS
         self._lock = threading.Lock()
         self._pools: dict[object, urllib3.PoolManager] = {}
-        self._from_keyring: dict[str, str] = {}
+        self._from_keyring = cache(partial(logins.from_keyring, python=python))
+        self._accepted: dict[str, str] = {}
 
     def get(
         self, request: HttpRequest, read: Callable[[HttpResponse], Result], progress: Progress
@@ -123,18 +126,25 @@ class Client:
         if parts.scheme not in ("http", "https"):
             raise _Broken(request.shown, f"it leads to a {parts.scheme}: URL", may_pass=False)
         place = request.place or Location(request.url, "")
+        login = self._accepted.get(place.url, "")
         if not logins.may_share_login(place.url, url):
-            place, login = Location(url, "", cert=place.cert), logins.from_url(url)
+            place = place._replace(url=url, verify=True, client_cert="", keyring_service="")
+            login = ""
         elif request.token_variable:
             login = logins.from_variable(place.url, request.token_variable)
-        else:
-            login = logins.from_url(url if parts.password else place.url)
+        elif parts.password:
+            login = logins.from_url(url)
+        if place.authenticate == "always":
+            login = login or logins.from_netrc(place.url)
 
         def send(login: str) -> Any:
-            headers = {"User-Agent": f"patchctl/{VERSION}", "Accept": request.accept or "*/*"}
-            headers |= {"Accept-Encoding": "gzip"} if request.accept else {}
-            headers |= {"Range": f"bytes={request.byte_range}"} if request.byte_range else {}
-            headers |= {"Authorization": login} if login else {}
+            headers = {"User-Agent": f"patchctl/{VERSION}", "Accept": "*/*"}
+            if request.accept:
+                headers |= {"Accept": request.accept, "Accept-Encoding": "gzip"}
+            if request.byte_range:
+                headers["Range"] = f"bytes={request.byte_range}"
+            if login:
+                headers["Authorization"] = login
             return self._pool(url, place).urlopen(
                 "GET",
                 parts._replace(netloc=host_of(url), fragment="").geturl(),
@@ -146,18 +156,23 @@ class Client:
                 timeout=self._timeout,
             )
 
-        answer = send(self._from_keyring.get(place.url) or login)
-        if answer.status == 401 and (kept := self._ask_keyring(place)):
+        login = login or logins.from_url(place.url)
+        answer = send(login)
+        if (stored := self._stored_login(place, answer.status)) not in ("", login):
             _release(answer)
-            return send(kept)
+            self._accepted[place.url] = stored
+            return send(stored)
         return answer
 
-    def _ask_keyring(self, place: Location) -> str:
-        url = place.url
-        with self._lock:
-            if url not in self._from_keyring and self._pip.get("keyring-provider") != "disabled":
-                self._from_keyring[url] = logins.from_keyring(place, self._python)
-            return self._from_keyring.get(url, "")
+    def _stored_login(self, place: Location, status: int) -> str:
+        """The login to try after this status, or ""."""
+        if status not in (401, 403, 404) or place.authenticate == "never":
+            return ""
+        login = logins.from_netrc(place.url)
+        if status == 401 and place.uses_keyring and self._pip.get("keyring-provider") != "disabled":
+            with self._lock:
+                return self._from_keyring(place) or login
+        return login
 
     def _pool(self, url: str, place: Location) -> urllib3.PoolManager:
         proxy = self._proxy(url)
@@ -180,10 +195,11 @@ class Client:
 
     def _proxy(self, url: str) -> str:
         proxy = self._pip.get("proxy")
-        if not proxy and not urllib.request.proxy_bypass(host_of(url)):
+        if not proxy and not _bypasses_proxy(url):
             proxies = urllib.request.getproxies()
             proxy = proxies.get(urlsplit(url).scheme) or proxies.get("all", "")
-        return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+        # A proxy with no scheme speaks http.
+        return re.sub(r"^(?!.*://)(?=.)", "http://", proxy)
 
     def _tls(self, place: Location, verify: bool) -> ssl.SSLContext:
         # From Python 3.13, `create_default_context` rejects some private certificate authorities
@@ -207,18 +223,25 @@ class Client:
         return context
 
 
+def _bypasses_proxy(url: str) -> bool:
+    # Installers also take ranges such as 10.0.0.0/8 in `no_proxy`, which urllib does not.
+    for entry in urllib.request.getproxies().get("no", "").split(","):
+        with suppress(ValueError):
+            network = ipaddress.ip_network(entry.strip(), strict=False)
+            if ipaddress.ip_address(str(urlsplit(url).hostname)) in network:
+                return True
+    return bool(urllib.request.proxy_bypass(host_of(url)))
+
+
 def _manager(proxy: str, options: dict[str, Any]) -> urllib3.PoolManager:
     if not proxy:
         return urllib3.PoolManager(**options)
     parts = urlsplit(proxy)
     if parts.scheme not in ("http", "https"):
         raise MachineError(f"a {parts.scheme} proxy cannot be used; name an http or https one")
-    login = logins.basic(unquote(parts.username or ""), unquote(parts.password or ""))
-    return urllib3.ProxyManager(
-        f"{parts.scheme}://{host_of(proxy)}",
-        proxy_headers={"Proxy-Authorization": login} if parts.username else {},
-        **options,
-    )
+    if login := logins.from_url(proxy):
+        options["proxy_headers"] = {"Proxy-Authorization": login}
+    return urllib3.ProxyManager(f"{parts.scheme}://{host_of(proxy)}", **options)
 
 
 @contextmanager

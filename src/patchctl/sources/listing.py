@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
+import math
 import re
 from collections.abc import Iterable, Iterator
 from html.parser import HTMLParser
@@ -18,10 +18,11 @@ from packaging.version import Version
 from patchctl import limits
 from patchctl.errors import MachineError
 from patchctl.model import Progress
+from patchctl.sources.cutoff import timestamp
 from patchctl.sources.locations import Location
 from patchctl.sources.messages import HttpRequest, HttpResponse, Refused
 from patchctl.system.urls import path_of
-from patchctl.versions import canonical_name, has_label, parse_version
+from patchctl.versions import canonical_name, has_label
 
 if TYPE_CHECKING:
     from patchctl.sources.http import Client
@@ -37,6 +38,7 @@ class FileLink(NamedTuple):
     sha256: str = ""
     requires_python: str = ""
     is_yanked: bool = False
+    upload_time: str = ""
 
     @property
     def name(self) -> str:
@@ -62,40 +64,57 @@ def files_at(
 ) -> list[File] | None:
     """Returns the package's files at this location, or None if the package is unknown there."""
     links = _links(place, package, client, progress)
-    files = [file for link in links or () if (file := _file(link, place, package))]
-    return None if links is None or (place.is_flat and not files) else files
+    if links is None:
+        return None
+    files = list(filter(None, (_file(link, place, package) for link in links)))
+    if place.is_flat:
+        return files or None
+    if place.cutoff == math.inf:
+        return files
+    # As in uv, a file with no upload time counts as too new, though not in a flat list.
+    return [file for file in files if timestamp(file.link.upload_time) < place.cutoff]
 
 
 def _file(link: FileLink, place: Location, package: str) -> File | None:
-    name = link.name
-    if not canonical_name(name).startswith(f"{package}-"):
-        return None
-    if sdist := _SDIST.fullmatch(name):
-        release = parse_version(sdist[2]) if canonical_name(sdist[1]) == package else None
-        return File(link, place, release) if release else None
     try:
-        owner, version, build, tags = parse_wheel_filename(name)
+        if sdist := _SDIST.fullmatch(link.name):
+            owner, file = canonical_name(sdist[1]), File(link, place, Version(sdist[2]))
+        else:
+            owner, version, build, tags = parse_wheel_filename(link.name)
+            file = File(link, place, version, tags, build)
     except ValueError:
         return None
-    return File(link, place, version, tags, build) if owner == package else None
+    if owner != package:
+        return None
+    return file
 
 
 def _links(
     place: Location, package: str, client: Client, progress: Progress
 ) -> list[FileLink] | None:
     parts = urlsplit(place.url)
-    path = parts.path if place.is_flat else f"{parts.path.rstrip('/')}/{package}/"
-    url = parts._replace(path=path).geturl()
-    if parts.scheme == "file" and os.path.isdir(folder := path_of(url)):
-        if place.is_flat or not os.path.exists(f"{folder}/index.html"):
-            return [FileLink(each.as_uri()) for each in sorted(Path(folder).iterdir())]
-        url += "index.html"
+    if parts.path.endswith(".whl"):
+        return [_link(place.url, {})]
+    url = place.url
+    if not place.is_flat:
+        url = parts._replace(path=f"{parts.path.rstrip('/')}/{package}/").geturl()
+    if parts.scheme != "file":
+        return _page(url, place, package, client, progress)
+    path = Path(path_of(url))
+    if not place.is_flat and (path / "index.html").exists():
+        return _page(f"{url}index.html", place, package, client, progress)
+    if path.is_dir():
+        return [FileLink(each.as_uri()) for each in sorted(path.iterdir())]
+    if path.is_file():
+        return _page(url, place, package, client, progress)
     # A local index that does not exist is skipped, as in pip.
-    if parts.scheme == "file" and not os.path.isfile(path_of(url)):
-        return None
-    if path.endswith(".whl"):
-        return [_link(url, {})]
+    return None
 
+
+def _page(
+    url: str, place: Location, package: str, client: Client, progress: Progress
+) -> list[FileLink] | None:
+    parts = urlsplit(place.url)
     shown = f"the list of {package}'s files from {place.shown}"
     request = HttpRequest(url, shown, PAGE_BYTES, place, accept=_ACCEPT)
     try:
@@ -131,14 +150,16 @@ def _from_json(files: Iterable[dict[str, Any]], base: str) -> Iterator[FileLink]
             file.get("hashes", {}).get("sha256", "").lower(),
             str(file.get("requires-python") or ""),
             bool(file.get("yanked")),
+            str(file.get("upload-time")),
         )
 
 
-def _link(url: str, attributes: dict[str, str | None]) -> FileLink:
+def _link(url: str, attributes: dict[str, str]) -> FileLink:
     url, _, fragment = url.partition("#")
     digest = parse_qs(fragment).get("sha256", [""])[0].lower()
-    requires_python = attributes.get("data-requires-python") or ""
-    return FileLink(url, digest, requires_python, "data-yanked" in attributes)
+    requires_python = attributes.get("data-requires-python", "")
+    upload_time = attributes.get("data-upload-time", "")
+    return FileLink(url, digest, requires_python, "data-yanked" in attributes, upload_time)
 
 
 class _Page(HTMLParser):
@@ -148,9 +169,9 @@ class _Page(HTMLParser):
         self.links: list[FileLink] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        attributes = dict(attrs)
-        href = attributes.get("href")
-        if href and tag == "base":
-            self._base = urljoin(self._base, href)
-        elif href and tag == "a":
-            self.links.append(_link(urljoin(self._base, href), attributes))
+        attributes = {name: value or "" for name, value in attrs}
+        url = urljoin(self._base, attributes.get("href", ""))
+        if tag == "base":
+            self._base = url
+        elif tag == "a":
+            self.links.append(_link(url, attributes))

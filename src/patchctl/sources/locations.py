@@ -1,5 +1,7 @@
 """A place that lists a package's files: an index, or a page or folder of links."""
 
+import math
+import re
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
@@ -23,8 +25,13 @@ class Location(NamedTuple):
     verify: bool = True
     cert: str = ""
     client_cert: str = ""
+    authenticate: str = "always"
+    """When netrc's login is sent, in uv's words: "always", "auto" after a refusal, or "never"."""
+    uses_keyring: bool = True
     keyring_service: str = ""
     """The name under which Poetry or PDM keeps the password."""
+    cutoff: float = math.inf
+    """Only files that were uploaded before this Unix time count."""
     absent_statuses: tuple[int, ...] = (404, 410)
 
     @property
@@ -39,13 +46,17 @@ class Location(NamedTuple):
         place = self.address if parts.scheme == "file" else f"{parts.scheme}://{parts.netloc}"
         return f"{place} ({self.named_by})"
 
-    def with_login(self, user: str | None, password: str | None) -> "Location":
+    def with_login(self, user: str, password: str) -> "Location":
+        """A password in the URL wins."""
         parts = urlsplit(self.url)
-        if not (user or password) or parts.password:
+        if not user + password or parts.password:
             return self
-        login = f"{quote(user, safe='') if user else parts.username or ''}"
-        login += f":{quote(password, safe='')}" if password else ""
-        return self._replace(url=parts._replace(netloc=f"{login}@{host_of(self.url)}").geturl())
+        name = quote(user, safe="") or parts.username or ""
+        netloc = f"{name}:{quote(password, safe='')}@{host_of(self.url)}"
+        return self._replace(url=parts._replace(netloc=netloc).geturl())
+
+    def trusting(self, hosts: list[str]) -> "Location":
+        return self._replace(verify=not is_among(self.url, hosts))
 
 
 Route = list[list[Location]]
@@ -54,16 +65,19 @@ Route = list[list[Location]]
 
 def location(text: str, named_by: str, folder: str = ".", *, is_flat: bool = False) -> Location:
     """Makes a location from a URL, or from a path relative to `folder`."""
-    if text.startswith("file:") and not is_url(text):
-        text = text.removeprefix("file:")
     if not is_url(text):
+        text = text.removeprefix("file:")
+        # Messages show a path in full, so a mistyped URL with a login must not pass for one.
+        if re.search(r"^[^/\\]*@|\w\w:.*@", text):
+            raise UsageError(f"{named_by}: the index's URL must begin with https:// or http://")
         text = Path(ospath.abspath(ospath.join(folder, ospath.expanduser(text)))).as_uri()
     try:
         url = parse_url(text.replace(" ", "%20"))
         _ = urlsplit(url).port
-    except (Invalid, ValueError) as error:
-        cause = error if isinstance(error, Invalid) else "has no valid host and port"
-        raise UsageError(f"{named_by}: the index's URL {cause}") from None
+    except Invalid as error:
+        raise UsageError(f"{named_by}: the index's URL {error}") from None
+    except ValueError:
+        raise UsageError(f"{named_by}: the index's URL has no valid host and port") from None
     return Location(url, named_by, is_flat)
 
 

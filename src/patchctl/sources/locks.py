@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from patchctl.sources.settings.project import Project, Settings
+from patchctl.sources.settings.project import Project, Settings, gathered
 from patchctl.sources.settings.requirements import Requirements
 from patchctl.versions import canonical_name, has_label, without_label
 
@@ -44,18 +44,22 @@ class Locked(NamedTuple):
 
 def locked(project: Project, package: str) -> list[Locked]:
     """The package's entries in the project's lock. A lock may have one for each platform."""
-    for name, (key, read) in _FORMATS.items():
-        for file in project.files(name)[:1]:
-            entries = file.tables(key)
-            return [read(each) for each in entries if canonical_name(each.text("name")) == package]
+    for name in _FORMATS:
+        if project.paths(name):
+            return locked_in(project, name, package)
     return list(_pinned(Requirements(project), package))
+
+
+def locked_in(project: Project, name: str, package: str) -> list[Locked]:
+    """The package's entries in the nearest lock file of that name."""
+    key, read = _FORMATS[name]
+    entries = gathered(project.files(name)[:1], key)
+    return [read(each) for each in entries if canonical_name(each.text("name")) == package]
 
 
 def _uv(entry: Settings) -> Locked:
     source = entry.table("source")
-    files = [
-        _file(each, each.text("hash")) for each in [*entry.tables("wheels"), *entry.tables("sdist")]
-    ]
+    files = _files(entry.tables("wheels") + entry.tables("sdist"))
     direct = "".join(map(source.text, _DIRECT))
     return Locked(entry.path, entry.text("version"), files, source.text("registry"), direct)
 
@@ -69,7 +73,7 @@ def _poetry(entry: Settings) -> Locked:
 
 
 def _pdm(entry: Settings) -> Locked:
-    files = [_file(each, each.text("hash")) for each in entry.tables("files")]
+    files = _files(entry.tables("files"))
     direct = "".join(map(entry.text, ("git", "url", "path")))
     return Locked(entry.path, entry.text("version"), files, direct=direct)
 
@@ -77,17 +81,24 @@ def _pdm(entry: Settings) -> Locked:
 def _pylock(entry: Settings) -> Locked:
     files = [
         _file(each, f"{algorithm}:{digest}")
-        for key in ("wheels", "sdist", "archive")
-        for each in entry.tables(key)
+        for each in entry.tables("wheels") + entry.tables("sdist") + entry.tables("archive")
         for algorithm, digest in each.table("hashes").values.items()
     ]
-    sources = (entry.table(key) for key in ("vcs", "directory", "archive"))
-    direct = "".join(each.text("url") or each.text("path") for each in sources)
+    sources = entry.tables("vcs") + entry.tables("directory") + entry.tables("archive")
+    direct = "".join(map(_url, sources))
     return Locked(entry.path, entry.text("version"), files, entry.text("index"), direct)
 
 
+def _url(entry: Settings) -> str:
+    return entry.text("url") or entry.text("path")
+
+
+def _files(entries: list[Settings]) -> list[LockedFile]:
+    return [_file(each, each.text("hash")) for each in entries]
+
+
 def _file(entry: Settings, hash: str) -> LockedFile:
-    url = entry.text("url") or entry.text("path")
+    url = _url(entry)
     name = entry.text("name") or entry.text("file") or entry.text("filename")
     return LockedFile(name or unquote(urlsplit(url).path).rpartition("/")[2], hash.lower(), url)
 

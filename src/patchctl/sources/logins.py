@@ -17,11 +17,12 @@ from patchctl.sources.locations import Location, host_of
 from patchctl.system import ospath
 
 KEYRING_SECONDS = 120
+_PORTS = {"http": 80, "https": 443}
 
 
 def origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+    return parts.scheme, parts.hostname, parts.port or _PORTS.get(parts.scheme, 0)
 
 
 def may_share_login(url: str, other: str) -> bool:
@@ -39,20 +40,28 @@ def basic(user: str, password: str) -> str:
     return f"Basic {base64.b64encode(pair).decode()}"
 
 
+def _written(url: str) -> tuple[str, str]:
+    """The user and the password in the URL."""
+    user, _, password = urlsplit(url).netloc.rpartition("@")[0].partition(":")
+    return unquote(user, errors="surrogateescape"), unquote(password, errors="surrogateescape")
+
+
 def from_url(url: str) -> str:
-    """Returns the header for the login in the URL, else for the login in netrc, else ""."""
-    parts = urlsplit(url)
-    user, password = (
-        unquote(each or "", errors="surrogateescape") for each in (parts.username, parts.password)
-    )
-    if not password:
-        # An unreadable netrc is ignored, as in pip and curl.
-        with suppress(OSError, ValueError, netrc.NetrcParseError):
-            path = ospath.expanduser(os.environ.get("NETRC") or "~/.netrc")
-            found = netrc.netrc(path).authenticators(parts.hostname or "")
-            if found and user in ("", found[0]):
-                return basic(found[0], found[2] or "")
-    return basic(user, password) if user or password else ""
+    """Returns the header for the login in the URL, or ""."""
+    if any(login := _written(url)):
+        return basic(*login)
+    return ""
+
+
+def from_netrc(url: str) -> str:
+    """Returns the header for netrc's login, or "". A password or another user in the URL wins."""
+    # An unreadable netrc is ignored, as in pip and curl.
+    with suppress(OSError, ValueError, netrc.NetrcParseError):
+        path = ospath.expanduser(os.environ.get("NETRC", "~/.netrc"))
+        found = netrc.netrc(path).authenticators(str(urlsplit(url).hostname))
+        if found and _written(url) in (("", ""), (found[0], "")):
+            return basic(found[0], found[2] or "")
+    return ""
 
 
 def from_variable(url: str, variable: str) -> str:
@@ -66,8 +75,9 @@ def from_variable(url: str, variable: str) -> str:
         raise MachineError(
             f"the download's token comes from ${variable}, which {cause}", "Nothing was changed."
         )
-    user = urlsplit(url).username
-    return basic(unquote(user), token) if user else f"Bearer {token}"
+    if user := _written(url)[0]:
+        return basic(user, token)
+    return f"Bearer {token}"
 
 
 def from_keyring(place: Location, python: str) -> str:
@@ -77,20 +87,24 @@ def from_keyring(place: Location, python: str) -> str:
     """
     folders = [os.path.dirname(python), os.path.dirname(sys.executable), *os.get_exec_path()]
     program = shutil.which("keyring", path=os.pathsep.join(folders))
+    if not program:
+        return ""
     parts = urlsplit(place.url)
-    user, host = unquote(parts.username or ""), host_of(place.url)
+    user, host = _written(place.url)[0], host_of(place.url)
     services = (place.keyring_service, f"{parts.scheme}://{host}{parts.path}", host)
-    for service in filter(None, services if program else ()):
-        words = ["get", service, user] if user else ["--mode", "creds", "get", service]
+    for service in filter(None, services):
+        words, known = ["--mode", "creds", "get", service], []
+        if user:
+            words, known = ["get", service, user], [user]
         with suppress(subprocess.SubprocessError):
             answer = subprocess.run(
-                [str(program), *words],
+                [program, *words],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=KEYRING_SECONDS,
                 check=True,
             )
             lines = os.fsdecode(answer.stdout).splitlines()
-            if len(login := [user, *lines] if user else lines) == 2:
+            if len(login := [*known, *lines]) == 2:
                 return basic(*login)
     return ""

@@ -7,6 +7,14 @@ from patchctl.errors import MachineError
 from patchctl.sources.locations import Location
 
 CONNECTIONS = 8
+_LOGINS = """ The login is missing or wrong. Give one in any of these ways:
+  user:password@ in the URL, also that of --index-url
+  ~/.netrc, or the file that NETRC names
+  the keyring program; uv needs keyring-provider = "subprocess"
+  for uv, UV_INDEX_<NAME>_USERNAME and _PASSWORD; the store of `uv auth` is not read
+  for Poetry, POETRY_HTTP_BASIC_<NAME>_USERNAME and _PASSWORD, or its auth.toml
+  for PDM, pypi.<name>.username and .password in its configuration
+  for a step's URL, the variable that its token-env names"""
 
 
 class HttpRequest(NamedTuple):
@@ -36,11 +44,13 @@ class Refused(MachineError):
     """The server answered with an error."""
 
     def __init__(self, shown: str, status: int, content_type: str, pause: float) -> None:
+        message = f"cannot download {shown}: HTTP {status}"
+        if pause:
+            message += f"; the server asks to wait {pause:.0f} s"
         hint = "Nothing was changed."
         if status in (401, 403):
-            hint += " Check the login: in the URL, in a variable, in ~/.netrc or in keyring."
-        wait = f"; the server asks to wait {pause:.0f} s" if pause else ""
-        super().__init__(f"cannot download {shown}: HTTP {status}{wait}", hint)
+            hint += _LOGINS
+        super().__init__(message, hint)
         self.status = status
         self.content_type = content_type
         self.pause = pause

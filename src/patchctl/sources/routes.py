@@ -3,68 +3,163 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from urllib.parse import unquote
 
+from patchctl.errors import UsageError
 from patchctl.sources.compatibility import Compatibility
-from patchctl.sources.locations import Location, NoWheel, Route, public_index
-from patchctl.sources.settings import pdm, poetry
+from patchctl.sources.cutoff import cutoff_of
+from patchctl.sources.download import redacted
+from patchctl.sources.locations import Location, NoWheel, Route, host_of, public_index
+from patchctl.sources.locks import Locked, locked, locked_in
+from patchctl.sources.settings import pdm, poetry, uv
+from patchctl.sources.settings.choice import Choice
 from patchctl.sources.settings.pip import PipConfig
-from patchctl.sources.settings.project import Project, read_text
+from patchctl.sources.settings.project import Project, Settings, is_false, read_text
 from patchctl.sources.settings.requirements import Requirements
-from patchctl.sources.settings.uv import Uv
+from patchctl.versions import has_label
+
+_TOOLS = {"uv.lock": uv, "poetry.lock": poetry, "pdm.lock": pdm}
+_WAY_OUT = "Name the index with --index-url, or with index-url in [tool.patchctl]."
 
 
 class Routes:
     def __init__(self, target: Compatibility, pip: PipConfig, project: Project) -> None:
-        self._target = target
+        self._pip = pip
         self._project = project
-        self._requirements = Requirements(self._project)
-        # If pip names an index and the project does not use uv, ignore the user's own uv.toml.
-        # Otherwise that file would override pip's index.
-        self._uv = Uv(self._project, with_user_files=self._uses_uv() or not pip.names_an_index)
-        configured = pip.locations() if self._uv.default is None else self._uv.default
-        self._configured = [*self._uv.links, *configured]
+        self._requirements = Requirements(project)
+        self._locks = list(filter(project.paths, _TOOLS))
+        self._is_uvs_venv = bool(re.search(r"(?m)^uv\s*=", read_text(f"{target.venv}/pyvenv.cfg")))
 
     def of(self, package: str, *, by_digest: bool = False) -> Route:
         """Returns the locations to ask for a package.
 
-        Raises `NoWheel` if the project takes the package from git or a folder. With `by_digest` the
-        wanted file is pinned by its hash, so the usual indexes are returned instead.
+        Raises `NoWheel` if the project takes the package from git or a folder, and `UsageError` if
+        it is not clear where the installer would take it from. With `by_digest` the wanted file is
+        pinned by its hash, so no other can be taken for it, and neither is an error.
         """
-        default = self._requirements.over(self._configured, package)
-        try:
-            if own := self._own(package, default):
-                return own
-        except NoWheel:
-            if not by_digest:
-                raise
-        route = [*([place] for place in self._uv.first), default]
-        return [[place for group in route for place in group]] if self._uv.merges else route
+        choices = self._choices(package)
+        entries = locked(self._project, package)
+        if by_digest:
+            return self._for_digest(package, choices[0], entries)
+        self._require_agreement(package, choices)
+        if unmodelled := choices[0].unmodelled:
+            raise UsageError(
+                f"cannot tell which index serves {package}: "
+                f"patchctl does not follow {unmodelled[0]}",
+                _WAY_OUT,
+            )
+        return _up_to_cutoff(self._route(package, choices[0], entries), choices[0].cutoff)
 
-    def _own(self, package: str, default: list[Location]) -> Route:
-        places = (
-            self._uv.pinned(package, self._target.marker_holds)
-            or self._requirements.direct(package)
-            or self._locked(package, default)
-        )
-        if places:
-            return [places]
+    def _choices(self, package: str) -> list[Choice]:
+        """The answer of the project's installer, or of each that it has the files of."""
         project = self._project
-        return poetry.route(project, package, default) or pdm.route(project, package, default)
+        tools = [_TOOLS[name] for name in self._locks]
+        if not tools:
+            tools = [tool for tool in _TOOLS.values() if tool.is_declared(project)]
+        if tools:
+            return [tool.choose(project, package) for tool in tools]
+        if self._is_uvs_venv or (not self._pip.names_an_index and uv.is_configured(project)):
+            return [uv.choose(project, package)]
+        return [self._pip.choose(self._requirements, package)]
 
-    def _locked(self, package: str, default: list[Location]) -> list[Location]:
-        places = self._uv.locked(package) or [
-            entry.location(entry.text("index"))
-            for entry in self._project.locked("pylock.toml", "packages", package)
-            if entry.text("index")
-        ]
-        # If the lock file names only the public index, use this machine's own index or mirror.
-        if all(place.address == public_index().address for place in places):
-            return []
-        # A lock file holds no credentials, so prefer the configured index with the same address.
-        known = {place.address: place for place in [*default, *self._uv.known]}
-        return [known.get(place.address, place) for place in places]
+    def _require_agreement(self, package: str, choices: list[Choice]) -> None:
+        what = "the settings of several installers in pyproject.toml"
+        answers = {str(_addresses(choice.route)) for choice in choices}
+        if self._locks:
+            what, answers = " and ".join(self._locks), set()
+        for name, choice in zip(self._locks, choices, strict=False):
+            entries = locked_in(self._project, name, package)
+            route = self._route(package, choice, entries)
+            answers.add(str((_addresses(route), sorted({each.version for each in entries}))))
+        if len(answers) > 1:
+            raise UsageError(
+                f"{what} disagree on {package}", f"{_WAY_OUT} Or delete what is out of use."
+            )
 
-    def _uses_uv(self) -> bool:
-        venv = self._target.venv
-        made_it = venv and re.search(r"(?m)^uv\s*=", read_text(f"{venv}/pyvenv.cfg"))
-        return bool(made_it or self._project.paths("uv.lock"))
+    def _for_digest(self, package: str, choice: Choice, entries: list[Locked]) -> Route:
+        try:
+            route = self._route(package, choice, entries)
+        except (NoWheel, UsageError):
+            route = choice.route
+        if self._locks:
+            return route
+        # An image often has the project's pyproject.toml, but was filled by pip from a mirror.
+        pips = self._pip.choose(self._requirements, package).route[0]
+        return _mapped(route, lambda place: pips if _is_public(place) else [place])
+
+    def _route(self, package: str, choice: Choice, entries: list[Locked]) -> Route:
+        entries = [each for each in entries if not each.is_patched]
+        sources = [Settings(each.path, {"url": each.direct}) for each in entries]
+        if not any(each.path.endswith((".lock", ".toml")) for each in entries):
+            sources = uv.sources(self._project, package) + poetry.sources(self._project, package)
+            sources += self._requirements.urls(package)
+        places = [place for source in sources for place in _direct(package, source)]
+        places += [place for entry in entries for place in _indexes(package, entry, choice)]
+        # A lock that names only the public index leaves the way to it to this machine's settings.
+        if all(map(_is_public, places)):
+            return choice.route
+        return [places]
+
+
+def _direct(package: str, source: Settings) -> list[Location]:
+    """The wheel that a source names by URL or path, unless that is a patched one."""
+    text = "".join(map(source.text, ("git", "url", "path")))
+    if not text and not source.is_on("workspace"):
+        return []
+    wheel = re.search(r"(?:^|/)[^/-]+-([^/-]+)-[^/]+\.whl$", unquote(redacted(text.split("#")[0])))
+    if not wheel:
+        raise NoWheel(
+            f"{source.path} takes {package} from no index, so its releases are not known",
+            "A package of that name on an index may be somebody else's. "
+            "If an index has this one, name it with --index-url.",
+        )
+    if has_label(wheel[1]):
+        return []
+    return [source.location(text, is_flat=True)]
+
+
+def _indexes(package: str, entry: Locked, choice: Choice) -> list[Location]:
+    """The index that a lock's entry names. It gets a login only from a setting with that URL."""
+    if entry.index_url:
+        place = Settings(entry.path, {}).location(entry.index_url)
+        if known := [each for each in choice.known if each.address == place.address]:
+            return known[:1]
+        if choice.unknown:
+            place = choice.unknown._replace(url=place.url, named_by=place.named_by)
+            # A lock does not say whether a folder is an index or a flat list, so try both.
+            return [place, place._replace(is_flat=place.url.startswith("file:"))]
+    elif entry.direct or not entry.path.endswith("pylock.toml"):
+        return []
+    else:
+        # `pip lock` writes no index, so only the files' host tells where they came from.
+        hosts = {host_of(file.url) for file in entry.files}
+        if known := [each for each in choice.known if host_of(each.url) in hosts]:
+            return known
+    raise UsageError(
+        f"{entry.path} takes {package} from a server that is no index in the installer's settings",
+        _WAY_OUT,
+    )
+
+
+def _up_to_cutoff(route: Route, table: Settings) -> Route:
+    text = str(table.values.get("exclude-newer", ""))
+    if is_false(text):
+        return route
+    cutoff = cutoff_of(text, table.path)
+    note = f", for files known to be older than exclude-newer in {table.path}"
+    return _mapped(
+        route, lambda each: [each._replace(cutoff=cutoff, named_by=each.named_by + note)]
+    )
+
+
+def _mapped(route: Route, change: Callable[[Location], list[Location]]) -> Route:
+    return [[new for place in group for new in change(place)] for group in route]
+
+
+def _addresses(route: Route) -> list[str]:
+    return sorted({place.address for group in route for place in group})
+
+
+def _is_public(place: Location) -> bool:
+    return place.address == public_index().address

@@ -3,57 +3,87 @@
 from __future__ import annotations
 
 import os
+import re
+from collections import ChainMap, defaultdict
 from fnmatch import fnmatch
 
-from patchctl.sources.locations import Location, Route
-from patchctl.sources.settings.project import Project, Settings, expanded
-from patchctl.system.user_folders import tool_home
+from patchctl.sources.locations import Location, public_index
+from patchctl.sources.settings.choice import Choice
+from patchctl.sources.settings.project import (
+    Project,
+    Settings,
+    expanded,
+    first,
+    gathered,
+    is_false,
+    variables,
+)
+from patchctl.system.user_folders import config_folders, tool_home
+from patchctl.versions import canonical_name
 
 
-def route(project: Project, package: str, default: list[Location]) -> Route:
-    """Returns PDM's route for the package, or [] if the project has no PDM sources."""
-    tools = project.tool("pdm")
-    if not tools and not project.paths("pdm.lock"):
-        return []
-    sources = _sources(project, tools)
-
-    def naming(key: str) -> list[str]:
-        return [
-            name
-            for name, source in sources.items()
-            if any(fnmatch(package, pattern) for pattern in source.texts(key))
-        ]
-
-    general = list(sources) if "pypi" in sources else ["pypi", *sources]
-    names = naming("include_packages") or [
-        name for name in general if name not in naming("exclude_packages")
-    ]
-    groups = [[_place(name, sources[name])] if name in sources else default for name in names]
-    if any(tool.table("resolution").values.get("respect-source-order") for tool in tools):
-        return groups or [[]]
-    return [[place for group in groups for place in group]] if sources else []
+def is_declared(project: Project) -> bool:
+    """`[tool.pdm]` with no source may only configure the build backend."""
+    return bool(gathered(project.tool("pdm"), "source") + project.files("pdm.toml"))
 
 
-def _sources(project: Project, tools: list[Settings]) -> dict[str, Settings]:
-    """Returns PDM's sources by name.
-
-    PDM's configuration can add sources, and fills in the keys that pyproject.toml leaves out.
-    """
-    entries = [(each.text("name"), each) for tool in tools for each in tool.tables("source")]
-    keys = ("url", "username", "password")
-    variables = {key: value for key in keys if (value := os.environ.get(f"PDM_PYPI_{key.upper()}"))}
-    entries.append(("pypi", Settings("PDM_PYPI_URL", variables)))
+def choose(project: Project, package: str) -> Choice:
     home = os.environ.get("PDM_CONFIG_FILE") or f"{tool_home('pdm')}/config.toml"
-    for file in [*project.files("pdm.toml"), project.read(home)]:
-        table = file.table("pypi")
-        names = [name for name, value in table.values.items() if isinstance(value, dict)]
-        entries += [("pypi", table), *((name, table.table(name)) for name in names)]
-    sources: dict[str, Settings] = {}
-    for name, entry in entries:
-        earlier = sources.get(name, entry)
-        path = earlier.path if earlier.text("url") else entry.path
-        sources[name] = Settings(path, entry.values | earlier.values)
-    return {name: each for name, each in sources.items() if name != "pypi" or each.text("url")}
+    paths = [*project.paths("pdm.toml"), home, f"{config_folders()[0]}/pdm/config.toml"]
+    files = list(map(project.read, paths))
+    sources = _sources(project, gathered(files, "pypi"))
+    places = {name: _place(name, source) for name, source in sources.items()}
+
+    def matches(name: str, key: str) -> bool:
+        return any(fnmatch(package, canonical_name(each)) for each in sources[name].texts(key))
+
+    chosen = [places[name] for name in sources if matches(name, "include_packages")]
+    if not chosen:
+        chosen = [places[name] for name in sources if not matches(name, "exclude_packages")]
+    route = [chosen]
+    resolution = gathered(project.tool("pdm"), "resolution")
+    if first(resolution, "respect-source-order").is_on("respect-source-order"):
+        route = [[place] for place in chosen]
+
+    table = first(resolution + gathered(files, "strategy"), "exclude-newer")
+    # To PDM, a date means its start in UTC.
+    cutoff = re.sub(r"^(\d+-\d+-\d+)$", r"\1T00:00:00Z", str(table.values.get("exclude-newer", "")))
+    unmodelled = []
+    if first(resolution, "exclude-newer-override").table("exclude-newer-override").about(package):
+        unmodelled.append(f"exclude-newer-override in {resolution[0].path}")
+    known = list(places.values())
+    return Choice(route, known, unmodelled, Settings(table.path, {"exclude-newer": cutoff}), None)
+
+
+def _sources(project: Project, stored: list[Settings]) -> dict[str, Settings]:
+    """PDM's sources by name. Its configuration adds some, and fills in the keys of the others."""
+    declared = first(project.tool("pdm"), "source").tables("source")
+    layers = defaultdict(list)
+    for source in declared:
+        layers[source.text("name")].append(source)
+    names = list(layers)
+    for table in stored:
+        for name, value in table.values.items():
+            if isinstance(value, dict):
+                layers[name].append(table.table(name))
+    default = variables(
+        PDM_PYPI_URL="url",
+        PDM_PYPI_USERNAME="username",
+        PDM_PYPI_PASSWORD="password",
+        PDM_PYPI_VERIFY_SSL="verify_ssl",
+        PDM_IGNORE_STORED_INDEX="ignore_stored_index",
+    )
+    default += [*stored, Settings(public_index().named_by, {"url": public_index().url})]
+    if "pypi" not in layers:
+        layers = defaultdict(list, {"pypi": [], **layers})
+    layers["pypi"] += default
+    if not first(default, "ignore_stored_index").is_on("ignore_stored_index"):
+        names = list(layers)
+    return {
+        name: Settings(path, dict(ChainMap(*(each.values for each in layers[name]))))
+        for name in names
+        if (path := first(layers[name], "url").path)
+    }
 
 
 def _place(name: str, source: Settings) -> Location:
@@ -61,7 +91,7 @@ def _place(name: str, source: Settings) -> Location:
     place = source.location(expanded(url), is_flat=source.text("type") == "find_links")
     place = place.with_login(expanded(source.text("username")), expanded(source.text("password")))
     return place._replace(
-        verify=str(source.values.get("verify_ssl")).lower() != "false",
+        verify=not is_false(source.values.get("verify_ssl", True)),
         cert=source.text("ca_certs"),
         keyring_service=f"pdm-pypi-{name}",
     )

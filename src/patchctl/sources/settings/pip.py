@@ -5,36 +5,43 @@ from __future__ import annotations
 import configparser
 import os
 import re
+from collections import defaultdict
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from patchctl.errors import UsageError
 from patchctl.sources.locations import Location, is_among, location, public_index
-from patchctl.sources.settings.project import read_text
+from patchctl.sources.settings.choice import Choice
+from patchctl.sources.settings.project import Settings, is_true, read_text
+from patchctl.sources.settings.requirements import Requirements
 from patchctl.system.user_folders import PIP_CONFIG, pip_folders
 
-# A later section overrides an earlier one.
-_SECTIONS = ("global", "index", "download", "install")
+# The sections that `pip install` reads. A later one overrides an earlier one.
+_SECTIONS = ("global", "install")
+_VARIABLES = ":env:"
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
+_UNMODELLED = ("uploaded-prior-to", "requirement")
 _LOOPBACK = ["localhost", "127.0.0.1", "::1"]
 
 
 class PipConfig:
     def __init__(self, prefix: str) -> None:
         """`prefix` is the root of the target's environment, which may have its own pip.conf."""
-        self._settings: dict[str, tuple[str, str]] = {}
-        files = [(path, _parsed(path)) for path in _files(prefix) if os.access(path, os.R_OK)]
-        for section in _SECTIONS:
-            for path, parser in files:
-                for key, value in parser.items(section) if parser.has_section(section) else ():
-                    self._set(key, value, path)
+        sections: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
+        for path in _files(prefix):
+            for section, values in _parsed(path).items():
+                for key, value in values.items():
+                    sections[section][_key(key)] = value, path
         for name, value in os.environ.items():
             if name.startswith("PIP_"):
-                self._set(name.removeprefix("PIP_"), value, name)
-
-    def _set(self, key: str, value: str, named_by: str) -> None:
-        key = key.lower().replace("_", "-").removeprefix("--")
-        if value:
-            self._settings[_ALIASES.get(key, key)] = value, named_by
+                sections[_VARIABLES][_key(name.removeprefix("PIP_"))] = value, name
+        # An empty value cancels that of an earlier file, but not that of an earlier section.
+        self._settings = {
+            key: setting
+            for section in (*_SECTIONS, _VARIABLES)
+            for key, setting in sections[section].items()
+            if setting[0]
+        }
 
     def get(self, key: str) -> str:
         return self._settings.get(key, ("", ""))[0]
@@ -47,14 +54,28 @@ class PipConfig:
 
     @property
     def names_an_index(self) -> bool:
-        return any(map(self.get, ("index-url", "extra-index-url", "no-index")))
+        return any(map(self.get, ("index-url", "extra-index-url", "find-links", "no-index")))
 
-    def locations(self) -> list[Location]:
+    def choose(self, requirements: Requirements, package: str) -> Choice:
+        """pip searches all of its indexes and links together."""
+        options, unmodelled = requirements.options(package, self.get("constraint").split())
         links = self._named("find-links", is_flat=True)
-        if self.get("no-index").lower() in ("1", "y", "yes", "t", "true", "on"):
-            return links
-        main = self._named("index-url") or [public_index()]
-        return [*links, *main, *self._named("extra-index-url")]
+        indexes = self._named("index-url") or [public_index()]
+        indexes += self._named("extra-index-url")
+        has_no_index = is_true(self.get("no-index"))
+        trusted = []
+        for line in options:
+            # An `--index-url` drops every index before it, the extra ones too.
+            indexes = line.locations("index-url") or indexes
+            indexes += line.locations("extra-index-url")
+            links += line.locations("find-links")
+            has_no_index |= line.is_on("no-index")
+            trusted += line.texts("trusted-host")
+        if has_no_index:
+            indexes = []
+        places = [each.trusting(trusted) for each in (*links, *indexes)]
+        own = Settings("pip's settings", {key: self.get(key) for key in _UNMODELLED})
+        return Choice([places], places, [*unmodelled, *own.among(_UNMODELLED)])
 
     def _named(self, key: str, *, is_flat: bool = False) -> list[Location]:
         value, named_by = self._settings.get(key, ("", ""))
@@ -66,13 +87,18 @@ class PipConfig:
         pip only warns and skips such an index, and may then take the package from another index.
         """
         trusted = [*_LOOPBACK, *self.get("trusted-host").split()]
-        is_ours = any(place.named_by == named_by for _, named_by in self._settings.values())
-        is_plain = place.url.startswith("http:") and place.verify
-        if is_ours and is_plain and not is_among(place.url, trusted):
+        links = self._named("find-links", is_flat=True)
+        is_ours = place in self._named("index-url") + self._named("extra-index-url") + links
+        if is_ours and place.url.startswith("http:") and not is_among(place.url, trusted):
             raise UsageError(
                 f"{place.shown} does not use https, and is not a trusted host",
                 f"To use it all the same, set PIP_TRUSTED_HOST={urlsplit(place.url).hostname}",
             )
+
+
+def _key(written: str) -> str:
+    key = written.lower().replace("_", "-").removeprefix("--")
+    return _ALIASES.get(key, key)
 
 
 def _files(prefix: str) -> list[str]:
@@ -80,14 +106,16 @@ def _files(prefix: str) -> list[str]:
     if named == os.devnull:
         return []
     machine, user = pip_folders()
-    folders = [*machine, *([] if os.path.exists(named) else user), prefix]
-    return [*(f"{folder}/{PIP_CONFIG}" for folder in folders), named]
+    if os.path.exists(named):
+        user = []
+    return [*(f"{folder}/{PIP_CONFIG}" for folder in (*machine, *user, prefix)), named]
 
 
 def _parsed(path: str) -> configparser.RawConfigParser:
     parser = configparser.RawConfigParser()
     try:
-        parser.read_string(read_text(path))
+        with suppress(PermissionError):
+            parser.read_string(read_text(path))
     except configparser.Error as error:
         # The error's own text quotes the line, which may hold a password.
         raise UsageError(f"{path} is not valid for pip: {type(error).__name__}") from None

@@ -1,84 +1,88 @@
-"""Poetry's sources, from pyproject.toml and poetry.lock, with the logins that it keeps."""
+"""Poetry's sources, from pyproject.toml, with the logins that it keeps."""
 
 from __future__ import annotations
 
 import os
 
-from patchctl.errors import UsageError
-from patchctl.sources.locations import Location, Route
-from patchctl.sources.settings.project import Project, Settings, as_variable, direct
+from patchctl.sources.locations import Location, host_of, public_index
+from patchctl.sources.settings.choice import Choice, pinned
+from patchctl.sources.settings.project import (
+    Project,
+    Settings,
+    as_variable,
+    first,
+    gathered,
+    is_false,
+    is_true,
+)
 from patchctl.system.user_folders import tool_home
 
+_UNMODELLED = ("solver.min-release-age", "plugins.pypi_mirror.url", "pypi_mirror.url")
 
-def route(project: Project, package: str, default: list[Location]) -> Route:
-    """Returns Poetry's route for the package, or [] if Poetry's files name no source for it."""
+
+def is_declared(project: Project) -> bool:
+    """`[tool.poetry]` with no source may only configure the build backend."""
+    return bool(gathered(project.tool("poetry"), "source"))
+
+
+def sources(project: Project, package: str) -> list[Settings]:
+    """The package's entries among the dependencies of every group."""
     tools = project.tool("poetry")
-    sources = [source for tool in tools for source in tool.tables("source")]
-
-    def places(source: Settings) -> list[Location]:
-        name = source.text("name") or source.text("reference")
-        is_default = name.lower() == "pypi" and not source.text("url")
-        return default if is_default else [_configured(project, source, name)]
-
-    def named(name: str, path: str) -> list[Location]:
-        for source in sources:
-            if source.text("name").lower() == name.lower():
-                return places(source)
-        if name.lower() == "pypi":
-            return default
-        raise UsageError(f"{path}: no [[tool.poetry.source]] has the name {name!r}")
-
-    own = []
-    for dependency in (each for tool in tools for each in _dependencies(tool, package)):
-        if name := dependency.text("source"):
-            own += named(name, dependency.path)
-        for text in filter(None, map(dependency.text, ("git", "url", "path"))):
-            own += direct(package, text, dependency.path)
-    for entry in [] if own else project.locked("poetry.lock", "package", package):
-        source = entry.table("source")
-        if source.text("type") == "legacy":
-            own += places(source)
-        elif source.values:
-            own += direct(package, source.text("url"), source.path)
-        else:
-            own += default
-    if own or not sources:
-        return [own] if own else []
-
-    def of_priority(*wanted: str) -> list[Location]:
-        chosen = [each for each in sources if _priority(each) in wanted]
-        return [place for source in chosen for place in places(source)]
-
-    return [of_priority("default", "primary") or default, of_priority("secondary", "supplemental")]
-
-
-def _priority(source: Settings) -> str:
-    # Before Poetry 1.5, the priority was written as `secondary = true`.
-    return source.text("priority") or ("secondary" if source.values.get("secondary") else "primary")
-
-
-def _dependencies(tool: Settings, package: str) -> list[Settings]:
-    groups = tool.table("group")
-    tables = [tool.table("dependencies"), tool.table("dev-dependencies")]
-    tables += (groups.table(name, "dependencies") for name in groups.values)
+    groups = [table.table(name) for table in gathered(tools, "group") for name in table.values]
+    tables = gathered(tools + groups, "dependencies") + gathered(tools, "dev-dependencies")
     return [each for table in tables for each in table.tables_for(package)]
 
 
-def _configured(project: Project, source: Settings, name: str) -> Location:
+def choose(project: Project, package: str) -> Choice:
+    settings = Settings("Poetry's settings", {key: _setting(project, key) for key in _UNMODELLED})
+    unmodelled = settings.among(_UNMODELLED)
+    named: dict[str, Location] = {}
+    ranks: dict[str, list[Location]] = {"primary": [], "supplemental": [], "explicit": []}
+    for source in first(project.tool("poetry"), "source").tables("source"):
+        named[source.text("name").lower()] = place = _place(project, source)
+        # Only Poetry 1 has other priorities, and their order changed between its releases.
+        unmodelled += source.among(("default", "secondary"))
+        priority = source.text("priority") or "primary"
+        if priority in ranks:
+            ranks[priority].append(place)
+        else:
+            unmodelled += source.among(["priority"])
+    if not ranks["primary"] and "pypi" not in named:
+        named["pypi"] = public_index()
+        ranks["primary"].append(named["pypi"])
+    route = [ranks["primary"], *([place] for place in ranks["supplemental"])]
+    if places := pinned(sources(project, package), "source", named):
+        route = [places]
+    return Choice(route, list(named.values()), unmodelled, unknown=None)
+
+
+def _setting(project: Project, dotted: str, name: str = "") -> str:
+    """A value of Poetry's configuration. In `dotted`, {} stands for a source's name."""
+    *groups, key = [each.format(name) for each in dotted.split(".")]
     home = os.environ.get("POETRY_CONFIG_DIR") or tool_home("pypoetry")
-    files = [*project.files("poetry.toml"), project.read(f"{home}/auth.toml")]
+    files = project.files("poetry.toml")
+    files += [project.read(f"{home}/auth.toml"), project.read(f"{home}/config.toml")]
+    stored = first((file.table(*groups) for file in files), key).values.get(key, "")
+    return os.environ.get(as_variable(f"poetry {dotted.format(name)}"), str(stored))
 
-    def setting(group: str, key: str) -> str:
-        values = [os.environ.get(as_variable(f"poetry {group} {name} {key}"))]
-        values += (file.table(group, name).values.get(key) for file in files)
-        return next((str(value) for value in values if value is not None), "")
 
-    place = source.location(source.text("url"))
-    place = place.with_login(setting("http-basic", "username"), setting("http-basic", "password"))
-    cert = setting("certificates", "cert")
+def _place(project: Project, source: Settings) -> Location:
+    name, url = source.text("name"), source.text("url")
+    if (name.lower(), url) == ("pypi", ""):
+        return public_index()
+    place = source.location(url, is_flat=url.endswith((".htm", ".html")))
+    place = place._replace(uses_keyring=is_true(_setting(project, "keyring.enabled") or True))
+    # The configuration may give the name to another server, and then the login is that server's.
+    if host_of(_setting(project, "repositories.{}.url", name)) not in ("", host_of(url)):
+        return place
+    cert = _setting(project, "certificates.{}.cert", name)
+    if is_true(cert) or is_false(cert):
+        place, cert = place._replace(verify=cert.lower() != "false"), ""
     return place._replace(
-        verify=cert.lower() != "false",
-        cert="" if cert.lower() in ("true", "false") else cert,
+        cert=cert,
         keyring_service=f"poetry-repository-{name}",
-        client_cert=setting("certificates", "client-cert"),
+        client_cert=_setting(project, "certificates.{}.client-cert", name),
+    ).with_login(
+        _setting(project, "http-basic.{}.username", name),
+        _setting(project, "http-basic.{}.password", name),
     )

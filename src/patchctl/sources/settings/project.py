@@ -8,17 +8,17 @@ from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from patchctl.errors import UsageError
 from patchctl.projects.settings import parse_toml
-from patchctl.sources.download import redacted
-from patchctl.sources.locations import Location, NoWheel, location
+from patchctl.sources.locations import Location, location
 from patchctl.system import ospath
 from patchctl.system.user_folders import is_open_to_all
-from patchctl.versions import canonical_name, has_label
+from patchctl.versions import canonical_name
 
 _AT_THE_ROOT = (".git", "uv.lock", "poetry.lock", "pdm.lock")
+_KINDS: dict[type, str] = {dict: "a table", str: "text"}
+_ENCODINGS = {BOM_UTF16_BE: "utf-16", BOM_UTF16_LE: "utf-16"}
 
 
 class Settings(NamedTuple):
@@ -37,18 +37,33 @@ class Settings(NamedTuple):
     def texts(self, key: str) -> list[str]:
         return self._each(key, str)
 
+    def is_on(self, key: str) -> bool:
+        return is_true(self.values.get(key))
+
     def table(self, *keys: str) -> Settings:
-        inner = next(iter(self.tables(keys[0])), Settings(self.path, {}))
-        return inner.table(*keys[1:]) if keys[1:] else inner
+        inner = self
+        for key in keys:
+            inner = next(iter(inner.tables(key)), Settings(self.path, {}))
+        return inner
 
     def tables(self, key: str) -> list[Settings]:
         return [Settings(self.path, each) for each in self._each(key, dict)]
 
+    def about(self, package: str) -> Any:
+        """The value under the package's name, however that is spelled, or None."""
+        by_name = dict(zip(map(canonical_name, self.values), self.values.values(), strict=True))
+        return by_name.get(package)
+
     def tables_for(self, package: str) -> list[Settings]:
-        """The tables under the package's name, however that is spelled."""
-        values = [value for key, value in self.values.items() if canonical_name(key) == package]
-        found = [each for value in values for each in _listed(value)]
+        found = _listed(self.about(package))
         return [Settings(self.path, each) for each in found if isinstance(each, dict)]
+
+    def among(self, keys: Iterable[str]) -> list[str]:
+        """Names each of these settings that the table has and does not switch off."""
+        return [f"{key} in {self.path}" for key in keys if not is_false(self.values.get(key, ""))]
+
+    def locations(self, key: str) -> list[Location]:
+        return [self.location(each, is_flat=key == "find-links") for each in self.texts(key)]
 
     def location(self, text: str, *, is_flat: bool = False) -> Location:
         if not text:
@@ -58,12 +73,37 @@ class Settings(NamedTuple):
     def _each(self, key: str, kind: type) -> list[Any]:
         values = _listed(self.values.get(key, []))
         if not all(isinstance(each, kind) for each in values):
-            raise UsageError(f"{self.path}: {key} must be {'a table' if kind is dict else 'text'}")
+            raise UsageError(f"{self.path}: {key} must be {_KINDS[kind]}")
         return values
 
 
 def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+    if isinstance(value, list):
+        return value
+    return [value]
+
+
+def is_true(value: object) -> bool:
+    return str(value).lower() in ("1", "y", "yes", "t", "true", "on")
+
+
+def is_false(value: object) -> bool:
+    return str(value).lower() in ("", "0", "n", "no", "f", "false", "off", "[]")
+
+
+def first(tables: Iterable[Settings], key: str) -> Settings:
+    """The first table that has the key, or an empty one."""
+    return next((table for table in tables if key in table.values), Settings("", {}))
+
+
+def gathered(tables: Iterable[Settings], key: str) -> list[Settings]:
+    """The tables under the key in each of `tables`."""
+    return [inner for table in tables for inner in table.tables(key)]
+
+
+def variables(**keys: str) -> list[Settings]:
+    """A table for each of these variables that is set, with its value under the given key."""
+    return [Settings(name, {keys[name]: os.environ[name]}) for name in filter(os.getenv, keys)]
 
 
 class Project:
@@ -80,24 +120,13 @@ class Project:
         return list(map(self.read, self.paths(name)))
 
     def tool(self, name: str) -> list[Settings]:
-        tables = (file.table("tool", name) for file in self.files("pyproject.toml"))
-        return [table for table in tables if table.values]
-
-    def locked(self, lock: str, key: str, package: str) -> list[Settings]:
-        """Returns the package's entries in the nearest lock file, except for patched wheels."""
-        return [
-            entry
-            for file in self.files(lock)[:1]
-            for entry in file.tables(key)
-            if canonical_name(entry.text("name")) == package
-            and not has_label(entry.text("version"))
-        ]
+        return gathered(gathered(self.files("pyproject.toml"), "tool"), name)
 
 
 def _read(path: str) -> Settings:
     """Parses a TOML file. A missing file gives an empty table."""
     try:
-        return Settings(path, parse_toml(read_text(path)) if os.path.isfile(path) else {})
+        return Settings(path, parse_toml(read_text(path)))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
 
@@ -112,10 +141,12 @@ def _upwards(start: str) -> Iterator[str]:
 
 
 def read_text(path: str) -> str:
+    """A missing file has no text."""
+    if not os.path.isfile(path):
+        return ""
     with open(path, "rb") as file:
         data = file.read()
-    is_wide = data.startswith((BOM_UTF16_BE, BOM_UTF16_LE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    return data.decode(_ENCODINGS.get(data[:2], "utf-8-sig"), "replace")
 
 
 def as_variable(name: str) -> str:
@@ -125,19 +156,3 @@ def as_variable(name: str) -> str:
 def expanded(text: str) -> str:
     """Replaces each `${NAME}` with that environment variable, as pip and PDM do."""
     return re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], found[0]), text)
-
-
-def direct(package: str, source: str, named_by: str) -> list[Location]:
-    """Returns the location of a wheel that the project names by URL or path.
-
-    A patched wheel gives an empty list. Any source that is not a wheel raises `NoWheel`.
-    """
-    name = unquote(redacted(source.partition("#")[0])).rpartition("/")[2]
-    if not name.endswith(".whl") or "-" not in name:
-        raise NoWheel(
-            f"{named_by} takes {package} from no index, so its releases are not known",
-            "A package of that name on an index may be somebody else's.",
-        )
-    if has_label(name.split("-")[1]):
-        return []
-    return [location(source, named_by, os.path.dirname(named_by), is_flat=True)]

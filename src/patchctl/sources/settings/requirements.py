@@ -6,102 +6,126 @@ import glob
 import os
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from patchctl.sources.locations import Location, is_among, location
-from patchctl.sources.settings.project import Project, direct, expanded, read_text
+from patchctl.sources.settings.project import Project, Settings, expanded, gathered, read_text
 from patchctl.system import ospath
 from patchctl.versions import canonical_name
 
-_SHORT = {"-i": "--index-url", "-f": "--find-links", "-r": "--requirement", "-c": "--constraint"}
+_SHORT = {"-i": "index-url", "-f": "find-links", "-r": "requirement", "-c": "constraint"}
 _OPTION = re.compile(r"""(?:^|\s)(--[a-z-]+|-[ifrc])[\s=]*("[^"]*"|'[^']*'|[^-\s]\S*|)""")
-_NAMED = re.compile(r"(?:-e\s+)?(?P<name>\w[\w.-]*)\s*(?:\[[^]]*])?\s*(?:@\s*(?P<url>\S+))?")
-_EGG = re.compile(r"(?:-e\s+|--editable[\s=]+)?(?P<url>\S+)#egg=(?P<name>[\w.-]+)")
+_INDEX_OPTIONS = {"index-url", "extra-index-url", "find-links", "no-index", "trusted-host"}
+_OTHER_OPTIONS = {
+    *("requirement", "constraint", "editable", "pre", "prefer-binary", "require-hashes", "hash"),
+    *("no-binary", "only-binary", "use-feature", "config-settings"),
+}
+_FORMS = (
+    r"(?:-e\s+|--editable[\s=]+)?(?P<url>\S+)#egg=(?P<name>[\w.-]+)",
+    r"(?P<url>(?:[^\s@]*[/\\]|\w+://\S*/)?(?P<name>[\w.]+)-[^\s/@]+\.whl[^\s;[]*)",
+    r"(?:-e\s+)?(?P<name>\w[\w.-]*)\s*(?:\[[^]]*])?\s*(?:@\s*(?P<url>\S+))?",
+)
 
 
-class _Line(NamedTuple):
+class Line(NamedTuple):
     path: str
     text: str
 
-    def about(self, package: str) -> re.Match[str] | None:
-        found = _EGG.match(self.text) or _NAMED.match(self.text)
-        return found if found and canonical_name(found["name"]) == package else None
+    @property
+    def parts(self) -> dict[str, str]:
+        """The `name` and the `url` that the line requires. Either may be ""."""
+        for form in _FORMS:
+            if found := re.match(form, self.text):
+                return found.groupdict("")
+        return {"name": "", "url": ""}
 
-    def options(self) -> Iterator[tuple[str, str]]:
-        for name, value in _OPTION.findall(self.text) if self.text.startswith("-") else ():
-            yield _SHORT.get(name, name), value.strip("\"'")
+    @property
+    def options(self) -> Settings:
+        values = {}
+        if self.text.startswith("-"):
+            for name, value in _OPTION.findall(self.text):
+                values[_SHORT.get(name, name[2:])] = value.strip("\"'") or "true"
+        return Settings(self.path, values)
 
 
 class Requirements:
     def __init__(self, project: Project) -> None:
+        self._project = project
         self._files = {
             path: list(_lines(path, set()))
-            for folder in project.folders
-            for pattern in ("requirements.txt", "requirements*.txt", "requirements/*.txt")
-            for path in sorted(glob.glob(f"{glob.escape(folder)}/{pattern}"))
+            for folder in map(glob.escape, project.folders)
+            for path in sorted(
+                glob.glob(f"{folder}/requirements*.txt") + glob.glob(f"{folder}/requirements/*.txt")
+            )
         }
-        self._dependencies = [
-            _Line(file.path, text)
-            for file in project.files("pyproject.toml")
-            for text in file.table("project").texts("dependencies")
-        ]
 
-    def about(self, package: str) -> list[tuple[str, str]]:
-        """The path and text of each line that requires the package."""
-        return [line for line in dict.fromkeys(self._governing(package)) if line.about(package)]
+    def about(self, package: str) -> list[Line]:
+        """The lines of the requirements files that require the package."""
+        lines = (line for file in self._files.values() for line in file)
+        return _about(list(dict.fromkeys(lines)), package)
 
-    def direct(self, package: str) -> list[Location]:
-        """Returns the package's location if a requirement gives one, as in `name @ URL`."""
-        for line in [*self._governing(package), *self._dependencies]:
-            if (found := line.about(package)) and found["url"]:
-                return direct(package, found["url"], line.path)
-        return []
+    def urls(self, package: str) -> list[Settings]:
+        """Each `url` that a requirement gives for the package, as in `name @ URL`."""
+        files = self._project.files("pyproject.toml")
+        tables = gathered(files, "project") + gathered(files, "dependency-groups")
+        tables += gathered(self._project.tool("pdm"), "dev-dependencies")
+        declared = [Line(each.path, text) for each in tables for text in _texts(each.values)]
+        lines = self.about(package) + _about(declared, package)
+        return [Settings(line.path, line.parts) for line in lines]
 
-    def over(self, configured: list[Location], package: str) -> list[Location]:
-        """Applies the requirements files' options to the configured locations.
+    def options(self, package: str, constraints: list[str]) -> tuple[list[Settings], list[str]]:
+        """Returns the index options for the package in order, and what is not modelled of them.
 
-        As in pip, `--index-url` replaces the configured indexes, while `--extra-index-url` and
-        `--find-links` add to them.
+        The files that name the package count, and requirements.txt before the others. That way an
+        index in requirements-gpu.txt does not serve the packages of other files.
         """
-        lines = self._governing(package)
-        options = [(name, value, line.path) for line in lines for name, value in line.options()]
 
-        def named(option: str) -> list[Location]:
-            return [
-                location(value, path, os.path.dirname(path), is_flat=option == "--find-links")
-                for name, value, path in options
-                if name == option
-            ]
+        def rank(path: str) -> tuple[bool, bool]:
+            is_main = os.path.basename(path) == "requirements.txt"
+            return bool(_about(self._files[path], package)), is_main
 
-        places = [*(each for each in configured if each.is_flat), *named("--find-links")]
-        if not any(name == "--no-index" for name, _, _ in options):
-            places += named("--index-url") or [each for each in configured if not each.is_flat]
-            places += named("--extra-index-url")
-        trusted = [value for name, value, _ in options if name == "--trusted-host"]
-        return [
-            each._replace(verify=False) if is_among(each.url, trusted) else each for each in places
-        ]
-
-    def _governing(self, package: str) -> list[_Line]:
-        """Returns the lines of the requirements files whose options apply to this package.
-
-        These are the files that name the package, else requirements.txt, else all files. That way
-        an index in requirements-gpu.txt does not serve the packages of other files.
-        """
-        files = self._files
-        naming = [path for path in files if any(line.about(package) for line in files[path])]
-        main = [path for path in files if os.path.basename(path) == "requirements.txt"]
-        return [line for path in naming or main or files for line in files[path]]
+        best = max(map(rank, self._files), default=None)
+        ranked = {path: _options(self._files[path]) for path in self._files if rank(path) == best}
+        options, unmodelled = [], []
+        for path in constraints:
+            options += _options(list(_lines(path, set())))
+        options += next(filter(None, ranked.values()), [])
+        if len({str([line.values for line in each]) for each in filter(None, ranked.values())}) > 1:
+            unmodelled.append(f"different index options in {' and '.join(ranked)}")
+        for line in options:
+            unmodelled += line.among(sorted(line.values.keys() - _INDEX_OPTIONS - _OTHER_OPTIONS))
+        return options, unmodelled
 
 
-def _lines(path: str, seen: set[str]) -> Iterator[_Line]:
+def _about(lines: list[Line], package: str) -> list[Line]:
+    return [line for line in lines if canonical_name(line.parts["name"]) == package]
+
+
+def _options(lines: list[Line]) -> list[Settings]:
+    return [line.options for line in lines if line.options.values.keys() - _OTHER_OPTIONS]
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """Yields each string in a TOML value."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for each in value:
+            yield from _texts(each)
+    else:
+        yield str(value)
+
+
+def _lines(path: str, seen: set[str]) -> Iterator[Line]:
     """Yields the lines of a requirements file, and of the files that it includes."""
-    if ospath.realpath(path) in seen or not os.path.isfile(path):
+    if ospath.realpath(path) in seen:
         return
     seen.add(ospath.realpath(path))
     for written in re.sub(r"\\\r?\n", "", read_text(path)).splitlines():
-        line = _Line(path, expanded(re.sub(r"(^|\s)#.*", "", written)).strip())
+        line = Line(path, expanded(re.sub(r"(^|\s)#.*", "", written)).strip())
         yield line
-        for name, value in line.options():
-            if name in ("--requirement", "--constraint"):
-                yield from _lines(ospath.join(os.path.dirname(path), value), seen)
+        for name in line.options.texts("requirement") + line.options.texts("constraint"):
+            included = ospath.join(os.path.dirname(path), name)
+            if not os.path.isfile(included):
+                # It may be a URL, and name any index. No installer has this option.
+                yield Line(path, "--include-of-no-local-file")
+            yield from _lines(included, seen)

@@ -1,169 +1,199 @@
-"""uv's indexes, from its variables, uv.toml, pyproject.toml and uv.lock."""
+"""uv's indexes, from its variables, uv.toml and pyproject.toml."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
-from typing import NamedTuple
 
 from patchctl.errors import UsageError
-from patchctl.sources.locations import Location, is_among
+from patchctl.sources.locations import Location, public_index
+from patchctl.sources.settings.choice import Choice, pinned
 from patchctl.sources.settings.project import (
     Project,
     Settings,
     as_variable,
-    direct,
+    first,
+    gathered,
+    variables,
 )
+from patchctl.sources.settings.requirements import Requirements
 from patchctl.system import ospath
 from patchctl.system.user_folders import uv_folders
 
-_NOT_AN_INDEX = ("git", "url", "path", "editable", "directory", "virtual", "workspace")
+_DECIDING = ("index", "index-url", "extra-index-url", "find-links", "no-index", "exclude-newer")
+_INDEX_KEYS = {
+    *("name", "url", "default", "explicit", "format", "authenticate", "ignore-error-codes"),
+    *("publish-url", "cache-control"),
+}
+_UNMODELLED = (
+    *("no-sources", "no-sources-package", "offline", "UV_NO_SOURCES", "UV_NO_SOURCES_PACKAGE"),
+    *("UV_OFFLINE", "UV_NO_CONFIG", "UV_PROJECT", "UV_WORKING_DIR"),
+)
+# The packages that `torch-backend` sends to an index of its own.
+_TORCH = re.compile(r"torch|triton|xformers|fbgemm")
 
 
-class _Index(NamedTuple):
-    name: str
-    place: Location
-    is_default: bool = False
-    is_explicit: bool = False
+def is_declared(project: Project) -> bool:
+    """Whether the project's own files give uv an index or a cutoff."""
+    return _decides(_own_file(project) + project.tool("uv"))
 
 
-class Uv:
-    def __init__(self, project: Project, *, with_user_files: bool) -> None:
-        self._project = project
-        tables = [*_variables(), *_files(project, with_user_files)]
-        self._tables = [each for table in tables for each in (table, table.table("pip"))]
-        self._insecure = [
-            host for table in self._tables for host in table.texts("allow-insecure-host")
-        ]
-        self._indexes = [index for table in self._tables for index in self._declared(table)]
-        self.links = [
-            self._place(table, each)._replace(is_flat=True)
-            for table in self._tables
-            for each in table.texts("find-links")
-        ]
-        self._has_no_index = any(table.values.get("no-index") for table in self._tables)
-        strategies = filter(None, (table.text("index-strategy") for table in self._tables))
-        self.merges = next(strategies, "").startswith("unsafe-")
-
-    @property
-    def known(self) -> list[Location]:
-        return [*(index.place for index in self._indexes), *self.links]
-
-    @property
-    def first(self) -> list[Location]:
-        """The indexes that come before the default one, in order."""
-        general = [each for each in self._indexes if not (each.is_default or each.is_explicit)]
-        return [] if self._has_no_index else [each.place for each in general]
-
-    @property
-    def default(self) -> list[Location] | None:
-        """The default index as a list: empty if uv disables it, None if uv does not set it."""
-        index = next((each for each in self._indexes if each.is_default), None)
-        if self._has_no_index or (index and index.is_explicit):
-            return []
-        return [index.place] if index else None
-
-    def pinned(self, package: str, marker_holds: Callable[[str], bool]) -> list[Location]:
-        """Returns the package's locations in `[tool.uv.sources]`.
-
-        There may be several, since uv allows a different source for each of a project's extras.
-        """
-        for table in self._project.tool("uv"):
-            places = []
-            for source in table.table("sources").tables_for(package):
-                try:
-                    if source.text("marker") and not marker_holds(source.text("marker")):
-                        continue
-                except (ValueError, KeyError):
-                    raise UsageError(f"{table.path}: {package}'s marker is not valid") from None
-                name = source.text("index")
-                places += [self._named(name, table)] if name else _direct(package, source)
-            if places:
-                return places
-        return []
-
-    def locked(self, package: str) -> list[Location]:
-        places = []
-        for entry in self._project.locked("uv.lock", "package", package):
-            source = entry.table("source")
-            if registry := source.text("registry"):
-                place = self._place(source, registry)
-                # uv.lock does not say whether a folder is an index or a flat list, so try both.
-                is_local = place.url.startswith("file:")
-                places += [place, place._replace(is_flat=True)] if is_local else [place]
-            places += _direct(package, source)
-        return places
-
-    def _named(self, name: str, table: Settings) -> Location:
-        # A source may name an index in pyproject.toml, even if uv.toml overrides `[tool.uv]`.
-        beside = [index for each in self._project.tool("uv") for index in self._declared(each)]
-        for index in [*self._indexes, *beside]:
-            if index.name == name:
-                return index.place
-        raise UsageError(f"{table.path}: no [[tool.uv.index]] has the name {name!r}")
-
-    def _declared(self, table: Settings) -> list[_Index]:
-        indexes = []
-        for entry in table.tables("index"):
-            name = entry.text("name")
-            prefix = f"UV_INDEX_{as_variable(name)}"
-            place = self._place(entry, entry.text("url")).with_login(
-                os.environ.get(f"{prefix}_USERNAME"), os.environ.get(f"{prefix}_PASSWORD")
-            )
-            ignored = entry.values.get("ignore-error-codes")
-            place = place._replace(
-                is_flat=entry.text("format") == "flat",
-                absent_statuses=(404, *ignored) if isinstance(ignored, list) else (404,),
-            )
-            flags = (entry.values.get(key) is True for key in ("default", "explicit"))
-            indexes.append(_Index(name, place, *flags))
-        for key in ("extra-index-url", "index-url"):
-            for url in table.texts(key):
-                indexes.append(_Index("", self._place(table, url), key == "index-url"))
-        return indexes
-
-    def _place(self, table: Settings, text: str) -> Location:
-        place = table.location(text)
-        return place._replace(verify=not is_among(place.url, self._insecure))
+def is_configured(project: Project) -> bool:
+    """Whether uv has an index or a cutoff from anywhere."""
+    return _decides(_variables() + _files(project))
 
 
-def _direct(package: str, source: Settings) -> list[Location]:
-    key = next((key for key in _NOT_AN_INDEX if source.values.get(key)), None)
-    return direct(package, str(source.values[key]), source.path) if key else []
+def _decides(tables: list[Settings]) -> bool:
+    return any(table.among(_DECIDING) for table in tables + gathered(tables, "pip"))
+
+
+def sources(project: Project, package: str) -> list[Settings]:
+    """The package's entries in the nearest `[tool.uv.sources]` that has it."""
+    found = (table.tables_for(package) for table in gathered(project.tool("uv"), "sources"))
+    return next(filter(None, found), [])
+
+
+def choose(project: Project, package: str) -> Choice:
+    """With a lock, the answer is that of `uv lock`. With none, it is that of `uv pip install`."""
+    environment, files, own = _variables(), _files(project), sources(project, package)
+    locks = project.files("uv.lock")[:1]
+    lines: list[Settings] = []
+    unmodelled: list[str] = []
+    if not locks:
+        files = gathered(files, "pip") + files
+        constraints = os.environ.get("UV_CONSTRAINT", "").split()
+        lines, unmodelled = Requirements(project).options(package, constraints)
+        for source in own:
+            unmodelled += source.among(("marker", "extra", "group"))
+    tables = [*environment, *files, *lines]
+    entries = _entries(environment) + _entries(files) + _entries(lines)
+    unmodelled += _unmodelled(tables, entries, package)
+
+    plain = Location("", "", authenticate="auto", absent_statuses=(404,))
+    provider = first(tables, "keyring-provider").text("keyring-provider")
+    plain = plain._replace(uses_keyring=provider == "subprocess")
+    insecure = [host for table in tables for host in table.texts("allow-insecure-host")]
+
+    def place(entry: Settings) -> Location:
+        return _place(entry, plain).trusting(insecure)
+
+    links = list(map(place, _as_entries(tables, "find-links", format="flat")))
+    # A source takes its index from pyproject.toml, even if uv.toml overrides `[tool.uv]`.
+    beside = gathered(project.tool("uv"), "index")
+    named = {each.text("name").lower(): place(each) for each in reversed(beside + entries)}
+    route = [[*links, place(entry)] for entry in _searched(entries)] or [links]
+    if first(tables, "index-strategy").text("index-strategy").startswith("unsafe-"):
+        route = [[each for group in route for each in group]]
+    if places := pinned(own, "index", named):
+        route = [places]
+    if first(tables, "no-index").is_on("no-index"):
+        route = [links]
+    known = [*map(place, entries), *named.values(), *links]
+    cutoff = _cutoff(tables + gathered(locks, "options"), package)
+    return Choice(route, known, unmodelled, cutoff, plain)
+
+
+def _unmodelled(tables: list[Settings], entries: list[Settings], package: str) -> list[str]:
+    keys = list(_UNMODELLED)
+    if _TORCH.search(package):
+        keys += ["torch-backend", "UV_TORCH_BACKEND"]
+    found = []
+    for table in (*tables, Settings("the environment", dict(os.environ))):
+        found += table.among(keys)
+    for entry in entries:
+        found += entry.among(sorted(entry.values.keys() - _INDEX_KEYS))
+    return found
+
+
+def _entries(tables: list[Settings]) -> list[Settings]:
+    """The indexes of these tables in uv's order, each in the form of `[[tool.uv.index]]`."""
+    extra = _as_entries(tables, "extra-index-url")
+    return gathered(tables, "index") + extra + _as_entries(tables, "index-url", default=True)
+
+
+def _as_entries(tables: list[Settings], key: str, **values: object) -> list[Settings]:
+    return [
+        Settings(each.path, {"url": url, **values}) for each in tables for url in each.texts(key)
+    ]
+
+
+def _searched(entries: list[Settings]) -> list[Settings]:
+    """The indexes for a package with no source, in order. The default one comes last."""
+    # An index hides any later one of its name.
+    by_name: dict[object, Settings] = {}
+    for number, entry in enumerate(entries):
+        by_name.setdefault(entry.text("name") or number, entry)
+    general, defaults = [], []
+    for entry in by_name.values():
+        if entry.is_on("default"):
+            defaults.append(entry)
+        else:
+            general.append(entry)
+    public = public_index()
+    defaults.append(Settings(public.named_by, {"url": public.url}))
+    return [entry for entry in (*general, defaults[0]) if not entry.is_on("explicit")]
+
+
+def _place(entry: Settings, plain: Location) -> Location:
+    ignored = map(int, re.findall(r"\d+", str(entry.values.get("ignore-error-codes"))))
+    place = plain._replace(
+        url=entry.location(entry.text("url")).url,
+        named_by=entry.path,
+        is_flat=entry.text("format") == "flat",
+        authenticate=entry.values.get("authenticate", plain.authenticate),
+        absent_statuses=(404, *ignored),
+    )
+    if place.authenticate == "never":
+        return place
+    prefix = f"UV_INDEX_{as_variable(entry.text('name'))}"
+    return place.with_login(
+        os.getenv(f"{prefix}_USERNAME", ""), os.getenv(f"{prefix}_PASSWORD", "")
+    )
+
+
+def _cutoff(tables: list[Settings], package: str) -> Settings:
+    for table in gathered(tables, "exclude-newer-package"):
+        if (own := table.about(package)) is not None:
+            return Settings(table.path, {"exclude-newer": own})
+    table = first(tables, "exclude-newer")
+    # A lock keeps a duration under a key of its own, beside a time that means nothing.
+    if span := table.text("exclude-newer-span"):
+        return Settings(table.path, {"exclude-newer": span})
+    return table
 
 
 def _variables() -> list[Settings]:
-    """Converts uv's environment variables into the equivalent settings tables."""
-    tables = []
-    for name in ("UV_INDEX", "UV_DEFAULT_INDEX"):
-        for word in os.environ.get(name, "").split():
-            named = re.fullmatch(r"([\w.-]+)=(.*)", word)
-            index = {"name": named[1], "url": named[2]} if named else {"url": word}
-            tables.append(Settings(name, {"index": index | {"default": name != "UV_INDEX"}}))
-    for name, key, separator in (
-        ("UV_EXTRA_INDEX_URL", "extra-index-url", None),
-        ("UV_INDEX_URL", "index-url", None),
-        ("UV_FIND_LINKS", "find-links", ","),
-        ("UV_INDEX_STRATEGY", "index-strategy", None),
-        ("UV_INSECURE_HOST", "allow-insecure-host", None),
+    """uv's environment variables, as the tables that mean the same."""
+    tables = variables(
+        UV_INDEX_URL="index-url",
+        UV_INDEX_STRATEGY="index-strategy",
+        UV_KEYRING_PROVIDER="keyring-provider",
+        UV_EXCLUDE_NEWER="exclude-newer",
+    )
+    for name, key, pattern in (
+        ("UV_EXTRA_INDEX_URL", "extra-index-url", r"\S+"),
+        ("UV_FIND_LINKS", "find-links", r"[^,]+"),
+        ("UV_INSECURE_HOST", "allow-insecure-host", r"\S+"),
     ):
-        if value := os.environ.get(name):
-            tables.append(Settings(name, {key: value.split(separator)}))
+        tables.append(Settings(name, {key: re.findall(pattern, os.getenv(name, ""))}))
+    for name in ("UV_DEFAULT_INDEX", "UV_INDEX"):
+        for label, url in re.findall(r"(?:([\w.-]+)=)?(\S+)", os.getenv(name, "")):
+            index = {"name": label, "url": url, "default": name == "UV_DEFAULT_INDEX"}
+            tables.append(Settings(name, {"index": index}))
     return tables
 
 
-def _files(project: Project, with_user_files: bool) -> list[Settings]:
+def _own_file(project: Project) -> list[Settings]:
+    """uv reads one file of the project: its workspace's, or else the nearest. uv.toml wins."""
+    files = project.files("uv.toml") + project.tool("uv")
+    files.sort(key=lambda file: project.folders.index(file.folder))
+    root = first(files, "workspace").folder
+    return sorted(files, key=lambda file: file.folder != root)[:1]
+
+
+def _files(project: Project) -> list[Settings]:
     if named := os.environ.get("UV_CONFIG_FILE"):
         if not os.path.isfile(named):
             raise UsageError(f"UV_CONFIG_FILE: there is no file {named}")
         return [project.read(ospath.abspath(named))]
-    files = []
-    for folder in project.folders:
-        own = project.read(f"{folder}/uv.toml")
-        files.append(
-            own if own.values else project.read(f"{folder}/pyproject.toml").table("tool", "uv")
-        )
-    if with_user_files and not os.environ.get("UV_NO_CONFIG"):
-        files += (project.read(f"{folder}/uv.toml") for folder in uv_folders())
-    return files
+    return _own_file(project) + [project.read(f"{folder}/uv.toml") for folder in uv_folders()]
