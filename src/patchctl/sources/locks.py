@@ -52,9 +52,11 @@ def locked(project: Project, package: str) -> list[Locked]:
 
 def locked_in(project: Project, name: str, package: str) -> list[Locked]:
     """The package's entries in the nearest lock file of that name."""
-    key, read = _FORMATS[name]
-    entries = gathered(project.files(name)[:1], key)
-    return [read(each) for each in entries if canonical_name(each.text("name")) == package]
+    files = project.files(name)[:1]
+    entries = gathered(files, "package") + gathered(files, "packages")
+    return [
+        _FORMATS[name](each) for each in entries if canonical_name(each.text("name")) == package
+    ]
 
 
 def _uv(entry: Settings) -> Locked:
@@ -111,9 +113,4 @@ def _pinned(requirements: Requirements, package: str) -> Iterator[Locked]:
 
 
 # An installer's own lock comes first, since the others may be stale exports of it.
-_FORMATS = {
-    "uv.lock": ("package", _uv),
-    "poetry.lock": ("package", _poetry),
-    "pdm.lock": ("package", _pdm),
-    "pylock.toml": ("packages", _pylock),
-}
+_FORMATS = {"uv.lock": _uv, "poetry.lock": _poetry, "pdm.lock": _pdm, "pylock.toml": _pylock}

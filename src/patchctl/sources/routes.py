@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from itertools import chain
 from urllib.parse import unquote
 
 from patchctl.errors import UsageError
@@ -19,7 +20,7 @@ from patchctl.sources.settings.project import Project, Settings, is_false, read_
 from patchctl.sources.settings.requirements import Requirements
 from patchctl.versions import has_label
 
-_TOOLS = {"uv.lock": uv, "poetry.lock": poetry, "pdm.lock": pdm}
+_TOOLS = {"uv": uv, "poetry": poetry, "pdm": pdm}
 _WAY_OUT = "Name the index with --index-url, or with index-url in [tool.patchctl]."
 
 
@@ -28,8 +29,10 @@ class Routes:
         self._pip = pip
         self._project = project
         self._requirements = Requirements(project)
-        self._locks = list(filter(project.paths, _TOOLS))
-        self._is_uvs_venv = bool(re.search(r"(?m)^uv\s*=", read_text(f"{target.venv}/pyvenv.cfg")))
+        self._locking = [name for name in _TOOLS if project.paths(f"{name}.lock")]
+        self._is_uvs_venv = bool(
+            re.search(r"(?m)^uv\s*=", read_text(f"{target.prefix}/pyvenv.cfg"))
+        )
 
     def of(self, package: str, *, by_digest: bool = False) -> Route:
         """Returns the locations to ask for a package.
@@ -39,50 +42,44 @@ class Routes:
         pinned by its hash, so no other can be taken for it, and neither is an error.
         """
         choices = self._choices(package)
+        choice = next(iter(choices.values()))
         entries = locked(self._project, package)
         if by_digest:
-            return self._for_digest(package, choices[0], entries)
-        self._require_agreement(package, choices)
-        if unmodelled := choices[0].unmodelled:
+            return self._for_digest(package, choice, entries)
+        if len({self._answer(package, *each) for each in choices.items()}) > 1:
+            raise UsageError(
+                f"the project has files of {' and '.join(choices)}, which disagree on {package}",
+                f"{_WAY_OUT} Or delete the lock file or the settings that are out of use.",
+            )
+        if choice.unmodelled:
             raise UsageError(
                 f"cannot tell which index serves {package}: "
-                f"patchctl does not follow {unmodelled[0]}",
+                f"patchctl does not follow {choice.unmodelled[0]}",
                 _WAY_OUT,
             )
-        return _up_to_cutoff(self._route(package, choices[0], entries), choices[0].cutoff)
+        return _up_to_cutoff(self._route(package, choice, entries), choice.cutoff)
 
-    def _choices(self, package: str) -> list[Choice]:
+    def _choices(self, package: str) -> dict[str, Choice]:
         """The answer of the project's installer, or of each that it has the files of."""
         project = self._project
-        tools = [_TOOLS[name] for name in self._locks]
-        if not tools:
-            tools = [tool for tool in _TOOLS.values() if tool.is_declared(project)]
-        if tools:
-            return [tool.choose(project, package) for tool in tools]
+        if tools := self._locking or [name for name in _TOOLS if _TOOLS[name].is_declared(project)]:
+            return {name: _TOOLS[name].choose(project, package) for name in tools}
         if self._is_uvs_venv or (not self._pip.names_an_index and uv.is_configured(project)):
-            return [uv.choose(project, package)]
-        return [self._pip.choose(self._requirements, package)]
+            return {"uv": uv.choose(project, package)}
+        return {"pip": self._pip.choose(self._requirements, package)}
 
-    def _require_agreement(self, package: str, choices: list[Choice]) -> None:
-        what = "the settings of several installers in pyproject.toml"
-        answers = {str(_addresses(choice.route)) for choice in choices}
-        if self._locks:
-            what, answers = " and ".join(self._locks), set()
-        for name, choice in zip(self._locks, choices, strict=False):
-            entries = locked_in(self._project, name, package)
-            route = self._route(package, choice, entries)
-            answers.add(str((_addresses(route), sorted({each.version for each in entries}))))
-        if len(answers) > 1:
-            raise UsageError(
-                f"{what} disagree on {package}", f"{_WAY_OUT} Or delete what is out of use."
-            )
+    def _answer(self, package: str, tool: str, choice: Choice) -> frozenset[str]:
+        """The releases and the addresses that one installer's files give for the package."""
+        entries = locked_in(self._project, f"{tool}.lock", package)
+        places = chain.from_iterable(self._route(package, choice, entries))
+        return frozenset([each.version for each in entries] + [each.address for each in places])
 
     def _for_digest(self, package: str, choice: Choice, entries: list[Locked]) -> Route:
         try:
             route = self._route(package, choice, entries)
         except (NoWheel, UsageError):
             route = choice.route
-        if self._locks:
+        if self._locking:
             return route
         # An image often has the project's pyproject.toml, but was filled by pip from a mirror.
         pips = self._pip.choose(self._requirements, package).route[0]
@@ -91,6 +88,7 @@ class Routes:
     def _route(self, package: str, choice: Choice, entries: list[Locked]) -> Route:
         entries = [each for each in entries if not each.is_patched]
         sources = [Settings(each.path, {"url": each.direct}) for each in entries]
+        # A lock gives each package's source. A pin in a requirements file does not.
         if not any(each.path.endswith((".lock", ".toml")) for each in entries):
             sources = uv.sources(self._project, package) + poetry.sources(self._project, package)
             sources += self._requirements.urls(package)
@@ -107,7 +105,8 @@ def _direct(package: str, source: Settings) -> list[Location]:
     text = "".join(map(source.text, ("git", "url", "path")))
     if not text and not source.is_on("workspace"):
         return []
-    wheel = re.search(r"(?:^|/)[^/-]+-([^/-]+)-[^/]+\.whl$", unquote(redacted(text.split("#")[0])))
+    path = unquote(redacted(text.partition("#")[0])).replace("\\", "/")
+    wheel = re.search(r"(?:^|/)[^/-]+-([^/-]+)-[^/]+\.whl$", path)
     if not wheel:
         raise NoWheel(
             f"{source.path} takes {package} from no index, so its releases are not known",
@@ -155,10 +154,6 @@ def _up_to_cutoff(route: Route, table: Settings) -> Route:
 
 def _mapped(route: Route, change: Callable[[Location], list[Location]]) -> Route:
     return [[new for place in group for new in change(place)] for group in route]
-
-
-def _addresses(route: Route) -> list[str]:
-    return sorted({place.address for group in route for place in group})
 
 
 def _is_public(place: Location) -> bool:

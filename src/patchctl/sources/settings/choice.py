@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from patchctl.errors import UsageError
 from patchctl.sources.locations import Location, Route
-from patchctl.sources.settings.project import Settings
+from patchctl.sources.settings.project import Settings, first
 
 
 class Choice(NamedTuple):
@@ -17,6 +17,14 @@ class Choice(NamedTuple):
     """The table whose `exclude-newer` holds."""
     unknown: Location | None = Location("", "")
     """How the installer treats an index that only the lock names. None if it never asks one."""
+
+
+def cutoff_for(package: str, overrides: list[Settings], tables: list[Settings]) -> Settings:
+    """The table whose `exclude-newer` holds. Each of `overrides` maps packages to their own."""
+    for table in overrides:
+        if (own := table.about(package)) is not None:
+            return Settings(table.path, {"exclude-newer": own})
+    return first(tables, "exclude-newer")
 
 
 def pinned(sources: list[Settings], key: str, indexes: dict[str, Location]) -> list[Location]:

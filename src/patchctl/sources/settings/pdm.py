@@ -8,7 +8,7 @@ from collections import ChainMap, defaultdict
 from fnmatch import fnmatch
 
 from patchctl.sources.locations import Location, public_index
-from patchctl.sources.settings.choice import Choice
+from patchctl.sources.settings.choice import Choice, cutoff_for
 from patchctl.sources.settings.project import (
     Project,
     Settings,
@@ -45,14 +45,12 @@ def choose(project: Project, package: str) -> Choice:
     if first(resolution, "respect-source-order").is_on("respect-source-order"):
         route = [[place] for place in chosen]
 
-    table = first(resolution + gathered(files, "strategy"), "exclude-newer")
+    overrides = gathered(resolution, "exclude-newer-override")
+    table = cutoff_for(package, overrides, resolution + gathered(files, "strategy"))
     # To PDM, a date means its start in UTC.
     cutoff = re.sub(r"^(\d+-\d+-\d+)$", r"\1T00:00:00Z", str(table.values.get("exclude-newer", "")))
-    unmodelled = []
-    if first(resolution, "exclude-newer-override").table("exclude-newer-override").about(package):
-        unmodelled.append(f"exclude-newer-override in {resolution[0].path}")
     known = list(places.values())
-    return Choice(route, known, unmodelled, Settings(table.path, {"exclude-newer": cutoff}), None)
+    return Choice(route, known, [], Settings(table.path, {"exclude-newer": cutoff}), None)
 
 
 def _sources(project: Project, stored: list[Settings]) -> dict[str, Settings]:
@@ -74,11 +72,10 @@ def _sources(project: Project, stored: list[Settings]) -> dict[str, Settings]:
         PDM_IGNORE_STORED_INDEX="ignore_stored_index",
     )
     default += [*stored, Settings(public_index().named_by, {"url": public_index().url})]
-    if "pypi" not in layers:
-        layers = defaultdict(list, {"pypi": [], **layers})
     layers["pypi"] += default
     if not first(default, "ignore_stored_index").is_on("ignore_stored_index"):
-        names = list(layers)
+        # The default source comes first, unless pyproject.toml gives it a place.
+        names = [*({"pypi"} - set(names)), *layers]
     return {
         name: Settings(path, dict(ChainMap(*(each.values for each in layers[name]))))
         for name in names

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from patchctl.errors import UsageError
 from patchctl.sources.locations import Location, is_among, location, public_index
 from patchctl.sources.settings.choice import Choice
-from patchctl.sources.settings.project import Settings, is_true, read_text
+from patchctl.sources.settings.project import is_true, read_text
 from patchctl.sources.settings.requirements import Requirements
 from patchctl.system.user_folders import PIP_CONFIG, pip_folders
 
@@ -58,7 +58,7 @@ class PipConfig:
 
     def choose(self, requirements: Requirements, package: str) -> Choice:
         """pip searches all of its indexes and links together."""
-        options, unmodelled = requirements.options(package, self.get("constraint").split())
+        options, unmodelled = requirements.options(package, self.get("constraint"))
         links = self._named("find-links", is_flat=True)
         indexes = self._named("index-url") or [public_index()]
         indexes += self._named("extra-index-url")
@@ -74,8 +74,9 @@ class PipConfig:
         if has_no_index:
             indexes = []
         places = [each.trusting(trusted) for each in (*links, *indexes)]
-        own = Settings("pip's settings", {key: self.get(key) for key in _UNMODELLED})
-        return Choice([places], places, [*unmodelled, *own.among(_UNMODELLED)])
+        for key in filter(self.get, _UNMODELLED):
+            unmodelled.append(f"{key} in {self._settings[key][1]}")
+        return Choice([places], places, unmodelled)
 
     def _named(self, key: str, *, is_flat: bool = False) -> list[Location]:
         value, named_by = self._settings.get(key, ("", ""))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+from collections import defaultdict
 
 from patchctl.sources.locations import Location, host_of, public_index
 from patchctl.sources.settings.choice import Choice, pinned
@@ -12,8 +14,6 @@ from patchctl.sources.settings.project import (
     as_variable,
     first,
     gathered,
-    is_false,
-    is_true,
 )
 from patchctl.system.user_folders import tool_home
 
@@ -37,16 +37,14 @@ def choose(project: Project, package: str) -> Choice:
     settings = Settings("Poetry's settings", {key: _setting(project, key) for key in _UNMODELLED})
     unmodelled = settings.among(_UNMODELLED)
     named: dict[str, Location] = {}
-    ranks: dict[str, list[Location]] = {"primary": [], "supplemental": [], "explicit": []}
+    ranks: dict[str, list[Location]] = defaultdict(list)
     for source in first(project.tool("poetry"), "source").tables("source"):
         named[source.text("name").lower()] = place = _place(project, source)
-        # Only Poetry 1 has other priorities, and their order changed between its releases.
-        unmodelled += source.among(("default", "secondary"))
-        priority = source.text("priority") or "primary"
-        if priority in ranks:
-            ranks[priority].append(place)
-        else:
-            unmodelled += source.among(["priority"])
+        ranks[source.text("priority") or "primary"].append(place)
+        unmodelled += source.besides({"name", "url", "priority", "links", "indexed"})
+    # Only Poetry 1 has other priorities, and their order changed between its releases.
+    for priority in ranks.keys() - {"primary", "supplemental", "explicit"}:
+        unmodelled.append(f"the priority {priority} in pyproject.toml")
     if not ranks["primary"] and "pypi" not in named:
         named["pypi"] = public_index()
         ranks["primary"].append(named["pypi"])
@@ -71,15 +69,16 @@ def _place(project: Project, source: Settings) -> Location:
     if (name.lower(), url) == ("pypi", ""):
         return public_index()
     place = source.location(url, is_flat=url.endswith((".htm", ".html")))
-    place = place._replace(uses_keyring=is_true(_setting(project, "keyring.enabled") or True))
+    place = place._replace(
+        uses_keyring=_setting(project, "keyring.enabled").lower() not in ("0", "false")
+    )
     # The configuration may give the name to another server, and then the login is that server's.
     if host_of(_setting(project, "repositories.{}.url", name)) not in ("", host_of(url)):
         return place
     cert = _setting(project, "certificates.{}.cert", name)
-    if is_true(cert) or is_false(cert):
-        place, cert = place._replace(verify=cert.lower() != "false"), ""
     return place._replace(
-        cert=cert,
+        verify=cert.lower() != "false",
+        cert=re.sub(r"(?i)^(true|false)$", "", cert),
         keyring_service=f"poetry-repository-{name}",
         client_cert=_setting(project, "certificates.{}.client-cert", name),
     ).with_login(

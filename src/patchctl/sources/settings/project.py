@@ -62,6 +62,10 @@ class Settings(NamedTuple):
         """Names each of these settings that the table has and does not switch off."""
         return [f"{key} in {self.path}" for key in keys if not is_false(self.values.get(key, ""))]
 
+    def besides(self, known: set[str]) -> list[str]:
+        """Names each setting of the table that is not among the known ones."""
+        return self.among(sorted(self.values.keys() - known))
+
     def locations(self, key: str) -> list[Location]:
         return [self.location(each, is_flat=key == "find-links") for each in self.texts(key)]
 

@@ -16,7 +16,7 @@ _SHORT = {"-i": "index-url", "-f": "find-links", "-r": "requirement", "-c": "con
 _OPTION = re.compile(r"""(?:^|\s)(--[a-z-]+|-[ifrc])[\s=]*("[^"]*"|'[^']*'|[^-\s]\S*|)""")
 _INDEX_OPTIONS = {"index-url", "extra-index-url", "find-links", "no-index", "trusted-host"}
 _OTHER_OPTIONS = {
-    *("requirement", "constraint", "editable", "pre", "prefer-binary", "require-hashes", "hash"),
+    *("editable", "pre", "prefer-binary", "require-hashes", "hash"),
     *("no-binary", "only-binary", "use-feature", "config-settings"),
 }
 _FORMS = (
@@ -51,7 +51,7 @@ class Requirements:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._files = {
-            path: list(_lines(path, set()))
+            path: list(_lines(path, read_text(path), set()))
             for folder in map(glob.escape, project.folders)
             for path in sorted(
                 glob.glob(f"{folder}/requirements*.txt") + glob.glob(f"{folder}/requirements/*.txt")
@@ -72,7 +72,7 @@ class Requirements:
         lines = self.about(package) + _about(declared, package)
         return [Settings(line.path, line.parts) for line in lines]
 
-    def options(self, package: str, constraints: list[str]) -> tuple[list[Settings], list[str]]:
+    def options(self, package: str, constraints: str) -> tuple[list[Settings], list[str]]:
         """Returns the index options for the package in order, and what is not modelled of them.
 
         The files that name the package count, and requirements.txt before the others. That way an
@@ -85,14 +85,14 @@ class Requirements:
 
         best = max(map(rank, self._files), default=None)
         ranked = {path: _options(self._files[path]) for path in self._files if rank(path) == best}
-        options, unmodelled = [], []
-        for path in constraints:
-            options += _options(list(_lines(path, set())))
+        includes = re.sub(r"(\S+)\s*", r"-c \1\n", constraints)
+        options = _options(list(_lines("the installer's constraints", includes, set())))
         options += next(filter(None, ranked.values()), [])
+        unmodelled = []
         if len({str([line.values for line in each]) for each in filter(None, ranked.values())}) > 1:
             unmodelled.append(f"different index options in {' and '.join(ranked)}")
         for line in options:
-            unmodelled += line.among(sorted(line.values.keys() - _INDEX_OPTIONS - _OTHER_OPTIONS))
+            unmodelled += line.besides(_INDEX_OPTIONS | _OTHER_OPTIONS)
         return options, unmodelled
 
 
@@ -115,17 +115,16 @@ def _texts(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-def _lines(path: str, seen: set[str]) -> Iterator[Line]:
-    """Yields the lines of a requirements file, and of the files that it includes."""
-    if ospath.realpath(path) in seen:
-        return
-    seen.add(ospath.realpath(path))
-    for written in re.sub(r"\\\r?\n", "", read_text(path)).splitlines():
+def _lines(path: str, text: str, seen: set[str]) -> Iterator[Line]:
+    """Yields the lines of a requirements file, with those of each local file that it includes.
+
+    An include of a URL or of a missing file stays, and is refused as an unknown option.
+    """
+    for written in re.sub(r"\\\r?\n", "", text).splitlines():
         line = Line(path, expanded(re.sub(r"(^|\s)#.*", "", written)).strip())
-        yield line
-        for name in line.options.texts("requirement") + line.options.texts("constraint"):
-            included = ospath.join(os.path.dirname(path), name)
-            if not os.path.isfile(included):
-                # It may be a URL, and name any index. No installer has this option.
-                yield Line(path, "--include-of-no-local-file")
-            yield from _lines(included, seen)
+        name = line.options.text("requirement") + line.options.text("constraint")
+        included = ospath.join(os.path.dirname(path), name)
+        if not os.path.isfile(included):
+            yield line
+        elif ospath.realpath(included) not in seen:
+            yield from _lines(included, read_text(included), seen | {ospath.realpath(included)})

@@ -7,7 +7,7 @@ import re
 
 from patchctl.errors import UsageError
 from patchctl.sources.locations import Location, public_index
-from patchctl.sources.settings.choice import Choice, pinned
+from patchctl.sources.settings.choice import Choice, cutoff_for, pinned
 from patchctl.sources.settings.project import (
     Project,
     Settings,
@@ -61,12 +61,12 @@ def choose(project: Project, package: str) -> Choice:
     unmodelled: list[str] = []
     if not locks:
         files = gathered(files, "pip") + files
-        constraints = os.environ.get("UV_CONSTRAINT", "").split()
+        constraints = os.environ.get("UV_CONSTRAINT", "")
         lines, unmodelled = Requirements(project).options(package, constraints)
         for source in own:
             unmodelled += source.among(("marker", "extra", "group"))
     tables = [*environment, *files, *lines]
-    entries = _entries(environment) + _entries(files) + _entries(lines)
+    entries = _visible(_entries(environment) + _entries(files) + _entries(lines))
     unmodelled += _unmodelled(tables, entries, package)
 
     plain = Location("", "", authenticate="auto", absent_statuses=(404,))
@@ -101,7 +101,7 @@ def _unmodelled(tables: list[Settings], entries: list[Settings], package: str) -
     for table in (*tables, Settings("the environment", dict(os.environ))):
         found += table.among(keys)
     for entry in entries:
-        found += entry.among(sorted(entry.values.keys() - _INDEX_KEYS))
+        found += entry.besides(_INDEX_KEYS)
     return found
 
 
@@ -117,14 +117,18 @@ def _as_entries(tables: list[Settings], key: str, **values: object) -> list[Sett
     ]
 
 
-def _searched(entries: list[Settings]) -> list[Settings]:
-    """The indexes for a package with no source, in order. The default one comes last."""
-    # An index hides any later one of its name.
+def _visible(entries: list[Settings]) -> list[Settings]:
+    """An index hides any later one of its name, which then gets no login either."""
     by_name: dict[object, Settings] = {}
     for number, entry in enumerate(entries):
         by_name.setdefault(entry.text("name") or number, entry)
+    return list(by_name.values())
+
+
+def _searched(entries: list[Settings]) -> list[Settings]:
+    """The indexes for a package with no source, in order. The default one comes last."""
     general, defaults = [], []
-    for entry in by_name.values():
+    for entry in entries:
         if entry.is_on("default"):
             defaults.append(entry)
         else:
@@ -152,10 +156,7 @@ def _place(entry: Settings, plain: Location) -> Location:
 
 
 def _cutoff(tables: list[Settings], package: str) -> Settings:
-    for table in gathered(tables, "exclude-newer-package"):
-        if (own := table.about(package)) is not None:
-            return Settings(table.path, {"exclude-newer": own})
-    table = first(tables, "exclude-newer")
+    table = cutoff_for(package, gathered(tables, "exclude-newer-package"), tables)
     # A lock keeps a duration under a key of its own, beside a time that means nothing.
     if span := table.text("exclude-newer-span"):
         return Settings(table.path, {"exclude-newer": span})
