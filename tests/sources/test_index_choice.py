@@ -357,6 +357,12 @@ def test_a_login_for_another_server_is_not_sent_and_the_error_lists_the_ways(
     assert all(way in caught.value.hint for way in ("netrc", "keyring", "UV_INDEX_", "POETRY_"))
 
 
+def test_a_named_index_does_not_depend_on_pips(app, private):
+    app({"PIP_INDEX_URL": "me:s3cret@127.0.0.1/simple"})
+    named = Index(sys.executable, named=location(private.index, "--index-url"))
+    assert named.releases("demo", lambda *_: None) == OURS
+
+
 def test_no_proxy_may_name_a_range(app, public):
     app({"PIP_INDEX_URL": "URL", "NO_PROXY": ""})
     with pytest.MonkeyPatch.context() as patch:

@@ -88,9 +88,9 @@ class PipConfig:
         pip only warns and skips such an index, and may then take the package from another index.
         """
         trusted = [*_LOOPBACK, *self.get("trusted-host").split()]
-        links = self._named("find-links", is_flat=True)
-        is_ours = place in self._named("index-url") + self._named("extra-index-url") + links
-        if is_ours and place.url.startswith("http:") and not is_among(place.url, trusted):
+        is_ours = any(place.named_by == named_by for _, named_by in self._settings.values())
+        is_plain = place.url.startswith("http:") and place.verify
+        if is_ours and is_plain and not is_among(place.url, trusted):
             raise UsageError(
                 f"{place.shown} does not use https, and is not a trusted host",
                 f"To use it all the same, set PIP_TRUSTED_HOST={urlsplit(place.url).hostname}",
