@@ -85,13 +85,17 @@ class Guard:
         """The cache gives a path in the environment from `home`, so that it can be moved."""
         return self.home + path[1:] if path[:1] == "." else path
 
+    def home_identity(self) -> object:
+        """This changes when anything is installed or removed."""
+        return identity(self.home)
+
     def judges(self, site: str) -> bool:
         """Whether this guard has read the registries of that site folder too."""
         return identity(site) in [identity(self.locate(each)) for each in self.cache["sites"]]
 
     def judge(self) -> None:
         """Takes the cache's word if that still holds, and otherwise asks patchctl."""
-        seen = identity(self.home)
+        seen = self.home_identity()
         cache = self.stored()
         if cache and self.holds(cache) and self._is_same_install(cache):
             self.adopt(cache, seen)
@@ -142,7 +146,7 @@ class Guard:
         if self.paused or self._entry not in sys.path:
             return spec
         # A notebook may install as it runs, and a program may set a variable that `when` names.
-        if identity(self.home) != self._seen or _is_met(self.cache):
+        if self.home_identity() != self._seen or _is_met(self.cache):
             self.judge()
             spec = self.find_unguarded(name, path, target)
         for package in self.cache["modules"].get(name, ()):

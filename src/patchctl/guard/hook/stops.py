@@ -9,8 +9,6 @@ import sys
 from _frozen_importlib_external import PathFinder
 from _thread import RLock
 
-from . import Guard, identity
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -37,7 +35,8 @@ def is_in_uv_cache(path: str) -> bool:
 
 
 class Stops:
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: "Any") -> None:
+        """`guard` is the hook's `Guard`, whose module imports this one."""
         self._guard = guard
         self._lock = RLock()
         self._asked: set[tuple[str, ...]] = set()
@@ -67,7 +66,7 @@ class Stops:
             for note in answer.get("notes", ()):
                 self._say(note)
             self._blocked = {}
-            guard.adopt(answer["cache"], identity(guard.home))
+            guard.adopt(answer["cache"], guard.home_identity())
 
     def _without_patchctl(self, cause: str) -> "Any":
         """Returns the stored cache if its files are as they were, or one that stops everything."""
