@@ -17,7 +17,7 @@ from patchctl.engine.session import run
 from patchctl.errors import MachineError, StateError, first_few
 from patchctl.files.node import Node, as_diffed, same, with_execute_bits
 from patchctl.files.tree import Edits, combined
-from patchctl.model import Alert, Report
+from patchctl.model import Alert, Note, Report
 from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.sources.wheels import Wheel
@@ -62,7 +62,7 @@ class Capture:
         self.originals = originals
         self.is_script = is_script
         self.shared: list[str] = []
-        self.left_out: list[str] = []
+        self.left_out: list[Note] = []
         self.plan = preview(options, target, distribution, originals=originals)
         self._tree = tree = self.plan.copy_of_tree()
         self.edits: Edits = {}
@@ -99,7 +99,7 @@ class Capture:
         if not capture.edits:
             site = found.distribution.site.path
             raise StateError(
-                "\n".join([f"{package} has no edits in {site}", *capture.left_out]),
+                "\n".join([f"{package} has no edits in {site}", *map(str, capture.left_out)]),
                 f"Begin with `patchctl edit {shlex.quote(package)}`, then change its files.",
             )
         capture._require_sound()
@@ -165,10 +165,10 @@ class Capture:
         )
         report = run(self.options, request, execute, [self.target])
         if report.ok:
-            report.notes += self.left_out
+            report.add_notes(*self.left_out)
         if self.shared and report.ok:
             name, shared = self.distribution.name, first_few(self.shared)
-            report.notes.append(
+            report.add_notes(
                 Alert(
                     f"warning: these were links into an installer's cache: {shared}\n"
                     "The cache was changed too, and so was every environment that shares it.\n"

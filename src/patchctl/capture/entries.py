@@ -99,7 +99,7 @@ def fold_in(
         manifest.save()
     report = capture.adopt(edit.read(), patch.id)
     if patch.coverage.versions.specifiers != [pinned(capture.distribution.version)]:
-        report.notes.append(
+        report.add_notes(
             Alert(
                 f"warning: {patch.id} also covers other releases, where the edits were not tried\n"
                 "`patchctl survey` tries those that you name, and `refresh` carries the edits over."

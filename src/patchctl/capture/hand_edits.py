@@ -13,7 +13,7 @@ from patchctl.capture.unlisted import Unlisted, unowned_names
 from patchctl.errors import MachineError, StateError, UsageError, first_few
 from patchctl.files.node import Node, fingerprint_of, with_execute_bits
 from patchctl.files.record import can_judge, has_hash, record_hash, sha256_in
-from patchctl.model import Alert
+from patchctl.model import Alert, Note
 from patchctl.sources.cache import cached
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger
@@ -175,7 +175,7 @@ class HandEdits:
             elif original and was_executable.get(path):
                 originals[path] = original.with_mode(with_execute_bits(original.mode, True))
 
-    def left_out(self) -> list[str]:
+    def left_out(self) -> list[Note]:
         """Warnings about possible changes that the patch leaves out. Call `originals` first."""
         distribution = self.distribution
         listed = distribution.record.hashes()
@@ -213,7 +213,7 @@ class HandEdits:
         return [path for path in edited if path in self.hashes and is_shared(locate(path))]
 
 
-def listing_notes(heading: str, by_reason: Mapping[str, Iterable[str]]) -> list[str]:
+def listing_notes(heading: str, by_reason: Mapping[str, Iterable[str]]) -> list[Note]:
     return [
         Alert("\n  ".join([f"{heading}, since {why}:", *paths]))
         for why, found in by_reason.items()

@@ -13,7 +13,7 @@ from patchctl.engine.options import Options
 from patchctl.engine.session import run
 from patchctl.errors import MachineError, PatchctlError, StateError, UsageError, machine_errors
 from patchctl.files.fingerprint import digest_of
-from patchctl.model import Alert, Handover
+from patchctl.model import Alert, Note
 from patchctl.planning.request import Request
 from patchctl.sources.cache import cache_folder
 from patchctl.storage.ledger import Ledger
@@ -55,7 +55,7 @@ class Recording:
     def __init__(self, options: Options, target: Target) -> None:
         self.options = options
         self.target = target
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.ledgers: dict[str, Ledger] = {}
         """The ledgers from before the script, by dist-info folder."""
         state = ospath.realpath(state_folder())
@@ -94,7 +94,11 @@ class Recording:
                 self.put_back()
                 self._discard()
                 if isinstance(error, PatchctlError):
-                    lines = ["The installed files were put back.", error.hint, *self.notes]
+                    lines = [
+                        "The installed files were put back.",
+                        error.hint,
+                        *map(str, self.notes),
+                    ]
                     error.hint = "\n".join(filter(None, lines))
                 raise
             self._discard()
@@ -126,7 +130,7 @@ class Recording:
 
     def run(self, command: Sequence[str]) -> None:
         """Runs the script. Its output goes to stderr, so that stdout has only the report."""
-        self.options.progress(Handover(f"Running {command[0]}"), 0, 0)
+        self.options.progress.handover(f"Running {command[0]}", 0, 0)
         try:
             process = start_group(command, stdout=STANDARD_ERROR, env=self._variables())
         except OSError as error:

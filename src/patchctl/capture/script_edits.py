@@ -15,6 +15,7 @@ from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.litter import is_litter
 from patchctl.files.node import Node, fingerprint_of, same, with_execute_bits
 from patchctl.files.record import can_judge, has_hash
+from patchctl.model import Note
 from patchctl.storage.ledger import Ledger
 from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, is_bytecode, is_outside, is_within, parents
@@ -57,7 +58,7 @@ class ScriptEdits:
         self._find_packages()
         self._name_unowned(self._take_imported(self._assign()))
 
-    def left_out(self) -> list[str]:
+    def left_out(self) -> list[Note]:
         return listing_notes(NOT_IN_PATCH, self._left_out)
 
     def _leave_out(self, why: str, paths: Iterable[str]) -> None:

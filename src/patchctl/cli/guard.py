@@ -15,7 +15,7 @@ from patchctl.guard import cache
 from patchctl.guard.environment import Guarded
 from patchctl.guard.hook.stops import ANSWER
 from patchctl.guard.judgement import Judgement, judged, with_required
-from patchctl.model import Alert, PatchStatus, Report
+from patchctl.model import PatchStatus, Report
 from patchctl.planning.request import Request
 from patchctl.pysource.imports import module_of
 from patchctl.system import ospath
@@ -128,7 +128,7 @@ class _Work:
                 f"patchctl: reverted {id} in {plan.distribution.name}, as the registry now says"
                 for id in plan.dropped
             )
-        self.notes += (f"patchctl: {note}" for note in report.notes if _is_news(note))
+        self.notes += (f"patchctl: {note}" for note in report.notes if _is_news(note, report))
         return report
 
     def _lines(self, rows: list[PatchStatus]) -> str:
@@ -143,6 +143,6 @@ class _Work:
         return "\n".join(error_lines(error))
 
 
-def _is_news(note: str) -> bool:
+def _is_news(note: str, report: Report) -> bool:
     """Whether the note says where a file was saved, which the user must not miss."""
-    return isinstance(note, Alert) and note.startswith("saved")
+    return note in report.alerts and note.startswith("saved")

@@ -11,7 +11,7 @@ import patchctl
 from patchctl.cli.output import Output, write
 from patchctl.errors import PatchctlError, machine_errors
 from patchctl.preflight.arguments import parse_common
-from patchctl.preflight.in_process import OldCode
+from patchctl.preflight.in_process import OLD_CODE
 from patchctl.system.signals import SIGNALS, interrupt_until_commit
 
 INTERRUPTED = 130
@@ -32,8 +32,8 @@ def main(argv: list[str]) -> int:
                 output.describe_self(arguments.get("shell"))
                 return 0
             with output:
-                report = getattr(patchctl, command)(**arguments, progress=output.progress)
-            report.notes = [note for note in report.notes if not isinstance(note, OldCode)]
+                report = getattr(patchctl, command)(**arguments, progress=output.listener())
+            report.notes = [note for note in report.notes if not note.startswith(OLD_CODE)]
             output.report(report)
         return 0 if report.ok else 1
     except PatchctlError as error:

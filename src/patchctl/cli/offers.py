@@ -24,7 +24,8 @@ class Offers:
         }
 
     def complete(self, report: Report) -> None:
-        report.notes = [type(note)(self.completed(note)) for note in report.notes]
+        report.notes = list(map(self.completed, report.notes))
+        report.alerts = set(map(self.completed, report.alerts))
         report.failures = list(map(self.completed, report.failures))
         for patch in report.patches:
             if patch.problem:

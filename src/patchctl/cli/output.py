@@ -8,7 +8,7 @@ import sys
 
 from patchctl.cli import text, views
 from patchctl.cli.offers import Offers
-from patchctl.model import Alert, Detail, Handover
+from patchctl.model import Listener
 from patchctl.system.filesystem import is_broken_pipe
 
 TYPE_CHECKING = False
@@ -100,16 +100,21 @@ class Output:
             self._bars.stop()
             self._bars = None
 
-    def progress(self, what: str, done: int, total: int) -> None:
+    def listener(self) -> Listener:
+        return Listener(self._task, self._detail, lambda *_: self._stop_drawing())
+
+    def _task(self, what: str, done: int, total: int) -> None:
         if self.quiet:
             return
-        if isinstance(what, Handover):
-            self._stop_drawing()
-        elif is_terminal(sys.stderr) and not self.verbose:
+        if is_terminal(sys.stderr) and not self.verbose:
             self._started_bars().show(text.clean(what), done, total)
-        elif what not in self._announced and (self.verbose or not isinstance(what, Detail)):
+        elif what not in self._announced:
             self._announced.add(what)
             write_lines(sys.stderr, [text.clean(what)])
+
+    def _detail(self, what: str, done: int, total: int) -> None:
+        if self.verbose or (not self.quiet and is_terminal(sys.stderr)):
+            self._task(what, done, total)
 
     def _started_bars(self) -> ProgressBars:
         from patchctl.cli.terminal import ProgressBars
@@ -200,7 +205,7 @@ class Output:
 
         `beside_data` means that standard output carries data, so the notes go to standard error.
         """
-        notes = [note for note in report.notes if not self.quiet or isinstance(note, Alert)]
+        notes = [note for note in report.notes if not self.quiet or note in report.alerts]
         write_lines(sys.stderr if beside_data else sys.stdout, text.cleaned(notes))
         if self.verbose or self.dry_run:
             shown = report.files if self.verbose else report.files[:_FILES_TO_LIST]

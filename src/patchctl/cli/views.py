@@ -60,7 +60,7 @@ def vex(report: Report, out: Output) -> None:
 
     data, warnings = render(report, out.format)
     out.data(data)
-    report.notes += (Alert(f"warning: {warning}") for warning in warnings)
+    report.add_notes(*(Alert(f"warning: {warning}") for warning in warnings))
     out.finish(report, beside_data=True)
 
 

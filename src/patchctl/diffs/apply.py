@@ -11,7 +11,7 @@ from patchctl.diffs.section import Section
 from patchctl.diffs.unshipped import LACKS_SOURCE_HINT, is_compiled
 from patchctl.errors import Conflict, PartlyPresent
 from patchctl.files.node import Node
-from patchctl.files.tree import Tree
+from patchctl.files.tree import Execute, Tree
 from patchctl.system import ospath
 from patchctl.system.paths import link_stays_inside
 
@@ -232,7 +232,7 @@ def _apply(tree: Tree, placed: Placed, source: _File | None, origin: str, patch:
 
 def _write(tree: Tree, path: str, file: _File) -> None:
     if not file.is_link:
-        tree.write(path, file.data, file.executable)
+        tree.write(path, file.data, Execute(file.executable))
         return
     target = os.fsdecode(file.data)
     inner = path.partition("/")[2]

@@ -46,7 +46,7 @@ def _save(plan: TargetPlan, registry: tuple[list[str], Facts]) -> None:
     target = plan.target
     last_apply = new_last_apply(plan)
     is_remembered = all(read_last_apply(site) == known for site, known in last_apply.items())
-    is_open = any(each.is_orphan or each.variables_held is None for each in plan.subjects)
+    is_open = any(each.is_orphan or each.awaits_variables for each in plan.subjects)
     if not is_remembered or is_open:
         return
     if any(os.path.lexists(f"{site}/{names.JOURNAL_COMMITTED}") for site in target.folders):

@@ -164,7 +164,7 @@ def _state_changes(site: str, last_apply: bytes | None) -> list[Change]:
     return changes
 
 
-def _rescue_displaced(paths: list[str]) -> str:
+def _rescue_displaced(paths: list[str]) -> Alert:
     """Saves copies of files that RECORD does not list, and returns a note that says where.
 
     The undo file also holds these files, but a reinstall deletes the undo file.
@@ -177,7 +177,7 @@ def _rescue_displaced(paths: list[str]) -> str:
     )
 
 
-def _rescue_drifted(session: Session) -> list[str]:
+def _rescue_drifted(session: Session) -> list[Alert]:
     paths = [
         plan.distribution.locate(path)
         for _, plan in session.plans()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from patchctl.errors import UsageError
+from patchctl.model import Listener
 from patchctl.projects.installed import installed_registries
 from patchctl.registry.location import default_registry, is_empty, registries_to_read
 from patchctl.system import ospath
@@ -72,7 +73,7 @@ class Options:
         self.offline = offline
         self.index_url = index_url
         self.lock_timeout = lock_timeout
-        self.progress: Progress = progress or (lambda what, done, total: None)
+        self.progress = Listener.of(progress)
 
     @property
     def registry_folders(self) -> list[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 from patchctl.engine.options import ORPHAN_POLICIES, Options
 from patchctl.errors import PatchctlError, UsageError, machine_errors
 from patchctl.fields import suggest
-from patchctl.model import Report
+from patchctl.model import Note, Report
 from patchctl.planning.context import NotFetched, PlanContext
 from patchctl.planning.plan import Plan
 from patchctl.planning.request import Request
@@ -29,7 +29,7 @@ class Session(NamedTuple):
     options: Options
     request: Request
     targets: list[TargetPlan]
-    notes: list[str]
+    notes: list[Note]
     """Notes to show even if the command fails, such as where an edit was saved."""
 
     def plans(self) -> Iterator[tuple[Target, Plan]]:
@@ -84,7 +84,7 @@ def run(
     try:
         return fetching(options, locked)
     except PatchctlError as error:
-        error.hint = "\n".join([error.hint, *notes]).strip()
+        error.hint = "\n".join([error.hint, *map(str, notes)]).strip()
         raise
 
 
@@ -105,7 +105,7 @@ def fetch(options: Options, interpreter: Interpreter, downloads: Iterable[Downlo
     fetch_all(downloads, index, options.progress, options.offline)
 
 
-def _recover(folder: str, force: bool, notes: list[str]) -> bool:
+def _recover(folder: str, force: bool, notes: list[Note]) -> bool:
     """Recovers from an interrupted run. Returns False if a damaged journal was set aside."""
     try:
         notes += recovery.recover(folder)

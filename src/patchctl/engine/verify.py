@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from patchctl.engine.options import Options
 from patchctl.engine.session import Session
 from patchctl.errors import counted
-from patchctl.model import Detail, Report
+from patchctl.model import Report
 from patchctl.planning.layer import Layer, failed
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.plan import Plan
@@ -57,7 +57,7 @@ def run_checks(layers: list[tuple[Target, Layer]], options: Options) -> list[Che
         return [CheckRun(layer.problem, []) for _, layer in layers]
     from patchctl.target.scripts import Job, run_scripts
 
-    options.progress(Detail(f"Running {counted(len(jobs), 'check')}"), 0, 0)
+    options.progress.detail(f"Running {counted(len(jobs), 'check')}", 0, 0)
     results = iter(run_scripts([Job(*job) for job in jobs]))
     checked = []
     for _, layer in layers:
@@ -78,6 +78,6 @@ def still_in_doubt(target: Target, plan: Plan, layer: Layer, options: Options) -
         return None
     from patchctl.engine.mirror import checks_fail_undone
 
-    options.progress(Detail(f"Running the checks of {layer.patch.id} with its change undone"), 0, 0)
+    options.progress.detail(f"Running the checks of {layer.patch.id} with its change undone", 0, 0)
     evidence = layer.evidence._replace(checks_fail_undone=checks_fail_undone(target, plan, layer))
     return None if judge(evidence) else unproved_by_checks(layer.doubt)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from enum import Enum
 from typing import Protocol
 
 from patchctl.errors import Conflict
@@ -42,6 +43,14 @@ def combined(series: Iterable[Edits]) -> Edits:
         for path, (before, after) in each.items():
             edits[path] = (edits[path][0] if path in edits else before, after)
     return edits
+
+
+class Execute(Enum):
+    """What becomes of the execute bits of a file that is written."""
+
+    KEEP = None
+    SET = True
+    CLEAR = False
 
 
 class Disk(Protocol):
@@ -212,10 +221,10 @@ class Tree:
                 found.extend(self.children(path))
         return found
 
-    def write(self, path: str, data: bytes, executable: bool | None = None) -> None:
-        self.place(path, Node.file(data), executable)
+    def write(self, path: str, data: bytes, execute: Execute = Execute.KEEP) -> None:
+        self.place(path, Node.file(data), execute)
 
-    def place(self, path: str, content: Node, executable: bool | None = None) -> None:
+    def place(self, path: str, content: Node, execute: Execute = Execute.KEEP) -> None:
         """Puts a file or a link at `path`.
 
         A file keeps the mode of the one that it replaces. A new one is as readable as its folder.
@@ -226,8 +235,8 @@ class Tree:
         replaced = self.resolve(path)
         if content.is_file:
             mode = replaced.mode if replaced else self._folder_mode(path) & 0o664
-            if executable is not None:
-                mode = with_execute_bits(mode, executable)
+            if execute is not Execute.KEEP:
+                mode = with_execute_bits(mode, execute is Execute.SET)
             content = content.with_mode(mode)
             if same(content, replaced):
                 return

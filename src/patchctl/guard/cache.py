@@ -56,7 +56,7 @@ def build(guarded: Guarded, plan: TargetPlan | None, causes: Mapping[str, str]) 
     unless = [
         each.patch.coverage.when.env
         for each in (plan.subjects if plan else ())
-        if each.patch and each.variables_held is None
+        if each.patch and each.awaits_variables
     ]
     has_marker = any(patch.coverage.marker for patch in registry.patches.values())
     interpreter = target.interpreter

@@ -12,7 +12,7 @@ from patchctl.fields import suggest
 from patchctl.files.node import Node
 from patchctl.files.payloads import Payloads
 from patchctl.findings import BundledPatch
-from patchctl.model import Report
+from patchctl.model import BundledResult, Report
 from patchctl.registry.authoring import editing
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest import parse_manifest
@@ -28,7 +28,7 @@ def add(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
         bundled = _bundled()
         report = Report()
         if not (wanted := as_list(ids)):
-            report.bundled = [_described(id, files) for id, files in bundled.items()]
+            report.result = BundledResult([_described(id, files) for id, files in bundled.items()])
             return report
         with editing(Options(**keywords).registry_folders) as edit:
             for id in dict.fromkeys(wanted):

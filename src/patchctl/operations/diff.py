@@ -6,7 +6,7 @@ from patchctl.diffs.render import render
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
 from patchctl.engine.session import Session, run
 from patchctl.errors import machine_errors
-from patchctl.model import Report
+from patchctl.model import DiffResult, Report
 from patchctl.planning.request import Request
 
 
@@ -29,5 +29,5 @@ def _diff(session: Session) -> Report:
                 about = f"{plan.distribution.name} {plan.distribution.version}"
                 pieces += [f"# {id}, on {about}\n".encode(), render(layer.edits)]
     report = session.report()
-    report.diff = b"".join(pieces)
+    report.result = DiffResult(b"".join(pieces))
     return report

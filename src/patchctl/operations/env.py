@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from patchctl.engine.options import Keywords, Options, Unpack
 from patchctl.engine.session import Session, run
 from patchctl.errors import Invalid, StateError, machine_errors
 from patchctl.fields import VARIABLES
-from patchctl.model import IN_PLACE, Alert, Report
+from patchctl.model import IN_PLACE, Alert, EnvResult, Report
 from patchctl.planning.request import Request
 
 
@@ -15,8 +15,9 @@ def env(**keywords: Unpack[Keywords]) -> Report:
     with machine_errors():
         options = Options(**keywords)
         registry = options.registry_if_any()
-        request = Request("check", registry, orphans="keep") if registry else Request("look")
-        return run(options, request, _report)
+        if registry:
+            return run(options, Request("check", registry, orphans="keep"), _report)
+        return run(options, Request("look"), _report)
 
 
 def _report(session: Session) -> Report:
@@ -24,17 +25,23 @@ def _report(session: Session) -> Report:
     if session.request.registry:
         _excuse_patches_without_variables(session, report)
     if not report.ok:
-        report.notes.append(Alert("no variable is given, since a patch is not in place"))
+        report.add_notes(Alert("no variable is given, since a patch is not in place"))
         return report
+    report.result = EnvResult(_merged(_variables(session, report)))
+    if not report.patches:
+        report.add_notes(Alert("warning: no patch is applied here, so no variable is set"))
+    return report
+
+
+def _merged(by_patch: Iterable[tuple[str, Mapping[str, str]]]) -> dict[str, str]:
+    merged: dict[str, str] = {}
     setters: dict[str, str] = {}
-    for id, variables in _variables(session, report):
+    for id, variables in by_patch:
         for name, value in variables.items():
-            if report.env.setdefault(name, value) != value:
+            if merged.setdefault(name, value) != value:
                 raise StateError(f"{setters[name]} and {id} give {name} different values")
             setters[name] = id
-    if not report.patches:
-        report.notes.append(Alert("warning: no patch is applied here, so no variable is set"))
-    return report
+    return merged
 
 
 def _excuse_patches_without_variables(session: Session, report: Report) -> None:

@@ -75,7 +75,7 @@ def _add(project: str, folder: str, given: str | None, group: str, keywords: Key
     report = _write(edits, folder)
     report.notes.append(f"The project depends on {package.name}, in the folder {folder}.")
     if doubt := doubt_about(reference, project):
-        report.notes.append(Alert(f"warning: {doubt}"))
+        report.add_notes(Alert(f"warning: {doubt}"))
     if report.changed:
         report.notes += [note for installer in installers for note in installer.notes]
         report.notes.append(f"Next: {installers[0].install_command}, then commit.")
@@ -99,11 +99,11 @@ def _remove(project: str, folder: str, keywords: Keywords) -> Report:
     targets = _targets(keywords, project, package.name)
     reverted = _revert(targets, package.name, keywords)
     if not reverted.ok:
-        reverted.notes.append(Alert("The project's files were not changed."))
+        reverted.add_notes(Alert("The project's files were not changed."))
         return reverted
     report = _write(edits, folder)
     report.patches, report.targets = reverted.patches, reverted.targets
-    report.notes += [note for note in reverted.notes if isinstance(note, Alert)]
+    report.add_notes(*(Alert(note) for note in reverted.notes if note in reverted.alerts))
     if not targets:
         report.notes.append(
             "No environment of the project was found. "

@@ -83,7 +83,7 @@ def new(
                 raise UsageError(f"{id} is mended as it is, with no --repo, --exclude or --summary")
             report = Report(targets=[releases.target.label])
             refresh_one(releases, id, None, command, report)
-            report.findings.clear()
+            report.result = None
             report.notes.append(_APPLY)
             return report
 
@@ -101,7 +101,7 @@ def new(
             for test in tests:
                 files, note = add_test(releases, id, version, test)
                 report.files += files
-                report.notes += [*(f"wrote {path}" for path in files), note]
+                report.add_notes(*(f"wrote {path}" for path in files), note)
             report.notes.append(_APPLY)
         return report
 
@@ -144,10 +144,10 @@ def _from_upstream(
                 # Replace the usual hint. It names the new patch, which is about to be removed.
                 row.hint = to_reinstall(found)
         if report.ok:
-            report.notes += [*fitted.notes, *dict.fromkeys(merger.notes)]
+            report.add_notes(*fitted.notes, *dict.fromkeys(merger.notes))
         _conclude(report, edit)
     if report.ok:
-        report.notes += merger.folder.clear()
+        report.add_notes(*merger.folder.clear())
     return report
 
 
@@ -174,7 +174,7 @@ def _from_environment(
         if patch.checks and (version := releases.installed(patch.package)):
             try:
                 trial = trial_of(releases, registry, patch, version)
-                report.notes += proves_nothing(patch, version, trial)
+                report.add_notes(*proves_nothing(patch, version, trial))
             except PatchctlError as error:
                 report.notes.append(f"the checks were not tried unpatched: {error.message}")
     return report

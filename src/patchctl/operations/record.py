@@ -42,7 +42,9 @@ def record(
             with editing(options.registry_folders) as edit:
                 _write_entries(recording, edit, id, summary, report)
                 report.files, report.changed = edit.files, True
-        report.notes[:0] = [*recording.notes, *(f"wrote {path}" for path in report.files)]
+        first = Report(notes=[*recording.notes, *(f"wrote {path}" for path in report.files)])
+        report.notes[:0] = first.notes
+        report.alerts |= first.alerts
         return report
 
 
@@ -64,7 +66,9 @@ def _write_entries(
     captures = [capture for capture in captures if capture.edits]
     if not captures:
         raise StateError(
-            "\n".join(["the script changed nothing that a patch can hold", *edits.left_out()]),
+            "\n".join(
+                ["the script changed nothing that a patch can hold", *map(str, edits.left_out())]
+            ),
             f"It has to change packages in {recording.target.home}. If it has run there before, "
             "reinstall what `patchctl scan` lists.",
         )
@@ -77,5 +81,6 @@ def _write_entries(
                 patch.file, patch.line = "", 0
             raise _NotAdopted
         report.patches += adopted.patches
-        report.notes += adopted.notes
-    report.notes = list(dict.fromkeys([*report.notes, *edits.left_out()]))
+        report.take_notes(adopted)
+    report.add_notes(*edits.left_out())
+    report.notes = list(dict.fromkeys(report.notes))

@@ -9,7 +9,7 @@ from patchctl.engine.session import run
 from patchctl.engine.verify import assess
 from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.findings import Finding
-from patchctl.model import PatchStatus, Report
+from patchctl.model import PatchStatus, Report, SurveyResult
 from patchctl.planning.hints import command_line
 from patchctl.planning.request import Request
 from patchctl.rebase.installed import InstalledReleases
@@ -142,10 +142,10 @@ def refresh_one(releases: Releases, id: str, to: str | None, command: str, repor
                 raise _refusal(registry.patches[id], finding, hint)
     merger.notes += merger.folder.clear()
 
-    report.findings.append(finding)
+    report.result = SurveyResult([*report.findings, finding])
     report.files += edit.files
     report.changed = bool(report.files)
-    report.notes += [*merger.notes, *proves_nothing(patch, to, surveyor.results[patch.id, to])]
+    report.add_notes(*merger.notes, *proves_nothing(patch, to, surveyor.results[patch.id, to]))
     report.notes += edit.notes() or [f"{id} covers {to} already"]
 
 

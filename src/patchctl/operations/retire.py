@@ -8,7 +8,7 @@ from patchctl.engine.options import Keywords, Options, Unpack
 from patchctl.engine.session import run
 from patchctl.errors import StateError, machine_errors
 from patchctl.findings import Finding
-from patchctl.model import Alert, Report
+from patchctl.model import Alert, Report, SurveyResult
 from patchctl.planning.request import Request
 from patchctl.planning.selection import applied_ids
 from patchctl.rebase.installed import InstalledReleases
@@ -46,7 +46,7 @@ def _record_fix(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
         report.notes = [f"{patch.id} is fixed in {coverage.fixed_in} already", removal]
         return report
     _require_triable(surveyor, patch)
-    report.findings = _search(surveyor, patch)
+    report.result = SurveyResult(_search(surveyor, patch))
     listed = releases.listed(patch.package)
     found = claims(report.findings, listed)
     if not found or not any(each.verdict == "needed" for each in report.findings):
@@ -79,7 +79,7 @@ def _record_fix(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
         report.notes += [f'wrote fixed-in = "{found.fixed_in}" to {manifest.file}', removal]
     else:
         newest = report.findings[-1]
-        report.notes.append(
+        report.add_notes(
             Alert(
                 f"warning: {manifest.file} has no `fixed-in`, since {newest.version} is "
                 f"{newest.verdict}\nRun this again after the next release. "

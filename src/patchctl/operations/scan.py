@@ -15,7 +15,7 @@ from patchctl.files.node import Node
 from patchctl.files.record import has_hash
 from patchctl.files.tree import Edits
 from patchctl.findings import Difference
-from patchctl.model import Alert, Report
+from patchctl.model import Alert, Report, ScanResult
 from patchctl.system import ospath
 from patchctl.target.environment import Target
 from patchctl.transaction.recovery import require_no_journal
@@ -26,22 +26,23 @@ def scan(*, diff: bool = False, **keywords: Unpack[Keywords]) -> Report:
     with machine_errors():
         options = Options(**keywords)
         report = Report()
+        report.result = result = ScanResult([], b"")
         for target in options.targets():
             report.targets.append(target.label)
-            found = _audit(options, target, report.notes)
-            report.differences += (
+            found = _audit(options, target, report)
+            result.differences += (
                 Difference(each.name, each.version, change, each.locate(path), target.name)
                 for each, path, change, _ in found
             )
             for _, group in groupby(found if diff else (), lambda each: each.distribution.folder):
-                report.diff += _diff(options, target, list(group), report.notes)
+                result.diff += _diff(options, target, list(group), report)
         if report.differences:
             count = counted(len(report.differences), "installed file")
             report.failures.append(f"neither RECORD nor a patch explains {count}")
         return report
 
 
-def _audit(options: Options, target: Target, notes: list[str]) -> list[Mismatch]:
+def _audit(options: Options, target: Target, report: Report) -> list[Mismatch]:
     found = []
     with options.lock(target.folders, exclusive=False):
         target.refresh()
@@ -49,12 +50,12 @@ def _audit(options: Options, target: Target, notes: list[str]) -> list[Mismatch]
             require_no_journal(site.path)
             audit = Audit(site, options.progress)
             found += audit.found
-            notes.append(f"looked at {counted(audit.count, 'listed file')} of {site.path}")
-            notes += listing_notes("not judged", audit.unjudged)
+            report.add_notes(f"looked at {counted(audit.count, 'listed file')} of {site.path}")
+            report.add_notes(*listing_notes("not judged", audit.unjudged))
     return sorted(found, key=lambda each: (each.distribution.folder, each.path))
 
 
-def _diff(options: Options, target: Target, found: list[Mismatch], notes: list[str]) -> bytes:
+def _diff(options: Options, target: Target, found: list[Mismatch], report: Report) -> bytes:
     """Returns a diff from one distribution's original wheel to its installed files."""
     from patchctl.surveys.releases import Releases
 
@@ -66,7 +67,9 @@ def _diff(options: Options, target: Target, found: list[Mismatch], notes: list[s
             version = distribution.release
             shipped = Releases(options, target).wheel(distribution.name, version).files
         except MachineError as error:
-            notes.append(Alert(f"warning: no wheel of {release} to compare with: {error.message}"))
+            report.add_notes(
+                Alert(f"warning: no wheel of {release} to compare with: {error.message}")
+            )
     edits: Edits = {}
     for _, path, _, recorded in found:
         full = distribution.locate(path)
@@ -78,5 +81,5 @@ def _diff(options: Options, target: Target, found: list[Mismatch], notes: list[s
             edits[path] = (before if recorded else None, now)
     if shipped and (unknown := [each.path for each in found if each.path not in edits]):
         why = f"the wheel of {release} does not have what was installed"
-        notes.append(Alert(f"warning: no diff for {first_few(unknown)}, since {why}"))
+        report.add_notes(Alert(f"warning: no diff for {first_few(unknown)}, since {why}"))
     return f"# {release}\n".encode() + render(edits) if edits else b""

@@ -9,7 +9,7 @@ from packaging.version import Version
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
 from patchctl.errors import UsageError, first_few, machine_errors
 from patchctl.fields import suggest
-from patchctl.model import Alert, Report
+from patchctl.model import Alert, Report, SurveyResult
 from patchctl.registry.patch import Patch
 from patchctl.surveys.releases import Releases, in_order, is_newer
 from patchctl.surveys.verdicts import UNCONFIRMED, Surveyor
@@ -52,7 +52,7 @@ def survey(
         ]
         wanted.sort(key=lambda pair: (pair[0].package, Version(pair[1])))
         report = Report(targets=[target.label])
-        report.findings = Surveyor(releases, registry).findings(wanted)
+        report.result = SurveyResult(Surveyor(releases, registry).findings(wanted))
 
     report.notes += [
         f"{patch.id}: no newer release to try" for patch in patches if not chosen[patch]
@@ -92,7 +92,7 @@ def _judge_claims(patch: Patch, report: Report) -> None:
         )
     doubted = [each.version for each in claimed if UNCONFIRMED in each.detail]
     if doubted := list(filter(patch.coverage.is_fixed, doubted)):
-        report.notes.append(
+        report.add_notes(
             Alert(
                 f"warning: only its manifest says that {patch.id} is fixed in {first_few(doubted)}"
             )

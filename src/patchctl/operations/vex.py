@@ -3,7 +3,7 @@ from __future__ import annotations
 from patchctl.engine.options import Keywords, Options, Unpack
 from patchctl.engine.session import Session, run
 from patchctl.errors import StateError, machine_errors
-from patchctl.model import IN_PLACE, Alert, Detail, Report
+from patchctl.model import IN_PLACE, Alert, Report, VexResult
 from patchctl.operations.check import check
 from patchctl.planning.request import Request
 from patchctl.scanners import openvex
@@ -31,15 +31,17 @@ def vex(
             purls[package] = openvex.purls_of(found)
         reasons = _reasons(options, target, report)
     for (id, _), reason in reasons.items():
-        said = sentence(id, reason)
-        report.notes.append(Alert(f"warning: {said}") if reason else said)
-    report.vex = openvex.document(fixed, purls, author, reasons)
-    report.advisories = fixed_everywhere(report.patches, fixed)
-    report.releases = [
+        if reason:
+            report.add_notes(Alert(f"warning: {sentence(id, reason)}"))
+        else:
+            report.add_notes(sentence(id, reason))
+    releases = [
         f"{package}=={version.partition('+')[0]}"
         for package, version in sorted(versions.items())
         if has_label(version)
     ]
+    document = openvex.document(fixed, purls, author, reasons)
+    report.result = VexResult(document, fixed_everywhere(report.patches, fixed), releases)
     return report
 
 
@@ -56,7 +58,7 @@ def _reasons(options: Options, target: Target, report: Report) -> dict[tuple[str
         for row in claims:
             if row.package not in plans or (row.id, row.package, row.revision) not in now:
                 raise StateError(f"{row.id} changed during the check", "Run it again.")
-            options.progress(Detail(f"Running the checks of {row.id} with its change undone"), 0, 0)
+            options.progress.detail(f"Running the checks of {row.id} with its change undone", 0, 0)
             in_place = {
                 each.id
                 for each in report.patches

@@ -19,7 +19,7 @@ from patchctl.engine.options import Keywords, Options, Path, Paths, Unpack, as_p
 from patchctl.engine.session import run
 from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.files.node import Node
-from patchctl.model import Alert, Detail, Report
+from patchctl.model import Alert, Report
 from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
@@ -62,7 +62,7 @@ def wheel(wheels: Paths, *, output: Path, **keywords: Unpack[Keywords]) -> Repor
         options = Options(**keywords)
         registry, target = options.registry(), options.target()
         report = Report(targets=[target.label])
-        files = _files(as_paths(wheels), Releases(options, target), report.notes)
+        files = _files(as_paths(wheels), Releases(options, target), report)
         inputs = [_read_input(path, name, registry, target) for path, name in files]
         needed = {patch.id: patch for each in inputs for patch in each.needed}
         _require_required(needed, inputs, registry)
@@ -76,15 +76,14 @@ def wheel(wheels: Paths, *, output: Path, **keywords: Unpack[Keywords]) -> Repor
                 digest = _digest(each.needed, companions)
                 version = labelled(version, digest, changed_at, list(earlier.values()))
             else:
-                report.notes += [
-                    Alert(f"warning: {path} is patched, and an installer prefers it; remove it")
-                    for path in earlier
-                ]
+                for path in earlier:
+                    warning = f"warning: {path} is patched, and an installer prefers it; remove it"
+                    report.add_notes(Alert(warning))
             made = _patch_wheel(options, registry, target, each, version, companions, drafts)
             for row in made.patches:
                 row.target, row.label = target.name, target.label
             report.patches += made.patches
-            report.notes += made.notes
+            report.take_notes(made)
         if report.ok:
             os.makedirs(output, exist_ok=True)
             for name in sorted(os.listdir(drafts)):
@@ -101,7 +100,7 @@ def wheel(wheels: Paths, *, output: Path, **keywords: Unpack[Keywords]) -> Repor
         return report
 
 
-def _files(given: list[str], releases: Releases, notes: list[str]) -> list[tuple[str, str]]:
+def _files(given: list[str], releases: Releases, report: Report) -> list[tuple[str, str]]:
     """Each wheel's path and file name."""
     requirements = {text: _requirement(text) for text in given}
     files: list[tuple[str, str]] = []
@@ -109,7 +108,7 @@ def _files(given: list[str], releases: Releases, notes: list[str]) -> list[tuple
         if wanted is None:
             files.append((text, os.path.basename(text)))
         elif wanted.marker and not releases.target.interpreter.marker_holds(str(wanted.marker)):
-            notes.append(Alert(f"{text} is left out, since its marker is false for the target"))
+            report.add_notes(Alert(f"{text} is left out, since its marker is false for the target"))
         else:
             files.append(releases.newest(wanted))
     return files
@@ -189,7 +188,7 @@ def _patch_wheel(
     drafts: str,
 ) -> Report:
     path, file_name, package, _, patches, needed, _ = given
-    options.progress(Detail(f"Patching {file_name}"), 0, 0)
+    options.progress.detail(f"Patching {file_name}", 0, 0)
     with _reading(path):
         source = Wheel(path, path)
     if companions:
@@ -204,7 +203,9 @@ def _patch_wheel(
             scratch.refresh()
             if report.ok and needed and (patched := scratch.find(package)):
                 with _reading(path):
-                    repack(path, source, patched, ospath.join(drafts, draft), options.progress)
+                    repack(
+                        path, source, patched, ospath.join(drafts, draft), options.progress.detail
+                    )
             return report
 
     report = Report()
@@ -213,7 +214,7 @@ def _patch_wheel(
         is_large = sum(node.size for node in source.files.values()) > LARGE_BYTES
         try:
             report = patch_in(
-                partial_install(source, target, options.progress, dist_info)
+                partial_install(source, target, options.progress.detail, dist_info)
                 if is_large
                 else scratch_install(source, target, dist_info)
             )

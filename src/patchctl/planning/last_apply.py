@@ -6,7 +6,7 @@ from patchctl.model import IN_PLACE
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.subject import Subject
 from patchctl.registry.coverage import Coverage
-from patchctl.storage.last_apply import LastState
+from patchctl.storage.last_apply import EnvMatch, LastState
 from patchctl.target.distribution import Distribution
 from patchctl.target.environment import Target
 
@@ -20,7 +20,9 @@ def by_last_apply(target: Target, known: LastState, found: Distribution | None) 
         event = "reinstalled" if version == known.version else f"changed from {known.version}"
         return Outcome("pending", f"{known.package} was {event}, which removed the patch")
     needs = Coverage.stored(known.coverage)
-    held = needs.when.variables_hold() if known.variables_held is None else known.variables_held
+    held = known.env_match is EnvMatch.YES
+    if known.env_match is EnvMatch.NOT_YET:
+        held = needs.when.variables_hold()
     if unmet := needs.when.unmet(target.version_of, held):
         return Outcome("not-needed", unmet)
     if (

@@ -22,7 +22,7 @@ from patchctl.registry.coverage import Coverage
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Part, Patch, active
 from patchctl.storage.checksummed import Damaged
-from patchctl.storage.last_apply import LastApply, LastState, read_last_apply
+from patchctl.storage.last_apply import EnvMatch, LastApply, LastState, read_last_apply
 from patchctl.storage.ledger import Entry, Ledger
 from patchctl.system import ospath
 from patchctl.target.distribution import Distribution
@@ -106,10 +106,14 @@ class _Selection:
         found = self.target.find(patch.package)
         known = self._known.get((patch.id, patch.package))
         when = patch.coverage.when
-        held = self._variables_held(patch, found, known)
+        match = self._env_match(patch, found, known)
         # A scratch install holds only the one wheel, so `wheel` evaluates `when` beforehand,
         # against the real target.
-        unmet = "" if self.request.for_wheel else when.unmet(self.target.version_of, bool(held))
+        unmet = (
+            ""
+            if self.request.for_wheel
+            else when.unmet(self.target.version_of, match is EnvMatch.YES)
+        )
         decided = Outcome("not-needed", unmet) if unmet else self._judge(patch, found, registry)
         if found and decided is None:
             ledger = self.ledgers.setdefault(found.folder, Ledger(found))
@@ -127,29 +131,30 @@ class _Selection:
             registry=ospath.realpath(registry.folder_of(patch)),
             upstream=patch.upstream,
             fixes=patch.fixes,
-            variables_held=held,
+            env_match=match,
         )
 
-    def _variables_held(
+    def _env_match(
         self, patch: Patch, found: Distribution | None, known: LastState | None
-    ) -> bool | None:
-        """Whether `when.env` holds. None if it does not hold now, and no `apply` has judged it."""
+    ) -> EnvMatch:
         when = patch.coverage.when
         if self.request.action == "apply" and not self.request.for_guard:
-            return when.variables_hold()
+            return EnvMatch(when.variables_hold())
         # Reuse the last `apply`'s result only if the patch still has the same `when.env`.
         if (
             known
-            and known.variables_held is not None
+            and known.env_match is not EnvMatch.NOT_YET
             and Coverage.stored(known.coverage).when.env == when.env
         ):
-            return known.variables_held
-        # The ledger has the patch, but no `apply` here put it there. So it came in a patched wheel,
+            return known.env_match
+        # If the ledger has the patch but no `apply` here put it there, it came in a patched wheel,
         # and `when.env` held when that was built.
-        ledger = self.ledgers.get(found.folder) if found else None
-        if not (known and known.state in IN_PLACE) and ledger and patch.id in ledger.entries:
-            return True
-        return when.variables_hold() or None
+        was_applied_here = known and known.state in IN_PLACE
+        ledger = found and self.ledgers.get(found.folder)
+        is_from_wheel = ledger and patch.id in ledger.entries and not was_applied_here
+        if is_from_wheel or when.variables_hold():
+            return EnvMatch.YES
+        return EnvMatch.NOT_YET
 
     def _orphans(self, registry: Registry) -> Iterator[Subject]:
         """Patches that are applied, or were until a reinstall, and that the registry lacks."""

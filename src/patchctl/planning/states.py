@@ -53,7 +53,7 @@ def new_last_apply(target: TargetPlan) -> dict[str, LastApply]:
                 *(row.id, row.package, row.version, row.state, row.detail, row.revision),
                 coverage=subject.patch.coverage.table if subject.patch else {},
                 registry=subject.registry and ospath.relpath(subject.registry, folder),
-                variables_held=subject.variables_held,
+                env_match=subject.env_match,
                 files=subject.patch.named_files() if subject.patch and not row.version else [],
                 upstream=row.upstream,
                 fixes=row.fixes,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from patchctl.planning.outcome import Outcome
 from patchctl.registry.patch import Patch
+from patchctl.storage.last_apply import EnvMatch
 from patchctl.target.distribution import Distribution
 
 
@@ -26,5 +27,10 @@ class Subject(NamedTuple):
     """The registry folder that the patch comes from, or last came from."""
     upstream: str = ""
     fixes: Sequence[str] = ()
-    variables_held: bool | None = True
+    env_match: EnvMatch = EnvMatch.YES
     """Whether the environment variables match the patch's `when`, now or at the last `apply`."""
+
+    @property
+    def awaits_variables(self) -> bool:
+        """Whether a process with other variables could come to need the patch."""
+        return self.env_match is EnvMatch.NOT_YET

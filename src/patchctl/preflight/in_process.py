@@ -12,9 +12,8 @@ from patchctl.system import ospath
 # new spec, which shows that its code is current again.
 _outdated: dict[str, object] = {}
 
-
-class OldCode(Alert):
-    """A warning that this process still runs old code. The CLI drops it, as it is about to exit."""
+# How the warning about such modules begins. The CLI drops it, as it is about to exit.
+OLD_CODE = "warning: old code runs until a restart in: "
 
 
 class guard_paused:
@@ -48,5 +47,5 @@ def name_old_modules(report: Report) -> Report:
     report.already_imported.sort()
     if report.already_imported:
         listed = ", ".join(report.already_imported)
-        report.notes.append(OldCode(f"warning: old code runs until a restart in: {listed}"))
+        report.add_notes(Alert(OLD_CODE + listed))
     return report

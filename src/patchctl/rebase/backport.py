@@ -7,7 +7,7 @@ from contextlib import suppress
 from patchctl.diffs.apply import Placed, apply_sections, batches
 from patchctl.diffs.content import is_blob, is_result
 from patchctl.errors import Conflict
-from patchctl.files.tree import Tree
+from patchctl.files.tree import Execute, Tree
 from patchctl.model import Alert
 from patchctl.rebase.bases import Base, Bases, with_section
 from patchctl.rebase.merge import Merger
@@ -54,11 +54,11 @@ class Backporter:
                 if source and new and new != old:
                     if tree.get(new):
                         raise misfit or Conflict(f"{origin}: {new} is there already")
-                    tree.place(new, source, source.executable)
+                    tree.place(new, source, Execute(source.executable))
                     tree.remove(*filter(None, [placed.vacated]))
                 self._merge(placed, base, origin, folder, misfit)
                 if new and section.makes_executable is not None and (node := tree.resolve(new)):
-                    tree.place(new, node, section.makes_executable)
+                    tree.place(new, node, Execute(section.makes_executable))
             self.merger.require_resolved()
 
     def _take_as_whole(self, sections: list[Placed], origin: str) -> None:

@@ -13,8 +13,8 @@ from patchctl.diffs.render import render
 from patchctl.engine.options import Options
 from patchctl.errors import Conflict, StateError
 from patchctl.files.node import fingerprint_of
-from patchctl.files.tree import Edits, Tree
-from patchctl.model import Alert
+from patchctl.files.tree import Edits, Execute, Tree
+from patchctl.model import Alert, Note
 from patchctl.projects.settings import DEFAULT_REGISTRY
 from patchctl.pysource.scopes import moved
 from patchctl.rebase.git import merge_file
@@ -38,7 +38,7 @@ class Merger:
         self.folder = MergeFolder(path, command)
         self.id, self.package = id, package
         self.release = f"{package} {version}"
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         """Messages for the user about the files that needed a merge."""
         self.has_users_work = False
         """Whether any of the result comes from a file that the user saved."""
@@ -64,12 +64,12 @@ class Merger:
             elif ours is None:
                 tree.remove(*filter(tree.get, [path]))
             elif not ours.is_file or is_unchanged:
-                tree.place(path, ours, ours.executable)
+                tree.place(path, ours, Execute(ours.executable))
             else:
                 before = base.read() if base else b""
                 self.merge(tree, path, before, ours.read(), source, subfolder, by_line=True)
                 if base and base.executable != ours.executable and (merged := tree.resolve(path)):
-                    tree.place(path, merged, ours.executable)
+                    tree.place(path, merged, Execute(ours.executable))
 
     def merge(
         self,
@@ -182,7 +182,7 @@ class Merger:
                 raise self.folder.refusal(name, "has conflict markers, or clashes with the patch")
             mark = tree.mark()
             try:
-                tree.write(path, data, None if standing else saved.executable)
+                tree.write(path, data, Execute.KEEP if standing else Execute(saved.executable))
             except Conflict as conflict:
                 raise self.folder.refusal(name, f"cannot go into the patch: {conflict}") from None
             self.has_users_work = True

@@ -11,7 +11,7 @@ from patchctl.diffs.content import blob_id
 from patchctl.errors import StateError
 from patchctl.files.litter import is_litter
 from patchctl.files.node import Node
-from patchctl.model import Alert
+from patchctl.model import Alert, Note
 from patchctl.system import ospath
 
 # Holds, for each file that patchctl offered, the digest of what it wrote.
@@ -77,7 +77,7 @@ class MergeFolder:
             f"Nothing was changed. Move it away, then run: {self.command}",
         )
 
-    def clear(self) -> list[str]:
+    def clear(self) -> list[Note]:
         """Deletes the files that went into the patch. Returns a note if others stay."""
         for name in self._taken.union(filter(self._is_as_offered, self._names())):
             os.unlink(self.locate(name))

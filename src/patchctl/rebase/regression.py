@@ -11,7 +11,7 @@ from typing import NamedTuple
 from patchctl.diffs.hunks import split_lines
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, PatchctlError
-from patchctl.model import Alert
+from patchctl.model import Alert, Note
 from patchctl.rebase.bases import Bases, with_section
 from patchctl.registry.authoring import editing
 from patchctl.registry.load import Registry
@@ -69,7 +69,7 @@ def _changed_tests(section: Section, data: bytes) -> Iterator[str]:
             yield name
 
 
-def add_test(releases: Releases, id: str, version: str, test: Test) -> tuple[list[str], str]:
+def add_test(releases: Releases, id: str, version: str, test: Test) -> tuple[list[str], Note]:
     """Adds the test as a `pytest` check, if it fails without the patch and passes with it.
 
     Returns the files written, and a note that tells the user what happened.
@@ -119,7 +119,7 @@ def trial_of(releases: Releases, registry: Registry, patch: Patch, version: str)
     return trials.results[patch.id, version]
 
 
-def proves_nothing(patch: Patch, version: str, trial: Trial) -> list[str]:
+def proves_nothing(patch: Patch, version: str, trial: Trial) -> list[Note]:
     """Returns a warning if the patch's checks also pass on the unpatched release."""
     if not patch.steps or trial.untouched.result != "held":
         return []

@@ -15,6 +15,7 @@ from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, Invalid, StateError, UsageError
 from patchctl.files.payloads import FolderPayloads
 from patchctl.files.tree import Edits
+from patchctl.model import Note
 from patchctl.rebase.backport import Backporter
 from patchctl.registry.manifest_text import diff_step
 from patchctl.surveys.soundness import flaw
@@ -35,7 +36,7 @@ class Fitted(NamedTuple):
     steps: list[dict[str, Any]]
     paths: set[str]
     """The installed files that the steps change."""
-    notes: list[str]
+    notes: list[Note]
 
     def add_edits(self, comment: bytes, edits: Edits) -> None:
         name = self._add(comment + render(edits), edits)
@@ -111,7 +112,7 @@ def fit(
         fitted.add_edits(f"# Fitted to {merger.release} by hand.\n".encode(), edits)
     if not fitted.steps:
         raise StateError(
-            "\n".join([f"nothing is left to patch in {merger.release}", *fitted.notes])
+            "\n".join([f"nothing is left to patch in {merger.release}", *map(str, fitted.notes)])
         )
     if why := flaw(target, tree, tree.edits_since(start)):
         raise StateError(

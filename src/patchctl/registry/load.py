@@ -16,7 +16,7 @@ from patchctl.fields import suggest
 from patchctl.files.fingerprint import digest_of
 from patchctl.files.litter import is_litter
 from patchctl.files.payloads import FolderPayloads
-from patchctl.model import Alert, State
+from patchctl.model import Alert, Note, State
 from patchctl.projects.installed import SHARED, InstalledRegistry, rank
 from patchctl.projects.settings import PYPROJECT, is_registry_package, read_settings
 from patchctl.registry.bare import SERIES, BareName, bare_name, bare_release, doubt, read_series
@@ -74,7 +74,7 @@ class Registry:
             problem for path, problem in self._unexpected.items() if path not in used
         ]
         unused = (path for path in self._diffs if ospath.abspath(path) not in used)
-        self.notes: list[str] = [
+        self.notes: list[Note] = [
             Alert(f"warning: {path} is in no step, so it is never applied") for path in unused
         ]
         if any(rank(folder) == SHARED for folder in folders):

@@ -7,7 +7,7 @@ from patchctl.errors import Conflict, Invalid
 from patchctl.fields import Key, Table
 from patchctl.files.node import Node
 from patchctl.files.payloads import Payloads
-from patchctl.files.tree import Tree
+from patchctl.files.tree import Execute, Tree
 from patchctl.sources.download import TOKEN_ENV, Download, parse_url
 from patchctl.steps.base import Context, Step
 from patchctl.system import ospath
@@ -77,7 +77,7 @@ class Archive(Step):
             tree.make_folder(path)
         for path, node in members.items():
             if not node.is_folder:
-                tree.place(path, node, node.executable)
+                tree.place(path, node, Execute(node.executable))
 
     def _members(self, context: Context) -> dict[str, Node]:
         from patchctl.sources.archives import read_archive

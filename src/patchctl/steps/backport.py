@@ -4,7 +4,7 @@ from patchctl import fields, limits
 from patchctl.errors import Conflict
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
-from patchctl.files.tree import Tree
+from patchctl.files.tree import Execute, Tree
 from patchctl.sources.download import Download
 from patchctl.steps.base import Context, Step
 from patchctl.system.paths import matcher
@@ -48,4 +48,4 @@ class Backport(Step):
             if not paths:
                 raise Conflict(f"the wheel of {self.requirement} has no file {pattern}")
             for path in paths:
-                tree.place(path, wheel.files[path], wheel.files[path].executable)
+                tree.place(path, wheel.files[path], Execute(wheel.files[path].executable))

@@ -5,7 +5,7 @@ from patchctl.errors import Conflict
 from patchctl.fields import Key, Table
 from patchctl.files.node import Node, fingerprint_of
 from patchctl.files.payloads import Payloads
-from patchctl.files.tree import Tree
+from patchctl.files.tree import Execute, Tree
 from patchctl.steps.base import Context, Step
 
 NOTHING = "nothing"
@@ -39,7 +39,7 @@ class Copy(Step):
             self._require_replaced(tree, to, copies)
         for path, node in copies.items():
             # Never clear the execute bit: a payload that was checked out on Windows has none.
-            tree.place(path, node, node.executable or None)
+            tree.place(path, node, Execute.SET if node.executable else Execute.KEEP)
 
     def _require_replaced(self, tree: Tree, to: str, copies: dict[str, Node]) -> None:
         """Raises `Conflict` unless `to` holds what `replaces` says, or the copy itself."""

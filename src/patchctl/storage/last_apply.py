@@ -4,6 +4,7 @@ A reinstall removes a package's ledger. This file outlives it, so that `check` n
 """
 
 from collections.abc import Sequence
+from enum import Enum
 from typing import Any, NamedTuple
 
 from patchctl.model import State
@@ -13,6 +14,19 @@ from patchctl.system import ospath
 
 # Format 2 added the fields that have a default.
 FORMAT = 2
+_STORED_KEYS = {"env_match": "variables_held"}
+
+
+class EnvMatch(Enum):
+    """Whether the environment has the variables that a patch's `when` asks for.
+
+    The values are the stored ones.
+    """
+
+    YES = True
+    NO = False
+    NOT_YET = None
+    """They were missing, but no `apply` has judged them. A later process may have them."""
 
 
 class LastState(NamedTuple):
@@ -26,12 +40,7 @@ class LastState(NamedTuple):
     """The manifest's keys that say where the patch is needed."""
     registry: str = ""
     """The folder that the patch came from, relative to the site folder."""
-    variables_held: bool | None = True
-    """Whether `apply` saw the variables that the patch's `when` asks for.
-
-    None if only the guard has checked, in a process that lacked them. They are then checked again,
-    since a later process may have them.
-    """
+    env_match: EnvMatch = EnvMatch.YES
     files: Sequence[str] = ()
     """For an optional patch whose package was absent, the files that it names."""
     upstream: str = ""
@@ -45,11 +54,21 @@ LastApply = dict[tuple[str, str], LastState]
 
 def read_last_apply(site: str) -> LastApply:
     def load(content: Any) -> LastApply:
-        return {(item["id"], item["package"]): LastState(**item) for item in content}
+        return {(item["id"], item["package"]): _decoded(item) for item in content}
 
     way_out = "Run `patchctl apply` with the registry, which writes it anew."
     return read_checksummed(ospath.join(site, names.LAST_APPLY), load, way_out, FORMAT) or {}
 
 
 def encode_last_apply(last_apply: LastApply) -> bytes:
-    return checksummed([last_apply[key]._asdict() for key in sorted(last_apply)], FORMAT)
+    return checksummed([_encoded(last_apply[key]) for key in sorted(last_apply)], FORMAT)
+
+
+def _decoded(item: dict[str, Any]) -> LastState:
+    match = EnvMatch(item.pop(_STORED_KEYS["env_match"], True))
+    return LastState(**item, env_match=match)
+
+
+def _encoded(state: LastState) -> dict[str, Any]:
+    fields = state._asdict() | {"env_match": state.env_match.value}
+    return {_STORED_KEYS.get(name, name): value for name, value in fields.items()}

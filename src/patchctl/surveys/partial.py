@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from patchctl.errors import Conflict
-from patchctl.model import Detail, Progress
+from patchctl.model import Progress
 from patchctl.sources.wheels import Wheel, make_folders, scratch_path, write_file, write_record
 from patchctl.surveys.releases import scratch_site
 from patchctl.system.paths import parents
@@ -61,7 +61,7 @@ class _Unpacker:
         folders = sorted(self._packed)
         for done, folder in enumerate(folders, 1):
             self._unpack(folder)
-            progress(Detail("Unpacking the wheel for its checks"), done, len(folders))
+            progress("Unpacking the wheel for its checks", done, len(folders))
 
     def _unpack(self, folder: str) -> None:
         for path in self._packed.pop(folder, ()):

@@ -143,7 +143,7 @@ class Trials:
             wheel = Wheel(remote, package) if remote else self.releases.wheel(package, version)
         except Conflict:
             raise NeedsWholeWheel from None
-        with partial_install(wheel, self.releases.target, self.options.progress) as target:
+        with partial_install(wheel, self.releases.target, self.options.progress.detail) as target:
             yield ScratchInstall(self.options, target)
 
     def make(self, wanted: Sequence[tuple[Patch, str]]) -> None:

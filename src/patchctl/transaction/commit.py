@@ -9,6 +9,7 @@ from typing import NamedTuple
 from patchctl.errors import MachineError
 from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.node import Node, fingerprint_of
+from patchctl.model import Note
 from patchctl.storage import names
 from patchctl.storage.journal import SPARE_PREFIX, Item, Journal
 from patchctl.system import ospath
@@ -107,7 +108,7 @@ class Transaction:
         """Commits by renaming the journal. `tidy_up` syncs the rename before deleting backups."""
         replace(self._named(names.JOURNAL), self._named(names.JOURNAL_COMMITTED))
 
-    def roll_back(self) -> list[str]:
+    def roll_back(self) -> list[Note]:
         if self.journal and os.path.exists(self._named(names.JOURNAL_COMMITTED)):
             replace(self._named(names.JOURNAL_COMMITTED), self._named(names.JOURNAL))
         return recovery.roll_back(self.site, self.journal)
@@ -219,10 +220,10 @@ class Transaction:
 
 def transact(
     transactions: Sequence[Transaction], verify: Callable[[], bool]
-) -> tuple[bool, list[str]]:
+) -> tuple[bool, list[Note]]:
     """Makes every change, or none. Returns whether they were committed, and any notes."""
     committed = False
-    notes: list[str] = []
+    notes: list[Note] = []
     try:
         for method in (Transaction.begin, Transaction.stage, Transaction.swap):
             for transaction in transactions:
@@ -242,7 +243,7 @@ def transact(
     return committed, notes
 
 
-def _rolled_back(transactions: Iterable[Transaction]) -> list[str]:
+def _rolled_back(transactions: Iterable[Transaction]) -> list[Note]:
     notes, failures = [], []
     for transaction in transactions:
         try:
@@ -257,8 +258,8 @@ def _rolled_back(transactions: Iterable[Transaction]) -> list[str]:
     return notes
 
 
-def _tidied_up(transactions: Iterable[Transaction]) -> list[str]:
-    notes = []
+def _tidied_up(transactions: Iterable[Transaction]) -> list[Note]:
+    notes: list[Note] = []
     for transaction in transactions:
         try:
             recovery.tidy_up(transaction.site, transaction.journal)

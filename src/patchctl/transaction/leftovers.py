@@ -12,6 +12,7 @@ from contextlib import suppress
 from patchctl.errors import MachineError
 from patchctl.files.fingerprint import holds
 from patchctl.files.node import Node
+from patchctl.model import Note
 from patchctl.storage.ledger import Ledger
 from patchctl.system.paths import BYTECODE_FOLDER, PREFIX, is_in_prefix, parents
 from patchctl.target.distribution import LEDGER, UNDO, Distribution, Site
@@ -19,11 +20,11 @@ from patchctl.transaction import disk
 from patchctl.transaction.commit import Change, Transaction, transact
 
 
-def sweep(folder: str) -> list[str]:
+def sweep(folder: str) -> list[Note]:
     """Removes the leftover dist-infos, and the files that their patches added. Returns notes."""
     site = Site(folder)
     transaction = Transaction(folder)
-    notes = []
+    notes: list[Note] = []
     for leftover in filter(_is_leftover, site):
         paths = _removable(leftover)
         if leftover.dist_info in paths:

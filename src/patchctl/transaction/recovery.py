@@ -9,7 +9,7 @@ from patchctl.errors import MachineError
 from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.node import Node
 from patchctl.files.record import Record
-from patchctl.model import Alert
+from patchctl.model import Alert, Note
 from patchctl.storage import names
 from patchctl.storage.checksummed import Damaged
 from patchctl.storage.journal import SPARE_PREFIX, WAY_OUT, Item, Journal
@@ -32,12 +32,12 @@ def require_no_journal(site: str) -> None:
         )
 
 
-def recover(site: str) -> list[str]:
+def recover(site: str) -> list[Note]:
     """Puts right whatever an earlier run left. Returns notes for the user."""
     # Imported here to avoid a cycle: `leftovers` imports `commit`, which imports this module.
     from patchctl.transaction.leftovers import sweep
 
-    notes = []
+    notes: list[Note] = []
     if os.path.lexists(ospath.join(site, names.JOURNAL)):
         notes += [f"rolled back an interrupted run in {site}", *roll_back(site)]
     # Backups that a committed run left are harmless, so they can stay in a read-only folder.
@@ -47,7 +47,7 @@ def recover(site: str) -> list[str]:
     return notes
 
 
-def set_aside(site: str) -> list[str]:
+def set_aside(site: str) -> list[Note]:
     """Moves a damaged journal and its backups to the rescue folder, without rolling back."""
     from patchctl.transaction.rescue import rescue
 
@@ -80,14 +80,14 @@ def tidy_up(site: str, journal: Journal | None = None) -> None:
         _finish(journal, names.JOURNAL_COMMITTED, [])
 
 
-def roll_back(site: str, journal: Journal | None = None) -> list[str]:
+def roll_back(site: str, journal: Journal | None = None) -> list[Note]:
     disk.remove_file(ospath.join(site, names.JOURNAL_DRAFT))
     if not os.path.lexists(ospath.join(site, names.JOURNAL)):
         return []
     journal = journal or Journal.read(site, names.JOURNAL)
     assert journal
     reinstalled = {path for path, known in journal.records.items() if not _is_known(path, known)}
-    notes = [
+    notes: list[Note] = [
         f"left {os.path.dirname(path)} alone, as it was reinstalled since" for path in reinstalled
     ]
     items = sorted(item for item in journal.items if item.record not in reinstalled)
@@ -200,7 +200,7 @@ def _remake_folder(item: Item) -> None:
         make(item.path, Node.folder(mode), (user, group))
 
 
-def _put_back(item: Item) -> list[str]:
+def _put_back(item: Item) -> list[Note]:
     backup = item.spare + ".old"
     # Do not restore an unchanged file, since a copied backup may lack the original mode and mtime.
     is_old = holds(item.path, item.old) and (mode_of(os.lstat(item.path)) == item.old_access[0])
@@ -211,7 +211,7 @@ def _put_back(item: Item) -> list[str]:
         return []
     if not disk.is_plain_folder(os.path.dirname(item.path)):
         raise Damaged(f"{item.path} cannot be put back: its folder is gone, or is a link", WAY_OUT)
-    notes: list[str] = []
+    notes: list[Note] = []
     if not any(holds(item.path, known) for known in (None, item.new, item.old)):
         from patchctl.transaction.rescue import rescue
 

@@ -11,7 +11,7 @@ from patchctl.errors import Conflict
 from patchctl.files.fingerprint import CHUNK_BYTES
 from patchctl.files.node import Node
 from patchctl.files.record import new_record
-from patchctl.model import Detail, Progress
+from patchctl.model import Progress
 from patchctl.sources.archives import damage_as_conflict, zip_member
 from patchctl.sources.wheels import Wheel, with_recorded_hash
 from patchctl.storage.ledger import Ledger
@@ -31,7 +31,7 @@ def repack(source: str, wheel: Wheel, patched: Distribution, path: str, progress
     order = sorted(members, key=lambda name: (is_within(name, patched.dist_info), name))
     record = f"{patched.dist_info}/RECORD"
     members[record] = new_record(patched.dist_info, {name: members[name][0] for name in order}), ""
-    writing = Detail(f"Writing {os.path.basename(path)}")
+    writing = f"Writing {os.path.basename(path)}"
     with damage_as_conflict(source):
         old = zipfile.ZipFile(source)
     with old, open(source, "rb") as raw, zipfile.ZipFile(path, "w") as new:
