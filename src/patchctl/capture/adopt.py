@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from functools import partial
 
 from patchctl.capture.hand_edits import HandEdits, editable_in_place
+from patchctl.capture.in_place import execute_in_place
 from patchctl.capture.listings import Listings
 from patchctl.capture.steps import PayloadNames, Steps, as_diff, as_file_steps, needs_copy
 from patchctl.diffs.render import render
-from patchctl.engine.execute import execute
 from patchctl.engine.options import Options
 from patchctl.engine.preview import preview
 from patchctl.engine.session import run
@@ -157,13 +157,13 @@ class Capture:
     def adopt(self, registry: Registry, id: str) -> Report:
         """Records the patch as applied, if it turns the originals into the edited files."""
         self._require_fit_with_pending(registry, id)
-        request = Request(
-            *("apply", registry, {id}, "keep"),
-            replays_all=True,
-            originals=self.originals,
-            adopts=set(self.edits),
+        request = Request("apply", registry, {id}, "keep", originals=self.originals)
+        report = run(
+            self.options,
+            request,
+            lambda each: execute_in_place(each, set(self.edits)),
+            [self.target],
         )
-        report = run(self.options, request, execute, [self.target])
         if report.ok:
             report.add_notes(*self.left_out)
         if self.shared and report.ok:

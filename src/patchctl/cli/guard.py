@@ -108,7 +108,14 @@ class _Work:
     def _apply(self, ids: set[str]) -> str:
         """Returns the failure, or ""."""
         guarded = self.guarded
-        request = Request("apply", guarded.registry, ids, "revert", for_guard=True)
+        request = Request(
+            "apply",
+            guarded.registry,
+            ids,
+            "revert",
+            variables="recorded",
+            how_to_force="patchctl apply --force",
+        )
         try:
             report = run(guarded.options, request, self._execute, [guarded.target])
         except PatchctlError as error:

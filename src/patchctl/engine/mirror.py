@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from patchctl.checks.base import Script
 from patchctl.engine.mirrored import mirrored, mirrored_paths
-from patchctl.files.tree import Edits, Tree
+from patchctl.files.tree import Tree
 from patchctl.planning.context import PlanContext
 from patchctl.planning.layer import Layer, inspected
 from patchctl.planning.plan import Plan
+from patchctl.planning.undo import old_files
 from patchctl.pysource.imports import module_name
 from patchctl.steps.base import Nodes
 from patchctl.target.environment import Target
@@ -42,11 +43,8 @@ class _Run(NamedTuple):
 
 def checks_fail_undone(target: Target, plan: Plan, layer: Layer) -> bool:
     """Whether some script passes on the current files and fails with the patch's change undone."""
-    return compare_checks(target, plan, layer, old_files(layer.evidence.undone)).script_fails
-
-
-def old_files(ways: Iterable[Edits]) -> list[Nodes]:
-    return [{path: old for path, (old, _) in way.items()} for way in ways]
+    variants = list(map(old_files, layer.evidence.undone))
+    return compare_checks(target, plan, layer, variants).script_fails
 
 
 def compare_checks(

@@ -7,7 +7,7 @@ from patchctl.engine.session import Session, run
 from patchctl.files.node import Node
 from patchctl.planning.context import PlanContext
 from patchctl.planning.drift import compare
-from patchctl.planning.plan import Plan, plan
+from patchctl.planning.plan import Plan, replay_stack
 from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.storage.ledger import Ledger
@@ -24,13 +24,13 @@ def preview(
     without: str = "",
 ) -> Plan:
     """Replays the applied patches and the registry's, except `without`. Nothing is written."""
-    request = Request("look", replays_all=True, originals=originals)
     context = PlanContext(target.interpreter, target.protected)
 
     def replayed(session: Session) -> Plan:
         known = session.targets[0].plans.get(distribution.folder)
-        installed = known.installed if known else compare(Ledger.read(distribution))
-        stack = [each for each in known.stack if each.id != without] if known else []
-        return plan(installed, stack, request, context)
+        if known is None:
+            return replay_stack(compare(Ledger.read(distribution)), [], context, originals)
+        stack = [each for each in known.stack if each.id != without]
+        return replay_stack(known.installed, stack, context, originals)
 
     return run(options, Request("look", registry, orphans="keep"), replayed, [target])

@@ -8,7 +8,7 @@ from patchctl.errors import PatchctlError, UsageError, machine_errors
 from patchctl.fields import suggest
 from patchctl.model import Note, Report
 from patchctl.planning.context import NotFetched, PlanContext
-from patchctl.planning.plan import Plan
+from patchctl.planning.plan import Plan, replayed
 from patchctl.planning.request import Request
 from patchctl.planning.selection import TargetPlan, applied_ids, plan_target
 from patchctl.planning.states import Results, statuses
@@ -37,6 +37,18 @@ class Session(NamedTuple):
             for plan in each.plans.values():
                 yield each.target, plan
 
+    def with_plans(self, change: Callable[[TargetPlan, Plan], Plan]) -> "Session":
+        """Returns a session in which `change` has replaced each distribution's plan."""
+        targets = []
+        for each in self.targets:
+            plans = {folder: change(each, plan) for folder, plan in each.plans.items()}
+            targets.append(each._replace(plans=plans))
+        return self._replace(targets=targets)
+
+    def replayed(self) -> "Session":
+        """Returns a session in which even the stacks that are in place have been replayed."""
+        return self.with_plans(lambda each, plan: replayed(plan, each.request, each.context))
+
     def report(self, results: Results = Results()) -> Report:  # noqa: B008
         layers = (layer for _, plan in self.plans() for layer in plan.layers.values())
         return Report(
@@ -62,24 +74,24 @@ def run(
     folders = list(dict.fromkeys(each for target in targets for each in target.folders))
     registry = [ospath.realpath(folder) for folder in options.registry_folders]
     contexts = [PlanContext(each.interpreter, [*each.protected, *registry]) for each in targets]
-    patches = request.registry.patches.values() if request.registry else ()
-    notes = list(request.registry.notes if request.registry else ())
+    notes: list[Note] = []
+    packages: set[str] = set()
+    if request.registry:
+        notes += request.registry.notes
+        packages.update(*(patch.packages for patch in request.registry.patches.values()))
+    lost_journals: list[str] = []
 
     def locked() -> Result:
-        nonlocal request
         with machine_errors(), guard_paused(), options.lock(folders, exclusive=exclusive):
+            if exclusive:
+                lost_journals.extend(_recover(folders, request.force, notes))
             for folder in folders:
-                if exclusive and not _recover(folder, request.force, notes):
-                    # The interrupted run may have written ledgers before its checks passed, so
-                    # replay every stack.
-                    request = request._replace(replays_all=True)
                 recovery.require_no_journal(folder)
-            for target in targets:
-                target.refresh()
-                target.require_likely({name for patch in patches for name in patch.packages})
-            plans = [plan_target(t, request, c) for t, c in zip(targets, contexts, strict=True)]
-            _require_known_ids(request, plans)
-            return work(Session(options, request, plans, notes))
+            session = Session(options, request, _plans(targets, contexts, request, packages), notes)
+            if lost_journals:
+                # The interrupted run may have written ledgers before its checks passed.
+                session = session.replayed()
+            return work(session)
 
     try:
         return fetching(options, locked)
@@ -105,20 +117,27 @@ def fetch(options: Options, interpreter: Interpreter, downloads: Iterable[Downlo
     fetch_all(downloads, index, options.progress, options.offline)
 
 
-def _recover(folder: str, force: bool, notes: list[Note]) -> bool:
-    """Recovers from an interrupted run. Returns False if a damaged journal was set aside."""
-    try:
-        notes += recovery.recover(folder)
-    except Damaged:
-        if not force:
-            raise
-        notes += recovery.set_aside(folder)
-        return False
-    return True
+def _recover(folders: list[str], force: bool, notes: list[Note]) -> Iterator[str]:
+    """Recovers from interrupted runs. Yields each folder whose damaged journal was set aside."""
+    for folder in folders:
+        try:
+            notes += recovery.recover(folder)
+        except Damaged:
+            if not force:
+                raise
+            notes += recovery.set_aside(folder)
+            yield folder
 
 
-def _require_known_ids(request: Request, plans: list[TargetPlan]) -> None:
+def _plans(
+    targets: list[Target], contexts: list[PlanContext], request: Request, packages: set[str]
+) -> list[TargetPlan]:
+    for target in targets:
+        target.refresh()
+        target.require_likely(packages)
+    plans = [plan_target(t, request, c) for t, c in zip(targets, contexts, strict=True)]
     known = {subject.id for plan in plans for subject in plan.subjects}
-    for id in sorted(request.ids - known):
-        applied = sorted({each for plan in plans for each in applied_ids(plan.target)})
-        raise UsageError(f"no patch {id!r} is applied; {suggest(id, applied)}")
+    if unknown := sorted(request.ids - known):
+        applied = sorted(set().union(*map(applied_ids, targets)))
+        raise UsageError(f"no patch {unknown[0]!r} is applied; {suggest(unknown[0], applied)}")
+    return plans

@@ -9,11 +9,11 @@ from patchctl.engine.options import Options
 from patchctl.engine.session import Session
 from patchctl.errors import counted
 from patchctl.model import Report
+from patchctl.planning.doubts import unproved_by_checks
 from patchctl.planning.layer import Layer, failed
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.plan import Plan
 from patchctl.planning.proof import judge
-from patchctl.planning.replay import unproved_by_checks
 from patchctl.planning.states import Results
 from patchctl.target.environment import Target
 

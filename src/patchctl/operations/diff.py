@@ -15,13 +15,12 @@ def diff(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
     with machine_errors():
         options = Options(**keywords)
         registry, named = options.registry_if_any(), frozenset(as_list(ids))
-        request = Request(
-            "apply", registry, named, "keep", force=True, dry_run=True, replays_all=True
-        )
+        request = Request("apply", registry, named, "keep", force=True, dry_run=True)
         return run(options, request, _diff)
 
 
 def _diff(session: Session) -> Report:
+    session = session.replayed()
     pieces = []
     for _, plan in session.plans():
         for id, layer in plan.layers.items():

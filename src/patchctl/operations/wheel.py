@@ -14,13 +14,10 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion
 
 from patchctl import limits
-from patchctl.engine.execute import execute
 from patchctl.engine.options import Keywords, Options, Path, Paths, Unpack, as_paths
-from patchctl.engine.session import run
 from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.files.node import Node
 from patchctl.model import Alert, Report
-from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
 from patchctl.sources.download import redacted
@@ -32,6 +29,7 @@ from patchctl.system import ospath, writing
 from patchctl.system.paths import is_url
 from patchctl.target.environment import Target
 from patchctl.versions import has_label
+from patchctl.wheels.applying import apply_to_unpacked
 from patchctl.wheels.labels import labelled, last_change, patched_wheels
 from patchctl.wheels.repack import repack
 
@@ -198,8 +196,7 @@ def _patch_wheel(
 
     def patch_in(install: AbstractContextManager[Target]) -> Report:
         with install as scratch:
-            request = Request("apply", registry, {each.id for each in patches}, for_wheel=True)
-            report = run(options, request, execute, [scratch])
+            report = apply_to_unpacked(options, registry, patches, scratch)
             scratch.refresh()
             if report.ok and needed and (patched := scratch.find(package)):
                 with _reading(path):

@@ -24,8 +24,9 @@ def for_state(state: State, subject: Subject, request: Request) -> str:
     if state in ("pending", "outdated"):
         return f"Try: {_to_rebuild(subject) or apply}"
     if state == "drifted":
-        has_option = request.action != "check" and not request.for_guard
-        force = "add --force" if has_option else f"{apply} --force"
+        force = request.how_to_force
+        if request.action == "check":
+            force = f"{apply} --force"
         keep = f"To keep the edit: patchctl new {id} --update{registry}\n" if subject.patch else ""
         return f"{keep}To save the edit elsewhere and go on: {force}"
     if state == "uncovered" and subject.distribution:
@@ -73,7 +74,6 @@ def for_conflict(
     *,
     was_edited: bool,
     seems_made: bool,
-    is_for_one_release: bool,
 ) -> str:
     from patchctl.steps.diff import Diff
 
@@ -88,7 +88,7 @@ def for_conflict(
         hints.append(f"If upstream has the fix: patchctl retire {id}, or set `fixed-in`.")
         if has_diff:
             hints.append("If the diff points backwards: set `reverse = true` in its step.")
-    elif has_diff and not was_edited and not is_for_one_release:
+    elif has_diff and not was_edited and not layer.is_for_one_release:
         hints.append(f"Try: patchctl refresh {id} --to {quote(version.partition('+')[0])}")
     elif has_diff and not was_edited:
         diffs = [part.action.origin for part in layer.steps if isinstance(part.action, Diff)]

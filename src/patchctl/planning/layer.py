@@ -46,7 +46,25 @@ class Layer(NamedTuple):
 
     @property
     def state(self) -> State:
-        return "present" if self.steps and not self.edits else "applied"
+        if self.steps and not self.edits:
+            return "present"
+        return "applied"
+
+    @property
+    def editing_steps(self) -> list[Part[Step]]:
+        """The steps that edit part of a file, so that their new text could be there by chance."""
+        return [part for part in self.steps if part.action.needs_proof]
+
+    @property
+    def is_for_one_release(self) -> bool:
+        """Whether the patch's `versions`, or that of each of its diffs, names a single release."""
+        if self.patch.coverage.versions.is_one_release:
+            return True
+        ranges = [part.versions for part in self.steps if part.kind == "diff"]
+        return bool(ranges) and all(each and each.is_one_release for each in ranges)
+
+    def is_for_only(self, version: str) -> bool:
+        return self.is_for_one_release and self.patch.coverage.needs(version)
 
 
 def new_layer(patch: Patch, version: str, disk: Disk) -> Layer:
@@ -101,8 +119,10 @@ def _scripts_of(check: "Check", tree: Tree, context: PlanContext) -> "list[Scrip
 
 def failed(layer: Layer, failures: Sequence[tuple[Part[Any], str]]) -> Outcome | None:
     """Returns the patch's outcome given these failed checks, or None if none failed."""
+    if not failures:
+        return None
     detail = "\n".join(f"{part}: {message}" for part, message in failures)
-    if failures and layer.doubt:
+    if layer.doubt:
         detail = f"{layer.doubt.detail}\nbut its checks fail:\n{detail}"
         return layer.doubt._replace(detail=detail, partial=True)
-    return Outcome("failed", detail, failures[0][0].key) if failures else None
+    return Outcome("failed", detail, failures[0][0].key)

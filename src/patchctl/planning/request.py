@@ -21,17 +21,17 @@ class Request(NamedTuple):
     dry_run: bool = False
     deep: bool = False
     """Whether the checks of patches that are in place run again."""
-    replays_all: bool = False
-    """Whether to replay a distribution's stack even if all its patches are in place."""
-    for_wheel: bool = False
-    for_guard: bool = False
-    """Whether the guard made the request. If so, `when.env` is judged as at the last `apply`."""
     originals: Mapping[str, Node | None] = {}
-    """For `new` and `record`: the original contents of files that were edited in place."""
-    adopts: Set[str] = frozenset()
-    """For `new` and `record`: the edited files, which the patches must reproduce exactly."""
-    as_version: Mapping[str, str] = {}
-    """Maps a patch id to the version by which to select its steps, instead of the installed one."""
+    """The original contents of files that were edited in place."""
+    prechecked: Set[str] = frozenset()
+    """The ids of patches whose `when` and `requires` are to be taken as met."""
+    variables: Literal["current", "recorded"] = "current"
+    """What `apply` judges `when.env` by: this process's variables, or the last `apply`'s finding.
+
+    The other actions always go by the last `apply`.
+    """
+    how_to_force: str = "add --force"
+    """What a hint tells the user to do in order to repeat this request with `force`."""
 
     @property
     def writes(self) -> bool:

@@ -17,15 +17,15 @@ def with_required(
     request: Request, ledgers: Iterable[Ledger], last_apply: Iterable[LastApply]
 ) -> Request:
     """Returns the request with `ids` extended by the patches they require, except for `revert`."""
+    if request.action == "revert":
+        return request
     entries = (entry for ledger in ledgers for entry in ledger.entries.values())
     requires = {entry.id: entry.behaviour.get("requires", ()) for entry in entries}
     if request.registry:
         requires |= {id: patch.requires for id, patch in request.registry.patches.items()}
     known = requires.keys() | {id for in_site in last_apply for id, _ in in_site}
     ids = set(request.ids)
-    # Skip this for `wheel`, which checks `requires` itself. Its scratch install has only one
-    # package, so a required patch's package may be absent.
-    pending = [] if request.action == "revert" or request.for_wheel else list(ids)
+    pending = list(ids - request.prechecked)
     while pending:
         more = known.intersection(requires.get(pending.pop(), ())) - ids
         ids |= more

@@ -32,6 +32,7 @@ from patchctl.target.environment import Target
 class TargetPlan(NamedTuple):
     target: Target
     request: Request
+    context: PlanContext
     subjects: list[Subject]
     plans: Mapping[str, Plan]
     """Each distribution's plan, keyed by its dist-info folder."""
@@ -51,7 +52,9 @@ def plan_target(target: Target, request: Request, context: PlanContext) -> Targe
         for folder, ledger in selection.ledgers.items()
         if folder in concerned
     }
-    return TargetPlan(target, selection.request, selection.subjects, plans, selection.last_apply)
+    return TargetPlan(
+        target, selection.request, context, selection.subjects, plans, selection.last_apply
+    )
 
 
 def applied_ids(target: Target) -> set[str]:
@@ -105,16 +108,8 @@ class _Selection:
     def _subject(self, patch: Patch, registry: Registry) -> Subject:
         found = self.target.find(patch.package)
         known = self._known.get((patch.id, patch.package))
-        when = patch.coverage.when
         match = self._env_match(patch, found, known)
-        # A scratch install holds only the one wheel, so `wheel` evaluates `when` beforehand,
-        # against the real target.
-        unmet = (
-            ""
-            if self.request.for_wheel
-            else when.unmet(self.target.version_of, match is EnvMatch.YES)
-        )
-        decided = Outcome("not-needed", unmet) if unmet else self._judge(patch, found, registry)
+        decided = self._unmet(patch, match) or self._judge(patch, found, registry)
         if found and decided is None:
             ledger = self.ledgers.setdefault(found.folder, Ledger(found))
             entry = ledger.entries.get(patch.id)
@@ -134,11 +129,19 @@ class _Selection:
             env_match=match,
         )
 
+    def _unmet(self, patch: Patch, match: EnvMatch) -> Outcome | None:
+        """Returns `not-needed` if the patch's `when` does not hold."""
+        if patch.id in self.request.prechecked:
+            return None
+        if why := patch.coverage.when.unmet(self.target.version_of, match is EnvMatch.YES):
+            return Outcome("not-needed", why)
+        return None
+
     def _env_match(
         self, patch: Patch, found: Distribution | None, known: LastState | None
     ) -> EnvMatch:
         when = patch.coverage.when
-        if self.request.action == "apply" and not self.request.for_guard:
+        if self.request.action == "apply" and self.request.variables == "current":
             return EnvMatch(when.variables_hold())
         # Reuse the last `apply`'s result only if the patch still has the same `when.env`.
         if (

@@ -14,6 +14,7 @@ from patchctl.steps.base import Context, Nodes, Step
 SEARCH_BYTES = 128 * limits.MIB
 BYTES_PER_GUESS = 10_000
 GUESSES_PER_STEP = 16
+WAYS_TO_TRY = 4
 
 
 class Undoer(NamedTuple):
@@ -43,19 +44,26 @@ class Undoer(NamedTuple):
         return (guess for guess in guesses if self.is_undone_by(tree, guess))
 
 
-def ways_to_undo(tree: Tree, undoers: Sequence[Undoer], most: int) -> list[Edits]:
-    """Returns up to `most` ways to undo all the steps. Each maps a path to (before, current)."""
+def ways_to_undo(tree: Tree, undoers: Sequence[Undoer]) -> list[Edits]:
+    """Returns a few ways to undo all the steps. Each maps a path to (before, current)."""
+    if not undoers:
+        return []
     ways: list[Nodes] = [{}]
     for undoer in reversed(undoers):
         longer: list[Nodes] = []
         for way in ways:
             with tree.on_paper(way):
-                longer += [{**way, **guess} for guess in islice(undoer.undone(tree), most)]
-        ways = longer[:most]
+                guesses = islice(undoer.undone(tree), WAYS_TO_TRY)
+                longer += [{**way, **guess} for guess in guesses]
+        ways = longer[:WAYS_TO_TRY]
     return [
         {path: (node, tree.resolve(path) or tree.get(path)) for path, node in way.items()}
         for way in ways
     ]
+
+
+def old_files(way: Edits) -> Nodes:
+    return {path: old for path, (old, _) in way.items()}
 
 
 def with_result_hashes(tree: Tree, undoers: Sequence[Undoer]) -> set[Step]:

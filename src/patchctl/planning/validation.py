@@ -11,8 +11,6 @@ from patchctl.planning.extensions import SOURCES, built_from
 from patchctl.planning.layer import Layer
 from patchctl.planning.outcome import Outcome
 from patchctl.storage.ledger import Entry, Ledger
-from patchctl.system.layout import SCRIPTS
-from patchctl.system.paths import PREFIX, is_within
 from patchctl.target.interpreter import Interpreter
 
 Problems = Iterator[tuple[str, Outcome]]
@@ -71,20 +69,6 @@ def misses_extension(entry: Entry, ledger: Ledger) -> bool:
     tree = Tree(distribution, distribution.files(distribution.record), {})
     changed = {path for path, (before, after) in entry.touched.items() if before != after}
     return any(set(built_from(path, tree)) - changed for path in changed.intersection(sources))
-
-
-def unfit_for_wheel(layers: Sequence[Layer]) -> Problems:
-    for layer in layers:
-        for path, (_, new) in layer.edits.items():
-            if new and new.link_target:
-                detail = f"{path} is a link, which cannot live in a wheel"
-                yield layer.patch.id, Outcome("conflict", detail)
-            elif new and is_within(path, f"{PREFIX}/{SCRIPTS}") and new.read()[:8] == b"#!python":
-                detail = (
-                    f"installers rewrite the first line of {path}, so a wheel cannot prove a patch "
-                    "to it\napply this patch after the install"
-                )
-                yield layer.patch.id, Outcome("conflict", detail)
 
 
 def _python_files(layers: Sequence[Layer], tree: Tree, new: Set[str]) -> dict[str, str]:

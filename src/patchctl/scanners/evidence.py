@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Set
 
-from patchctl.engine.mirror import compare_checks, old_files
+from patchctl.engine.mirror import compare_checks
 from patchctl.errors import PatchctlError
 from patchctl.planning.context import NotFetched, PlanContext
+from patchctl.planning.doubts import without_change
 from patchctl.planning.layer import Layer
-from patchctl.planning.plan import Plan, Stack, plan
-from patchctl.planning.replay import WAYS_TO_TRY
-from patchctl.planning.request import Request
-from patchctl.planning.undo import Undoer, ways_to_undo
+from patchctl.planning.plan import Plan, Stack, replay_stack
+from patchctl.planning.undo import old_files
 from patchctl.steps.base import Nodes
 from patchctl.system.paths import is_in_prefix, is_outside
 from patchctl.target.environment import Target
-
-_REPLAY = Request("look", replays_all=True)
 
 
 class _CannotRun(Exception):
@@ -51,7 +48,7 @@ def _tried(target: Target, found: Plan, stack: Stack, id: str) -> str:
     if not any(item.behaviour.get("checks") for item in stack if item.id == id):
         return "it has no checks"
     context = PlanContext(target.interpreter, target.protected)
-    whole = plan(found.installed, stack, _REPLAY, context)
+    whole = replay_stack(found.installed, stack, context)
     layer = whole.layers[id]
     if not layer.checks:
         return "it has no checks for this release"
@@ -75,15 +72,13 @@ def _without(whole: Plan, layer: Layer, context: PlanContext) -> list[Nodes]:
     """Returns the ways in which the files may be without this patch, but with all the others."""
     if layer.edits:
         others = [item for item in whole.stack if item.id != layer.patch.id]
-        rest = plan(whole.installed, others, _REPLAY, context)
+        rest = replay_stack(whole.installed, others, context)
         for id, other in rest.layers.items():
             if other.problem and other.problem.state == "conflict":
                 raise _CannotRun(f"{id} does not fit without it")
         return [{path: change.new for path, change in rest.changes.items()}]
     # The patch is `present`, so no original was kept. Its steps have to be run backwards.
-    for_steps = context.for_steps(layer.patch.packages, lambda path: False)
-    undoers = [Undoer(part.action, for_steps) for part in layer.steps if part.action.needs_proof]
-    ways = old_files(filter(None, ways_to_undo(whole.copy_of_tree(), undoers, WAYS_TO_TRY)))
+    ways = list(map(old_files, without_change(layer, whole.copy_of_tree(), context)))
     if not ways:
         raise _CannotRun("its change was there already and cannot be undone")
     return ways

@@ -15,8 +15,7 @@ from patchctl.files.tree import Tree
 from patchctl.planning.context import PlanContext
 from patchctl.planning.drift import compare
 from patchctl.planning.layer import Layer, inspected, new_layer
-from patchctl.planning.plan import Plan, plan
-from patchctl.planning.request import Request
+from patchctl.planning.plan import Plan, replay_layers
 from patchctl.registry.patch import Part, Patch
 from patchctl.steps.base import Step
 from patchctl.storage.ledger import Ledger
@@ -61,9 +60,10 @@ class ScratchInstall:
         return self.fetching(lambda: inspected(layer, self.tree(), self.context))
 
     def plan(self, stack: Sequence[Patch], variants: Mapping[str, str]) -> Plan:
-        request = Request("apply", replays_all=True, as_version=variants)
+        found = self.distribution
+        layers = [new_layer(each, variants.get(each.id, found.version), found) for each in stack]
         installed = compare(Ledger(self.distribution))
-        return self.fetching(lambda: plan(installed, stack, request, self.context))
+        return self.fetching(lambda: replay_layers(installed, layers, self.context))
 
     def fetching(self, work: Callable[[], Result]) -> Result:
         return fetching(self.options, work)
