@@ -1,4 +1,4 @@
-"""Carries a plan out. `apply`, `revert`, `new` and `wheel` differ only in their requests."""
+"""Carries a plan out. Every verb that writes to a package ends here."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from patchctl.model import Alert, Report
 from patchctl.planning.bookkeeping import conda_change
 from patchctl.planning.imports import runs_at_start, shadowed_patches
 from patchctl.planning.outcome import Outcome
+from patchctl.planning.plan import Plan
 from patchctl.planning.selection import TargetPlan
 from patchctl.planning.states import Results, new_last_apply
 from patchctl.storage import names
@@ -31,12 +32,7 @@ def execute(session: Session) -> Report:
     if not report.ok:
         return report
     transactions = _transactions(session)
-    files = sorted(
-        change.path
-        for _, plan in session.plans()
-        for change in plan.changes.values()
-        if any(node and not node.is_folder for node in (change.old, change.new))
-    )
+    files = _changed_files(session)
     if session.request.dry_run:
         report.files = files
         return report
@@ -47,26 +43,43 @@ def execute(session: Session) -> Report:
         session.notes.extend(_rescue_drifted(session))
     if displaced := [path for _, plan in session.plans() for path in plan.displaced]:
         session.notes.append(_rescue_displaced(displaced))
-    results = Results()
-    new_shadows = list(
-        map(_NewShadows, session.targets if session.request.action == "apply" else ())
-    )
-
-    def checks_hold() -> bool:
-        nonlocal results
-        layers = ((t, plan, each) for t, plan in session.plans() for each in plan.layers.values())
-        shadowed = dict(item for each in new_shadows for item in each.failures().items())
-        results = Results({**shadowed, **verify(layers, session.options).failures})
-        return not results.failures
-
-    committed, notes = transact(transactions, checks_hold)
+    checks = _FinalChecks(session)
+    committed, notes = transact(transactions, checks.hold)
     session.notes.extend(notes)
     if not committed:
-        return session.report(results)
+        return session.report(Results(checks.failures))
     session.notes.extend(f"purged {path}" for each in transactions for path in each.purge)
     report = session.report(Results(is_written=True))
     report.files, report.changed = files, bool(files)
     return report
+
+
+def _changed_files(session: Session) -> list[str]:
+    return sorted(
+        change.path
+        for _, plan in session.plans()
+        for change in plan.changes.values()
+        if any(node and not node.is_folder for node in (change.old, change.new))
+    )
+
+
+class _FinalChecks:
+    """What must hold after the files are written, for the transaction to commit."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._shadows: list[_NewShadows] = []
+        if session.request.action == "apply":
+            self._shadows += map(_NewShadows, session.targets)
+        self.failures: dict[tuple[Distribution, str], Outcome] = {}
+
+    def hold(self) -> bool:
+        session = self._session
+        for each in self._shadows:
+            self.failures.update(each.failures())
+        layers = ((t, plan, each) for t, plan in session.plans() for each in plan.layers.values())
+        self.failures.update(verify(layers, session.options).failures)
+        return not self.failures
 
 
 class _NewShadows:
@@ -91,7 +104,9 @@ class _NewShadows:
     def failures(self) -> dict[tuple[Distribution, str], Outcome]:
         if self._restarts:
             return self._shadows(Interpreter(self._interpreter.executable, in_new_process=True))
-        return self._shadows(self._interpreter) if len(self._ledgers) > 1 else {}
+        if len(self._ledgers) > 1:
+            return self._shadows(self._interpreter)
+        return {}
 
     def _shadows(self, interpreter: Interpreter) -> dict[tuple[Distribution, str], Outcome]:
         return {
@@ -120,21 +135,10 @@ def _transactions(session: Session) -> list[Transaction]:
 
     purged: set[str] = set()
     for target, plan in session.plans():
-        changes = [*plan.changes.values(), *plan.bookkeeping]
-        distribution = plan.distribution
-        roots = [*plan.ledger.outside, *plan.new_ledger.outside, distribution.checkout]
-        if distribution.site.is_conda and (conda := conda_change(plan.new_ledger)):
-            meta = os.path.dirname(conda.path)
-            # If conda's record is the only change and a folder is read-only, skip the change, so
-            # that the run still succeeds.
-            if changes or all(is_writable(each) for each in (meta, distribution.site.path)):
-                changes.append(conda)
-                roots.append(meta)
-        transaction = add(distribution.site.path, changes, target.interpreter.pycache_prefix)
+        changes, roots = _changes_and_roots(plan)
+        transaction = add(plan.distribution.site.path, changes, target.interpreter.pycache_prefix)
         transaction.links |= target.interpreter.links
-        if any(map(is_in_prefix, plan.changes)):
-            roots.append(distribution.site.prefix)
-        transaction.outside += filter(None, roots)
+        transaction.outside += roots
         if plan.purge:
             from patchctl.planning.purge import caches
 
@@ -150,15 +154,36 @@ def _transactions(session: Session) -> list[Transaction]:
     for site, in_site in last_apply.items():
         # Skip a read-only folder, so that a run with nothing to patch there still succeeds.
         if is_writable(site):
-            add(site, _state_changes(site, encode_last_apply(in_site) if in_site else None))
+            add(site, _state_changes(site, in_site))
     return [transaction for transaction in by_site.values() if transaction.changes]
 
 
-def _state_changes(site: str, last_apply: bytes | None) -> list[Change]:
+def _changes_and_roots(plan: Plan) -> tuple[list[Change], list[str]]:
+    """Returns a plan's changes, and the folders outside the site folder that they may touch."""
+    site = plan.distribution.site
+    changes = [*plan.changes.values(), *plan.bookkeeping]
+    roots = [*plan.ledger.outside, *plan.new_ledger.outside, plan.distribution.checkout]
+    if site.is_conda and (conda := conda_change(plan.new_ledger)):
+        meta = os.path.dirname(conda.path)
+        # If conda's record is the only change and a folder is read-only, skip the change, so that
+        # the run still succeeds.
+        if changes or (is_writable(meta) and is_writable(site.path)):
+            changes.append(conda)
+            roots.append(meta)
+    if any(map(is_in_prefix, plan.changes)):
+        roots.append(site.prefix)
+    return changes, list(filter(None, roots))
+
+
+def _state_changes(site: str, last_apply: LastApply) -> list[Change]:
     path, cache = (ospath.join(site, name) for name in (names.LAST_APPLY, names.CHECK_CACHE))
     old, old_cache = Node.at(path), Node.at(cache)
-    new = None if last_apply is None else Node.file(last_apply, os.stat(site).st_mode & 0o644)
-    changes = [] if fingerprint_of(old) == fingerprint_of(new) else [Change(path, old, new)]
+    new = None
+    if last_apply:
+        new = Node.file(encode_last_apply(last_apply), os.stat(site).st_mode & 0o644)
+    changes = []
+    if fingerprint_of(old) != fingerprint_of(new):
+        changes.append(Change(path, old, new))
     if old_cache and (changes or new is None):
         changes.append(Change(cache, old_cache, None))
     return changes

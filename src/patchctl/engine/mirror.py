@@ -34,7 +34,8 @@ class Comparison(NamedTuple):
 
 
 class _Run(NamedTuple):
-    imports: list[Failure | None]
+    failed_imports: set[int]
+    """The positions of the modules that could not be imported."""
     scripts: dict[str, Failure | None]
     """By the check's key in the manifest."""
     unmet: set[str]
@@ -58,11 +59,7 @@ def compare_checks(
     modules = {p for files in variants for p, old in files.items() if old and p.endswith(".py")}
     imports = [Script(f"__import__({module_name(path)!r})".encode()) for path in sorted(modules)]
     control, *others = (_run(target, plan, layer, imports, each) for each in ({}, *variants))
-    sound = [
-        run
-        for run in others
-        if not any(new and not old for old, new in zip(control.imports, run.imports, strict=True))
-    ]
+    sound = [run for run in others if run.failed_imports <= control.failed_imports]
     passed = {part.key for part in layer.checks if not control.scripts.get(part.key)}
     passed -= control.unmet
     return Comparison(
@@ -89,7 +86,7 @@ def _run(target: Target, plan: Plan, layer: Layer, imports: list[Script], files:
         python = target.interpreter.executable
         results = run_scripts([Job(python, each, variables) for each in [*imports, *own.values()]])
     return _Run(
-        results[: len(imports)],
+        {at for at in range(len(imports)) if results[at]},
         dict(zip(own, results[len(imports) :], strict=True)),
         {key for key, each in alone.items() if each.problem},
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from patchctl.engine.options import Options
@@ -51,7 +51,8 @@ def run_checks(layers: list[tuple[Target, Layer]], options: Options) -> list[Che
     jobs = [
         (target.interpreter.executable, script, target.script_variables() | layer.patch.env)
         for target, layer in layers
-        for _, script in ([] if layer.problem else layer.scripts)
+        if not layer.problem
+        for _, script in layer.scripts
     ]
     if not jobs:
         return [CheckRun(layer.problem, []) for _, layer in layers]
@@ -59,14 +60,18 @@ def run_checks(layers: list[tuple[Target, Layer]], options: Options) -> list[Che
 
     options.progress.detail(f"Running {counted(len(jobs), 'check')}", 0, 0)
     results = iter(run_scripts([Job(*job) for job in jobs]))
-    checked = []
-    for _, layer in layers:
-        outcomes = [] if layer.problem else [(part, next(results)) for part, _ in layer.scripts]
-        failures = [(part, failure) for part, failure in outcomes if failure]
-        problem = failed(layer, [(part, str(failure)) for part, failure in failures])
-        problem = problem and problem._replace(cause=failures[0][1].last_line)
-        checked.append(CheckRun(layer.problem or problem, [failure for _, failure in failures]))
-    return checked
+    return [_check_run(layer, results) for _, layer in layers]
+
+
+def _check_run(layer: Layer, results: Iterator[Failure | None]) -> CheckRun:
+    """Takes the results of this layer's scripts from `results`."""
+    if layer.problem:
+        return CheckRun(layer.problem, [])
+    failures = [(part, failure) for part, _ in layer.scripts if (failure := next(results))]
+    problem = failed(layer, [(part, str(failure)) for part, failure in failures])
+    if problem:
+        problem = problem._replace(cause=failures[0][1].last_line)
+    return CheckRun(problem, [failure for _, failure in failures])
 
 
 def still_in_doubt(target: Target, plan: Plan, layer: Layer, options: Options) -> Outcome | None:
@@ -80,4 +85,6 @@ def still_in_doubt(target: Target, plan: Plan, layer: Layer, options: Options) -
 
     options.progress.detail(f"Running the checks of {layer.patch.id} with its change undone", 0, 0)
     evidence = layer.evidence._replace(checks_fail_undone=checks_fail_undone(target, plan, layer))
-    return None if judge(evidence) else unproved_by_checks(layer.doubt)
+    if judge(evidence):
+        return None
+    return unproved_by_checks(layer.doubt)

@@ -41,7 +41,8 @@ def combined(series: Iterable[Edits]) -> Edits:
     edits: Edits = {}
     for each in series:
         for path, (before, after) in each.items():
-            edits[path] = (edits[path][0] if path in edits else before, after)
+            first, _ = edits.get(path, (before, after))
+            edits[path] = (first, after)
     return edits
 
 
@@ -90,13 +91,21 @@ class Tree:
 
     def on_disk(self, path: str) -> Node | None:
         if path not in self._on_disk:
-            # A link to a folder is not followed, so paths below one count as absent.
-            parent = next(parents(path), None)
-            above = self.on_disk(parent) if parent else None
-            reachable = parent is None or (above is not None and above.is_folder)
-            is_there = reachable and not refusal_of_name(path) and not self._is_alias(path)
-            self._on_disk[path] = Node.at(self.disk.locate(path)) if is_there else None
+            self._on_disk[path] = self._look_up(path)
         return self._on_disk[path]
+
+    def _look_up(self, path: str) -> Node | None:
+        # A link to a folder is not followed, so paths below one count as absent.
+        parent = next(parents(path), None)
+        if parent is not None and not self._is_folder_on_disk(parent):
+            return None
+        if refusal_of_name(path) or self._is_alias(path):
+            return None
+        return Node.at(self.disk.locate(path))
+
+    def _is_folder_on_disk(self, path: str) -> bool:
+        node = self.on_disk(path)
+        return node is not None and node.is_folder
 
     def _is_alias(self, path: str) -> bool:
         """Whether `path` opens a file whose real name differs, as in letter case.
@@ -112,7 +121,9 @@ class Tree:
         )
 
     def get(self, path: str) -> Node | None:
-        return self.overlay[path] if path in self.overlay else self.on_disk(path)
+        if path in self.overlay:
+            return self.overlay[path]
+        return self.on_disk(path)
 
     def resolve(self, path: str) -> Node | None:
         """The file at `path`, through any links."""
@@ -120,14 +131,14 @@ class Tree:
         step = path
         for _ in range(MOST_LINKS):
             node = self.get(step)
-            target = node.link_target if node else None
-            if target is None:
+            if node is None or node.link_target is None:
                 break
-            step = ospath.normpath(ospath.join(os.path.dirname(step), target))
+            step = ospath.normpath(ospath.join(os.path.dirname(step), node.link_target))
             if step not in self.overlay and not is_contained(step):
                 node = Node.at(self.disk.locate(step), follow=True)
                 break
-        node = node if node and node.is_file else None
+        if node and not node.is_file:
+            node = None
         self.reads.setdefault(path, node)
         return node
 
@@ -188,7 +199,9 @@ class Tree:
         if not is_glob(pattern) or self.owns(pattern):
             self.require_real_folders(pattern)
             node = self.get(pattern)
-            return [pattern] if node and not node.is_folder else []
+            if node is None or node.is_folder:
+                return []
+            return [pattern]
         matches = matcher(pattern)
         return sorted(path for path in self.owned() if matches(path) and self.get(path))
 
@@ -199,15 +212,15 @@ class Tree:
             alike = (
                 p for p in self.owned() if p.endswith(f"/{wanted}") or wanted.endswith(f"/{p}")
             )
-            nearest = min(alike, key=len, default="")
-            hint = f"; did you mean {nearest}?" if nearest else ""
-            raise Conflict(f"{self.disk.name} has no file {wanted}{hint}")
+            message = f"{self.disk.name} has no file {wanted}"
+            if nearest := min(alike, key=len, default=""):
+                message += f"; did you mean {nearest}?"
+            raise Conflict(message)
         return paths
 
     def children(self, folder: str) -> list[str]:
         names = set(self._planned_children.get(folder, ()))
-        node = self.on_disk(folder)
-        if node and node.is_folder:
+        if self._is_folder_on_disk(folder):
             names.update(os.listdir(self.disk.locate(folder)))
         paths = (f"{folder}/{name}" for name in sorted(names) if name != BYTECODE_FOLDER)
         return [path for path in paths if self.get(path)]
@@ -244,13 +257,16 @@ class Tree:
         self.put(path, content)
 
     def make_folder(self, path: str) -> None:
-        node = self.get(path) if below_root(path) else Node.folder(0)
+        if not below_root(path):
+            return
+        node = self.get(path)
         if node is None:
             self.make_folder(os.path.dirname(path))
             self.put(path, Node.folder(self._folder_mode(path) & 0o2775))
+        elif node.is_file:
+            raise Conflict(f"{path} is a file")
         elif not node.is_folder:
-            kind = "a file" if node.is_file else "a link, and nothing is written through a link"
-            raise Conflict(f"{path} is {kind}")
+            raise Conflict(f"{path} is a link, and nothing is written through a link")
 
     def remove(self, *paths: str) -> None:
         """Removes the files and any folder left empty, which Python could otherwise import."""
@@ -269,8 +285,7 @@ class Tree:
         is_ours = is_in_prefix(path) and path in self._originals
         if not is_ours and (refusal := self.disk.refusal_to_touch(path)):
             raise Conflict(refusal)
-        twin = self._spellings.get(folded(path), path) if self._folds_names else path
-        if (twin != path and twin in self.overlay) or self._is_alias(path):
+        if self._has_planned_twin(path) or self._is_alias(path):
             raise Conflict(
                 f"this file system cannot tell {path} from another name in its folder, "
                 "such as one that differs only in case"
@@ -278,6 +293,12 @@ class Tree:
         self._log.append((path, before))
         self.overlay[path] = node
         self._index(path)
+
+    def _has_planned_twin(self, path: str) -> bool:
+        if not self._folds_names:
+            return False
+        twin = self._spellings.get(folded(path), path)
+        return twin != path and twin in self.overlay
 
     def mark(self) -> int:
         """Returns the current position in the change log, to pass to `edits_since` or `undo`."""

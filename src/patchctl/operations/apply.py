@@ -42,10 +42,12 @@ def apply(
         homes: dict[str, Target] = {}
 
         def work(session: Session) -> Report:
-            targets = [plan.target for plan in session.targets if not dry_run]
-            homes.update((home, each) for each in targets for home in guarded_sites(each.folders))
+            if dry_run:
+                return execute(session)
+            for plan in session.targets:
+                homes.update(dict.fromkeys(guarded_sites(plan.target.folders), plan.target))
             report = execute(session)
-            if report.ok and not dry_run and not named:
+            if report.ok and not named:
                 save_check_cache(session, registry)
             return report
 

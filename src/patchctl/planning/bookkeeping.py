@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from patchctl.files.fingerprint import holds
 from patchctl.files.node import Node, fingerprint_of, same
@@ -35,7 +35,9 @@ def file_changes(distribution: Distribution, tree: Tree) -> dict[str, Change]:
 
 
 def change_of(distribution: Distribution, path: str, old: Node | None, new: Node | None) -> Change:
-    record = f"{distribution.folder}/RECORD" if distribution.is_in_site(path) else ""
+    record = ""
+    if distribution.is_in_site(path):
+        record = f"{distribution.folder}/RECORD"
     return Change(distribution.locate(path), old, new, record)
 
 
@@ -91,17 +93,9 @@ def bookkeeping_changes(
     if layers:
         originals = {path: before for path, (before, _) in sorted(edits.items()) if before}
         payloads = [node for layer in layers for node in layer.patch.payloads.values()]
-        # The undo file holds the originals, so its mode must be as strict as each of theirs.
-        undo_mode = mode
-        for path, original in originals.items():
-            if original.is_file:
-                undo_mode &= PRIVATE_MODE if is_outside(path) else original.mode | PRIVATE_MODE
+        undo_mode = mode & _strictest_mode(originals)
         files[undo_path] = ledger.pack([*originals.values(), *payloads], undo_mode)
-        listed = {
-            path: None if after is None or after.is_folder else after
-            for path, (_, after) in edits.items()
-            if distribution.is_in_site(path)
-        }
+        listed = _record_changes(distribution, edits)
         listed[undo_path] = files[undo_path]
         ledger.rows = installed.rows_of([*sorted(listed), ledger_path])
         listed[ledger_path] = files[ledger_path] = Node.file(ledger.encode(), mode)
@@ -117,6 +111,27 @@ def bookkeeping_changes(
             change = change_of(distribution, path, Node.at(full), node)
             changes.append(change._replace(phase=phase if layers else -phase))
     return changes
+
+
+def _strictest_mode(originals: Mapping[str, Node]) -> int:
+    """The undo file holds the originals, so its mode must be as strict as each of theirs."""
+    mode = 0o777
+    for path, original in originals.items():
+        if original.is_file and is_outside(path):
+            return PRIVATE_MODE
+        if original.is_file:
+            mode &= original.mode | PRIVATE_MODE
+    return mode
+
+
+def _record_changes(distribution: Distribution, edits: Edits) -> dict[str, Node | None]:
+    """The edited paths that RECORD covers, each with its file, or None if it is to have no row."""
+    listed: dict[str, Node | None] = dict.fromkeys(filter(distribution.is_in_site, edits))
+    for path in listed:
+        _, after = edits[path]
+        if after and not after.is_folder:
+            listed[path] = after
+    return listed
 
 
 def conda_change(ledger: Ledger) -> Change | None:

@@ -41,8 +41,11 @@ def replaced_wheels(
                 continue
             needs = Coverage.stored(table)
             judged = needs.judge(package, found.version, target.interpreter.marker_holds)
+            if judged:
+                yield id, found, Outcome(*judged)
+                continue
             detail = (
                 f"{package} is not from the patched wheel that was built with {carrier.name}'s\n"
                 "install that wheel, or apply the registry"
             )
-            yield id, found, Outcome(*judged) if judged else Outcome("pending", detail)
+            yield id, found, Outcome("pending", detail)

@@ -37,7 +37,9 @@ class Installed(NamedTuple):
         locate = self.ledger.distribution.locate
         if stale := [path for path, was in entry.witnesses.items() if not holds(locate(path), was)]:
             return Outcome("pending", f"changed since its checks ran: {first_few(stale)}")
-        return UNPROVED if entry.lacks_proof else Outcome(entry.state)
+        if entry.lacks_proof:
+            return UNPROVED
+        return Outcome(entry.state)
 
     def originals(self) -> dict[str, Node | None]:
         """The patched paths as they were before any patch."""
@@ -58,8 +60,11 @@ def compare(ledger: Ledger) -> Installed:
         full = ledger.distribution.locate(path)
         if file.is_folder:
             continue
-        if not holds(full, file.after):
-            (reset if holds(full, file.before) else drifted).add(path)
-        elif file.changes_execute_bit and not execute_bit_is(full, file.ends_executable):
+        if holds(full, file.after):
+            if file.changes_execute_bit and not execute_bit_is(full, file.ends_executable):
+                reset.add(path)
+        elif holds(full, file.before):
             reset.add(path)
+        else:
+            drifted.add(path)
     return Installed(ledger, drifted, reset)

@@ -18,29 +18,41 @@ from patchctl.versions import has_label, is_version
 
 
 def for_state(state: State, subject: Subject, request: Request) -> str:
-    id = quote(subject.id)
     registry = "" if request.registry else " --registry DIR"
-    apply = f"patchctl apply{registry}"
     if state in ("pending", "outdated"):
-        return f"Try: {_to_rebuild(subject) or apply}"
+        remedy = _to_rebuild(subject) or f"patchctl apply{registry}"
+        return f"Try: {remedy}"
     if state == "drifted":
-        force = request.how_to_force
-        if request.action == "check":
-            force = f"{apply} --force"
-        keep = f"To keep the edit: patchctl new {id} --update{registry}\n" if subject.patch else ""
-        return f"{keep}To save the edit elsewhere and go on: {force}"
+        return _for_drift(subject, request, registry)
     if state == "uncovered" and subject.distribution:
-        version, _, build = subject.distribution.release.partition("+")
-        if not is_version(version):
-            return ""
-        refresh = f"To carry it over: patchctl refresh {id} --to {quote(version)}{registry}"
-        survey = f"patchctl survey {quote(f'{subject.package}=={version}')}{registry}"
-        # Do not suggest `survey` for a local build such as +cu130. It would try the index's wheel,
-        # which is a different build.
-        return refresh if build else f"To see what the release does to it: {survey}\n{refresh}"
+        return _for_release(subject, subject.distribution.release, registry)
     if state == "missing":
         return "Install it, check --python and the name in `pip list`, or set `optional = true`."
-    return _for_orphan(subject, request) if state == "orphaned" else ""
+    if state == "orphaned":
+        return _for_orphan(subject, request)
+    return ""
+
+
+def _for_drift(subject: Subject, request: Request, registry: str) -> str:
+    force = request.how_to_force
+    if request.action == "check":
+        force = f"patchctl apply{registry} --force"
+    go_on = f"To save the edit elsewhere and go on: {force}"
+    if subject.patch is None:
+        return go_on
+    return f"To keep the edit: patchctl new {quote(subject.id)} --update{registry}\n{go_on}"
+
+
+def _for_release(subject: Subject, release: str, registry: str) -> str:
+    version, _, build = release.partition("+")
+    if not is_version(version):
+        return ""
+    refresh = f"patchctl refresh {quote(subject.id)} --to {quote(version)}{registry}"
+    if build:
+        # For a local build such as +cu130, `survey` would try the index's wheel, which differs.
+        return f"To carry it over: {refresh}"
+    survey = f"patchctl survey {quote(f'{subject.package}=={version}')}{registry}"
+    return f"To see what the release does to it: {survey}\nTo carry it over: {refresh}"
 
 
 def _to_rebuild(subject: Subject) -> str:

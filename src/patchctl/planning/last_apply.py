@@ -13,12 +13,18 @@ from patchctl.target.environment import Target
 
 def by_last_apply(target: Target, known: LastState, found: Distribution | None) -> Outcome:
     """The state of a patch that the last `apply` saw, and that no ledger has."""
-    version = found.version if found else None
-    if known.state != "not-needed":
-        if version is None:
-            return Outcome("missing", f"{known.package} is not installed any more")
-        event = "reinstalled" if version == known.version else f"changed from {known.version}"
-        return Outcome("pending", f"{known.package} was {event}, which removed the patch")
+    if known.state == "not-needed":
+        return _need_now(target, known, found)
+    if found is None:
+        return Outcome("missing", f"{known.package} is not installed any more")
+    event = "reinstalled"
+    if found.version != known.version:
+        event = f"changed from {known.version}"
+    return Outcome("pending", f"{known.package} was {event}, which removed the patch")
+
+
+def _need_now(target: Target, known: LastState, found: Distribution | None) -> Outcome:
+    """Judges again a patch that the last `apply` did not need."""
     needs = Coverage.stored(known.coverage)
     held = known.env_match is EnvMatch.YES
     if known.env_match is EnvMatch.NOT_YET:
@@ -31,14 +37,13 @@ def by_last_apply(target: Target, known: LastState, found: Distribution | None) 
         and (other := provided_by_another(target, known.package, known.files))
     ):
         return other
-    if version == known.version and not (needs.marker or needs.when.installed or needs.when.env):
+    version = found.version if found else None
+    has_conditions = needs.marker or needs.when.installed or needs.when.env
+    if version == known.version and not has_conditions:
         return Outcome(known.state, known.detail)
-    judged = needs.judge(known.package, version, target.interpreter.marker_holds)
-    return (
-        Outcome(*judged)
-        if judged
-        else Outcome("pending", "not needed at the last `apply`, but now it is")
-    )
+    if judged := needs.judge(known.package, version, target.interpreter.marker_holds):
+        return Outcome(*judged)
+    return Outcome("pending", "not needed at the last `apply`, but now it is")
 
 
 def is_optional_here(target: Target, needs: Coverage) -> bool:
@@ -65,7 +70,12 @@ def is_fixed(known: LastState, found: Distribution | None) -> bool:
     return Coverage.stored(known.coverage).is_fixed(found.version)
 
 
-def described(subject: Subject, known: LastState) -> Subject:
+def described(subject: Subject, known: LastState | None) -> Subject:
+    """Adds what the last `apply` copied from the manifest."""
+    if known is None:
+        return subject
+    summary = known.summary
     # A format 1 file has no `summary`. For a patch in place, its `detail` holds the summary.
-    summary = known.summary or (known.detail if known.state in IN_PLACE else "")
+    if not summary and known.state in IN_PLACE:
+        summary = known.detail
     return subject._replace(summary=summary, upstream=known.upstream, fixes=known.fixes)

@@ -40,10 +40,9 @@ def with_unmet_requires(
     absent = dict.fromkeys(dropped, "is to go")
     for each in subjects:
         if each.decided and each.decided.state == "not-needed":
-            version = each.distribution.version if each.distribution else ""
             # A release that does not have the bug satisfies the requirement. With no manifest to
             # consult, trust the `not-needed` state in the last `apply`'s record.
-            if not each.patch or each.patch.coverage.is_right_as_released(version):
+            if not each.patch or each.patch.coverage.is_right_as_released(each.version or ""):
                 absent.pop(each.id, None)
             else:
                 absent[each.id] = f"is not needed here: {each.decided.detail}"

@@ -1,7 +1,7 @@
 """Selects the patches that a request is about in one target, and each distribution's stack."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from patchctl.model import IN_PLACE
 from patchctl.planning.context import PlanContext
@@ -20,7 +20,7 @@ from patchctl.planning.requires import with_required, with_unmet_requires
 from patchctl.planning.subject import Subject
 from patchctl.registry.coverage import Coverage
 from patchctl.registry.load import Registry
-from patchctl.registry.patch import Part, Patch, active
+from patchctl.registry.patch import Patch, active
 from patchctl.storage.checksummed import Damaged
 from patchctl.storage.last_apply import EnvMatch, LastApply, LastState, read_last_apply
 from patchctl.storage.ledger import Entry, Ledger
@@ -40,8 +40,13 @@ class TargetPlan(NamedTuple):
     """Each patch's state after the last `apply`, by site folder."""
 
     def plan_of(self, subject: Subject) -> Plan | None:
-        found = self.plans.get(subject.distribution.folder) if subject.distribution else None
-        return found if found and subject.id in found.found else None
+        """The plan of the subject's distribution, if the patch is applied there or is to be."""
+        if subject.distribution is None:
+            return None
+        plan = self.plans.get(subject.distribution.folder)
+        if plan and subject.id in plan.found:
+            return plan
+        return None
 
 
 def plan_target(target: Target, request: Request, context: PlanContext) -> TargetPlan:
@@ -81,8 +86,10 @@ class _Selection:
             for key, known in in_site.items()
             if request.covers(known.id)
         }
-        subjects = self._from_registry(request.registry) if request.registry else self._from_state()
-        listed = list(subjects)
+        if request.registry:
+            listed = list(self._from_registry(request.registry))
+        else:
+            listed = list(self._from_state())
         stacks = {each.distribution: self.stack(each) for each in self.ledgers.values()}
         listed = with_unmet_requires(listed, stacks, {id for _, id in self._dropped})
         self.subjects = sorted(listed, key=lambda each: (each.id, each.package))
@@ -99,11 +106,12 @@ class _Selection:
         for listed in registry.select(self.request.ids - unknown):
             if not self.request.covers(listed.id):
                 continue
+            # If none of a patch's packages is installed, the first stands for them in the report.
             for package in list(filter(self.target.find, listed.packages)) or listed.packages[:1]:
-                yield self._subject(
-                    listed if package == listed.package else listed.replace(package=package),
-                    registry,
-                )
+                if package == listed.package:
+                    yield self._subject(listed, registry)
+                else:
+                    yield self._subject(listed.replace(package=package), registry)
 
     def _subject(self, patch: Patch, registry: Registry) -> Subject:
         found = self.target.find(patch.package)
@@ -118,11 +126,12 @@ class _Selection:
             self._wanted.setdefault(found.folder, []).append(patch)
         elif found and decided and decided.state == "not-needed":
             self._dropped.add((found.folder, patch.id))
+        if_lost = None
+        if known and known.state in IN_PLACE:
+            if_lost = by_last_apply(self.target, known, found)
         return Subject(
             *(patch.id, patch.package, found, patch.revision, patch.summary, patch, decided),
-            if_lost=by_last_apply(self.target, known, found)
-            if known and known.state in IN_PLACE
-            else None,
+            if_lost=if_lost,
             registry=ospath.realpath(registry.folder_of(patch)),
             upstream=patch.upstream,
             fixes=patch.fixes,
@@ -153,7 +162,7 @@ class _Selection:
         # If the ledger has the patch but no `apply` here put it there, it came in a patched wheel,
         # and `when.env` held when that was built.
         was_applied_here = known and known.state in IN_PLACE
-        ledger = found and self.ledgers.get(found.folder)
+        ledger = self.ledgers.get(found.folder) if found else None
         is_from_wheel = ledger and patch.id in ledger.entries and not was_applied_here
         if is_from_wheel or when.variables_hold():
             return EnvMatch.YES
@@ -191,30 +200,23 @@ class _Selection:
         self, patch: Patch, found: Distribution | None, registry: Registry
     ) -> Outcome | None:
         """Returns why the patch is not to be applied, or None if it is needed and allowed."""
-        version = found.version if found else None
+        if found is None:
+            return self._judge_absent(patch, registry)
         # With two dist-infos for one package, it is not known which version is installed.
-        if found and len(found.site.installed(found.name)) > 1:
+        if len(found.site.installed(found.name)) > 1:
             return Outcome("conflict", found.refusal(), "package")
-        judged = registry.judge(patch, version, self.target.interpreter.marker_holds)
-        if not found and is_optional_here(self.target, patch.coverage):
-            return provided_by_another(self.target, patch.package, patch.named_files()) or (
-                judged and Outcome(*judged, "package")
-            )
-        if judged or not found:
-            return Outcome(*judged, "package" if found is None else "versions") if judged else None
-        if refusal := found.refusal():
-            return Outcome("conflict", refusal, "package")
-        if found.checkout and patch.steps and not patch.editable:
-            detail = (
-                f"it is an editable install, so this would change {found.checkout}\n"
-                "to allow that, put `editable = true` in the manifest"
-            )
-            return Outcome("conflict", detail, "package")
-        parts: Sequence[Part[Any]] = patch.steps or patch.checks
-        if not active(parts, found.version):
-            what = "step" if patch.steps else "check"
-            return Outcome("uncovered", f"no {what}'s `versions` holds {found.version}", "versions")
-        return None
+        if judged := registry.judge(patch, found.version, self.target.interpreter.marker_holds):
+            return Outcome(*judged, "versions")
+        return _refusal(patch, found)
+
+    def _judge_absent(self, patch: Patch, registry: Registry) -> Outcome:
+        judged = registry.judge(patch, None, self.target.interpreter.marker_holds)
+        assert judged
+        if is_optional_here(self.target, patch.coverage) and (
+            other := provided_by_another(self.target, patch.package, patch.named_files())
+        ):
+            return other
+        return Outcome(*judged, "package")
 
     def _from_state(self) -> Iterator[Subject]:
         unapplied = dict(self._known)
@@ -230,7 +232,7 @@ class _Selection:
             subject = Subject(
                 entry.id, distribution.name, distribution, entry.revision, decided=decided
             )
-            yield described(subject, known) if known else subject
+            yield described(subject, known)
         for known in unapplied.values():
             found = self.target.find(known.package)
             decided = by_last_apply(self.target, known, found)
@@ -262,6 +264,23 @@ class _Selection:
         }
         stack.update((patch.id, patch) for patch in self._wanted.get(folder, ()))
         return sorted(stack.values(), key=lambda item: places[item.id])
+
+
+def _refusal(patch: Patch, found: Distribution) -> Outcome | None:
+    """Returns why a patch that this release needs cannot be applied to it, or None."""
+    if refusal := found.refusal():
+        return Outcome("conflict", refusal, "package")
+    if found.checkout and patch.steps and not patch.editable:
+        detail = (
+            f"it is an editable install, so this would change {found.checkout}\n"
+            "to allow that, put `editable = true` in the manifest"
+        )
+        return Outcome("conflict", detail, "package")
+    if patch.steps and not active(patch.steps, found.version):
+        return Outcome("uncovered", f"no step's `versions` holds {found.version}", "versions")
+    if not patch.steps and not active(patch.checks, found.version):
+        return Outcome("uncovered", f"no check's `versions` holds {found.version}", "versions")
+    return None
 
 
 def _read_last_apply(folder: str, request: Request) -> LastApply:

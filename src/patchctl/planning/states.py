@@ -10,6 +10,7 @@ from patchctl.planning import hints
 from patchctl.planning.drift import UNPROVED
 from patchctl.planning.outcome import Outcome
 from patchctl.planning.plan import Plan
+from patchctl.planning.request import Request
 from patchctl.planning.selection import TargetPlan
 from patchctl.planning.subject import Subject
 from patchctl.storage.last_apply import LastApply, LastState
@@ -43,57 +44,102 @@ def new_last_apply(target: TargetPlan) -> dict[str, LastApply]:
         folder: {key: known for key, known in before.items() if not target.request.covers(known.id)}
         for folder, before in target.last_apply.items()
     }
-    sites = [each.distribution.site.path for each in target.subjects if each.distribution]
-    home = sites[0] if sites else target.target.home
-    for subject in target.subjects if home and target.request.action != "revert" else ():
-        row = _row(target, subject, _outcome(target, subject, Results(is_written=True)), False)
-        if subject.patch or row.state == "orphaned":
+    # A patch whose package is absent is recorded beside the first that is installed.
+    sites = (each.distribution.site.path for each in target.subjects if each.distribution)
+    home = next(sites, "") or target.target.home
+    if not home or target.request.action == "revert":
+        return last_apply
+    for subject in target.subjects:
+        outcome = _once_written(target, subject)
+        if subject.patch or outcome.state == "orphaned":
             folder = subject.distribution.site.path if subject.distribution else home
-            last_apply[folder][row.id, row.package] = LastState(
-                *(row.id, row.package, row.version, row.state, row.detail, row.revision),
-                coverage=subject.patch.coverage.table if subject.patch else {},
-                registry=subject.registry and ospath.relpath(subject.registry, folder),
-                env_match=subject.env_match,
-                files=subject.patch.named_files() if subject.patch and not row.version else [],
-                upstream=row.upstream,
-                fixes=row.fixes,
-                summary=row.summary,
-            )
+            last_apply[folder][subject.id, subject.package] = _last_state(subject, outcome, folder)
     return last_apply
 
 
+def _last_state(subject: Subject, outcome: Outcome, folder: str) -> LastState:
+    state = LastState(
+        subject.id,
+        subject.package,
+        subject.version,
+        outcome.state,
+        _detail(subject, outcome),
+        subject.revision,
+        coverage={},
+        env_match=subject.env_match,
+        upstream=subject.upstream,
+        fixes=list(subject.fixes),
+        summary=subject.summary,
+        files=[],
+    )
+    if subject.registry:
+        state = state._replace(registry=ospath.relpath(subject.registry, folder))
+    if subject.patch:
+        state = state._replace(coverage=subject.patch.coverage.table)
+        if not subject.version:
+            state = state._replace(files=subject.patch.named_files())
+    return state
+
+
 def _outcome(target: TargetPlan, subject: Subject, results: Results) -> Outcome:
-    """Returns the subject's state, from the first row of `table` whose condition holds."""
-    request, decided, written = target.request, subject.decided, results.is_written
+    if results.is_written:
+        return _once_written(target, subject)
     plan = target.plan_of(subject)
     if plan is None:
-        assert decided
-        return _ORPHAN_REVERTED if written and subject.is_orphan else decided
+        assert subject.decided
+        return subject.decided
+    return _fault(plan, subject, results) or _progress(plan, subject, target.request)
 
-    id = subject.id
-    found, layer = plan.found[id], plan.layers.get(id)
-    old, new = plan.ledger.entries.get(id), plan.new_ledger.entries.get(id)
-    problem = results.failures.get((plan.distribution, id)) or (layer and layer.problem)
-    is_unneeded = decided and decided.state == "not-needed"
-    is_on_disk = found.state == "pending" and layer and plan.is_on_disk(layer)
-    has_run = request.deep or (found is UNPROVED and layer and not layer.doubt)
-    table: list[tuple[object, Outcome | None]] = [
-        (written and request.action == "revert" and old and old.state == "present", _FORGOTTEN),
-        (written and request.action == "revert", Outcome("pending", "reverted")),
-        (written and subject.is_orphan, _ORPHANED if new else _ORPHAN_REVERTED),
-        (written, decided or Outcome(new.state if new else "pending")),
-        (decided and decided.blocks, decided),
-        (problem, problem and _with_dependency(problem, plan)),
-        (found.state == "drifted", found),
-        (subject.is_orphan, _ORPHANED),
-        (is_unneeded, decided and Outcome("outdated", _UNNEEDED + decided.detail)),
-        (id in plan.shadows, Outcome("failed", plan.shadows.get(id, ""))),
-        (is_on_disk and layer and layer.scripts and not has_run, _UNCHECKED),
-        (is_on_disk, layer and Outcome(layer.state)),
-        (not old, subject.if_lost),
-        (decided, decided),
-    ]
-    return next((outcome for condition, outcome in table if condition and outcome), found)
+
+def _once_written(target: TargetPlan, subject: Subject) -> Outcome:
+    """The state after the plan has been carried out."""
+    plan = target.plan_of(subject)
+    if plan and target.request.action == "revert":
+        old = plan.ledger.entries.get(subject.id)
+        if old and old.state == "present":
+            return _FORGOTTEN
+        return Outcome("pending", "reverted")
+    entry = plan.new_ledger.entries.get(subject.id) if plan else None
+    if subject.is_orphan:
+        return _ORPHANED if entry else _ORPHAN_REVERTED
+    if subject.decided:
+        return subject.decided
+    if entry:
+        return Outcome(entry.state)
+    return Outcome("pending")
+
+
+def _fault(plan: Plan, subject: Subject, results: Results) -> Outcome | None:
+    """What is wrong with a patch, other than that it is yet to be written. The gravest is first."""
+    id, decided = subject.id, subject.decided
+    if decided and decided.blocks:
+        return decided
+    if failure := results.failures.get((plan.distribution, id)):
+        return _with_dependency(failure, plan)
+    if (layer := plan.layers.get(id)) and layer.problem:
+        return _with_dependency(layer.problem, plan)
+    if plan.found[id].state == "drifted":
+        return plan.found[id]
+    if subject.is_orphan:
+        return _ORPHANED
+    if decided and decided.state == "not-needed":
+        return Outcome("outdated", f"applied, but not needed any more: {decided.detail}")
+    if id in plan.shadows:
+        return Outcome("failed", plan.shadows[id])
+    return None
+
+
+def _progress(plan: Plan, subject: Subject, request: Request) -> Outcome:
+    """How far a patch with no fault is from being in place."""
+    found, layer = plan.found[subject.id], plan.layers.get(subject.id)
+    if found.state == "pending" and layer and plan.is_on_disk(layer):
+        have_checks_run = request.deep or (found is UNPROVED and not layer.doubt)
+        if layer.scripts and not have_checks_run:
+            return _UNCHECKED
+        return Outcome(layer.state)
+    if subject.if_lost and subject.id not in plan.ledger.entries:
+        return subject.if_lost
+    return subject.decided or found
 
 
 def _is_problem(target: TargetPlan, subject: Subject, outcome: Outcome) -> bool:
@@ -141,15 +187,12 @@ def _bystanders(target: TargetPlan, results: Results) -> list[Subject]:
 
 
 def _row(target: TargetPlan, subject: Subject, outcome: Outcome, is_problem: bool) -> PatchStatus:
-    patch = subject.patch if is_problem else None
-    plan = target.plan_of(subject)
-    is_in_place = outcome.state in IN_PLACE
-    return PatchStatus(
+    row = PatchStatus(
         subject.id,
         subject.package,
-        subject.distribution.version if subject.distribution else None,
+        subject.version,
         outcome.state,
-        subject.summary if is_in_place else outcome.detail,
+        _detail(subject, outcome),
         target=target.target.name,
         summary=subject.summary,
         upstream=subject.upstream,
@@ -157,12 +200,21 @@ def _row(target: TargetPlan, subject: Subject, outcome: Outcome, is_problem: boo
         label=target.target.label,
         revision=subject.revision,
         problem=is_problem,
-        file=patch.file if patch else "",
-        line=patch.line_of(outcome.key or "package") if patch else 0,
         hint=outcome.hint or hints.for_state(outcome.state, subject, target.request),
         cause=outcome.cause,
-        contents=_contents(plan, subject.id) if plan and is_in_place else "",
     )
+    if is_problem and subject.patch:
+        row.file = subject.patch.file
+        row.line = subject.patch.line_of(outcome.key or "package")
+    if outcome.state in IN_PLACE and (plan := target.plan_of(subject)):
+        row.contents = _contents(plan, subject.id)
+    return row
+
+
+def _detail(subject: Subject, outcome: Outcome) -> str:
+    if outcome.state in IN_PLACE:
+        return subject.summary
+    return outcome.detail
 
 
 def _contents(plan: Plan, id: str) -> str:
@@ -184,4 +236,3 @@ _FORGOTTEN = Outcome(
     "pending", "forgotten; patchctl did not make this change, so the files stay as they are"
 )
 _UNCHECKED = Outcome("pending", "the files are as wanted, but its checks have not run")
-_UNNEEDED = "applied, but not needed any more: "

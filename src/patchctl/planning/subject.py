@@ -31,6 +31,12 @@ class Subject(NamedTuple):
     """Whether the environment variables match the patch's `when`, now or at the last `apply`."""
 
     @property
+    def version(self) -> str | None:
+        if self.distribution is None:
+            return None
+        return self.distribution.version
+
+    @property
     def awaits_variables(self) -> bool:
         """Whether a process with other variables could come to need the patch."""
         return self.env_match is EnvMatch.NOT_YET

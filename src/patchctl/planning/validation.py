@@ -80,9 +80,11 @@ def _python_files(layers: Sequence[Layer], tree: Tree, new: Set[str]) -> dict[st
     for layer in layers:
         id = layer.patch.id
         for path in layer.edits or layer.looked_at:
-            node = tree.get(path) if path.endswith(".py") else None
-            if node and node.is_file and (id in new or not same(node, tree.on_disk(path))):
-                authors[path] = id if layer.edits else authors.get(path, id)
+            if not (path.endswith(".py") and (node := tree.get(path)) and node.is_file):
+                continue
+            is_affected = id in new or not same(node, tree.on_disk(path))
+            if is_affected and (layer.edits or path not in authors):
+                authors[path] = id
     return authors
 
 
@@ -100,6 +102,7 @@ def _overwritten(layers: Sequence[Layer], new: Set[str]) -> Problems:
                 )
                 yield id, Outcome("conflict", detail)
         written = (path for path, (_, now) in layer.edits.items() if now and now.is_file)
+        editors.update(dict.fromkeys(written, id))
         # A later patch can also overwrite a `present` patch's change, so track those files too.
-        found = layer.looked_at if layer.state == "present" else ()
-        editors.update(dict.fromkeys([*written, *found], id))
+        if layer.state == "present":
+            editors.update(dict.fromkeys(layer.looked_at, id))

@@ -11,7 +11,9 @@ from patchctl.planning.doubts import without_change
 from patchctl.planning.layer import Layer
 from patchctl.planning.plan import Plan, Stack, replay_stack
 from patchctl.planning.undo import old_files
+from patchctl.registry.patch import Patch
 from patchctl.steps.base import Nodes
+from patchctl.storage.ledger import Entry
 from patchctl.system.paths import is_in_prefix, is_outside
 from patchctl.target.environment import Target
 
@@ -24,11 +26,12 @@ def why_unproved(target: Target, found: Plan, id: str, in_place: Set[str]) -> st
     """Returns "" if a check passes with the patch and fails without it, and otherwise why not."""
     entries = found.ledger.entries
     # Judge what is installed, and leave out what the next `apply` would bring.
-    stack = [
-        item if item.id in in_place else entries[item.id]
-        for item in found.stack
-        if item.id in in_place or item.id in entries
-    ]
+    stack: list[Patch | Entry] = []
+    for item in found.stack:
+        if item.id in in_place:
+            stack.append(item)
+        elif item.id in entries:
+            stack.append(entries[item.id])
     try:
         return _tried(target, found, stack, id)
     except NotFetched:
@@ -57,15 +60,20 @@ def _tried(target: Target, found: Plan, stack: Stack, id: str) -> str:
     if whole.changes:
         raise _CannotRun("the package's files are not as its patches leave them")
     variants = _without(whole, layer, context)
-    for path, node in (item for files in variants for item in files.items()):
-        if is_outside(path) or is_in_prefix(path) or (node and node.link_target):
-            raise _CannotRun(f"{path} cannot be put back in a copy of the package")
+    for files in variants:
+        _require_mirrorable(files)
     seen = compare_checks(target, whole, layer, variants)
     if seen.script_fails or seen.reading_fails:
         return ""
     if seen.all_pass:
         return "its checks also pass on an unpatched copy"
     return "its checks fail on a patched copy too, time out, or meet code that does not run"
+
+
+def _require_mirrorable(files: Nodes) -> None:
+    for path, node in files.items():
+        if is_outside(path) or is_in_prefix(path) or (node and node.link_target):
+            raise _CannotRun(f"{path} cannot be put back in a copy of the package")
 
 
 def _without(whole: Plan, layer: Layer, context: PlanContext) -> list[Nodes]:
