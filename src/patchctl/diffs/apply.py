@@ -134,7 +134,7 @@ def _has_earlier_commits(tree: Tree, sections: list[Placed]) -> bool:
     if len(batches(sections)) < 2:
         return True
     try:
-        with tree.on_paper():
+        with tree.temporarily():
             undo_sections(tree, sections)
     except Conflict:
         return False

@@ -322,7 +322,7 @@ class Tree:
         del self._log[mark:]
 
     @contextmanager
-    def on_paper(self, files: Mapping[str, Node | None] = {}) -> Iterator[int]:
+    def temporarily(self, files: Mapping[str, Node | None] = {}) -> Iterator[int]:
         """Puts `files` in place. Those and any other changes are undone when the block ends."""
         mark = self.mark()
         try:

@@ -129,7 +129,7 @@ class Attempt:
             )
 
     def _fits_again(self, step: Step) -> bool:
-        with suppress(Conflict), self._tree.on_paper() as mark:
+        with suppress(Conflict), self._tree.temporarily() as mark:
             step.apply(self._tree, self._context)
             return bool(self._tree.edits_since(mark))
         return False

@@ -23,7 +23,7 @@ def checked_in_memory(layer: Layer, tree: Tree, context: PlanContext) -> Layer:
     undone = [way for way in without_change(layer, tree, context) if _compiles(way, context)]
     fails = False
     for way in undone:
-        with tree.on_paper(old_files(way)):
+        with tree.temporarily(old_files(way)):
             fails |= bool(inspected(layer._replace(steps=[]), tree, context).problem)
     evidence = Evidence(undone=undone, checks_hold=True, checks_fail_undone=fails)
     if proof := judge(evidence):

@@ -15,7 +15,7 @@ from patchctl.system.filesystem import execute_bit_is, mode_of
 UNPROVED = Outcome("pending", "an earlier patchctl took it for present, with no proof")
 
 
-class Installed(NamedTuple):
+class OnDisk(NamedTuple):
     """A distribution as it is on disk."""
 
     ledger: Ledger
@@ -53,7 +53,7 @@ class Installed(NamedTuple):
         return found
 
 
-def compare(ledger: Ledger) -> Installed:
+def compare(ledger: Ledger) -> OnDisk:
     drifted: set[str] = set()
     reset: set[str] = set()
     for path, file in ledger.files.items():
@@ -67,4 +67,4 @@ def compare(ledger: Ledger) -> Installed:
             reset.add(path)
         else:
             drifted.add(path)
-    return Installed(ledger, drifted, reset)
+    return OnDisk(ledger, drifted, reset)

@@ -12,7 +12,7 @@ from patchctl.model import IN_PLACE
 from patchctl.planning import bookkeeping, validation
 from patchctl.planning.context import NotFetched, PlanContext
 from patchctl.planning.doubts import checked_in_memory
-from patchctl.planning.drift import Installed
+from patchctl.planning.drift import OnDisk
 from patchctl.planning.imports import behind_bytecode, patched_files, shadowed_patches
 from patchctl.planning.layer import Layer, inspected, new_layer
 from patchctl.planning.outcome import Outcome
@@ -30,7 +30,7 @@ Stack = Sequence[Patch | Entry]
 
 
 class Plan(NamedTuple):
-    installed: Installed
+    installed: OnDisk
     stack: Stack
     dropped: list[str]
     """The ids of the applied patches that the plan removes."""
@@ -91,7 +91,7 @@ class Plan(NamedTuple):
         return self._replace(changes=changes, purge=purge)
 
 
-def plan(installed: Installed, stack: Stack, request: Request, context: PlanContext) -> Plan:
+def plan(installed: OnDisk, stack: Stack, request: Request, context: PlanContext) -> Plan:
     """Returns the plan for one distribution. Raises `NotFetched` if a download is needed first.
 
     It replays the stack only if the request needs that.
@@ -118,7 +118,7 @@ def replayed(base: Plan, request: Request, context: PlanContext) -> Plan:
 
 
 def replay_stack(
-    installed: Installed,
+    installed: OnDisk,
     stack: Stack,
     context: PlanContext,
     originals: Mapping[str, Node | None] = {},
@@ -128,13 +128,13 @@ def replay_stack(
     return replayed(base, Request("look", originals=originals), context)
 
 
-def replay_layers(installed: Installed, layers: Sequence[Layer], context: PlanContext) -> Plan:
+def replay_layers(installed: OnDisk, layers: Sequence[Layer], context: PlanContext) -> Plan:
     """Like `replay_stack`, for a caller that has chosen each patch's steps and checks itself."""
     base = _as_found(installed, [layer.patch for layer in layers], context)
     return _with_replay(base, layers, Request("look"), context)
 
 
-def _as_found(installed: Installed, stack: Stack, context: PlanContext) -> Plan:
+def _as_found(installed: OnDisk, stack: Stack, context: PlanContext) -> Plan:
     """Returns a plan that changes nothing, with the state of each wanted or applied patch."""
     ledger = installed.ledger
     dropped = [id for id in ledger.entries if all(item.id != id for item in stack)]

@@ -30,7 +30,7 @@ class Undoer(NamedTuple):
     def is_undone_by(self, tree: Tree, guess: Nodes) -> bool:
         """Whether applying the step to the guessed original files reproduces the current files."""
         now = {path: tree.resolve(path) for path in guess}
-        with suppress(Conflict, RecursionError), tree.on_paper(guess):
+        with suppress(Conflict, RecursionError), tree.temporarily(guess):
             mark = tree.mark()
             self.step.apply(tree, self.context)
             return tree.edits_since(mark).keys() <= now.keys() and all(
@@ -52,7 +52,7 @@ def ways_to_undo(tree: Tree, undoers: Sequence[Undoer]) -> list[Edits]:
     for undoer in reversed(undoers):
         longer: list[Nodes] = []
         for way in ways:
-            with tree.on_paper(way):
+            with tree.temporarily(way):
                 guesses = islice(undoer.undone(tree), WAYS_TO_TRY)
                 longer += [{**way, **guess} for guess in guesses]
         ways = longer[:WAYS_TO_TRY]
@@ -75,7 +75,7 @@ def with_result_hashes(tree: Tree, undoers: Sequence[Undoer]) -> set[Step]:
                 if undoer.step.has_result_hashes(tree, undoer.context):
                     found.add(undoer.step)
             if undoer is not undoers[0]:
-                undone.enter_context(tree.on_paper(next(undoer.undone(tree), {})))
+                undone.enter_context(tree.temporarily(next(undoer.undone(tree), {})))
     return found
 
 
@@ -117,7 +117,7 @@ def _search(tree: Tree, undoers: list[Undoer]) -> dict[Step, Nodes]:
 
     free_guesses, budget = 2 * len(undoers), SEARCH_BYTES
     chosen: list[Nodes] = []
-    with tree.on_paper() as start:
+    with tree.temporarily() as start:
         levels = [(options(undoers[0]), start)]
         while levels and budget > 0:
             remaining, mark = levels[-1]

@@ -76,7 +76,7 @@ class Backporter:
 
     def _misfit(self, placed: Placed, origin: str, by_number: bool) -> Conflict | None:
         try:
-            with self.tree.on_paper():
+            with self.tree.temporarily():
                 apply_sections(self.tree, [placed], origin, lambda path: by_number)
         except Conflict as conflict:
             return conflict

@@ -80,7 +80,7 @@ class Diff(Step):
         apply_sections(tree, placed, self.origin, context.trusts_line_numbers)
 
     def undo(self, tree: Tree, context: Context, *, blindly: bool) -> Iterator[Nodes]:
-        with tree.on_paper() as mark:
+        with tree.temporarily() as mark:
             undo_sections(tree, self._sections_in(tree, context))
             before = {path: node for path, (_, node) in tree.edits_since(mark).items()}
         yield before
