@@ -8,18 +8,18 @@ from functools import partial
 
 from patchctl.capture.comparison import RecordComparison
 from patchctl.capture.hand_edits import HandEdits, editable_in_place
+from patchctl.capture.in_place import execute_in_place
 from patchctl.capture.listings import Listings
 from patchctl.capture.script_edits import ScriptEdits
 from patchctl.capture.steps import PayloadNames, Steps, as_diff, as_file_steps, needs_copy
 from patchctl.diffs.render import render
-from patchctl.engine.execute import execute
 from patchctl.engine.options import Options
 from patchctl.engine.preview import preview
 from patchctl.engine.session import run
 from patchctl.errors import MachineError, StateError, first_few
 from patchctl.files.node import Node, as_diffed, same, with_execute_bits
 from patchctl.files.tree import Edits, combined
-from patchctl.model import Alert, Report
+from patchctl.model import Alert, Note, Report
 from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.sources.wheels import Wheel
@@ -64,7 +64,7 @@ class Capture:
         self.originals = originals
         self.is_script = is_script
         self.shared: list[str] = []
-        self.left_out: list[str] = []
+        self.left_out: list[Note] = []
         self.plan = preview(options, target, distribution, originals=originals)
         self._tree = self.plan.copy_of_tree()
         self.edits: Edits = {}
@@ -123,7 +123,7 @@ class Capture:
         if not capture.edits:
             site = found.distribution.site.path
             raise StateError(
-                "\n".join([f"{package} has no edits in {site}", *capture.left_out]),
+                "\n".join([f"{package} has no edits in {site}", *map(str, capture.left_out)]),
                 f"Begin with `patchctl edit {shlex.quote(package)}`, then change its files.",
             )
         capture._require_sound()
@@ -188,18 +188,18 @@ class Capture:
     def adopt(self, registry: Registry, id: str) -> Report:
         """Records the patch as applied, if it turns the originals into the edited files."""
         self._require_fit_with_pending(registry, id)
-        request = Request(
-            *("apply", registry, {id}, "keep"),
-            replays_all=True,
-            originals=self.originals,
-            adopts=set(self.edits),
+        request = Request("apply", registry, {id}, "keep", originals=self.originals)
+        report = run(
+            self.options,
+            request,
+            lambda each: execute_in_place(each, set(self.edits)),
+            [self.target],
         )
-        report = run(self.options, request, execute, [self.target])
         if report.ok:
-            report.notes += self.left_out
+            report.add_notes(*self.left_out)
         if self.shared and report.ok:
             name, shared = self.distribution.name, first_few(self.shared)
-            report.notes.append(
+            report.add_notes(
                 Alert(
                     f"warning: these were links into an installer's cache: {shared}\n"
                     "The cache was changed too, and so was every environment that shares it.\n"

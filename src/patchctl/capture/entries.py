@@ -33,7 +33,8 @@ def write_patches(edit: RegistryEdit, id: str, captures: list[Capture], summary:
         if not adopted.ok:
             return adopted
         report.patches += adopted.patches
-        report.notes = list(dict.fromkeys([*report.notes, *adopted.notes]))
+        report.take_notes(adopted)
+    report.notes = list(dict.fromkeys(report.notes))
     return report
 
 
@@ -95,7 +96,7 @@ def fold_in(edit: RegistryEdit, patch: Patch, capture: Capture, summary: str) ->
         manifest.save()
     report = capture.adopt(edit.read(), patch.id)
     if patch.coverage.versions.specifiers != [pinned(capture.distribution.version)]:
-        report.notes.append(
+        report.add_notes(
             Alert(
                 f"warning: {patch.id} also covers other releases, where the edits were not tried\n"
                 "`patchctl survey` tries those that you name, and `refresh` carries the edits over."

@@ -15,6 +15,7 @@ from patchctl.capture.unlisted import Unlisted, unowned_names
 from patchctl.errors import MachineError, StateError, UsageError, first_few
 from patchctl.files.node import Node, fingerprint_of, with_execute_bits
 from patchctl.files.record import has_hash, record_hash, sha256_in
+from patchctl.model import Note
 from patchctl.sources.cache import cached
 from patchctl.sources.wheels import Wheel
 from patchctl.storage.ledger import Ledger
@@ -187,7 +188,7 @@ class HandEdits:
             elif original and was_executable.get(path):
                 originals[path] = original.with_mode(with_execute_bits(original.mode, True))
 
-    def left_out(self) -> list[str]:
+    def left_out(self) -> list[Note]:
         """Warnings about possible changes that the patch leaves out. Call `originals` first."""
         distribution, comparison = self.distribution, self.comparison
         edit = f"`patchctl edit {distribution.name}`"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from patchctl.model import Alert
+from patchctl.model import Alert, Note
 
 NOT_IN_PATCH = "warning: these are not in the patch"
 LITTER = "they look like leftovers; a `copy` step adds one"
@@ -18,7 +18,7 @@ class LeftOut:
     def add(self, why: str, paths: Iterable[str]) -> None:
         self._by_reason.setdefault(why, set()).update(paths)
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         return [
             Alert("\n  ".join([f"{self._heading}, since {why}:", *sorted(paths)]))
             for why, paths in self._by_reason.items()

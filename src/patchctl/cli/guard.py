@@ -15,7 +15,7 @@ from patchctl.guard import cache
 from patchctl.guard.environment import Guarded
 from patchctl.guard.hook.stops import ANSWER
 from patchctl.guard.judgement import Judgement, judged, with_required
-from patchctl.model import Alert, PatchStatus, Report
+from patchctl.model import PatchStatus, Report
 from patchctl.planning.request import Request
 from patchctl.pysource.imports import module_of
 from patchctl.system import ospath
@@ -111,7 +111,14 @@ class _Work:
     def _apply(self, ids: set[str]) -> str:
         """Returns the failure, or ""."""
         guarded = self.guarded
-        request = Request("apply", guarded.registry, ids, "revert", for_guard=True)
+        request = Request(
+            "apply",
+            guarded.registry,
+            ids,
+            "revert",
+            variables="recorded",
+            how_to_force="patchctl apply --force",
+        )
         try:
             report = run(guarded.options, request, self._execute, [guarded.target])
         except PatchctlError as error:
@@ -132,7 +139,7 @@ class _Work:
                     f"patchctl: reverted {id} in {plan.distribution.name}, as the registry now says"
                     for id in plan.dropped
                 )
-        self.notes += (f"patchctl: {note}" for note in report.notes if _is_news(note))
+        self.notes += (f"patchctl: {note}" for note in report.notes if _is_news(note, report))
         return report
 
     def _lines(self, rows: list[PatchStatus]) -> str:
@@ -147,6 +154,6 @@ class _Work:
         return "\n".join(error_lines(error))
 
 
-def _is_news(note: str) -> bool:
+def _is_news(note: str, report: Report) -> bool:
     """Whether the note says where a file was saved, which the user must not miss."""
-    return isinstance(note, Alert) and note.startswith("saved")
+    return note in report.alerts and note.startswith("saved")

@@ -62,7 +62,7 @@ def _save(plan: TargetPlan, registry: Registry) -> None:
 def _is_settled(plan: TargetPlan) -> bool:
     """Whether the facts alone decide the next answer."""
     target = plan.target
-    is_open = any(each.is_orphan or each.variables_held is None for each in plan.subjects)
+    is_open = any(each.is_orphan or each.awaits_variables for each in plan.subjects)
     has_journal = any(os.path.lexists(f"{s}/{names.JOURNAL_COMMITTED}") for s in target.folders)
     # A shim may set variables that running the interpreter directly would not.
     return not (is_open or has_journal or target.interpreter.is_behind_shim)

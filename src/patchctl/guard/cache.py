@@ -113,9 +113,7 @@ def _python(guarded: Guarded) -> object:
 
 def _unjudged_variables(subjects: list[Subject]) -> list[dict[str, str]]:
     return [
-        each.patch.coverage.when.env
-        for each in subjects
-        if each.patch and each.variables_held is None
+        each.patch.coverage.when.env for each in subjects if each.patch and each.awaits_variables
     ]
 
 

@@ -6,7 +6,7 @@ from patchctl.diffs.render import render
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
 from patchctl.engine.session import Session, run
 from patchctl.errors import machine_errors
-from patchctl.model import Report
+from patchctl.model import DiffResult, Report
 from patchctl.planning.request import Request
 
 
@@ -15,13 +15,12 @@ def diff(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:
     with machine_errors():
         options = Options(**keywords)
         registry, named = options.registry_if_any(), frozenset(as_list(ids))
-        request = Request(
-            "apply", registry, named, "keep", force=True, dry_run=True, replays_all=True
-        )
+        request = Request("apply", registry, named, "keep", force=True, dry_run=True)
         return run(options, request, _diff)
 
 
 def _diff(session: Session) -> Report:
+    session = session.replayed()
     pieces = []
     for _, plan in session.plans():
         for id, layer in plan.layers.items():
@@ -29,5 +28,5 @@ def _diff(session: Session) -> Report:
                 about = f"{plan.distribution.name} {plan.distribution.version}"
                 pieces += [f"# {id}, on {about}\n".encode(), render(layer.edits)]
     report = session.report()
-    report.diff = b"".join(pieces)
+    report.result = DiffResult(b"".join(pieces))
     return report

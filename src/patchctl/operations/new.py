@@ -160,7 +160,7 @@ def _mend(draft: _Draft, porting: _Porting, patch: Patch, diffs: list[str]) -> R
         raise UsageError(f"{draft.id} is mended as it is, with no --repo, --exclude or --summary")
     report = Report(targets=[draft.releases.target.label])
     refresh_one(draft.releases, draft.id, None, porting.command, report)
-    report.findings.clear()
+    report.result = None
     report.notes.append(_APPLY)
     return report
 
@@ -189,11 +189,11 @@ def _backport(
         tests = tests_in((section for change in changes for section in change.sections), bases)
     report = _write_backport(draft, porting, merger, bases, changes)
     if report.ok:
-        report.notes += merger.folder.clear()
+        report.add_notes(*merger.folder.clear())
         for test in tests:
             files, note = add_test(releases, draft.id, version, test)
             report.files += files
-            report.notes += [*(f"wrote {path}" for path in files), note]
+            report.add_notes(*(f"wrote {path}" for path in files), note)
         report.notes.append(_APPLY)
     return report
 
@@ -224,7 +224,7 @@ def _write_backport(
         report = _dry_run(releases, edit, {id, *others})
         _narrow(report, id, found)
         if report.ok:
-            report.notes += [*fitted.notes, *dict.fromkeys(merger.notes)]
+            report.add_notes(*fitted.notes, *dict.fromkeys(merger.notes))
         conclude(report, edit)
     return report
 
@@ -252,7 +252,7 @@ def _update(releases: InstalledReleases, id: str, summary: str) -> Report:
         if patch.checks and (version := releases.installed(patch.package)):
             try:
                 trial = trial_of(releases, registry, patch, version)
-                report.notes += proves_nothing(patch, version, trial)
+                report.add_notes(*proves_nothing(patch, version, trial))
             except PatchctlError as error:
                 report.notes.append(f"the checks were not tried unpatched: {error.message}")
     return report

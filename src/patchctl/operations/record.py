@@ -44,6 +44,8 @@ def record(
                 conclude(report, edit)
             if not report.ok:
                 raise _NotAdopted
-            report.notes += found.left_out.notes()
-        report.notes[:0] = recording.notes
+            report.add_notes(*found.left_out.notes())
+        first = Report(notes=recording.notes)
+        report.notes[:0] = first.notes
+        report.alerts |= first.alerts
         return report

@@ -15,7 +15,7 @@ from patchctl.system.filesystem import execute_bit_is, mode_of
 UNPROVED = Outcome("pending", "an earlier patchctl took it for present, with no proof")
 
 
-class Installed(NamedTuple):
+class OnDisk(NamedTuple):
     """A distribution as it is on disk."""
 
     ledger: Ledger
@@ -37,7 +37,9 @@ class Installed(NamedTuple):
         locate = self.ledger.distribution.locate
         if stale := [path for path, was in entry.witnesses.items() if not holds(locate(path), was)]:
             return Outcome("pending", f"changed since its checks ran: {first_few(stale)}")
-        return UNPROVED if entry.lacks_proof else Outcome(entry.state)
+        if entry.lacks_proof:
+            return UNPROVED
+        return Outcome(entry.state)
 
     def originals(self) -> dict[str, Node | None]:
         """The patched paths as they were before any patch."""
@@ -51,15 +53,18 @@ class Installed(NamedTuple):
         return found
 
 
-def compare(ledger: Ledger) -> Installed:
+def compare(ledger: Ledger) -> OnDisk:
     drifted: set[str] = set()
     reset: set[str] = set()
     for path, file in ledger.files.items():
         full = ledger.distribution.locate(path)
         if file.is_folder:
             continue
-        if not holds(full, file.after):
-            (reset if holds(full, file.before) else drifted).add(path)
-        elif file.changes_execute_bit and not execute_bit_is(full, file.ends_executable):
+        if holds(full, file.after):
+            if file.changes_execute_bit and not execute_bit_is(full, file.ends_executable):
+                reset.add(path)
+        elif holds(full, file.before):
             reset.add(path)
-    return Installed(ledger, drifted, reset)
+        else:
+            drifted.add(path)
+    return OnDisk(ledger, drifted, reset)

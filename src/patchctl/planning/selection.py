@@ -1,7 +1,7 @@
 """Selects the patches that a request is about in one target, and each distribution's stack."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from patchctl.model import IN_PLACE
 from patchctl.planning.context import PlanContext
@@ -20,9 +20,9 @@ from patchctl.planning.requires import with_required, with_unmet_requires
 from patchctl.planning.subject import Subject
 from patchctl.registry.coverage import Coverage
 from patchctl.registry.load import Registry
-from patchctl.registry.patch import Part, Patch, active
+from patchctl.registry.patch import Patch, active
 from patchctl.storage.checksummed import Damaged
-from patchctl.storage.last_apply import LastApply, LastState, read_last_apply
+from patchctl.storage.last_apply import EnvMatch, LastApply, LastState, read_last_apply
 from patchctl.storage.ledger import Entry, Ledger
 from patchctl.system import ospath
 from patchctl.target.distribution import Distribution
@@ -32,6 +32,7 @@ from patchctl.target.environment import Target
 class TargetPlan(NamedTuple):
     target: Target
     request: Request
+    context: PlanContext
     subjects: list[Subject]
     plans: Mapping[str, Plan]
     """Each distribution's plan, keyed by its dist-info folder."""
@@ -39,8 +40,13 @@ class TargetPlan(NamedTuple):
     """Each patch's state after the last `apply`, by site folder."""
 
     def plan_of(self, subject: Subject) -> Plan | None:
-        found = self.plans.get(subject.distribution.folder) if subject.distribution else None
-        return found if found and subject.id in found.found else None
+        """The plan of the subject's distribution, if the patch is applied there or is to be."""
+        if subject.distribution is None:
+            return None
+        plan = self.plans.get(subject.distribution.folder)
+        if plan and subject.id in plan.found:
+            return plan
+        return None
 
 
 def plan_target(target: Target, request: Request, context: PlanContext) -> TargetPlan:
@@ -51,7 +57,9 @@ def plan_target(target: Target, request: Request, context: PlanContext) -> Targe
         for folder, ledger in selection.ledgers.items()
         if folder in concerned
     }
-    return TargetPlan(target, selection.request, selection.subjects, plans, selection.last_apply)
+    return TargetPlan(
+        target, selection.request, context, selection.subjects, plans, selection.last_apply
+    )
 
 
 def applied_ids(target: Target) -> set[str]:
@@ -78,8 +86,10 @@ class _Selection:
             for key, known in in_site.items()
             if request.covers(known.id)
         }
-        subjects = self._from_registry(request.registry) if request.registry else self._from_state()
-        listed = list(subjects)
+        if request.registry:
+            listed = list(self._from_registry(request.registry))
+        else:
+            listed = list(self._from_state())
         stacks = {each.distribution: self.stack(each) for each in self.ledgers.values()}
         listed = with_unmet_requires(listed, stacks, {id for _, id in self._dropped})
         self.subjects = sorted(listed, key=lambda each: (each.id, each.package))
@@ -96,21 +106,18 @@ class _Selection:
         for listed in registry.select(self.request.ids - unknown):
             if not self.request.covers(listed.id):
                 continue
+            # If none of a patch's packages is installed, the first stands for them in the report.
             for package in list(filter(self.target.find, listed.packages)) or listed.packages[:1]:
-                yield self._subject(
-                    listed if package == listed.package else listed.replace(package=package),
-                    registry,
-                )
+                if package == listed.package:
+                    yield self._subject(listed, registry)
+                else:
+                    yield self._subject(listed.replace(package=package), registry)
 
     def _subject(self, patch: Patch, registry: Registry) -> Subject:
         found = self.target.find(patch.package)
         known = self._known.get((patch.id, patch.package))
-        when = patch.coverage.when
-        held = self._variables_held(patch, found, known)
-        # A scratch install holds only the one wheel, so `wheel` evaluates `when` beforehand,
-        # against the real target.
-        unmet = "" if self.request.for_wheel else when.unmet(self.target.version_of, bool(held))
-        decided = Outcome("not-needed", unmet) if unmet else self._judge(patch, found, registry)
+        match = self._env_match(patch, found, known)
+        decided = self._unmet(patch, match) or self._judge(patch, found, registry)
         if found and decided is None:
             ledger = self.ledgers.setdefault(found.folder, Ledger(found))
             entry = ledger.entries.get(patch.id)
@@ -119,37 +126,47 @@ class _Selection:
             self._wanted.setdefault(found.folder, []).append(patch)
         elif found and decided and decided.state == "not-needed":
             self._dropped.add((found.folder, patch.id))
+        if_lost = None
+        if known and known.state in IN_PLACE:
+            if_lost = by_last_apply(self.target, known, found)
         return Subject(
             *(patch.id, patch.package, found, patch.revision, patch.summary, patch, decided),
-            if_lost=by_last_apply(self.target, known, found)
-            if known and known.state in IN_PLACE
-            else None,
+            if_lost=if_lost,
             registry=ospath.realpath(registry.folder_of(patch)),
             upstream=patch.upstream,
             fixes=patch.fixes,
-            variables_held=held,
+            env_match=match,
         )
 
-    def _variables_held(
+    def _unmet(self, patch: Patch, match: EnvMatch) -> Outcome | None:
+        """Returns `not-needed` if the patch's `when` does not hold."""
+        if patch.id in self.request.prechecked:
+            return None
+        if why := patch.coverage.when.unmet(self.target.version_of, match is EnvMatch.YES):
+            return Outcome("not-needed", why)
+        return None
+
+    def _env_match(
         self, patch: Patch, found: Distribution | None, known: LastState | None
-    ) -> bool | None:
-        """Whether `when.env` holds. None if it does not hold now, and no `apply` has judged it."""
+    ) -> EnvMatch:
         when = patch.coverage.when
-        if self.request.action == "apply" and not self.request.for_guard:
-            return when.variables_hold()
+        if self.request.action == "apply" and self.request.variables == "current":
+            return EnvMatch(when.variables_hold())
         # Reuse the last `apply`'s result only if the patch still has the same `when.env`.
         if (
             known
-            and known.variables_held is not None
+            and known.env_match is not EnvMatch.NOT_YET
             and Coverage.stored(known.coverage).when.env == when.env
         ):
-            return known.variables_held
-        # The ledger has the patch, but no `apply` here put it there. So it came in a patched wheel,
+            return known.env_match
+        # If the ledger has the patch but no `apply` here put it there, it came in a patched wheel,
         # and `when.env` held when that was built.
+        was_applied_here = known and known.state in IN_PLACE
         ledger = self.ledgers.get(found.folder) if found else None
-        if not (known and known.state in IN_PLACE) and ledger and patch.id in ledger.entries:
-            return True
-        return when.variables_hold() or None
+        is_from_wheel = ledger and patch.id in ledger.entries and not was_applied_here
+        if is_from_wheel or when.variables_hold():
+            return EnvMatch.YES
+        return EnvMatch.NOT_YET
 
     def _orphans(self, registry: Registry) -> Iterator[Subject]:
         """Patches that are applied, or were until a reinstall, and that the registry lacks."""
@@ -183,30 +200,23 @@ class _Selection:
         self, patch: Patch, found: Distribution | None, registry: Registry
     ) -> Outcome | None:
         """Returns why the patch is not to be applied, or None if it is needed and allowed."""
-        version = found.version if found else None
+        if found is None:
+            return self._judge_absent(patch, registry)
         # With two dist-infos for one package, it is not known which version is installed.
-        if found and len(found.site.installed(found.name)) > 1:
+        if len(found.site.installed(found.name)) > 1:
             return Outcome("conflict", found.refusal(), "package")
-        judged = registry.judge(patch, version, self.target.interpreter.marker_holds)
-        if not found and is_optional_here(self.target, patch.coverage):
-            return provided_by_another(self.target, patch.package, patch.named_files()) or (
-                judged and Outcome(*judged, "package")
-            )
-        if judged or not found:
-            return Outcome(*judged, "package" if found is None else "versions") if judged else None
-        if refusal := found.refusal():
-            return Outcome("conflict", refusal, "package")
-        if found.checkout and patch.steps and not patch.editable:
-            detail = (
-                f"it is an editable install, so this would change {found.checkout}\n"
-                "to allow that, put `editable = true` in the manifest"
-            )
-            return Outcome("conflict", detail, "package")
-        parts: Sequence[Part[Any]] = patch.steps or patch.checks
-        if not active(parts, found.version):
-            what = "step" if patch.steps else "check"
-            return Outcome("uncovered", f"no {what}'s `versions` holds {found.version}", "versions")
-        return None
+        if judged := registry.judge(patch, found.version, self.target.interpreter.marker_holds):
+            return Outcome(*judged, "versions")
+        return _refusal(patch, found)
+
+    def _judge_absent(self, patch: Patch, registry: Registry) -> Outcome:
+        judged = registry.judge(patch, None, self.target.interpreter.marker_holds)
+        assert judged
+        if is_optional_here(self.target, patch.coverage) and (
+            other := provided_by_another(self.target, patch.package, patch.named_files())
+        ):
+            return other
+        return Outcome(*judged, "package")
 
     def _from_state(self) -> Iterator[Subject]:
         unapplied = dict(self._known)
@@ -222,7 +232,7 @@ class _Selection:
             subject = Subject(
                 entry.id, distribution.name, distribution, entry.revision, decided=decided
             )
-            yield described(subject, known) if known else subject
+            yield described(subject, known)
         for known in unapplied.values():
             found = self.target.find(known.package)
             decided = by_last_apply(self.target, known, found)
@@ -254,6 +264,23 @@ class _Selection:
         }
         stack.update((patch.id, patch) for patch in self._wanted.get(folder, ()))
         return sorted(stack.values(), key=lambda item: places[item.id])
+
+
+def _refusal(patch: Patch, found: Distribution) -> Outcome | None:
+    """Returns why a patch that this release needs cannot be applied to it, or None."""
+    if refusal := found.refusal():
+        return Outcome("conflict", refusal, "package")
+    if found.checkout and patch.steps and not patch.editable:
+        detail = (
+            f"it is an editable install, so this would change {found.checkout}\n"
+            "to allow that, put `editable = true` in the manifest"
+        )
+        return Outcome("conflict", detail, "package")
+    if patch.steps and not active(patch.steps, found.version):
+        return Outcome("uncovered", f"no step's `versions` holds {found.version}", "versions")
+    if not patch.steps and not active(patch.checks, found.version):
+        return Outcome("uncovered", f"no check's `versions` holds {found.version}", "versions")
+    return None
 
 
 def _read_last_apply(folder: str, request: Request) -> LastApply:

@@ -11,8 +11,6 @@ from patchctl.planning.extensions import SOURCES, built_from
 from patchctl.planning.layer import Layer
 from patchctl.planning.outcome import Outcome
 from patchctl.storage.ledger import Entry, Ledger
-from patchctl.system.layout import SCRIPTS
-from patchctl.system.paths import PREFIX, is_within
 from patchctl.target.interpreter import Interpreter
 
 Problems = Iterator[tuple[str, Outcome]]
@@ -73,20 +71,6 @@ def misses_extension(entry: Entry, ledger: Ledger) -> bool:
     return any(set(built_from(path, tree)) - changed for path in changed.intersection(sources))
 
 
-def unfit_for_wheel(layers: Sequence[Layer]) -> Problems:
-    for layer in layers:
-        for path, (_, new) in layer.edits.items():
-            if new and new.link_target:
-                detail = f"{path} is a link, which cannot live in a wheel"
-                yield layer.patch.id, Outcome("conflict", detail)
-            elif new and is_within(path, f"{PREFIX}/{SCRIPTS}") and new.read()[:8] == b"#!python":
-                detail = (
-                    f"installers rewrite the first line of {path}, so a wheel cannot prove a patch "
-                    "to it\napply this patch after the install"
-                )
-                yield layer.patch.id, Outcome("conflict", detail)
-
-
 def _python_files(layers: Sequence[Layer], tree: Tree, new: Set[str]) -> dict[str, str]:
     """Maps each Python file to compile to the id of the last patch that edits it.
 
@@ -96,9 +80,11 @@ def _python_files(layers: Sequence[Layer], tree: Tree, new: Set[str]) -> dict[st
     for layer in layers:
         id = layer.patch.id
         for path in layer.edits or layer.looked_at:
-            node = tree.get(path) if path.endswith(".py") else None
-            if node and node.is_file and (id in new or not same(node, tree.on_disk(path))):
-                authors[path] = id if layer.edits else authors.get(path, id)
+            if not (path.endswith(".py") and (node := tree.get(path)) and node.is_file):
+                continue
+            is_affected = id in new or not same(node, tree.on_disk(path))
+            if is_affected and (layer.edits or path not in authors):
+                authors[path] = id
     return authors
 
 
@@ -116,6 +102,7 @@ def _overwritten(layers: Sequence[Layer], new: Set[str]) -> Problems:
                 )
                 yield id, Outcome("conflict", detail)
         written = (path for path, (_, now) in layer.edits.items() if now and now.is_file)
+        editors.update(dict.fromkeys(written, id))
         # A later patch can also overwrite a `present` patch's change, so track those files too.
-        found = layer.looked_at if layer.state == "present" else ()
-        editors.update(dict.fromkeys([*written, *found], id))
+        if layer.state == "present":
+            editors.update(dict.fromkeys(layer.looked_at, id))

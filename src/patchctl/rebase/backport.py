@@ -9,7 +9,7 @@ from patchctl.diffs.apply import Placed, apply_sections, batches
 from patchctl.diffs.content import is_blob, is_result
 from patchctl.errors import Conflict
 from patchctl.files.node import Node, data_of
-from patchctl.files.tree import Tree
+from patchctl.files.tree import Execute, Tree
 from patchctl.model import Alert
 from patchctl.rebase.bases import Base, Bases, with_section
 from patchctl.rebase.merge import Merger
@@ -82,11 +82,11 @@ class Backporter:
         if source and new and new != old:
             if tree.get(new):
                 raise misfit or Conflict(f"{origin}: {new} is there already")
-            tree.place(new, source, source.executable)
+            tree.place(new, source, Execute(source.executable))
             tree.remove(*filter(None, [placed.vacated]))
         self._merge_text(to_merge, origin, folder)
         if new and section.changes_mode and (node := tree.resolve(new)):
-            tree.place(new, node, section.is_executable)
+            tree.place(new, node, Execute(section.is_executable))
 
     def _take_as_whole(self, sections: list[Placed], origin: str) -> None:
         """Goes by the hunks of a diff that `apply` would call cut short, and warns of that."""
@@ -103,7 +103,7 @@ class Backporter:
 
     def _misfit(self, placed: Placed, origin: str, by_number: bool) -> Conflict | None:
         try:
-            with self.tree.on_paper():
+            with self.tree.temporarily():
                 apply_sections(self.tree, [placed], origin, lambda path: by_number)
         except Conflict as conflict:
             return conflict

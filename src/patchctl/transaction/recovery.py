@@ -9,7 +9,7 @@ from patchctl.errors import MachineError
 from patchctl.files.fingerprint import DIRECTORY, holds
 from patchctl.files.node import Node
 from patchctl.files.record import Record
-from patchctl.model import Alert
+from patchctl.model import Alert, Note
 from patchctl.storage import names
 from patchctl.storage.checksummed import Damaged
 from patchctl.storage.journal import SPARE_PREFIX, WAY_OUT, Item, Journal
@@ -32,7 +32,7 @@ def require_no_journal(site: str) -> None:
         )
 
 
-def set_aside(site: str) -> list[str]:
+def set_aside(site: str) -> list[Note]:
     """Moves a damaged journal and its backups to the rescue folder, without rolling back."""
     from patchctl.transaction.rescue import rescue
 
@@ -65,14 +65,14 @@ def tidy_up(site: str, journal: Journal | None = None) -> None:
         _finish(journal, names.JOURNAL_COMMITTED, [])
 
 
-def roll_back(site: str, journal: Journal | None = None) -> list[str]:
+def roll_back(site: str, journal: Journal | None = None) -> list[Note]:
     disk.remove_file(ospath.join(site, names.JOURNAL_DRAFT))
     if not os.path.lexists(ospath.join(site, names.JOURNAL)):
         return []
     journal = journal or Journal.read(site, names.JOURNAL)
     assert journal
     reinstalled = {path for path, known in journal.records.items() if not _is_known(path, known)}
-    notes = [
+    notes: list[Note] = [
         f"left {os.path.dirname(path)} alone, as it was reinstalled since" for path in reinstalled
     ]
     items = sorted(item for item in journal.items if item.record not in reinstalled)
@@ -90,7 +90,7 @@ def roll_back(site: str, journal: Journal | None = None) -> list[str]:
     return notes
 
 
-def _restore_files(items: list[Item]) -> list[str]:
+def _restore_files(items: list[Item]) -> list[Note]:
     """Undoes the swap of the sorted items. Returns notes."""
     notes = []
     for item in reversed(items):
@@ -197,7 +197,7 @@ def _remake_folder(item: Item) -> None:
         disk.create(item.path, Node.folder(mode), (user, group))
 
 
-def _put_back(item: Item) -> list[str]:
+def _put_back(item: Item) -> list[Note]:
     backup = item.spare + ".old"
     # Do not restore an unchanged file, since a copied backup may lack the original mode and mtime.
     is_old = holds(item.path, item.old) and (mode_of(os.lstat(item.path)) == item.old_access[0])
@@ -208,7 +208,7 @@ def _put_back(item: Item) -> list[str]:
         return []
     if not disk.is_plain_folder(os.path.dirname(item.path)):
         raise Damaged(f"{item.path} cannot be put back: its folder is gone, or is a link", WAY_OUT)
-    notes: list[str] = []
+    notes: list[Note] = []
     if not any(holds(item.path, known) for known in (None, item.new, item.old)):
         from patchctl.transaction.rescue import rescue
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from patchctl.model import Note
 from patchctl.storage import names
 from patchctl.system import ospath
 from patchctl.system.filesystem import is_writable
@@ -11,9 +12,9 @@ from patchctl.transaction.leftovers import sweep
 from patchctl.transaction.recovery import roll_back, tidy_up
 
 
-def repair(site: str) -> list[str]:
+def repair(site: str) -> list[Note]:
     """Returns notes for the user."""
-    notes = []
+    notes: list[Note] = []
     if os.path.lexists(ospath.join(site, names.JOURNAL)):
         notes += [f"rolled back an interrupted run in {site}", *roll_back(site)]
     # Backups that a committed run left are harmless, so they can stay in a read-only folder.
