@@ -240,11 +240,11 @@ COMMANDS = {
     "wheel": Command(
         "write patched wheels, with a local version label",
         [
-            words("wheels", "WHEEL", "a wheel's path, or a requirement to fetch", nargs="+"),
+            words("wheels", "WHEEL", "a path or a requirement; default: all that is patched"),
             option("-o", "--output", required=True, metavar="DIR", help="where to write them"),
             *(*DOWNLOADS, *USUAL),
         ],
-        ["wheel requests==2.32.3 -o wheelhouse", "wheel downloads/*.whl -o wheelhouse"],
+        ["wheel -o wheelhouse", "wheel requests==2.32.3 -o wheelhouse"],
     ),
     "schema": Command("print the manifest's JSON Schema", [], ["schema > patch.schema.json"]),
     "completion": Command(

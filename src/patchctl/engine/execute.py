@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from patchctl.engine.session import Session
 from patchctl.engine.verify import verify
@@ -37,8 +37,10 @@ def execute(session: Session) -> Report:
         for change in plan.changes.values()
         if any(node and not node.is_folder for node in (change.old, change.new))
     )
+    unseen = list(_unseen_requirements(session))
     if session.request.dry_run:
         report.files = files
+        report.notes += unseen
         return report
 
     for transaction in transactions:
@@ -64,9 +66,30 @@ def execute(session: Session) -> Report:
     if not committed:
         return session.report(results)
     session.notes.extend(f"purged {path}" for each in transactions for path in each.purge)
+    session.notes.extend(unseen)
     report = session.report(Results(is_written=True))
     report.files, report.changed = files, bool(files)
     return report
+
+
+def _unseen_requirements(session: Session) -> Iterator[str]:
+    """Warns of each patch that is about to change a requirement in an installed METADATA."""
+
+    def requirements(node: Node | None) -> list[bytes]:
+        lines = node.read().lower().splitlines() if node else []
+        return [line for line in lines if line.startswith((b"requires-dist:", b"requires-python:"))]
+
+    if session.request.action != "apply" or session.request.for_wheel:
+        return
+    for _, plan in session.plans():
+        metadata = f"{plan.distribution.dist_info}/METADATA"
+        for id, layer in plan.layers.items() if metadata in plan.changes else ():
+            before, after = layer.edits.get(metadata, (None, None))
+            if requirements(before) != requirements(after):
+                yield Alert(
+                    f"{id} changes a requirement of {plan.distribution.name}, but resolvers read "
+                    "the index and will not see it; for them, use `patchctl wheel`"
+                )
 
 
 class _NewShadows:

@@ -1,235 +1,162 @@
 from __future__ import annotations
 
-import hashlib
 import os
-import re
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import NamedTuple
+from functools import cache, partial
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-from packaging.version import InvalidVersion
+from packaging.requirements import Requirement
 
-from patchctl import limits
-from patchctl.engine.execute import execute
 from patchctl.engine.options import Keywords, Options, Path, Paths, Unpack, as_paths
-from patchctl.engine.session import run
-from patchctl.errors import Conflict, StateError, UsageError, machine_errors
-from patchctl.files.node import Node
-from patchctl.model import Alert, Detail, Report
-from patchctl.planning.request import Request
-from patchctl.registry.load import Registry
+from patchctl.errors import StateError, machine_errors
+from patchctl.model import Alert, Report
 from patchctl.registry.patch import Patch
-from patchctl.sources.download import redacted
-from patchctl.sources.wheels import Wheel
-from patchctl.storage.companions import COMPANIONS, Companion, encode_companions
-from patchctl.surveys.partial import NeedsWholeWheel, partial_install
-from patchctl.surveys.releases import Releases, scratch_install
-from patchctl.system import ospath, writing
-from patchctl.system.paths import is_url
-from patchctl.target.environment import Target
-from patchctl.versions import has_label
-from patchctl.wheels.labels import labelled, last_change, patched_wheels
-from patchctl.wheels.repack import repack
-
-# Wheels above this unpacked size are unpacked on demand. Smaller ones are quick to read in full.
-LARGE_BYTES = 64 * limits.MIB
+from patchctl.storage.companions import Companion
+from patchctl.surveys.releases import Releases
+from patchctl.version import VERSION
+from patchctl.wheels import inputs, warnings
+from patchctl.wheels.build import Builder, Built
+from patchctl.wheels.choice import PatchChoice, WheelPlan
+from patchctl.wheels.inputs import WantedRelease
+from patchctl.wheels.labels import digest, labelled, last_change, patched_wheels
+from patchctl.wheels.locked import ProjectLock
+from patchctl.wheels.original import with_version
+from patchctl.wheels.output import OutputFolder
 
 
-class _Input(NamedTuple):
-    path: str
-    file_name: str
-    """The wheel's real file name. In the download cache, `path` ends in a different name."""
-    package: str
-    version: str
-    patches: list[Patch]
-    """The package's patches whose `when` condition holds, even those not in `needed`."""
-    needed: list[Patch]
-    left_out: list[str]
-    """A note for each patch whose `when` does not hold."""
-
-
-def wheel(wheels: Paths, *, output: Path, **keywords: Unpack[Keywords]) -> Report:
+def wheel(wheels: Paths = None, *, output: Path, **keywords: Unpack[Keywords]) -> Report:
     """Writes each wheel to `output` with the registry applied, or writes none.
 
-    `wheels` has paths, or requirements to fetch from the project's index.
+    `wheels` has paths, or requirements to fetch from the project's index. Without it, every package
+    that the registry patches is built: all its locked wheels, or else the installed release.
     The target supplies the interpreter and the dependencies for the checks, and is not changed.
     """
     with machine_errors(), tempfile.TemporaryDirectory(prefix="patchctl-") as drafts:
-        options = Options(**keywords)
-        registry, target = options.registry(), options.target()
-        report = Report(targets=[target.label])
-        files = _files(as_paths(wheels), Releases(options, target), report.notes)
-        inputs = [_read_input(path, name, registry, target) for path, name in files]
-        needed = {patch.id: patch for each in inputs for patch in each.needed}
-        _require_required(needed, inputs, registry)
-        changed_at = last_change(registry) if needed else 0
-        for each in inputs:
-            others = [p for _, p in sorted(needed.items()) if p.package != each.package]
-            companions = [Companion(p.id, p.package, p.coverage.table) for p in others]
-            earlier = dict(patched_wheels(os.fspath(output), each.package, each.version))
-            version = each.version
-            if each.needed:
-                digest = _digest(each.needed, companions)
-                version = labelled(version, digest, changed_at, list(earlier.values()))
+        given = {text: inputs.requirement_in(text) for text in as_paths(wheels)}
+        return _WheelRun(Options(**keywords), given, OutputFolder(os.fspath(output), drafts)).run()
+
+
+class _WheelRun:
+    def __init__(
+        self, options: Options, given: dict[str, Requirement | None], output: OutputFolder
+    ) -> None:
+        self.options, self.given, self.output = options, given, output
+        self.registry, self.target = options.registry(), options.target()
+        self.report = Report(targets=[self.target.label])
+        self.notes = self.report.notes
+        self.releases = Releases(options, self.target)
+        self.lock = ProjectLock(self.releases.index, output.folder, options.progress, self.notes)
+        self.builder = Builder(options, self.registry, self.target)
+        self.changed_at = cache(partial(last_change, self.registry))
+
+    def run(self) -> Report:
+        choice = PatchChoice(self.registry, self.target, self.lock, self.notes)
+        if self.given:
+            wanted = inputs.named(self.given, self.releases, self.lock, self.notes)
+        else:
+            self.target.require_likely(() if self.lock.is_complete else choice.packages)
+            wanted = inputs.patched_by_registry(choice, self.releases, self.lock, self.notes)
+        plans = [
+            [choice.plan(wheel, is_locked=each.is_locked) for wheel in each.wheels]
+            for each in wanted
+        ]
+        needed = {patch.id: patch for group in plans for plan in group for patch in plan.needed}
+        self._require_required(needed, wanted)
+        for release, group in zip(wanted, plans, strict=True):
+            others = [p for _, p in sorted(needed.items()) if p.package != release.package]
+            if any(plan.needed for plan in group):
+                companions = [Companion(p.id, p.package, p.coverage.table) for p in others]
+                self._patch(release, group, companions)
             else:
-                report.notes += [
-                    Alert(f"warning: {path} is patched, and an installer prefers it; remove it")
-                    for path in earlier
-                ]
-            made = _patch_wheel(options, registry, target, each, version, companions, drafts)
-            for row in made.patches:
-                row.target, row.label = target.name, target.label
-            report.patches += made.patches
-            report.notes += made.notes
-        if report.ok:
-            os.makedirs(output, exist_ok=True)
-            for name in sorted(os.listdir(drafts)):
-                # Rename into place, so that an index serving the folder never sees half a wheel.
-                partial, final = (
-                    ospath.join(output, f".{name}.partial"),
-                    ospath.join(output, name),
-                )
-                writing.move_out(ospath.join(drafts, name), partial)
-                os.replace(partial, final)
-                report.files.append(final)
-            report.changed = True
-            report.notes += [f"wrote {path}" for path in report.files]
-        return report
+                self._leave(release, group)
+        if self.report.ok:
+            self.output.publish(self.report)
+        self.notes[:] = dict.fromkeys(self.notes)
+        return self.report
 
+    def _require_required(self, needed: dict[str, Patch], wanted: list[WantedRelease]) -> None:
+        """Raises `StateError` if a patch requires another that goes into none of these wheels.
 
-def _files(given: list[str], releases: Releases, notes: list[str]) -> list[tuple[str, str]]:
-    """Each wheel's path and file name."""
-    requirements = {text: _requirement(text) for text in given}
-    files: list[tuple[str, str]] = []
-    for text, wanted in requirements.items():
-        if wanted is None:
-            files.append((text, os.path.basename(text)))
-        elif wanted.marker and not releases.target.interpreter.marker_holds(str(wanted.marker)):
-            notes.append(Alert(f"{text} is left out, since its marker is false for the target"))
-        else:
-            files.append(releases.newest(wanted))
-    return files
+        Wheels that are built together list each other's patches, so `check` can notice a missing
+        one. A required patch may be absent if its package's wheel is already fixed or unaffected.
+        """
+        for patch in needed.values():
+            for id in sorted(set(patch.requires) - needed.keys()):
+                required = self.registry.patches[id]
+                versions = [each.version for each in wanted if each.package in required.packages]
+                if not any(map(required.coverage.is_right_as_released, versions)):
+                    verb = "name a wheel" if self.given else "lock or install a release"
+                    raise StateError(
+                        f"{patch.id} requires {id}, which none of these wheels gets",
+                        f"Also {verb} of {required.package} that {id} applies to.",
+                    )
 
-
-def _requirement(text: str) -> Requirement | None:
-    """Parses `text` as a requirement. Returns None if it is the path of a wheel."""
-    if text.endswith(".whl") and not is_url(text):
-        return None
-    with suppress(InvalidRequirement):
-        requirement = Requirement(text)
-        # Reject an existing file, since an sdist's file name also parses as a package name.
-        if not requirement.url and not os.path.isfile(text):
-            return requirement
-    raise UsageError(
-        f"{redacted(text)} cannot be read as a wheel: it is neither the path of a .whl file nor "
-        "a requirement, such as requests==2.32.3"
-    )
-
-
-def _read_input(path: str, file_name: str, registry: Registry, target: Target) -> _Input:
-    with _reading(path):
-        package, parsed, _, _ = parse_wheel_filename(file_name)
-    if has_label(str(parsed)):
-        raise UsageError(f"{path} is patched already; start from the original wheel")
-    patches, left_out = [], []
-    for patch in (each for each in registry.select([]) if package in each.packages):
-        when = patch.coverage.when
-        if unmet := when.unmet(target.version_of, when.variables_hold()):
-            left_out.append(f"{patch.id} is left out: {unmet}")
-        else:
-            patches.append(patch.replace(package=package))
-    holds = target.interpreter.marker_holds
-    judged = {patch: registry.judge(patch, str(parsed), holds) for patch in patches}
-    needed = [patch for patch, state in judged.items() if state is None]
-    return _Input(path, file_name, package, str(parsed), patches, needed, left_out)
-
-
-def _require_required(needed: dict[str, Patch], inputs: list[_Input], registry: Registry) -> None:
-    """Raises `StateError` if a patch requires another that goes into none of these wheels.
-
-    Wheels that are built together list each other's patches, so `check` can notice a missing one.
-    A required patch may be absent if its package's wheel is already fixed or unaffected.
-    """
-    for patch in needed.values():
-        for id in sorted(set(patch.requires) - needed.keys()):
-            required = registry.patches[id]
-            versions = [each.version for each in inputs if each.package in required.packages]
-            if not any(map(required.coverage.is_right_as_released, versions)):
-                raise StateError(
-                    f"{patch.id} requires {id}, which none of these wheels gets",
-                    f"Also name a wheel of {required.package} that {id} applies to.",
-                )
-
-
-@contextmanager
-def _reading(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (InvalidWheelFilename, InvalidVersion, Conflict, FileNotFoundError) as error:
-        raise UsageError(f"{path} cannot be read as a wheel: {error}") from None
-
-
-def _digest(patches: list[Patch], companions: list[Companion]) -> str:
-    """Hashes what patching adds to a wheel: its patches, and a list of those in other wheels."""
-    revisions = "".join(f"{patch.id} {patch.exact_revision}\n" for patch in patches)
-    return hashlib.sha256(revisions.encode() + encode_companions(companions)).hexdigest()
-
-
-def _patch_wheel(
-    options: Options,
-    registry: Registry,
-    target: Target,
-    given: _Input,
-    version: str,
-    companions: list[Companion],
-    drafts: str,
-) -> Report:
-    path, file_name, package, _, patches, needed, _ = given
-    options.progress(Detail(f"Patching {file_name}"), 0, 0)
-    with _reading(path):
-        source = Wheel(path, path)
-    if companions:
-        source.files[f"{source.dist_info}/{COMPANIONS}"] = Node.file(encode_companions(companions))
-    name, _, tags = file_name.split("-", 2)
-    dist_info, draft = f"{name}-{version}.dist-info", f"{name}-{version}-{tags}"
-
-    def patch_in(install: AbstractContextManager[Target]) -> Report:
-        with install as scratch:
-            request = Request("apply", registry, {each.id for each in patches}, for_wheel=True)
-            report = run(options, request, execute, [scratch])
-            scratch.refresh()
-            if report.ok and needed and (patched := scratch.find(package)):
-                with _reading(path):
-                    repack(path, source, patched, ospath.join(drafts, draft), options.progress)
-            return report
-
-    report = Report()
-    if patches:
-        _set_version(source, version)
-        is_large = sum(node.size for node in source.files.values()) > LARGE_BYTES
-        try:
-            report = patch_in(
-                partial_install(source, target, options.progress, dist_info)
-                if is_large
-                else scratch_install(source, target, dist_info)
+    def _patch(
+        self, release: WantedRelease, plans: list[WheelPlan], companions: list[Companion]
+    ) -> None:
+        """Gives all the release's wheels one label, since a lock takes one version for them all."""
+        needed = {patch.id: patch for plan in plans for patch in plan.needed}
+        patches = [needed[id] for id in self.registry.patches if id in needed]
+        earlier = [version for _, version in self._earlier(release)]
+        locked = self.lock.index.locked(release.package)
+        earlier += [each.version for each in locked if each.release == release.version]
+        version = labelled(release.version, digest(patches, companions), self.changed_at, earlier)
+        built = []
+        for plan in sorted(plans, key=lambda each: not each.is_native):
+            made = self.output.make(
+                with_version(plan.wheel.name, version),
+                partial(self._inputs, plan),
+                partial(self.builder.build, plan, version, companions),
             )
-        except NeedsWholeWheel:
-            report = patch_in(scratch_install(source, target, dist_info))
-    if not needed and report.ok:
-        shutil.copyfile(path, ospath.join(drafts, file_name))
-        report.notes.append(f"{file_name} needs no patch, and is copied as it is")
-    report.notes += given.left_out
-    report.notes += [f"{patch.id}: a wheel cannot `purge`" for patch in needed if patch.purge]
-    return report
+            if not self._record(plan, made):
+                return
+            built.append((plan, made))
+        self.notes += [f"{patch.id}: a wheel cannot `purge`" for patch in patches if patch.purge]
+        self.notes += warnings.about_scripts(release, built)
+        if not release.is_locked:
+            self.notes += warnings.about_others(release, self.lock, self.options.progress)
+        named = filter(None, self.given.values())
+        self.notes += warnings.about_pins(release.package, version, self.lock.index.project, named)
+
+    def _leave(self, release: WantedRelease, plans: list[WheelPlan]) -> None:
+        """Reports on a release that gets no patch. That fails if a patch does not cover it."""
+        for plan in plans:
+            made = self.builder.build(plan, release.version, [], None)
+            if not self._record(plan, made):
+                return
+            if self.given:
+                self.output.make(plan.wheel.name, partial(self._inputs, plan), partial(_copy, plan))
+                self.notes.append(f"{plan.wheel.name} needs no patch, and is copied as it is")
+        if not self.given:
+            self.notes.append(f"{release.package} {release.version} needs no patch")
+        self.notes += [
+            Alert(f"warning: {path} is patched, and an installer prefers it; remove it")
+            for path, _ in self._earlier(release)
+        ]
+
+    def _earlier(self, release: WantedRelease) -> list[tuple[str, str]]:
+        return list(patched_wheels(self.output.folder, release.package, release.version))
+
+    def _inputs(self, plan: WheelPlan) -> str:
+        """Everything but its file name that a patched wheel and its report depend on."""
+        patches = [(each.id, each.exact_revision, each.text) for each in plan.patches]
+        return repr((VERSION, self.target.label, plan.wheel.sha256, plan.markers, patches))
+
+    def _record(self, plan: WheelPlan, made: Built) -> bool:
+        """Adds a wheel's rows to the report, each once for a release. False if one is a problem."""
+        rows = self.report.patches
+        for row in made.rows:
+            row.target, row.label = self.target.name, self.target.label
+            key = row.id, row.package, row.version, row.state
+            if not any(key == (each.id, each.package, each.version, each.state) for each in rows):
+                rows.append(row)
+        self.notes += made.notes
+        has_failed = any(row.problem for row in made.rows)
+        if has_failed:
+            self.notes.append(Alert(f"{plan.wheel.name} cannot be patched, so no wheel is written"))
+        return not has_failed
 
 
-def _set_version(source: Wheel, version: str) -> None:
-    path = f"{source.dist_info}/METADATA"
-    line = f"Version: {version}".encode()
-    source.files[path] = Node.file(
-        re.sub(rb"(?mi)^Version:[^\r\n]*", line, source.files[path].read(), count=1)
-    )
+def _copy(plan: WheelPlan, draft: str) -> Built:
+    shutil.copyfile(plan.wheel.path, draft)
+    return Built([], [], [])

@@ -6,22 +6,33 @@ also sort above a label with no number, `patchctl.hDIGEST`.
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from packaging.utils import parse_wheel_filename
 
 from patchctl.errors import UsageError
 from patchctl.registry.load import Registry
+from patchctl.registry.patch import Patch
+from patchctl.storage.companions import Companion, encode_companions
 from patchctl.system import ospath
 from patchctl.system.paths import is_within
 from patchctl.versions import LOCAL_LABEL, without_label
+from patchctl.wheels.origin import FORMAT
 
 
-def labelled(version: str, digest: str, changed_at: int, earlier: list[str]) -> str:
+def digest(patches: list[Patch], companions: list[Companion]) -> str:
+    """Hashes what patching adds to a release's wheels. A marker decides which of them get it."""
+    lines = [f"{each.id} {each.exact_revision} {each.coverage.marker}\n" for each in patches]
+    text = "".join([f"origin {FORMAT}\n", *lines])
+    return hashlib.sha256(text.encode() + encode_companions(companions)).hexdigest()
+
+
+def labelled(version: str, digest: str, changed_at: Callable[[], int], earlier: list[str]) -> str:
     """Returns `version` with a label that sorts above those of the `earlier` versions.
 
     If the highest earlier label has the same digest, that label is used again.
@@ -30,7 +41,7 @@ def labelled(version: str, digest: str, changed_at: int, earlier: list[str]) -> 
     ending = f"h{digest[:12]}"
     labels = (re.search(rf"{LOCAL_LABEL}\.(\d+)\.(\w+)$", each) for each in earlier)
     highest, its_ending = max(((int(m[1]), m[2]) for m in labels if m), default=(0, ""))
-    number = highest if its_ending == ending else max(changed_at, highest + 1)
+    number = highest if its_ending == ending else max(changed_at(), highest + 1)
     return f"{version}{'.' if '+' in version else '+'}{LOCAL_LABEL}.{number}.{ending}"
 
 
@@ -68,10 +79,24 @@ def _commit_time(folder: str, elsewhere: list[str]) -> int:
     """
 
     def git(*words: str) -> bytes:
-        command = ["git", "--no-optional-locks", "-C", folder, *words, "--", ".", *elsewhere]
+        command = ["git", "--no-optional-locks", "-C", folder, *words]
         return subprocess.run(command, capture_output=True, check=True).stdout
 
+    paths = ("--", ".", *elsewhere)
     with suppress(OSError, subprocess.CalledProcessError, ValueError):
-        if not git("status", "--porcelain", "--untracked-files=normal"):
-            return int(git("log", "-1", "--first-parent", "--no-show-signature", "--format=%ct"))
+        if git("status", "--porcelain", "--untracked-files=normal", *paths):
+            return 0
+        log = git(
+            "log", "-1", "--first-parent", "--no-show-signature", "--format=%ct %H %P", *paths
+        )
+        time, commit, *parents = log.decode().split()
+        # The oldest commit of a shallow clone hides its parents, so it seems to change every file.
+        if not parents and b"\nparent " in git("cat-file", "commit", commit).partition(b"\n\n")[0]:
+            raise UsageError(
+                f"this shallow clone does not show when {folder} last changed, so the wheels "
+                "would get another label than in a full clone",
+                "Run `git fetch --unshallow`, or set SOURCE_DATE_EPOCH. A label that the lock or "
+                "the output folder has for the same patches needs neither.",
+            )
+        return int(time)
     return 0

@@ -24,9 +24,20 @@ from patchctl.target.distribution import Distribution
 _LOCAL_HEADER = struct.Struct("<26xHH")
 
 
-def repack(source: str, wheel: Wheel, patched: Distribution, path: str, progress: Progress) -> None:
-    """Writes `patched` as a wheel at `path`. `source` is the path of the original `wheel`."""
+def repack(
+    source: str,
+    wheel: Wheel,
+    patched: Distribution,
+    added: dict[str, bytes],
+    path: str,
+    progress: Progress,
+) -> None:
+    """Writes `patched` as a wheel at `path`, with `added` in its dist-info.
+
+    `source` is the path of the original `wheel`.
+    """
     members = _members(wheel, patched)
+    members |= {f"{patched.dist_info}/{name}": (Node.file(added[name]), "") for name in added}
     # The format asks for the metadata to come last.
     order = sorted(members, key=lambda name: (is_within(name, patched.dist_info), name))
     record = f"{patched.dist_info}/RECORD"
