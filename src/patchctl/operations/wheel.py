@@ -54,7 +54,8 @@ class _WheelRun:
         if self.given:
             wanted = inputs.named(self.given, self.releases, self.lock, self.notes)
         else:
-            self.target.require_likely(() if self.lock.is_complete else choice.packages)
+            if not (self.lock.is_complete or any(map(self.lock.index.locked, choice.packages))):
+                self.target.require_likely(choice.packages)
             wanted = inputs.patched_by_registry(choice, self.releases, self.lock, self.notes)
         plans = [
             [choice.plan(wheel, is_locked=each.is_locked) for wheel in each.wheels]
