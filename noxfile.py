@@ -148,7 +148,7 @@ def indexes(session):
 
 @nox.session
 def scanners(session):
-    """docs/security-fixes.md. It needs grype and vexctl on PATH, and a TMPDIR outside /dev."""
+    """The manual's security fix. Needs grype and vexctl on PATH, and a TMPDIR outside /dev."""
     heavy(session, "tests/scanners")
 
 

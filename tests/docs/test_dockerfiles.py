@@ -18,7 +18,7 @@ from support.wheels import made_once
 
 pytestmark = pytest.mark.heavy
 
-PAGE = (ROOT / "docs/recipes.md").read_text()
+PAGE = (ROOT / "docs/shipping.md").read_text()
 *DOCKERFILES, WITH_UV = re.findall(r"(?ms)^```dockerfile\n(.*?)^```", PAGE)
 APP = """\
 import os, demo.core

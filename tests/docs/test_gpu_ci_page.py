@@ -1,4 +1,4 @@
-"""Runs the manifests and commands of docs/gpu-ci.md, as the page has them."""
+"""Runs the manifests and commands of the GPU job in docs/ci.md, as the page has them."""
 
 import difflib
 import os
@@ -11,11 +11,13 @@ from functools import cache
 
 import pytest
 from support.flashinfer import DCP_FILES, flashinfer_wheel, with_flashinfer
-from support.project import PATCHCTL, ROOT, snapshot, write_files
+from support.manual import blocks, read
+from support.project import PATCHCTL, snapshot, write_files
 from support.wheels import real_packages, real_wheel, sha256
 
-PAGE = (ROOT / "docs/gpu-ci.md").read_text()
-CI_SCRIPT, ADD_THE_BUNDLED_PATCH = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
+PAGE = read("ci.md")
+CI_SCRIPT = blocks(PAGE, "sh")[0]
+(ADD_THE_BUNDLED_PATCH,) = blocks(read("ci.md", "The bundled patches"), "sh")
 MANIFESTS = dict(re.findall(r"```toml\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 IDS = ("moe-cubin-pool", "team-dcp", "transformers-symlink")
 CUBINS = 1696

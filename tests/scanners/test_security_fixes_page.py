@@ -1,4 +1,4 @@
-"""docs/security-fixes.md, with the real grype and vexctl. grype gets a database of one advisory."""
+"""The security fix in docs/backporting.md, with the real grype and vexctl, and one advisory."""
 
 import json
 import sqlite3
@@ -6,7 +6,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from docs.test_docs import follow
+from support.manual import follow, read
 from support.project import check
 
 pytestmark = pytest.mark.heavy
@@ -56,7 +56,7 @@ def findings(project):
 
 
 def test_the_page(project):
-    said = follow(project, "security-fixes.md")
+    said = follow(project, read("backporting.md", "Fix a vulnerability", "Tell the scanners"))
     before, _, after = said.partition("xmlattr")
     assert GHSA in before and GHSA not in after
     assert project.states() == {"xmlattr": "applied"}

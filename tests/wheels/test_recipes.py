@@ -1,4 +1,4 @@
-"""The recipes of docs/wheels.md, with the real tools."""
+"""The recipes of docs/shipping.md, with the real tools."""
 
 import ensurepip
 import os
@@ -50,7 +50,7 @@ def shell(project, platforms, tmp_path):
 
 
 def documented(*commands):
-    manual = (ROOT / "docs/wheels.md").read_text().splitlines()
+    manual = (ROOT / "docs/shipping.md").read_text().splitlines()
     for command in commands:
         assert command.replace("demo", "requests") in manual
     return " && ".join(commands)

@@ -1,4 +1,4 @@
-"""`wheel` with requirements, and the uv recipe of docs/wheels.md."""
+"""`wheel` with requirements, and the uv recipe of docs/shipping.md."""
 
 import os
 import subprocess
