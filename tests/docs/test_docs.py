@@ -78,7 +78,7 @@ def test_adopting(project):
     said = follow(project, read("adopting.md"))
     assert "+DEFAULT_REDIRECT_LIMIT = 5" in said and "exit 1" in said
     assert project.states() == {"any-urllib3": "applied", "pool-size": "applied"}
-    assert "+DEFAULT_POOLSIZE = 128" in (project.registry / "pool-size/fix.diff").read_text()
+    assert "DEFAULT_POOLSIZE = 128" in project.read("requests/adapters.py")
     assert "Requires-Dist: urllib3>=" in project.read("requests-2.32.3.dist-info/METADATA")
 
 
