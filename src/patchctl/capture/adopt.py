@@ -105,7 +105,7 @@ class Capture:
         if not captures:
             nothing = "the script changed nothing that a patch can hold"
             raise StateError(
-                "\n".join([nothing, *found.left_out.notes()]),
+                "\n".join([nothing, *map(str, found.left_out.notes())]),
                 f"It has to change packages in {target.home}. If it has run there before, "
                 "reinstall what `patchctl scan` lists.",
             )

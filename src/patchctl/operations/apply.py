@@ -35,6 +35,7 @@ def apply(
         from patchctl.engine.execute import execute
         from patchctl.engine.session import Session, run
         from patchctl.planning.request import Request
+        from patchctl.planning.resolvers import unseen_by_resolvers
 
         registry = options.registry()
         request = Request("apply", registry, named, orphans, force, dry_run)
@@ -42,13 +43,17 @@ def apply(
         homes: dict[str, Target] = {}
 
         def work(session: Session) -> Report:
-            if dry_run:
-                return execute(session)
-            for plan in session.targets:
-                homes.update(dict.fromkeys(guarded_sites(plan.target.folders), plan.target))
+            # The old METADATA can be read only until it is replaced.
+            unseen = [note for _, plan in session.plans() for note in unseen_by_resolvers(plan)]
             report = execute(session)
-            if report.ok and not named:
-                save_check_cache(session, registry)
+            if not report.ok:
+                return report
+            report.add_notes(*unseen)
+            if not dry_run:
+                for plan in session.targets:
+                    homes.update(dict.fromkeys(guarded_sites(plan.target.folders), plan.target))
+                if not named:
+                    save_check_cache(session, registry)
             return report
 
         report = run(options, request, work)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from patchctl.engine.execute import execute
 from patchctl.engine.options import Options
 from patchctl.engine.session import Session, run
 from patchctl.errors import StateError
@@ -22,14 +21,18 @@ from patchctl.target.environment import Target
 
 
 def apply_to_unpacked(
-    options: Options, registry: Registry, patches: Sequence[Patch], scratch: Target
+    options: Options,
+    registry: Registry,
+    patches: Sequence[Patch],
+    scratch: Target,
+    carry_out: Callable[[Session], Report],
 ) -> Report:
     """The caller checks `when` and `requires`, since `scratch` holds only the one wheel."""
     for patch in patches:
         _refuse_outside(patch, registry, scratch)
 
     def work(session: Session) -> Report:
-        return execute(session.with_plans(lambda _, plan: _within_limits(plan)))
+        return carry_out(session.with_plans(lambda _, plan: _within_limits(plan)))
 
     ids = {patch.id for patch in patches}
     return run(options, Request("apply", registry, ids, prechecked=ids), work, [scratch])
