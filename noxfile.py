@@ -141,9 +141,9 @@ def install_installers(session):
 
 @nox.session
 def indexes(session):
-    """The choice of index, held against Poetry's and PDM's own."""
+    """The choice of index, held against that of pip, uv, Poetry and PDM."""
     install_installers(session)
-    heavy(session, "tests/sources/test_index_choice.py")
+    pytest(session, "tests/sources/test_index_oracle.py", "-s", PATCHCTL_ORACLE_EXAMPLES="100")
 
 
 @nox.session

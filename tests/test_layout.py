@@ -13,20 +13,27 @@ import patchctl
 SOURCE = ROOT / "src/patchctl"
 LAYERS = """
     version errors limits findings model system files fields versions projects diffs pysource
-    sources checks steps registry target storage transaction preflight planning engine guard
-    surveys rebase capture wheels scanners backend operations __init__ cli __main__
+    sources registry.checks registry.steps registry target storage storage.transaction
+    engine.preflight engine.planning engine guard authoring authoring.surveys authoring.rebase
+    authoring.capture export export.wheels export.scanners backend operations __init__ cli __main__
 """.split()  # noqa: SIM905
 MODULES = sorted(SOURCE.rglob("*.py"))
 
 
 def layer_of(path):
-    return path.relative_to(SOURCE).parts[0].removesuffix(".py")
+    return layer_named(path.relative_to(SOURCE).with_suffix("").parts)
+
+
+def layer_named(parts):
+    inner = ".".join(parts[:2])
+    return inner if inner in LAYERS else parts[0]
 
 
 def imported_layers(tree):
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("patchctl"):
-            yield from (f"{node.module}.{alias.name}".split(".")[1] for alias in node.names)
+            for alias in node.names:
+                yield layer_named(f"{node.module}.{alias.name}".split(".")[1:])
 
 
 @pytest.mark.parametrize("layer", LAYERS)

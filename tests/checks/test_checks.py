@@ -6,8 +6,8 @@ import pytest
 from support.project import check, pythons, replace, write_files
 from support.steps import run_parts
 
-from patchctl.checks.unchanged import definition_digest
 from patchctl.pysource.module import tree_from_plain
+from patchctl.registry.checks.unchanged import definition_digest
 from patchctl.target.interpreter import Interpreter
 
 NEVER_IMPORT = "raise SystemExit('imported')\n"

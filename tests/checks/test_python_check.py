@@ -4,8 +4,8 @@ import pytest
 from support.project import check
 
 import patchctl
-from patchctl.checks.python import Python
 from patchctl.files.payloads import Payloads
+from patchctl.registry.checks.python import Python
 
 FUNCTION = "def test_it():\n    assert False\n"
 CASE = "import unittest\nclass It(unittest.TestCase):\n    def test_it(self): assert False\n"

@@ -17,7 +17,7 @@ from support.terminal import on_terminal
 import patchctl
 from patchctl.cli.commands import COMMANDS
 from patchctl.cli.parser import parse
-from patchctl.preflight.arguments import parse_common
+from patchctl.engine.preflight.arguments import parse_common
 
 LIMIT = replace("demo/core.py", "LIMIT = 10", "LIMIT = 20")
 COLOUR = r"\x1b\[[0-9;]*3[0-7]m"

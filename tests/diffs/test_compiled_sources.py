@@ -3,7 +3,7 @@
 import pytest
 
 import patchctl
-from patchctl.planning import validation
+from patchctl.engine.planning import validation
 
 BUILT = "demo/_fast.abi3.so"
 FILES = {

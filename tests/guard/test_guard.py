@@ -13,8 +13,8 @@ from support.guarded import GuardedProject, build
 from support.project import Project, check, find_python, replace, snapshot, step, write_files
 from support.wheels import real_wheel, sha256
 
-from patchctl import checks, steps
 from patchctl.guard.carried import start_file
+from patchctl.registry import checks, steps
 
 DEMO = {"demo/__init__.py": "LIMIT = 10\n", "demo/other.py": "NAME = 'old'\n"}
 LIMIT = "import demo; print(demo.LIMIT)"

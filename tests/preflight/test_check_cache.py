@@ -9,7 +9,7 @@ import pytest
 from support.project import check, replace, step, write_files
 
 import patchctl
-from patchctl.preflight.cache import cached_report
+from patchctl.engine.preflight.cache import cached_report
 from patchctl.target.locate import addresses
 
 CORE = "demo/core.py"

@@ -33,7 +33,7 @@ verb(**options)
 sys.addaudithook(on_event)
 os.environ = Variables(os.environ)
 assert verb(**options).ok
-print(json.dumps({"read": sorted(read), "is_full": "patchctl.planning.plan" in sys.modules}))
+print(json.dumps({"read": sorted(read), "is_full": "patchctl.engine.planning.plan" in sys.modules}))
 """
 
 

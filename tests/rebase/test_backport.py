@@ -9,11 +9,11 @@ import pytest
 from support.project import check, replace, snapshot, step, write_files
 from support.wheels import make_wheel
 
+from patchctl.authoring.rebase.git import merge_file
+from patchctl.authoring.rebase.rebuilt import rebuilt_base
 from patchctl.diffs.parse import parse_diff
 from patchctl.diffs.render import render
 from patchctl.files.node import Node
-from patchctl.rebase.git import merge_file
-from patchctl.rebase.rebuilt import rebuilt_base
 
 CORE = "demo/core.py"
 RELEASED = """\

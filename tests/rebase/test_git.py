@@ -5,11 +5,11 @@ import subprocess
 import pytest
 from support.project import write_files
 
+from patchctl.authoring.rebase.git import merge_file, opened
 from patchctl.diffs.mail import as_comment
 from patchctl.diffs.parse import parse_diff
 from patchctl.engine.options import Options
 from patchctl.errors import UsageError
-from patchctl.rebase.git import merge_file, opened
 
 PULL = "refs/pull/7/head"
 

@@ -11,11 +11,11 @@ from support.project import Project, find_python, replace, snapshot, step, write
 from support.server import basic
 from support.wheels import sha256
 
+from patchctl.authoring.surveys.releases import Releases
 from patchctl.engine.options import Options
 from patchctl.errors import MachineError
 from patchctl.sources.index import Index
 from patchctl.sources.locations import NoWheel
-from patchctl.surveys.releases import Releases
 
 # ruff: noqa: F811
 

@@ -12,7 +12,7 @@ from support.project import replace, step
 from support.wheels import IS_WINE
 
 import patchctl
-from patchctl.preflight.cache import cached_report
+from patchctl.engine.preflight.cache import cached_report
 from patchctl.system import ospath
 from patchctl.system.paths import parents, tidy
 from patchctl.system.user_folders import user_folder

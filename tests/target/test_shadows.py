@@ -13,7 +13,7 @@ import pytest
 from support.project import Project, check, find_python, replace, step, write_files
 
 import patchctl
-from patchctl.preflight.cache import cached_report
+from patchctl.engine.preflight.cache import cached_report
 from patchctl.target.locate import addresses
 
 CORE = "demo/core.py"

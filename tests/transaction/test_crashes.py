@@ -7,7 +7,7 @@ import pytest
 from support.faults import CHANGES, Fault
 from support.images import Image
 
-from patchctl.steps import KINDS as STEP_KINDS
+from patchctl.registry.steps import KINDS as STEP_KINDS
 from patchctl.storage import names
 
 KINDS = ["apply", "swap", "revert", "failing", "forced", "fleet", "limited apply", "limited revert"]

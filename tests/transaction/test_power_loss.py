@@ -104,7 +104,7 @@ def test_a_power_cut_ends_wholly_old_or_wholly_new(make_trial, effort, kind, mak
 
 def sync_calls():
     found = set()
-    for path in Path(patchctl.__file__).parent.glob("transaction/*.py"):
+    for path in Path(patchctl.__file__).parent.glob("storage/transaction/*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Call) and ast.unparse(node.func) == "sync":
                 found.add(f"{path.name}:{node.lineno}")

@@ -9,8 +9,8 @@ from support.project import check, replace, step
 from support.ranges import allow_ranges
 from support.wheels import make_wheel, record_hash
 
+from patchctl.export.wheels.build import LARGE_BYTES
 from patchctl.sources.remote import SMALLEST_BYTES
-from patchctl.wheels.build import LARGE_BYTES
 
 CORE = "demo/core.py"
 BLOB = "demo/lib/blob.bin"

@@ -13,7 +13,7 @@ from support.project import check, replace, step, write_files
 from support.wheels import make_wheel, sha256
 
 import patchctl
-from patchctl.wheels.platforms import is_usable, marker_for
+from patchctl.export.wheels.platforms import is_usable, marker_for
 
 CORE = "demo/core.py"
 RAISE = replace(CORE, "10", "20")

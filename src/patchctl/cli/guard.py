@@ -9,6 +9,7 @@ import sys
 from patchctl.cli.offers import Offers
 from patchctl.cli.text import error_lines, problem_lines
 from patchctl.engine.execute import execute
+from patchctl.engine.planning.request import Request
 from patchctl.engine.session import Session, run
 from patchctl.errors import PatchctlError, StateError, machine_errors
 from patchctl.guard import cache
@@ -16,13 +17,12 @@ from patchctl.guard.environment import Guarded
 from patchctl.guard.hook.stops import ANSWER
 from patchctl.guard.judgement import Judgement, judged, with_required
 from patchctl.model import PatchStatus, Report
-from patchctl.planning.request import Request
 from patchctl.pysource.imports import module_of
+from patchctl.storage.transaction import recovery
 from patchctl.system import ospath
 from patchctl.system.layout import own_python
 from patchctl.target.environment import Target
 from patchctl.target.interpreter import Interpreter
-from patchctl.transaction import recovery
 
 
 def main(mode: str, home: str, *search_path: str) -> None:

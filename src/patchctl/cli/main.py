@@ -10,9 +10,9 @@ import sys
 import patchctl
 from patchctl.cli import views
 from patchctl.cli.output import Output, write
+from patchctl.engine.preflight.arguments import parse_common
+from patchctl.engine.preflight.in_process import OLD_CODE
 from patchctl.errors import PatchctlError, machine_errors
-from patchctl.preflight.arguments import parse_common
-from patchctl.preflight.in_process import OLD_CODE
 from patchctl.system.signals import SIGNALS, interrupt_until_commit
 
 INTERRUPTED = 130

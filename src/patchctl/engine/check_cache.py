@@ -7,13 +7,18 @@ from contextlib import suppress
 from typing import Any
 
 from patchctl.engine.inputs import all_facts
+from patchctl.engine.planning.imports import (
+    patched_files,
+    patched_sources,
+    read_files,
+    shadowed_patches,
+)
+from patchctl.engine.planning.selection import TargetPlan
+from patchctl.engine.planning.states import Results, new_last_apply, statuses
+from patchctl.engine.preflight.cache import cache_folders, write_cache
 from patchctl.engine.session import Session
 from patchctl.files.facts import Facts
 from patchctl.model import Report
-from patchctl.planning.imports import patched_files, patched_sources, read_files, shadowed_patches
-from patchctl.planning.selection import TargetPlan
-from patchctl.planning.states import Results, new_last_apply, statuses
-from patchctl.preflight.cache import cache_folders, write_cache
 from patchctl.registry.load import Registry
 from patchctl.storage import names
 from patchctl.storage.checksummed import Damaged

@@ -5,26 +5,26 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
+from patchctl.engine.planning.bookkeeping import conda_change
+from patchctl.engine.planning.imports import runs_at_start, shadowed_patches
+from patchctl.engine.planning.outcome import Outcome
+from patchctl.engine.planning.plan import Plan
+from patchctl.engine.planning.selection import TargetPlan
+from patchctl.engine.planning.states import Results, new_last_apply
 from patchctl.engine.session import Session
 from patchctl.engine.verify import verify
 from patchctl.errors import StateError
 from patchctl.files.node import Node, fingerprint_of, same
 from patchctl.model import Alert, Report
-from patchctl.planning.bookkeeping import conda_change
-from patchctl.planning.imports import runs_at_start, shadowed_patches
-from patchctl.planning.outcome import Outcome
-from patchctl.planning.plan import Plan
-from patchctl.planning.selection import TargetPlan
-from patchctl.planning.states import Results, new_last_apply
 from patchctl.storage import names
 from patchctl.storage.last_apply import LastApply, encode_last_apply
 from patchctl.storage.ledger import Ledger
+from patchctl.storage.transaction.commit import Change, Transaction, transact
 from patchctl.system import ospath
 from patchctl.system.filesystem import is_writable
 from patchctl.system.paths import is_in_prefix
 from patchctl.target.distribution import Distribution
 from patchctl.target.interpreter import Interpreter
-from patchctl.transaction.commit import Change, Transaction, transact
 
 
 def execute(session: Session) -> Report:
@@ -140,7 +140,7 @@ def _transactions(session: Session) -> list[Transaction]:
         transaction.links |= target.interpreter.links
         transaction.outside += roots
         if plan.purge:
-            from patchctl.planning.purge import caches
+            from patchctl.engine.planning.purge import caches
 
             registry = map(ospath.realpath, session.options.registry_folders)
             found = set(caches(plan.purge, [*target.protected, *registry])) - purged
@@ -194,7 +194,7 @@ def _rescue_displaced(paths: list[str]) -> Alert:
 
     The undo file also holds these files, but a reinstall deletes the undo file.
     """
-    from patchctl.transaction.rescue import rescue
+    from patchctl.storage.transaction.rescue import rescue
 
     folder = ospath.commonpath(list(rescue(paths, by_link=True).values()))
     return Alert(
@@ -211,6 +211,6 @@ def _rescue_drifted(session: Session) -> list[Alert]:
     edited = list(filter(os.path.lexists, paths))
     if not edited:
         return []
-    from patchctl.transaction.rescue import rescue
+    from patchctl.storage.transaction.rescue import rescue
 
     return [Alert(f"saved your edit of {path} as {copy}") for path, copy in rescue(edited).items()]

@@ -6,15 +6,15 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from patchctl.checks.base import Script
 from patchctl.engine.mirrored import mirrored, mirrored_paths
+from patchctl.engine.planning.context import PlanContext
+from patchctl.engine.planning.layer import Layer, inspected
+from patchctl.engine.planning.plan import Plan
+from patchctl.engine.planning.undo import old_files
 from patchctl.files.tree import Tree
-from patchctl.planning.context import PlanContext
-from patchctl.planning.layer import Layer, inspected
-from patchctl.planning.plan import Plan
-from patchctl.planning.undo import old_files
 from patchctl.pysource.imports import module_name
-from patchctl.steps.base import Nodes
+from patchctl.registry.checks.base import Script
+from patchctl.registry.steps.base import Nodes
 from patchctl.target.environment import Target
 from patchctl.target.scripts import Failure, Job, run_scripts
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from patchctl.engine.options import Options
+from patchctl.engine.planning.context import PlanContext
+from patchctl.engine.planning.drift import compare
+from patchctl.engine.planning.plan import Plan, replay_stack
+from patchctl.engine.planning.request import Request
 from patchctl.engine.session import Session, run
 from patchctl.files.node import Node
-from patchctl.planning.context import PlanContext
-from patchctl.planning.drift import compare
-from patchctl.planning.plan import Plan, replay_stack
-from patchctl.planning.request import Request
 from patchctl.registry.load import Registry
 from patchctl.storage.ledger import Ledger
 from patchctl.target.distribution import Distribution

@@ -4,22 +4,22 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from patchctl.engine.options import ORPHAN_POLICIES, Options
+from patchctl.engine.planning.context import NotFetched, PlanContext
+from patchctl.engine.planning.plan import Plan, replayed
+from patchctl.engine.planning.request import Request
+from patchctl.engine.planning.selection import TargetPlan, applied_ids, plan_target
+from patchctl.engine.planning.states import Results, statuses
+from patchctl.engine.preflight.in_process import guard_paused
 from patchctl.errors import PatchctlError, UsageError, machine_errors
 from patchctl.fields import suggest
 from patchctl.model import Note, Report
-from patchctl.planning.context import NotFetched, PlanContext
-from patchctl.planning.plan import Plan, replayed
-from patchctl.planning.request import Request
-from patchctl.planning.selection import TargetPlan, applied_ids, plan_target
-from patchctl.planning.states import Results, statuses
-from patchctl.preflight.in_process import guard_paused
 from patchctl.sources.download import Download
 from patchctl.storage.checksummed import Damaged
+from patchctl.storage.transaction import recovery
+from patchctl.storage.transaction.repair import repair
 from patchctl.system import ospath
 from patchctl.target.environment import Target
 from patchctl.target.interpreter import Interpreter
-from patchctl.transaction import recovery
-from patchctl.transaction.repair import repair
 
 Result = TypeVar("Result")
 

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from patchctl.engine.options import Options
+from patchctl.engine.planning.doubts import unproved_by_checks
+from patchctl.engine.planning.layer import Layer, failed
+from patchctl.engine.planning.outcome import Outcome
+from patchctl.engine.planning.plan import Plan
+from patchctl.engine.planning.proof import judge
+from patchctl.engine.planning.states import Results
 from patchctl.engine.session import Session
 from patchctl.errors import counted
 from patchctl.model import Report
-from patchctl.planning.doubts import unproved_by_checks
-from patchctl.planning.layer import Layer, failed
-from patchctl.planning.outcome import Outcome
-from patchctl.planning.plan import Plan
-from patchctl.planning.proof import judge
-from patchctl.planning.states import Results
 from patchctl.target.environment import Target
 
 if TYPE_CHECKING:

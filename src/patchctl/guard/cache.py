@@ -19,14 +19,14 @@ from contextlib import suppress
 from typing import Any
 
 from patchctl.engine.inputs import all_facts
+from patchctl.engine.planning.imports import patched_files
+from patchctl.engine.planning.selection import TargetPlan
+from patchctl.engine.planning.subject import Subject
+from patchctl.engine.preflight.cache import fact_holds
 from patchctl.files.facts import Fact
 from patchctl.guard import hook
 from patchctl.guard.environment import Guarded
 from patchctl.guard.modules import guarded_modules, holding
-from patchctl.planning.imports import patched_files
-from patchctl.planning.selection import TargetPlan
-from patchctl.planning.subject import Subject
-from patchctl.preflight.cache import fact_holds
 from patchctl.registry.patch import Patch
 from patchctl.storage.ledger import Entry, Ledger
 from patchctl.storage.names import GUARD_CACHE

@@ -13,7 +13,7 @@ from patchctl.guard.hook.stops import CARRIED
 
 # What `check` and `apply` need. Each of these distributions has one package, of its own name.
 _LIBRARIES = ("distlib", "packaging", "tomli", "unidiff", "urllib3")
-_NOT_NEEDED = ("backend.py", "bundled", "capture", "operations", "rebase", "scanners", "surveys")
+_NOT_NEEDED = ("authoring", "backend.py", "bundled", "export", "operations")
 _LICENCES = ("licen", "copying", "notice", "authors")
 OLDEST_MINOR = 10
 

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from patchctl.engine.planning.request import Request
+from patchctl.engine.planning.selection import TargetPlan
 from patchctl.engine.session import Session, run
 from patchctl.errors import PatchctlError
 from patchctl.guard import cache
 from patchctl.guard.environment import Guarded
 from patchctl.guard.reverted import read_reverted, update_reverted
 from patchctl.model import PatchStatus
-from patchctl.planning.request import Request
-from patchctl.planning.selection import TargetPlan
 from patchctl.registry.load import Registry
 from patchctl.system import ospath
 from patchctl.target.environment import Target

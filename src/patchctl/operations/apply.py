@@ -1,10 +1,10 @@
 from __future__ import annotations
 
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
+from patchctl.engine.preflight.cache import cached_report
+from patchctl.engine.preflight.in_process import name_old_modules
 from patchctl.errors import machine_errors
 from patchctl.model import Report
-from patchctl.preflight.cache import cached_report
-from patchctl.preflight.in_process import name_old_modules
 from patchctl.projects.installed import guarded_sites
 
 TYPE_CHECKING = False
@@ -33,9 +33,9 @@ def apply(
         # These imports are slow, so they wait until the cache has missed.
         from patchctl.engine.check_cache import save_check_cache
         from patchctl.engine.execute import execute
+        from patchctl.engine.planning.request import Request
+        from patchctl.engine.planning.resolvers import unseen_by_resolvers
         from patchctl.engine.session import Session, run
-        from patchctl.planning.request import Request
-        from patchctl.planning.resolvers import unseen_by_resolvers
 
         registry = options.registry()
         request = Request("apply", registry, named, orphans, force, dry_run)

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
+from patchctl.engine.preflight.cache import cached_report
+from patchctl.engine.preflight.in_process import name_old_modules
 from patchctl.errors import UsageError, machine_errors
 from patchctl.model import Report
-from patchctl.preflight.cache import cached_report
-from patchctl.preflight.in_process import name_old_modules
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,9 +26,9 @@ def check(
             if known:
                 return name_old_modules(known)
 
+        from patchctl.engine.planning.request import Request
         from patchctl.engine.session import Session, run
         from patchctl.engine.verify import assess
-        from patchctl.planning.request import Request
 
         def work(session: Session) -> Report:
             for plan in session.targets:

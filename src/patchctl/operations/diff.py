@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from patchctl.diffs.render import render
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
+from patchctl.engine.planning.request import Request
 from patchctl.engine.session import Session, run
 from patchctl.errors import machine_errors
 from patchctl.model import DiffResult, Report
-from patchctl.planning.request import Request
 
 
 def diff(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:

@@ -2,26 +2,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from patchctl.capture.baseline import keep_baseline
-from patchctl.capture.comparison import RecordComparison
-from patchctl.capture.hand_edits import editable_in_place
-from patchctl.capture.listings import Listings, is_shared
-from patchctl.capture.steps import is_text
+from patchctl.authoring.capture.baseline import keep_baseline
+from patchctl.authoring.capture.comparison import RecordComparison
+from patchctl.authoring.capture.hand_edits import editable_in_place
+from patchctl.authoring.capture.listings import Listings, is_shared
+from patchctl.authoring.capture.steps import is_text
 from patchctl.engine.options import Keywords, Options, Unpack, as_paths
+from patchctl.engine.planning.bookkeeping import change_of
+from patchctl.engine.planning.request import Request
 from patchctl.engine.session import Session, run
 from patchctl.errors import StateError, UsageError, first_few, machine_errors
 from patchctl.files.node import Node
 from patchctl.files.record import can_judge, has_hash
 from patchctl.files.tree import Tree
 from patchctl.model import Report
-from patchctl.planning.bookkeeping import change_of
-from patchctl.planning.request import Request
 from patchctl.sources import cache
 from patchctl.storage.ledger import Ledger
+from patchctl.storage.transaction.commit import Transaction, transact
 from patchctl.system import ospath
 from patchctl.system.paths import PREFIX, is_in_prefix, is_within
 from patchctl.target.distribution import Distribution
-from patchctl.transaction.commit import Transaction, transact
 
 
 def edit(package: str, files: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:

@@ -3,11 +3,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from patchctl.engine.options import Keywords, Options, Unpack
+from patchctl.engine.planning.request import Request
 from patchctl.engine.session import Session, run
 from patchctl.errors import Invalid, StateError, machine_errors
 from patchctl.fields import VARIABLES
 from patchctl.model import IN_PLACE, Alert, EnvResult, Report
-from patchctl.planning.request import Request
 
 
 def env(**keywords: Unpack[Keywords]) -> Report:

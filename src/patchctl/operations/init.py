@@ -7,10 +7,10 @@ from contextlib import suppress
 from itertools import product
 
 from patchctl.engine.options import Keywords, Options, Unpack, as_paths
+from patchctl.engine.planning.selection import applied_ids
 from patchctl.errors import UsageError, machine_errors
 from patchctl.model import Alert, Report
 from patchctl.operations.revert import revert
-from patchctl.planning.selection import applied_ids
 from patchctl.projects.declare import refusals
 from patchctl.projects.declare.choice import installers_of, require_fit
 from patchctl.projects.declare.edits import Edits

@@ -6,33 +6,33 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from patchctl import fields
-from patchctl.capture.adopt import Capture
-from patchctl.capture.entries import conclude, fold_in, write_patches
-from patchctl.capture.hand_edits import installed
-from patchctl.checks.unchanged import definition_digest, find_definition
+from patchctl.authoring.capture.adopt import Capture
+from patchctl.authoring.capture.entries import conclude, fold_in, write_patches
+from patchctl.authoring.capture.hand_edits import installed
+from patchctl.authoring.rebase import git, upstream
+from patchctl.authoring.rebase.backport import Backporter
+from patchctl.authoring.rebase.bases import Bases
+from patchctl.authoring.rebase.installed import InstalledReleases
+from patchctl.authoring.rebase.merge import Merger
+from patchctl.authoring.rebase.regression import add_test, proves_nothing, tests_in, trial_of
+from patchctl.authoring.surveys.releases import Releases
 from patchctl.engine.execute import execute
 from patchctl.engine.options import Keywords, Options, Path, Paths, Unpack, as_list, as_paths
+from patchctl.engine.planning.hints import command_line, to_reinstall
+from patchctl.engine.planning.request import Request
 from patchctl.engine.preview import preview
 from patchctl.engine.session import run
 from patchctl.errors import CheckFailed, Invalid, PatchctlError, UsageError, machine_errors
 from patchctl.files.tree import Tree
 from patchctl.model import Report
 from patchctl.operations.refresh import refresh_one
-from patchctl.planning.hints import command_line, to_reinstall
-from patchctl.planning.request import Request
 from patchctl.pysource.lookup import namesakes
-from patchctl.rebase import git, upstream
-from patchctl.rebase.backport import Backporter
-from patchctl.rebase.bases import Bases
-from patchctl.rebase.installed import InstalledReleases
-from patchctl.rebase.merge import Merger
-from patchctl.rebase.regression import add_test, proves_nothing, tests_in, trial_of
 from patchctl.registry.authoring import RegistryEdit, editing
+from patchctl.registry.checks.unchanged import definition_digest, find_definition
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest_text import new_manifest
 from patchctl.registry.patch import Patch
-from patchctl.steps.diff import Diff
-from patchctl.surveys.releases import Releases
+from patchctl.registry.steps.diff import Diff
 from patchctl.system import ospath
 from patchctl.target.distribution import Distribution
 from patchctl.versions import pinned

@@ -3,10 +3,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 
-from patchctl.capture.adopt import Capture
-from patchctl.capture.entries import conclude, write_patches
-from patchctl.capture.script import Recording
-from patchctl.capture.script_edits import ScriptEdits
+from patchctl.authoring.capture.adopt import Capture
+from patchctl.authoring.capture.entries import conclude, write_patches
+from patchctl.authoring.capture.script import Recording
+from patchctl.authoring.capture.script_edits import ScriptEdits
 from patchctl.engine.options import Keywords, Options, Path, Unpack, as_list
 from patchctl.errors import UsageError, machine_errors
 from patchctl.model import Report

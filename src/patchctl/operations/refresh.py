@@ -4,26 +4,26 @@ import shlex
 
 from packaging.version import Version
 
+from patchctl.authoring.rebase.installed import InstalledReleases
+from patchctl.authoring.rebase.merge import Merger
+from patchctl.authoring.rebase.regression import proves_nothing
+from patchctl.authoring.rebase.steps import rebase
+from patchctl.authoring.rebase.variants import Merged, write_variant
+from patchctl.authoring.surveys.carrying import overwrites_blindly
+from patchctl.authoring.surveys.releases import Releases
+from patchctl.authoring.surveys.verdicts import Surveyor
 from patchctl.engine.options import Keywords, Options, Unpack
+from patchctl.engine.planning.hints import command_line
+from patchctl.engine.planning.request import Request
 from patchctl.engine.session import run
 from patchctl.engine.verify import assess
 from patchctl.errors import Conflict, StateError, UsageError, machine_errors
 from patchctl.findings import Finding
 from patchctl.model import PatchStatus, Report, SurveyResult
-from patchctl.planning.hints import command_line
-from patchctl.planning.request import Request
-from patchctl.rebase.installed import InstalledReleases
-from patchctl.rebase.merge import Merger
-from patchctl.rebase.regression import proves_nothing
-from patchctl.rebase.steps import rebase
-from patchctl.rebase.variants import Merged, write_variant
 from patchctl.registry.authoring import editing
 from patchctl.registry.bare import bare_release
 from patchctl.registry.load import Registry
 from patchctl.registry.patch import Patch
-from patchctl.surveys.carrying import overwrites_blindly
-from patchctl.surveys.releases import Releases
-from patchctl.surveys.verdicts import Surveyor
 from patchctl.versions import is_version
 
 

@@ -3,22 +3,22 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Iterator
 
+from patchctl.authoring.rebase.installed import InstalledReleases
+from patchctl.authoring.surveys.claims import Claims, claims
+from patchctl.authoring.surveys.releases import in_order, is_newer
+from patchctl.authoring.surveys.verdicts import Surveyor
 from patchctl.engine.execute import execute
 from patchctl.engine.options import Keywords, Options, Unpack
+from patchctl.engine.planning.request import Request
+from patchctl.engine.planning.selection import applied_ids
 from patchctl.engine.session import run
 from patchctl.errors import StateError, machine_errors
 from patchctl.findings import Finding
 from patchctl.model import Alert, Report, SurveyResult
-from patchctl.planning.request import Request
-from patchctl.planning.selection import applied_ids
-from patchctl.rebase.installed import InstalledReleases
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.coverage import Coverage
 from patchctl.registry.manifest_text import ManifestText
 from patchctl.registry.patch import Patch, active
-from patchctl.surveys.claims import Claims, claims
-from patchctl.surveys.releases import in_order, is_newer
-from patchctl.surveys.verdicts import Surveyor
 from patchctl.versions import LAST_VERSION, Ranges
 
 

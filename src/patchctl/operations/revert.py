@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from patchctl.engine.execute import execute
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
+from patchctl.engine.planning.request import Request
+from patchctl.engine.preflight.in_process import name_old_modules
 from patchctl.engine.session import Session, run
 from patchctl.errors import UsageError, machine_errors
 from patchctl.guard.reverted import update_reverted
 from patchctl.model import Report
-from patchctl.planning.request import Request
-from patchctl.preflight.in_process import name_old_modules
 from patchctl.projects.installed import guarded_sites
 
 

@@ -3,10 +3,10 @@ from __future__ import annotations
 import os
 from itertools import groupby
 
-from patchctl.capture.audit import Audit, Mismatch
-from patchctl.capture.listings import file_at
-from patchctl.capture.script import package_sites
-from patchctl.capture.shebang import as_installed
+from patchctl.authoring.capture.audit import Audit, Mismatch
+from patchctl.authoring.capture.listings import file_at
+from patchctl.authoring.capture.script import package_sites
+from patchctl.authoring.capture.shebang import as_installed
 from patchctl.diffs.render import render
 from patchctl.engine.options import Keywords, Options, Unpack
 from patchctl.errors import MachineError, counted, first_few, machine_errors
@@ -15,9 +15,9 @@ from patchctl.files.record import has_hash
 from patchctl.files.tree import Edits
 from patchctl.findings import Difference
 from patchctl.model import Alert, Report, ScanResult
+from patchctl.storage.transaction.recovery import require_no_journal
 from patchctl.system import ospath
 from patchctl.target.environment import Target
-from patchctl.transaction.recovery import require_no_journal
 
 
 def scan(*, diff: bool = False, **keywords: Unpack[Keywords]) -> Report:
@@ -57,7 +57,7 @@ def _audit(options: Options, target: Target, report: Report) -> list[Mismatch]:
 
 def _diff(options: Options, target: Target, found: list[Mismatch], report: Report) -> bytes:
     """Returns a diff from one distribution's original wheel to its installed files."""
-    from patchctl.surveys.releases import Releases
+    from patchctl.authoring.surveys.releases import Releases
 
     distribution = found[0].distribution
     release = f"{distribution.name} {distribution.version}"

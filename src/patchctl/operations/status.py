@@ -3,11 +3,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
+from patchctl.engine.planning.request import Request
 from patchctl.engine.session import run
 from patchctl.engine.verify import assess
 from patchctl.errors import machine_errors
 from patchctl.model import Report
-from patchctl.planning.request import Request
 
 
 def status(ids: Iterable[str] = (), **keywords: Unpack[Keywords]) -> Report:

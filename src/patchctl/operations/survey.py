@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
+from patchctl.authoring.surveys.releases import Releases, in_order, is_newer
+from patchctl.authoring.surveys.verdicts import UNCONFIRMED, Surveyor
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
 from patchctl.errors import UsageError, first_few, machine_errors
 from patchctl.fields import suggest
 from patchctl.model import Alert, Report, SurveyResult
 from patchctl.registry.patch import Patch
-from patchctl.surveys.releases import Releases, in_order, is_newer
-from patchctl.surveys.verdicts import UNCONFIRMED, Surveyor
 from patchctl.versions import LAST_VERSION, canonical_name
 
 REASONS_TO_FAIL = ("needed", "upstream", "partial", "conflict", "unverified", "changed", "expired")

@@ -1,14 +1,14 @@
 from __future__ import annotations
 
 from patchctl.engine.options import Keywords, Options, Unpack
+from patchctl.engine.planning.request import Request
 from patchctl.engine.session import Session, run
 from patchctl.errors import StateError, machine_errors
+from patchctl.export.scanners import openvex
+from patchctl.export.scanners.advisories import fixed_advisories, fixed_everywhere
+from patchctl.export.scanners.evidence import sentence, why_unproved
 from patchctl.model import IN_PLACE, Alert, Report, VexResult
 from patchctl.operations.check import check
-from patchctl.planning.request import Request
-from patchctl.scanners import openvex
-from patchctl.scanners.advisories import fixed_advisories, fixed_everywhere
-from patchctl.scanners.evidence import sentence, why_unproved
 from patchctl.target.environment import Target
 from patchctl.versions import has_label
 

@@ -7,21 +7,21 @@ from functools import cache, partial
 
 from packaging.requirements import Requirement
 
+from patchctl.authoring.surveys.releases import Releases
 from patchctl.engine.options import Keywords, Options, Path, Paths, Unpack, as_paths
 from patchctl.errors import StateError, machine_errors
+from patchctl.export.wheels import inputs, warnings
+from patchctl.export.wheels.build import Builder, Built
+from patchctl.export.wheels.choice import PatchChoice, WheelPlan
+from patchctl.export.wheels.inputs import WantedRelease
+from patchctl.export.wheels.labels import digest, labelled, last_change, patched_wheels
+from patchctl.export.wheels.locked import ProjectLock
+from patchctl.export.wheels.original import with_version
+from patchctl.export.wheels.output import OutputFolder
 from patchctl.model import Alert, Note, Report
 from patchctl.registry.patch import Patch
 from patchctl.storage.companions import Companion
-from patchctl.surveys.releases import Releases
 from patchctl.version import VERSION
-from patchctl.wheels import inputs, warnings
-from patchctl.wheels.build import Builder, Built
-from patchctl.wheels.choice import PatchChoice, WheelPlan
-from patchctl.wheels.inputs import WantedRelease
-from patchctl.wheels.labels import digest, labelled, last_change, patched_wheels
-from patchctl.wheels.locked import ProjectLock
-from patchctl.wheels.original import with_version
-from patchctl.wheels.output import OutputFolder
 
 
 def wheel(wheels: Paths = None, *, output: Path, **keywords: Unpack[Keywords]) -> Report:

@@ -1,1 +1,1 @@
-"""Reads manifests, and diffs that have no manifest ("bare" diffs), into patches."""
+"""Patches: their manifests, the kinds of step and check, and the folders that hold them."""

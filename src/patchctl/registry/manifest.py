@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from importlib import import_module
 from typing import Any
 
-from patchctl import checks, fields, limits, steps, versions
+from patchctl import fields, limits, versions
 from patchctl.errors import Invalid, Problem, RegistryError
 from patchctl.fields import Key, Table
 from patchctl.files.payloads import Payloads
 from patchctl.projects.settings import parse_toml
-from patchctl.registry import coverage
+from patchctl.registry import checks, coverage, steps
 from patchctl.registry.patch import Part, Patch, line_of
 from patchctl.registry.path_keys import unescaped
 from patchctl.system.paths import is_absolute_anywhere, tidy

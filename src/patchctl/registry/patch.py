@@ -21,8 +21,8 @@ from patchctl.versions import Ranges, canonical_name
 if TYPE_CHECKING:
     import datetime
 
-    from patchctl.checks.base import Check
-    from patchctl.steps.base import Step
+    from patchctl.registry.checks.base import Check
+    from patchctl.registry.steps.base import Step
 
 Action = TypeVar("Action")
 

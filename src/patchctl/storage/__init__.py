@@ -1,1 +1,1 @@
-"""The formats that patchctl stores in an environment."""
+"""What patchctl stores in an environment, and the transaction that writes it."""

@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from patchctl.checks.base import Script
+from patchctl.registry.checks.base import Script
 from patchctl.system import ospath
 from patchctl.system.processes import end_group, start_group
 from patchctl.system.signals import DeferredSignals
