@@ -141,14 +141,14 @@ def install_installers(session):
 
 @nox.session
 def indexes(session):
-    """The choice of index, held against Poetry's and PDM's own."""
+    """The choice of index, held against that of pip, uv, Poetry and PDM."""
     install_installers(session)
-    heavy(session, "tests/sources/test_index_choice.py")
+    pytest(session, "tests/sources/test_index_oracle.py", "-s", PATCHCTL_ORACLE_EXAMPLES="100")
 
 
 @nox.session
 def scanners(session):
-    """docs/security-fixes.md. It needs grype and vexctl on PATH, and a TMPDIR outside /dev."""
+    """The manual's security fix. Needs grype and vexctl on PATH, and a TMPDIR outside /dev."""
     heavy(session, "tests/scanners")
 
 

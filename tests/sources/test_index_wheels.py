@@ -11,16 +11,24 @@ from support.project import Project, find_python, replace, snapshot, step, write
 from support.server import basic
 from support.wheels import sha256
 
+from patchctl.authoring.surveys.releases import Releases
 from patchctl.engine.options import Options
 from patchctl.errors import MachineError
 from patchctl.sources.index import Index
 from patchctl.sources.locations import NoWheel
-from patchctl.surveys.releases import Releases
 
 # ruff: noqa: F811
 
 LIMIT = replace("demo/core.py", "LIMIT = 10", "LIMIT = 20")
 HERE = next(platform_tags())
+
+
+@pytest.fixture
+def demo(project, tmp_path):
+    """A venv with the very demo 1.0 that the company's index has."""
+    project.wheel = release(tmp_path, "1.0")
+    project.install_wheel(project.wheel)
+    return project
 
 
 @pytest.fixture

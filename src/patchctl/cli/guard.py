@@ -9,20 +9,20 @@ import sys
 from patchctl.cli.offers import Offers
 from patchctl.cli.text import error_lines, problem_lines
 from patchctl.engine.execute import execute
+from patchctl.engine.planning.request import Request
 from patchctl.engine.session import Session, run
 from patchctl.errors import PatchctlError, StateError, machine_errors
 from patchctl.guard import cache
 from patchctl.guard.environment import Guarded
 from patchctl.guard.hook.stops import ANSWER
 from patchctl.guard.judgement import Judgement, judged, with_required
-from patchctl.model import Alert, PatchStatus, Report
-from patchctl.planning.request import Request
+from patchctl.model import PatchStatus, Report
 from patchctl.pysource.imports import module_of
+from patchctl.storage.transaction import recovery
 from patchctl.system import ospath
 from patchctl.system.layout import own_python
 from patchctl.target.environment import Target
 from patchctl.target.interpreter import Interpreter
-from patchctl.transaction import recovery
 
 
 def main(mode: str, home: str, *search_path: str) -> None:
@@ -59,8 +59,10 @@ class _Work:
         self._failures: dict[str, str] = {}
         """By package, why a repair failed."""
         self._repairs: dict[str, set[str]] = {}
-        option = {"site": [guarded.home]} if guarded.is_bundle else {"python": [own_python()]}
-        self._offers = Offers(option)
+        if guarded.is_bundle:
+            self._offers = Offers({"site": [guarded.home]})
+        else:
+            self._offers = Offers({"python": [own_python()]})
 
     def settle(self, *, may_write: bool) -> cache.Cache:
         guarded = self.guarded
@@ -103,12 +105,20 @@ class _Work:
         if len(repairs) > 1 and not self._apply(set().union(*repairs.values())):
             return
         for package, ids in repairs.items():
-            self._failures[package] = self._apply(ids) if ids else ""
+            if ids:
+                self._failures[package] = self._apply(ids)
 
     def _apply(self, ids: set[str]) -> str:
         """Returns the failure, or ""."""
         guarded = self.guarded
-        request = Request("apply", guarded.registry, ids, "revert", for_guard=True)
+        request = Request(
+            "apply",
+            guarded.registry,
+            ids,
+            "revert",
+            variables="recorded",
+            how_to_force="patchctl apply --force",
+        )
         try:
             report = run(guarded.options, request, self._execute, [guarded.target])
         except PatchctlError as error:
@@ -122,13 +132,14 @@ class _Work:
             if refusal := self.guarded.refusal_to_write(plan.distribution):
                 raise StateError(f"{plan.distribution.name} has to be patched too", refusal)
         report = execute(session)
-        for plan in plans if report.ok else ():
-            self.changed += filter(None, map(module_of, plan.changes))
-            self.notes += (
-                f"patchctl: reverted {id} in {plan.distribution.name}, as the registry now says"
-                for id in plan.dropped
-            )
-        self.notes += (f"patchctl: {note}" for note in report.notes if _is_news(note))
+        if report.ok:
+            for plan in plans:
+                self.changed += filter(None, map(module_of, plan.changes))
+                self.notes += (
+                    f"patchctl: reverted {id} in {plan.distribution.name}, as the registry now says"
+                    for id in plan.dropped
+                )
+        self.notes += (f"patchctl: {note}" for note in report.notes if _is_news(note, report))
         return report
 
     def _lines(self, rows: list[PatchStatus]) -> str:
@@ -143,6 +154,6 @@ class _Work:
         return "\n".join(error_lines(error))
 
 
-def _is_news(note: str) -> bool:
+def _is_news(note: str, report: Report) -> bool:
     """Whether the note says where a file was saved, which the user must not miss."""
-    return isinstance(note, Alert) and note.startswith("saved")
+    return note in report.alerts and note.startswith("saved")

@@ -6,14 +6,14 @@ import _thread
 import os
 import sys
 
-from patchctl.cli import text, views
+from patchctl.cli import text
 from patchctl.cli.offers import Offers
-from patchctl.model import Alert, Detail, Handover
+from patchctl.model import Listener
 from patchctl.system.filesystem import is_broken_pipe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
     from threading import Timer
     from typing import Any, TextIO
 
@@ -100,16 +100,21 @@ class Output:
             self._bars.stop()
             self._bars = None
 
-    def progress(self, what: str, done: int, total: int) -> None:
+    def listener(self) -> Listener:
+        return Listener(self._task, self._detail, lambda *_: self._stop_drawing())
+
+    def _task(self, what: str, done: int, total: int) -> None:
         if self.quiet:
             return
-        if isinstance(what, Handover):
-            self._stop_drawing()
-        elif is_terminal(sys.stderr) and not self.verbose:
+        if is_terminal(sys.stderr) and not self.verbose:
             self._started_bars().show(text.clean(what), done, total)
-        elif what not in self._announced and (self.verbose or not isinstance(what, Detail)):
+        elif what not in self._announced:
             self._announced.add(what)
             write_lines(sys.stderr, [text.clean(what)])
+
+    def _detail(self, what: str, done: int, total: int) -> None:
+        if self.verbose or (not self.quiet and is_terminal(sys.stderr)):
+            self._task(what, done, total)
 
     def _started_bars(self) -> ProgressBars:
         from patchctl.cli.terminal import ProgressBars
@@ -122,10 +127,12 @@ class Output:
         from patchctl.cli import formats
         from patchctl.cli.parser import completion_script
 
-        script = completion_script(shell) if shell else ""
-        if script and self.as_json:
-            script = formats.json_object(ok=True, script=script)
-        write(sys.stdout, script or formats.schema(), is_result=True)
+        if not shell:
+            self.data(formats.schema())
+        elif self.as_json:
+            self.data(formats.json_object(ok=True, script=completion_script(shell)))
+        else:
+            self.data(completion_script(shell))
 
     def error(self, error: PatchctlError) -> None:
         error.message = self._offers.completed(error.message)
@@ -140,14 +147,15 @@ class Output:
 
             write_lines(sys.stderr, github.error_annotations(error))
 
-    def report(self, report: Report) -> None:
+    def report(self, report: Report, view: Callable[[Report, Output], None]) -> None:
+        """Writes the report as JSON, or else has `view` show it."""
         self._offers.complete(report)
         if self.as_json:
             from patchctl.cli import formats
 
             write(sys.stdout, formats.report_json(self.command, report))
         else:
-            getattr(views, self.command, views.plain)(report, self)
+            view(report, self)
         if os.environ.get("GITHUB_ACTIONS") == "true":
             from patchctl.cli import github
 
@@ -171,8 +179,10 @@ class Output:
             from patchctl.cli import terminal
 
             terminal.diff(safe_diff(diff))
+        elif self.is_read_by_person:
+            self.data(safe_diff(diff))
         else:
-            self.data(safe_diff(diff) if self.is_read_by_person else diff)
+            self.data(diff)
 
     def lines(self, lines: Iterable[str]) -> None:
         if not self.quiet:
@@ -200,7 +210,7 @@ class Output:
 
         `beside_data` means that standard output carries data, so the notes go to standard error.
         """
-        notes = [note for note in report.notes if not self.quiet or isinstance(note, Alert)]
+        notes = [note for note in report.notes if not self.quiet or note in report.alerts]
         write_lines(sys.stderr if beside_data else sys.stdout, text.cleaned(notes))
         if self.verbose or self.dry_run:
             shown = report.files if self.verbose else report.files[:_FILES_TO_LIST]
@@ -216,7 +226,9 @@ class Output:
                 lines += text.problem_lines(patch, name_target=len(report.targets) > 1)
         for failure in report.failures:
             lines += text.block(failure, [])
-        self._errors([*lines, closing] if lines and closing else lines)
+        if lines and closing:
+            lines.append(closing)
+        self._errors(lines)
 
     def _errors(self, lines: list[str]) -> None:
         if lines and is_terminal(sys.stderr):

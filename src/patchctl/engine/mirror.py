@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from patchctl.checks.base import Script
 from patchctl.engine.mirrored import mirrored, mirrored_paths
-from patchctl.files.tree import Edits, Tree
-from patchctl.planning.context import PlanContext
-from patchctl.planning.layer import Layer, inspected
-from patchctl.planning.plan import Plan
+from patchctl.engine.planning.context import PlanContext
+from patchctl.engine.planning.layer import Layer, inspected
+from patchctl.engine.planning.plan import Plan
+from patchctl.engine.planning.undo import old_files
+from patchctl.files.tree import Tree
 from patchctl.pysource.imports import module_name
-from patchctl.steps.base import Nodes
+from patchctl.registry.checks.base import Script
+from patchctl.registry.steps.base import Nodes
 from patchctl.target.environment import Target
 from patchctl.target.scripts import Failure, Job, run_scripts
 
@@ -33,7 +34,8 @@ class Comparison(NamedTuple):
 
 
 class _Run(NamedTuple):
-    imports: list[Failure | None]
+    failed_imports: set[int]
+    """The positions of the modules that could not be imported."""
     scripts: dict[str, Failure | None]
     """By the check's key in the manifest."""
     unmet: set[str]
@@ -42,11 +44,8 @@ class _Run(NamedTuple):
 
 def checks_fail_undone(target: Target, plan: Plan, layer: Layer) -> bool:
     """Whether some script passes on the current files and fails with the patch's change undone."""
-    return compare_checks(target, plan, layer, old_files(layer.evidence.undone)).script_fails
-
-
-def old_files(ways: Iterable[Edits]) -> list[Nodes]:
-    return [{path: old for path, (old, _) in way.items()} for way in ways]
+    variants = list(map(old_files, layer.evidence.undone))
+    return compare_checks(target, plan, layer, variants).script_fails
 
 
 def compare_checks(
@@ -60,11 +59,7 @@ def compare_checks(
     modules = {p for files in variants for p, old in files.items() if old and p.endswith(".py")}
     imports = [Script(f"__import__({module_name(path)!r})".encode()) for path in sorted(modules)]
     control, *others = (_run(target, plan, layer, imports, each) for each in ({}, *variants))
-    sound = [
-        run
-        for run in others
-        if not any(new and not old for old, new in zip(control.imports, run.imports, strict=True))
-    ]
+    sound = [run for run in others if run.failed_imports <= control.failed_imports]
     passed = {part.key for part in layer.checks if not control.scripts.get(part.key)}
     passed -= control.unmet
     return Comparison(
@@ -91,7 +86,7 @@ def _run(target: Target, plan: Plan, layer: Layer, imports: list[Script], files:
         python = target.interpreter.executable
         results = run_scripts([Job(python, each, variables) for each in [*imports, *own.values()]])
     return _Run(
-        results[: len(imports)],
+        {at for at in range(len(imports)) if results[at]},
         dict(zip(own, results[len(imports) :], strict=True)),
         {key for key, each in alone.items() if each.problem},
     )

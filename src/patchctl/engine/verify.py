@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from patchctl.engine.options import Options
+from patchctl.engine.planning.doubts import unproved_by_checks
+from patchctl.engine.planning.layer import Layer, failed
+from patchctl.engine.planning.outcome import Outcome
+from patchctl.engine.planning.plan import Plan
+from patchctl.engine.planning.proof import judge
+from patchctl.engine.planning.states import Results
 from patchctl.engine.session import Session
 from patchctl.errors import counted
-from patchctl.model import Detail, Report
-from patchctl.planning.layer import Layer, failed
-from patchctl.planning.outcome import Outcome
-from patchctl.planning.plan import Plan
-from patchctl.planning.proof import judge
-from patchctl.planning.replay import unproved_by_checks
-from patchctl.planning.states import Results
+from patchctl.model import Report
 from patchctl.target.environment import Target
 
 if TYPE_CHECKING:
@@ -51,22 +51,27 @@ def run_checks(layers: list[tuple[Target, Layer]], options: Options) -> list[Che
     jobs = [
         (target.interpreter.executable, script, target.script_variables() | layer.patch.env)
         for target, layer in layers
-        for _, script in ([] if layer.problem else layer.scripts)
+        if not layer.problem
+        for _, script in layer.scripts
     ]
     if not jobs:
         return [CheckRun(layer.problem, []) for _, layer in layers]
     from patchctl.target.scripts import Job, run_scripts
 
-    options.progress(Detail(f"Running {counted(len(jobs), 'check')}"), 0, 0)
+    options.progress.detail(f"Running {counted(len(jobs), 'check')}", 0, 0)
     results = iter(run_scripts([Job(*job) for job in jobs]))
-    checked = []
-    for _, layer in layers:
-        outcomes = [] if layer.problem else [(part, next(results)) for part, _ in layer.scripts]
-        failures = [(part, failure) for part, failure in outcomes if failure]
-        problem = failed(layer, [(part, str(failure)) for part, failure in failures])
-        problem = problem and problem._replace(cause=failures[0][1].last_line)
-        checked.append(CheckRun(layer.problem or problem, [failure for _, failure in failures]))
-    return checked
+    return [_check_run(layer, results) for _, layer in layers]
+
+
+def _check_run(layer: Layer, results: Iterator[Failure | None]) -> CheckRun:
+    """Takes the results of this layer's scripts from `results`."""
+    if layer.problem:
+        return CheckRun(layer.problem, [])
+    failures = [(part, failure) for part, _ in layer.scripts if (failure := next(results))]
+    problem = failed(layer, [(part, str(failure)) for part, failure in failures])
+    if problem:
+        problem = problem._replace(cause=failures[0][1].last_line)
+    return CheckRun(problem, [failure for _, failure in failures])
 
 
 def still_in_doubt(target: Target, plan: Plan, layer: Layer, options: Options) -> Outcome | None:
@@ -78,6 +83,8 @@ def still_in_doubt(target: Target, plan: Plan, layer: Layer, options: Options) -
         return None
     from patchctl.engine.mirror import checks_fail_undone
 
-    options.progress(Detail(f"Running the checks of {layer.patch.id} with its change undone"), 0, 0)
+    options.progress.detail(f"Running the checks of {layer.patch.id} with its change undone", 0, 0)
     evidence = layer.evidence._replace(checks_fail_undone=checks_fail_undone(target, plan, layer))
-    return None if judge(evidence) else unproved_by_checks(layer.doubt)
+    if judge(evidence):
+        return None
+    return unproved_by_checks(layer.doubt)

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from patchctl.engine.planning.request import Request
+from patchctl.engine.planning.selection import TargetPlan
 from patchctl.engine.session import Session, run
 from patchctl.errors import PatchctlError
 from patchctl.guard import cache
 from patchctl.guard.environment import Guarded
 from patchctl.guard.reverted import read_reverted, update_reverted
 from patchctl.model import PatchStatus
-from patchctl.planning.request import Request
-from patchctl.planning.selection import TargetPlan
 from patchctl.registry.load import Registry
 from patchctl.system import ospath
 from patchctl.target.environment import Target
@@ -94,7 +94,9 @@ def after_apply(target: Target, home: str, ids: list[str]) -> None:
     """Hands the patches back to the guard. Its cache lets a read-only image start at once."""
 
     def conclude(judgement: Judgement) -> cache.Cache:
-        return {} if judgement.problems else cache.build(guarded, judgement.plan, {})
+        if judgement.problems:
+            return {}
+        return cache.build(guarded, judgement.plan, {})
 
     # The command's work is done, and without a cache the next start is only slower.
     with suppress(OSError, PatchctlError):

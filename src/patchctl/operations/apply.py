@@ -1,10 +1,10 @@
 from __future__ import annotations
 
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
+from patchctl.engine.preflight.cache import cached_report
+from patchctl.engine.preflight.in_process import name_old_modules
 from patchctl.errors import machine_errors
 from patchctl.model import Report
-from patchctl.preflight.cache import cached_report
-from patchctl.preflight.in_process import name_old_modules
 from patchctl.projects.installed import guarded_sites
 
 TYPE_CHECKING = False
@@ -33,8 +33,9 @@ def apply(
         # These imports are slow, so they wait until the cache has missed.
         from patchctl.engine.check_cache import save_check_cache
         from patchctl.engine.execute import execute
+        from patchctl.engine.planning.request import Request
+        from patchctl.engine.planning.resolvers import unseen_by_resolvers
         from patchctl.engine.session import Session, run
-        from patchctl.planning.request import Request
 
         registry = options.registry()
         request = Request("apply", registry, named, orphans, force, dry_run)
@@ -42,11 +43,17 @@ def apply(
         homes: dict[str, Target] = {}
 
         def work(session: Session) -> Report:
-            targets = [plan.target for plan in session.targets if not dry_run]
-            homes.update((home, each) for each in targets for home in guarded_sites(each.folders))
+            # The old METADATA can be read only until it is replaced.
+            unseen = [note for _, plan in session.plans() for note in unseen_by_resolvers(plan)]
             report = execute(session)
-            if report.ok and not dry_run and not named:
-                save_check_cache(session, registry)
+            if not report.ok:
+                return report
+            report.add_notes(*unseen)
+            if not dry_run:
+                for plan in session.targets:
+                    homes.update(dict.fromkeys(guarded_sites(plan.target.folders), plan.target))
+                if not named:
+                    save_check_cache(session, registry)
             return report
 
         report = run(options, request, work)

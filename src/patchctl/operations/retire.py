@@ -3,22 +3,22 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Iterator
 
+from patchctl.authoring.rebase.installed import InstalledReleases
+from patchctl.authoring.surveys.claims import Claims, claims
+from patchctl.authoring.surveys.releases import in_order, is_newer
+from patchctl.authoring.surveys.verdicts import Surveyor
 from patchctl.engine.execute import execute
 from patchctl.engine.options import Keywords, Options, Unpack
+from patchctl.engine.planning.request import Request
+from patchctl.engine.planning.selection import applied_ids
 from patchctl.engine.session import run
 from patchctl.errors import StateError, machine_errors
 from patchctl.findings import Finding
-from patchctl.model import Alert, Report
-from patchctl.planning.request import Request
-from patchctl.planning.selection import applied_ids
-from patchctl.rebase.installed import InstalledReleases
+from patchctl.model import Alert, Report, SurveyResult
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.coverage import Coverage
 from patchctl.registry.manifest_text import ManifestText
 from patchctl.registry.patch import Patch, active
-from patchctl.surveys.claims import Claims, claims
-from patchctl.surveys.releases import in_order, is_newer
-from patchctl.surveys.verdicts import Surveyor
 from patchctl.versions import LAST_VERSION, Ranges
 
 
@@ -32,8 +32,11 @@ def retire(
         registry.prefer(target.find)
         (patch,) = registry.select([id])
         surveyor = Surveyor(InstalledReleases(options, target, pre=pre), registry)
-        with editing(options.registry_folders) as edit:
-            report = (_remove if remove else _record_fix)(surveyor, patch, edit)
+        with editing(options.registries) as edit:
+            if remove:
+                report = _remove(surveyor, patch, edit)
+            else:
+                report = _record_fix(surveyor, patch, edit)
         report.files, report.changed = edit.files, bool(edit.files)
         return report
 
@@ -46,7 +49,7 @@ def _record_fix(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
         report.notes = [f"{patch.id} is fixed in {coverage.fixed_in} already", removal]
         return report
     _require_triable(surveyor, patch)
-    report.findings = _search(surveyor, patch)
+    report.result = SurveyResult(_search(surveyor, patch))
     listed = releases.listed(patch.package)
     found = claims(report.findings, listed)
     if not found or not any(each.verdict == "needed" for each in report.findings):
@@ -79,7 +82,7 @@ def _record_fix(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
         report.notes += [f'wrote fixed-in = "{found.fixed_in}" to {manifest.file}', removal]
     else:
         newest = report.findings[-1]
-        report.notes.append(
+        report.add_notes(
             Alert(
                 f"warning: {manifest.file} has no `fixed-in`, since {newest.version} is "
                 f"{newest.verdict}\nRun this again after the next release. "
@@ -122,11 +125,11 @@ def _search(surveyor: Surveyor, patch: Patch) -> list[Finding]:
         return surveyor.tried([(patch, version) for version in in_order(versions)])
 
     needing = releases.needing(patch)
-    latest = None if patch.coverage.needs(LAST_VERSION) else needing[-1]
-    starts = [each for each in (latest, releases.installed(patch.package)) if each in needing]
-    start = next(
-        (each for each in starts if each and on([each])[0].verdict == "needed"), needing[0]
-    )
+    starts = [releases.installed(patch.package) or ""]
+    if not patch.coverage.needs(LAST_VERSION):
+        starts.insert(0, needing[-1])
+    needed = (each for each in starts if each in needing and on([each])[0].verdict == "needed")
+    start = next(needed, needing[0])
     versions = [start, *(each for each in releases.listed(patch.package) if is_newer(each, start))]
     # `fixed-in` is written anew, so all that it has covered is tried.
     versions += filter(patch.coverage.is_fixed, releases.listed(patch.package))
@@ -158,10 +161,12 @@ def _still_unaffected(
     coverage: Coverage, found: Claims, needed: list[str], releases: list[str]
 ) -> Iterator[str]:
     """Yields the manifest's `unaffected` specifiers, less those refuted or now said again."""
+    if not coverage.unaffected:
+        return
     restated = Ranges([*found.unaffected, f">={found.fixed_in or LAST_VERSION}"])
-    for specifier in coverage.unaffected.specifiers if coverage.unaffected else ():
+    for specifier in coverage.unaffected.specifiers:
         held = _held(specifier, releases)
-        is_restated = held and all(version in restated for version in held)
+        is_restated = bool(held) and all(version in restated for version in held)
         is_refuted = any(map(coverage.claim, _held(specifier, needed)))
         if not (is_restated or is_refuted):
             yield specifier
@@ -171,34 +176,34 @@ def _held(specifier: str, versions: list[str]) -> list[str]:
     return [version for version in versions if version in Ranges([specifier])]
 
 
-def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
+def _require_unneeded(surveyor: Surveyor, patch: Patch) -> None:
     target = surveyor.releases.target
     found = target.find(patch.package)
-    if found is None and not patch.coverage.fixed_in:
+    if found is None:
+        if patch.coverage.fixed_in:
+            return
         raise StateError(
             f"{patch.package} is not installed in {target.name}, so {patch.id} may still be needed",
             "Name the right --python. If you no longer use the package, delete the entry by hand.",
         )
-    if found:
-        version = surveyor.releases.installed(patch.package)
-        finding = surveyor.findings([(patch, version)])[0] if version else None
-        if not finding or finding.verdict not in ("not-needed", "upstream", "changed"):
-            why = "is needed" if finding and finding.verdict == "needed" else "may be needed"
-            raise StateError(
-                f"{patch.id} {why} on the installed {patch.package} {found.version}, so it stays",
-                "Upgrade to a release that has the fix first. `patchctl survey` shows which do.",
-            )
+    verdict = "unverified"
+    if version := surveyor.releases.installed(patch.package):
+        verdict = surveyor.findings([(patch, version)])[0].verdict
+    if verdict not in ("not-needed", "upstream", "changed"):
+        why = "is needed" if verdict == "needed" else "may be needed"
+        raise StateError(
+            f"{patch.id} {why} on the installed {patch.package} {found.version}, so it stays",
+            "Upgrade to a release that has the fix first. `patchctl survey` shows which do.",
+        )
+
+
+def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
+    target = surveyor.releases.target
+    _require_unneeded(surveyor, patch)
     for other in surveyor.registry.patches.values():
         if patch.id in other.after:
             manifest = ManifestText(other, edit)
-            for key in {"after", "requires"}.intersection(manifest.document):
-                ids = manifest.document[key]
-                if kept := [
-                    id for id in ([ids] if isinstance(ids, str) else ids) if id != patch.id
-                ]:
-                    manifest.document[key] = kept
-                else:
-                    del manifest.document[key]
+            manifest.drop_dependency(patch.id)
             manifest.save()
     for path in patch.paths:
         edit.remove(path)

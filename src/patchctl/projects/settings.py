@@ -1,6 +1,7 @@
 """Finds the project around the working folder, and reads its `[tool.patchctl]`.
 
-The cached check loads this, so it imports little.
+The cached check loads this, and importing a TOML parser would double its time. So this module,
+and no other, searches the text of a pyproject.toml by hand.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ REQUIREMENTS = "requirements.txt"
 DEFAULT_REGISTRY = "patches"
 BACKEND = "patchctl.backend"
 SHIM_BACKEND = "patchctl_backend"
+_KEYS = ("registry", "python", "index-url")
 
 
 def project_folder() -> str:
@@ -48,12 +50,24 @@ def is_registry_package(folder: str) -> bool:
     return any(f"build-backend={each}".encode() in text for each in (BACKEND, SHIM_BACKEND))
 
 
+def declares_name(pyproject: str, name: str) -> bool:
+    """Whether the text gives the project that name, which is spelled as in a wheel's file name."""
+    for line in pyproject.lower().splitlines():
+        key, _, value = line.partition("#")[0].partition("=")
+        words = value.strip(" \t\"'").replace("-", " ").replace(".", " ").replace("_", " ").split()
+        if key.strip(" \t\"'") in ("name", "project.name") and "_".join(words) == name:
+            return True
+    return False
+
+
 def workspace_above(project: str) -> str:
     """The nearest folder above the project that is the root of a uv workspace, or ""."""
     for folder in ospath.upwards(project):
         text = _squeezed(ospath.join(folder, PYPROJECT))
         if b"members=[" in text and (b"tool.uv.workspace" in text or _has_short_workspace(text)):
-            return folder if folder != project else ""
+            if folder == project:
+                break
+            return folder
     return ""
 
 
@@ -80,7 +94,9 @@ def _owner_of(project: str) -> str:
         patterns = table.partition(f"{key}=[")[2].partition("]")[0].split(",")
         return any(_fits(path, ospath.normpath(each)) for each in patterns)
 
-    return root if is_in("members") and not is_in("exclude") else project
+    if is_in("members") and not is_in("exclude"):
+        return root
+    return project
 
 
 def _fits(path: str, pattern: str) -> bool:
@@ -98,16 +114,32 @@ def configured_paths(key: str) -> list[str]:
     """The project's `registry` or `python`, as paths from the working folder."""
     if not (project := project_folder()):
         return []
-    values = read_settings(ospath.join(project, PYPROJECT), ("registry", "python")).get(key, [])
+    values = read_settings(ospath.join(project, PYPROJECT), _KEYS).get(key, [])
     paths = []
     for value in values:
         path = ospath.join(project, value)
         if key == "registry":
             paths.append(ospath.relpath(path))
+        elif os.path.dirname(value) or os.path.exists(path):
+            paths.append(path)
         else:
-            # Keep a bare name that is not in the project as it is, since it may be on PATH.
-            paths.append(path if os.path.dirname(value) or os.path.exists(path) else value)
+            # A bare name that is not in the project may be on PATH.
+            paths.append(value)
     return paths
+
+
+def configured_index() -> tuple[str, str, str] | None:
+    """The project's `index-url`, the file that has it, and the folder that a path starts from."""
+    project = project_folder() or os.curdir
+    file = ospath.join(project, PYPROJECT)
+    if is_registry_package(project):
+        return None
+    urls = read_settings(file, _KEYS).get("index-url")
+    if not urls:
+        return None
+    if len(urls) > 1:
+        raise UsageError(f"{file}: tool.patchctl.index-url takes one URL")
+    return urls[0], file, project
 
 
 def read_settings(file: str, keys: tuple[str, ...]) -> dict[str, list[str]]:
@@ -119,13 +151,15 @@ def read_settings(file: str, keys: tuple[str, ...]) -> dict[str, list[str]]:
     if not any(form in text for form in (b"tool.patchctl", b"[tool]", b"tool={")):
         return {}
     tools = read_toml(file).get("tool")
-    table = tools.get("patchctl", {}) if isinstance(tools, dict) else {}
+    if not isinstance(tools, dict):
+        return {}
+    table = tools.get("patchctl", {})
     if not isinstance(table, dict):
         raise UsageError(f"{file}: tool.patchctl must be a table")
     settings = {key: each if isinstance(each, list) else [each] for key, each in table.items()}
     for key, values in settings.items():
         if key not in keys:
-            raise UsageError(f"{file}: [tool.patchctl] takes {' and '.join(keys)}, not {key!r}")
+            raise UsageError(f"{file}: [tool.patchctl] takes {', '.join(keys)}, not {key!r}")
         if not all(isinstance(value, str) and value for value in values):
             raise UsageError(f"{file}: tool.patchctl.{key} must be text, or a list of texts")
     return settings

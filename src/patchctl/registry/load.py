@@ -13,17 +13,19 @@ from typing import Any
 from patchctl import limits
 from patchctl.errors import Problem, RegistryError, UsageError
 from patchctl.fields import suggest
+from patchctl.files.facts import Facts
 from patchctl.files.fingerprint import digest_of
 from patchctl.files.litter import is_litter
 from patchctl.files.payloads import FolderPayloads
-from patchctl.model import Alert, State
-from patchctl.projects.installed import SHARED, InstalledRegistry, rank
+from patchctl.model import Alert, Note, State
+from patchctl.projects.installed import SHARED, RegistryFolder
 from patchctl.projects.settings import PYPROJECT, is_registry_package, read_settings
 from patchctl.registry.bare import SERIES, BareName, bare_name, bare_release, doubt, read_series
 from patchctl.registry.location import MANIFEST, is_packaging
 from patchctl.registry.manifest import build_patch, parse_manifest
 from patchctl.registry.patch import Patch
 from patchctl.system import ospath
+from patchctl.system.layout import HOME_VARIABLE
 from patchctl.system.paths import BYTECODE_FOLDER, parents
 from patchctl.versions import without_label
 
@@ -31,10 +33,9 @@ _KERNEL_MARKERS = ("platform_release", "platform_version", "platform.version")
 
 
 def id_fault(id: str) -> str:
-    is_valid = re.fullmatch(r"\w[\w.+=!@ -]*", id)
-    return (
-        "" if is_valid else f"the id {id!r} may hold only letters, digits, spaces and . _ + = ! @ -"
-    )
+    if re.fullmatch(r"\w[\w.+=!@ -]*", id):
+        return ""
+    return f"the id {id!r} may hold only letters, digits, spaces and . _ + = ! @ -"
 
 
 def _is_ignored(name: str) -> bool:
@@ -48,12 +49,11 @@ def _is_diff(name: str) -> bool:
 
 
 class Registry:
-    def __init__(self, folders: list[str]) -> None:
-        self.folders = folders
-        self.fingerprints: dict[str, str] = {}
-        self.executable: dict[str, bool] = {}
-        self.listings: dict[str, list[str]] = {}
-        """`fingerprints`, `executable` and `listings` record what was read, for the check cache."""
+    def __init__(self, registries: list[RegistryFolder]) -> None:
+        self.registries = registries
+        self.folders = [each.path for each in registries]
+        self.facts = Facts("registry")
+        self._listings: dict[str, list[str]] = {}
         self._problems: list[Problem] = []
         self._diffs: list[str] = []
         self._ids: dict[str, str] = {}
@@ -65,7 +65,7 @@ class Registry:
         self._unexpected: dict[str, Problem] = {}
         self._bare_files: dict[str, BareName] = {}
         self._bare_folders: dict[str, BareName] = {}
-        patches = [patch for folder in folders for patch in self._read_folder(folder)]
+        patches = [patch for each in registries for patch in self._read_folder(each)]
         patches += self._read_bare_entries()
         patches = self._prevailing(patches)
         # An unexpected file or folder is no problem if a patch uses it.
@@ -74,10 +74,10 @@ class Registry:
             problem for path, problem in self._unexpected.items() if path not in used
         ]
         unused = (path for path in self._diffs if ospath.abspath(path) not in used)
-        self.notes: list[str] = [
+        self.notes: list[Note] = [
             Alert(f"warning: {path} is in no step, so it is never applied") for path in unused
         ]
-        if any(rank(folder) == SHARED for folder in folders):
+        if any(each.rank == SHARED for each in registries):
             self.notes += (
                 Alert(f"warning: no registry has the patch {id!r}, which `disable` names")
                 for id in sorted(self._switched_off.keys() - self._ids.keys())
@@ -85,6 +85,10 @@ class Registry:
         self.patches = {patch.id: patch for patch in self._ordered(patches)}
         if self._problems:
             raise RegistryError(self._problems)
+        for patch in self.patches.values():
+            self.facts.observe_conditions(patch.coverage.when.env)
+            if any(part.action.outside for part in patch.steps):
+                self.facts.observe_variable(HOME_VARIABLE)
 
     def select(self, ids: Iterable[str]) -> list[Patch]:
         """The named patches in order, or all of them if none is named."""
@@ -121,8 +125,8 @@ class Registry:
     ) -> tuple[State, str] | None:
         """The patch's state and the reason for it, or None if that version needs the patch."""
         judged = patch.coverage.judge(patch.package, version, marker_holds)
-        name = judged and judged[0] == "uncovered" and bare_release(patch.id)
-        if not (name and version):
+        is_uncovered = judged is not None and judged[0] == "uncovered"
+        if not (is_uncovered and version and (name := bare_release(patch.id))):
             return judged
         # A registry may have a bare diff for each of several releases. If another of them covers
         # this version, this one is not needed.
@@ -135,20 +139,31 @@ class Registry:
         ]
         if patch.is_bare and (why := doubt(name, without_label(version), covering)):
             return "uncovered", why
-        return ("not-needed", f"{covering[0].id} is for this release") if covering else judged
+        if covering:
+            return "not-needed", f"{covering[0].id} is for this release"
+        return judged
 
     def _used(self) -> set[str]:
-        return {above for path in self.fingerprints for above in (path, *parents(path))}
+        read = self.facts.names("fingerprint")
+        return {above for path in read for above in (path, *parents(path))}
 
-    def _read_folder(self, folder: str) -> list[Patch]:
-        if isinstance(folder, InstalledRegistry) and folder.fault:
+    def _list(self, folder: str) -> list[str]:
+        names = self._listings[folder] = sorted(os.listdir(folder))
+        self.facts.add("listing", ospath.abspath(folder), names)
+        return names
+
+    def _read_folder(self, registry: RegistryFolder) -> list[Patch]:
+        folder = registry.path
+        if registry.fault:
             message = (
-                f"cannot be read as a registry: {folder.fault}; restore it, or install it again"
+                f"cannot be read as a registry: {registry.fault}; restore it, or install it again"
             )
             self._problems.append(Problem(folder, message))
             return []
+        if registry.entry:
+            self.facts.observe_type(registry.entry)
         try:
-            names = self.listings[ospath.abspath(folder)] = sorted(os.listdir(folder))
+            names = self._list(folder)
         except OSError as error:
             self._problems.append(
                 Problem(folder, f"cannot be read as a registry: {error.strerror}")
@@ -178,7 +193,8 @@ class Registry:
     def _attempt(self, path: str, read: Callable[[], Patch | None]) -> list[Patch]:
         """Calls `read`, and returns its patch in a list. On failure, notes the problems."""
         try:
-            return [patch] if (patch := read()) else []
+            if patch := read():
+                return [patch]
         except RegistryError as error:
             self._problems += error.problems
         except OSError as error:
@@ -189,15 +205,15 @@ class Registry:
         id, file = os.path.basename(folder), ospath.join(folder, MANIFEST)
         if id.startswith(".") or id == BYTECODE_FOLDER:
             return None
-        names = self.listings[ospath.abspath(folder)] = sorted(os.listdir(folder))
+        names = self._list(folder)
         if MANIFEST not in names:
             near = [name for name in names if ".toml" in name.lower()]
-            if not near and (release := bare_release(id)):
+            if near:
+                self._note_unexpected(folder, f"has no {MANIFEST}; rename {near[0]}")
+            elif release := bare_release(id):
                 self._bare_folders[folder] = release
             else:
-                self._note_unexpected(
-                    folder, f"has no {MANIFEST}" + (f"; rename {near[0]}" if near else "")
-                )
+                self._note_unexpected(folder, f"has no {MANIFEST}")
             return None
         self._reserve_id(id, file)
         data = self._read_text(file)
@@ -209,7 +225,7 @@ class Registry:
     def _read_text(self, file: str) -> bytes:
         with open(file, "rb") as stream:
             data = stream.read(limits.MANIFEST_BYTES + 1)
-        self.fingerprints[ospath.abspath(file)] = digest_of([data])
+        self.facts.add("fingerprint", ospath.abspath(file), digest_of([data]))
         return data
 
     def _sort_file(self, file: str) -> None:
@@ -220,10 +236,10 @@ class Registry:
         if extension[1:].isalpha() and (parsed := bare_name(stem)):
             self._bare_files[file] = parsed
         elif not _is_ignored(name):
-            misnamed = f"is not named NAME+VERSION.patch, and no {MANIFEST} uses it"
-            self._note_unexpected(
-                file, misnamed if os.path.exists(file) else "is a link that leads nowhere"
-            )
+            message = f"is not named NAME+VERSION.patch, and no {MANIFEST} uses it"
+            if not os.path.exists(file):
+                message = "is a link that leads nowhere"
+            self._note_unexpected(file, message)
 
     def _read_bare_entries(self) -> list[Patch]:
         """Reads the patches that have no manifest.
@@ -259,7 +275,7 @@ class Registry:
         return patch
 
     def _read_bare_folder(self, folder: str) -> Patch:
-        listed = self.listings[ospath.abspath(folder)]
+        listed = self._listings[folder]
         names = [name for name in listed if not _is_ignored(name) and name != SERIES]
         paths = [ospath.join(folder, name) for name in names]
         if SERIES in listed:
@@ -294,10 +310,11 @@ class Registry:
             for name, node in payloads.used.items():
                 # Do not hash after an error, which may be that the file is too large.
                 fingerprint = node.fingerprint if succeeded else ""
-                self.fingerprints[ospath.abspath(payloads.shown(name))] = fingerprint
-                self.executable[ospath.abspath(payloads.shown(name))] = node.executable
+                path = ospath.abspath(payloads.shown(name))
+                self.facts.add("fingerprint", path, fingerprint)
+                self.facts.add("execute bit", path, node.executable)
             for path, names in payloads.listed.items():
-                self.listings[ospath.abspath(path)] = names
+                self.facts.add("listing", ospath.abspath(path), names)
 
     def _note_unexpected(self, path: str, message: str) -> None:
         self._unexpected[ospath.abspath(path)] = Problem(path, message)
@@ -309,7 +326,7 @@ class Registry:
 
     def _prevailing(self, patches: list[Patch]) -> list[Patch]:
         """The patches that no other registry disables or overrides."""
-        ranks = {ospath.normpath(folder): rank(folder) for folder in self.folders}
+        ranks = {ospath.normpath(each.path): each.rank for each in self.registries}
         homes = {patch: ospath.normpath(self.folder_of(patch)) for patch in patches}
         kept: dict[str, Patch] = {}
         for patch in sorted(patches, key=lambda patch: -ranks[homes[patch]]):
@@ -318,11 +335,11 @@ class Registry:
             first = kept.setdefault(patch.id, patch)
             if first is patch or ranks[homes[first]] != ranks[homes[patch]]:
                 continue
-            if homes[first] != homes[patch] and first.is_equal(patch):
-                first.fixes = list(dict.fromkeys([*first.fixes, *patch.fixes]))
-                continue
             message = f"the id {patch.id!r} is taken by {first.file}"
             if homes[first] != homes[patch]:
+                if first.is_equal(patch):
+                    first.fixes = list(dict.fromkeys([*first.fixes, *patch.fixes]))
+                    continue
                 message += (
                     f", which differs; name it in `disable` in the {PYPROJECT} of the one to keep"
                 )

@@ -137,12 +137,15 @@ class Distribution:
     @cached_property
     def checkout(self) -> str | None:
         """For an editable install, the folder that its packages are imported from."""
-        direct_url = self._read("direct_url.json")
-        return (
-            import_root(direct_url, self.site.path, self.record)
-            if "editable" in direct_url
-            else None
-        )
+        direct_url = self.read("direct_url.json")
+        if "editable" not in direct_url:
+            return None
+        return import_root(direct_url, self.site.path, self.record)
+
+    @property
+    def is_from_source_tree(self) -> bool:
+        """Whether direct_url.json names a folder or a repository."""
+        return bool(re.search(r'"(dir|vcs)_info"\s*:', self.read("direct_url.json")))
 
     def files(self, record: Record) -> dict[str, str]:
         """Maps each file that can be patched to its hash in `record`, or "" if it has none."""
@@ -162,29 +165,37 @@ class Distribution:
 
     def locate(self, path: str) -> str:
         if self.site.prefix and is_in_prefix(path):
-            return self.site.prefix + ("" if path == PREFIX else as_in_record(path, "/"))
-        return ospath.join(self.site.path if self.is_in_site(path) else self.checkout or "/", path)
+            if path == PREFIX:
+                return self.site.prefix
+            return self.site.prefix + as_in_record(path, "/")
+        if self.is_in_site(path):
+            return ospath.join(self.site.path, path)
+        return ospath.join(self.checkout or "/", path)
 
     def reinstall_command(self) -> str:
         """Uses the installer that installed it, since a uv environment may have no pip."""
         requirement = quote(f"{self.name}=={self.release}")
-        installer = self._installer
+        installer = self.installer
         if installer == "conda":
             prefix = quote(self.site.prefix)
             return f"conda install --prefix {prefix} --force-reinstall {requirement}"
-        # Bypass uv's cache. Installed files may be links into it, so it may have the edit too.
-        words = ["uv", "pip", "install", "--no-cache"] if installer == "uv" else ["pip", "install"]
-        pythons = list(filter(os.path.isfile, pythons_in(self.site.prefix)))
+        tree, python = [], []
+        pythons = filter(os.path.isfile, pythons_in(self.site.prefix))
         if not self.site.prefix:
-            words += ["--upgrade", "--target", self.site.path]
-        elif pythons:
-            # pip takes this option only before its command.
-            words.insert(words.index("install") + (installer == "uv"), f"--python={pythons[0]}")
+            tree = ["--upgrade", "--target", self.site.path]
+        elif found := next(pythons, ""):
+            python = [f"--python={found}"]
+        if installer == "uv":
+            # Bypass uv's cache. Installed files may be links into it, so it may have the edit too.
+            words = ["uv", "pip", "install", *python, "--no-cache", *tree]
+        else:
+            # pip takes `--python` only before its command.
+            words = ["pip", *python, "install", *tree]
         return f"{join(words)} --force-reinstall --no-deps {requirement}"
 
     def refusal(self) -> str:
         """Why this distribution cannot be patched at all, or ""."""
-        installer = self._installer
+        installer = self.installer
         if installer in _SYSTEM_INSTALLERS or (
             not installer and self.site.path.startswith(SYSTEM_SITES)
         ):
@@ -210,9 +221,9 @@ class Distribution:
         if not self.is_in_site(path) or not os.path.lexists(self.locate(path)) or path in self._own:
             return ""
         owners = self.site.owners.get(path, set())
-        return (
-            "" if self.dist_info in owners else min(owners, default="").removesuffix(".dist-info")
-        )
+        if self.dist_info in owners:
+            return ""
+        return min(owners, default="").removesuffix(".dist-info")
 
     def refusal_to_touch(self, path: str) -> str:
         if refusal := refusal_of_name(path):
@@ -267,14 +278,14 @@ class Distribution:
         return ""
 
     @property
-    def _installer(self) -> str:
-        return self._read("INSTALLER").strip().lower()
+    def installer(self) -> str:
+        return self.read("INSTALLER").strip().lower()
 
     @cached_property
     def _own(self) -> set[str]:
         return {path for path, _, _ in self.record.rows}
 
-    def _read(self, name: str) -> str:
+    def read(self, name: str) -> str:
         try:
             with open(f"{self.folder}/{name}", encoding="utf-8", errors="replace") as file:
                 return file.read()

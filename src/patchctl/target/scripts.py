@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from patchctl.checks.base import Script
+from patchctl.registry.checks.base import Script
 from patchctl.system import ospath
 from patchctl.system.processes import end_group, start_group
 from patchctl.system.signals import DeferredSignals
@@ -75,11 +75,10 @@ class _Run:
 
     def start(self) -> None:
         script = self.folder + os.sep + "patchctl_check.py"
-        last_line = (
-            f"\nopen({self.finished!r}, 'w').close()\n" if self.job.script.must_finish else ""
-        )
         with open(script, "wb") as file:
-            file.write(self.job.script.code + last_line.encode())
+            file.write(self.job.script.code)
+            if self.job.script.must_finish:
+                file.write(f"\nopen({self.finished!r}, 'w').close()\n".encode())
         for name, contents, is_executable in self.job.script.files:
             path = ospath.join(self.folder, name)
             os.makedirs(os.path.dirname(path), exist_ok=True)

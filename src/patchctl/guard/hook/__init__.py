@@ -73,7 +73,7 @@ class Guard:
 
     def __init__(self, home: str, find_spec: "Any") -> None:
         self.home = home
-        self._entry = home if home in sys.path else _entry_for(home)
+        self._entry = _entry_for(home)
         self.find_unguarded = find_spec
         self.cache: Any = {"sites": [], "modules": {}, "unless": []}
         self.paused = 0
@@ -85,13 +85,17 @@ class Guard:
         """The cache gives a path in the environment from `home`, so that it can be moved."""
         return self.home + path[1:] if path[:1] == "." else path
 
+    def home_identity(self) -> object:
+        """This changes when anything is installed or removed."""
+        return identity(self.home)
+
     def judges(self, site: str) -> bool:
         """Whether this guard has read the registries of that site folder too."""
         return identity(site) in [identity(self.locate(each)) for each in self.cache["sites"]]
 
     def judge(self) -> None:
         """Takes the cache's word if that still holds, and otherwise asks patchctl."""
-        seen = identity(self.home)
+        seen = self.home_identity()
         cache = self.stored()
         if cache and self.holds(cache) and self._is_same_install(cache):
             self.adopt(cache, seen)
@@ -103,7 +107,9 @@ class Guard:
             cache = marshal.loads(_read(f"{self.home}/{CACHE}"))
         except (OSError, EOFError, ValueError, TypeError):
             return None
-        return cache if isinstance(cache, dict) and cache.get("format") == FORMAT else None
+        if isinstance(cache, dict) and cache.get("format") == FORMAT:
+            return cache
+        return None
 
     def holds(self, cache: "Any") -> bool:
         """Whether the registries and the patched files are as the cache has them."""
@@ -140,7 +146,7 @@ class Guard:
         if self.paused or self._entry not in sys.path:
             return spec
         # A notebook may install as it runs, and a program may set a variable that `when` names.
-        if identity(self.home) != self._seen or _is_met(self.cache):
+        if self.home_identity() != self._seen or _is_met(self.cache):
             self.judge()
             spec = self.find_unguarded(name, path, target)
         for package in self.cache["modules"].get(name, ()):
@@ -155,6 +161,8 @@ class Guard:
 
 def _entry_for(home: str) -> str:
     """How the search path spells the folder. A program may have added it by a relative path."""
+    if home in sys.path:
+        return home
     spellings = {os.path.realpath(each): each for each in sys.path if isinstance(each, str)}
     return spellings.get(os.path.realpath(home), home)
 
