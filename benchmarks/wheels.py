@@ -4,6 +4,7 @@ import difflib
 import json
 import os
 import shutil
+import statistics
 import zipfile
 from unittest import mock
 
@@ -31,6 +32,25 @@ def main(folder):
 
 def empty_cache():
     shutil.rmtree(os.environ["PATCHCTL_CACHE_DIR"], ignore_errors=True)
+
+
+def compare(title, jobs, measure, base):
+    """Shows CPU time too, with that of child processes. A busy machine changes it far less."""
+    spent = {name: [] for name in jobs}
+
+    def counting(run, times):
+        def counted(*wrapper):
+            start = sum(os.times()[2:4])
+            output = run(*wrapper)
+            times.append((sum(os.times()[2:4]) - start) * 1000)
+            return output
+
+        return counted
+
+    for name, job in jobs.items():
+        job.run = counting(job.run, spent[name])
+    show(title, measure(jobs), base)
+    show("the same, in CPU time", {name: statistics.median(spent[name]) for name in jobs}, base)
 
 
 def torch_patch(project, wheel, *checks, versions="*"):
@@ -65,7 +85,8 @@ def cold_survey(project):
             after=lambda: shutil.rmtree(target),
         ),
     }
-    show(f"{len(pins)} releases of click, nothing cached", race(jobs, 3), "patchctl survey")
+    title = f"{len(pins)} releases of click, nothing cached"
+    compare(title, jobs, lambda each: race(each, 3), "patchctl survey")
 
 
 def survey_by_range(project):
@@ -117,5 +138,5 @@ def patched_wheel(project):
         ),
     }
     peak = jobs["patchctl wheel"].peak_mb()
-    show("one patched file in torch", once(jobs), "patchctl wheel")
+    compare("one patched file in torch", jobs, once, "patchctl wheel")
     print(f"\npatchctl wheel's peak memory: {peak:.0f} MB.")

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 
+from patchctl import limits
 from patchctl.errors import Conflict
 from patchctl.model import Detail, Progress
 from patchctl.sources.wheels import Wheel, make_folders, scratch_path, write_file, write_record
@@ -13,6 +16,10 @@ from patchctl.surveys.releases import scratch_site
 from patchctl.system.paths import parents
 from patchctl.target.distribution import Distribution, Site
 from patchctl.target.environment import Target
+from patchctl.target.scripts import AT_ONCE
+
+# From this size on, a file's time goes to zlib and hashlib, which let other threads run.
+_BULKY_BYTES = limits.MIB
 
 
 class NeedsWholeWheel(Exception):
@@ -58,23 +65,38 @@ class _Unpacker:
             self._unpack(each)
 
     def unpack_all(self, progress: Progress) -> None:
-        folders = sorted(self._packed)
-        for done, folder in enumerate(folders, 1):
-            self._unpack(folder)
-            progress(Detail("Unpacking the wheel for its checks"), done, len(folders))
+        paths = sorted(path for each in self._packed.values() for path in each)
+        self._packed.clear()
+        for folder in (path for path in paths if path not in self._files):
+            self._write(folder)
+        sizes = {path: self._files[path].size for path in paths if path in self._files}
+        bulky = [path for path in sizes if sizes[path] >= _BULKY_BYTES]
+        small = [path for path in sizes if sizes[path] < _BULKY_BYTES]
+        bulky.sort(key=sizes.__getitem__, reverse=True)
+        pool = ThreadPoolExecutor(AT_ONCE)
+        try:
+            written = chain(map(self._write, small), pool.map(self._write, bulky))
+            for done, _ in enumerate(written, 1):
+                if done % 100 == 0 or done == len(sizes):
+                    progress(Detail("Unpacking the wheel for its checks"), done, len(sizes))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _unpack(self, folder: str) -> None:
         for path in self._packed.pop(folder, ()):
-            full, node = scratch_path(self.site, path), self._files.get(path)
-            if node is None:
-                make_folders(full)
-                continue
-            try:
-                digest = write_file(full, node)
-            except Conflict:
-                raise NeedsWholeWheel from None
-            if digest != node.fingerprint:
-                raise NeedsWholeWheel
+            self._write(path)
+
+    def _write(self, path: str) -> None:
+        full, node = scratch_path(self.site, path), self._files.get(path)
+        if node is None:
+            make_folders(full)
+            return
+        try:
+            digest = write_file(full, node)
+        except Conflict:
+            raise NeedsWholeWheel from None
+        if digest != node.fingerprint:
+            raise NeedsWholeWheel
 
 
 class _PartialDistribution(Distribution):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from patchctl.checks.unchanged import Unchanged, find_definition
@@ -41,6 +42,29 @@ _Group = dict[tuple[str, str], list[Patch]]
 """The patches to try on each package and version."""
 
 
+class _Hunks:
+    """Edits without hashes or line numbers, so that releases can be compared."""
+
+    def __init__(self, edits: Edits) -> None:
+        self._diff = re.sub(rb"(?m)^(index|@@) .*\n", b"", render(edits))
+        self._files = [
+            (path, (old.read(), new.read()))
+            for path, (old, new) in sorted(edits.items())
+            if old and new and old.is_file and new.is_file and new.size <= LARGEST_SHOWN
+        ]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        """The changed functions, since the same lines in a neighbour are another change.
+
+        Finding them parses each file twice, and most surveys never compare.
+        """
+        return [changed_names(*each) for each in self._files]
+
+    def is_same(self, other: _Hunks) -> bool:
+        return self._diff == other._diff and self._names == other._names
+
+
 class Trial(NamedTuple):
     """The raw results of trying one patch on one release. `verdicts.py` interprets them."""
 
@@ -49,7 +73,7 @@ class Trial(NamedTuple):
     patched: CheckResult = CheckResult("none")
     definitions: dict[str, str] = {}
     """The source of each definition that the patch's `unchanged` checks look at."""
-    changes: Sequence[bytes] = ()
+    changes: Sequence[_Hunks] = ()
     """The hunks that the patch makes here or, if it makes none, those that seem already made."""
     steps: StepEdits = {}
     """The edits of each step that fits, if they are compared between releases."""
@@ -246,8 +270,8 @@ class Trials:
                 doubt = still_in_doubt(scratch.target, plan, layer, self.options)
             layer = layer._replace(problem=layer.problem or doubt, edits={})
         if not layer.edits:
-            return Trial(before, layer, changes=list(map(_hunks, layer.evidence.undone)))
-        return Trial(before, layer, scratch.run_patched(plan, layer), changes=[_hunks(layer.edits)])
+            return Trial(before, layer, changes=list(map(_Hunks, layer.evidence.undone)))
+        return Trial(before, layer, scratch.run_patched(plan, layer), changes=[_Hunks(layer.edits)])
 
     def is_proved(self, patch: Patch) -> bool:
         return any(id == patch.id and trial.proves for (id, _), trial in self.results.items())
@@ -262,19 +286,6 @@ class Trials:
         for version in needing[:1] + needing[-1:]:
             self.make([(patch, version)])
             yield self.results[patch.id, version]
-
-
-def _hunks(edits: Edits) -> bytes:
-    """The edits as a diff without hashes or line numbers, so that releases can be compared.
-
-    The changed functions are named, since the same lines in a neighbour are another change.
-    """
-    names = [
-        changed_names(path, (old.read(), new.read()))
-        for path, (old, new) in sorted(edits.items())
-        if old and new and old.is_file and new.is_file and new.size <= LARGEST_SHOWN
-    ]
-    return re.sub(rb"(?m)^(index|@@) .*\n", b"", render(edits)) + "\n".join(names).encode()
 
 
 def _definitions(scratch: ScratchInstall, layer: Layer) -> dict[str, str]:

@@ -104,7 +104,7 @@ class Surveyor(Trials):
         if fit and not fit.edits and untouched.result in ("none", "held"):
             baselines = self.baselines(patch) if trial.changes else ()
             made = (each.changes[0] for each in baselines if each.fit and each.fit.edits)
-            follows = any(change in trial.changes for change in made)
+            follows = any(change.is_same(each) for change in made for each in trial.changes)
             if judge(fit.evidence._replace(follows_release=follows)) == "release":
                 return "upstream", "it has the change that the patch makes to an earlier release"
         caveat = ""

@@ -56,7 +56,7 @@ def named(
         elif wanted.marker and not releases.target.interpreter.marker_holds(str(wanted.marker)):
             notes.append(Alert(f"{text} is left out, since its marker is false for the target"))
         else:
-            wheels.append(Original(*releases.newest(wanted)))
+            wheels.append(Original.from_cache(*releases.newest(wanted)))
             lock.require_same(wheels[-1])
             fetched.add(wheels[-1].package)
     return [each._replace(is_from_index=each.package in fetched) for each in _grouped(wheels)]
@@ -82,7 +82,7 @@ def patched_by_registry(
                 wheels = [wheel for each in of_release for wheel in lock.wheels(package, each)]
                 found += [each._replace(is_locked=True) for each in _grouped(wheels)]
             else:
-                found += _grouped([Original(*releases.file(package, version))])
+                found += _grouped([Original.from_cache(*releases.file(package, version))])
     return found
 
 

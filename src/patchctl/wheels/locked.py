@@ -107,7 +107,7 @@ class ProjectLock:
                     raise _not_served(file, entry)
         usable = {each.link.name: each for each in found if self.can_use(each.link.name)}
         cached = side_by_side(self.index.download, usable.values(), self._progress)
-        return [Original(*each) for each in cached]
+        return [Original.from_cache(*each) for each in cached]
 
     def _is_sdist(self, package: str, locked: LockedFile, entry: Locked) -> bool:
         """A requirements file has only hashes, and one of them is the sdist's."""
@@ -189,7 +189,7 @@ def _traced(locked: LockedFile, entry: Locked, stored: list[str]) -> LockedFile:
 def _cached(locked: LockedFile, entry: Locked) -> Original:
     sha256 = locked.hash.removeprefix("sha256:")
     if locked.name and sha256.isalnum() and (path := cache.cached(sha256)):
-        return Original(path, locked.name)
+        return Original.from_cache(path, locked.name)
     raise cache.not_cached(locked.name or f"the file names for {entry.path}", "this command")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -25,6 +26,13 @@ class Original:
         self.version = str(version)
         if has_label(self.version):
             raise UsageError(f"{path} is patched already; start from the original wheel")
+
+    @classmethod
+    def from_cache(cls, path: str, name: str) -> Original:
+        """The cache has checked the file already, and names it by its digest."""
+        wheel = cls(path, name)
+        wheel.sha256 = os.path.basename(path)
+        return wheel
 
     @cached_property
     def sha256(self) -> str:
