@@ -8,6 +8,7 @@ import sys
 
 import pytest
 import uv
+from support.indexes import release
 from support.project import ROOT, replace, write_files
 from support.wheels import make_wheel
 
@@ -77,6 +78,18 @@ def test_uv_installs_the_patch_on_every_platform(project, shell):
     shell(f"uv pip install {mac} --target mac -r pylock.toml")
     assert (project.folder / "mac" / CORE).read_text() == "LIMIT = 30\n"
     assert "macosx" in next(project.folder.glob("mac/demo-*/WHEEL")).read_text()
+
+
+def test_uv_falls_back_to_the_plain_release_where_no_wheel_installs(project, platforms, shell):
+    platforms.packages["demo"].pop(0)
+    platforms.publish(release(project.folder, "1.0", tag="py3-none-manylinux_2_17_x86_64"))
+    write_files(project.wheels, {"demo-1.0.tar.gz": "never read"})
+    platforms.publish(project.wheels / "demo-1.0.tar.gz")
+    write_files(project.folder, {"pyproject.toml": PROJECT + LINKS})
+    project.patch("a", replace(CORE, "10", "20"))
+    shell("uv lock && patchctl wheel -o wheelhouse && uv lock --upgrade-package demo")
+    said = shell("patchctl wheel -o wheelhouse")
+    assert "keeps the plain demo 1.0" in said and "wrote" not in said
 
 
 @pytest.mark.heavy

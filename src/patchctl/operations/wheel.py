@@ -114,6 +114,7 @@ class _WheelRun:
             built.append((plan, made))
         self.notes += [f"{patch.id}: a wheel cannot `purge`" for patch in patches if patch.purge]
         self.notes += warnings.about_scripts(release, built)
+        self.notes += warnings.about_forks(release, self.lock)
         if not release.is_locked:
             self.notes += warnings.about_others(release, self.lock, self.options.progress)
         named = filter(None, self.given.values())

@@ -59,6 +59,18 @@ def about_others(release: WantedRelease, lock: ProjectLock, progress: Progress) 
         )
 
 
+def about_forks(release: WantedRelease, lock: ProjectLock) -> Iterator[str]:
+    """Where no patched wheel installs, uv falls back to the plain release."""
+    entries = [
+        each for each in lock.index.locked(release.package) if each.release == release.version
+    ]
+    if len({each.is_patched for each in entries}) > 1:
+        yield Alert(
+            f"warning: {entries[0].path} keeps the plain {release.package} {release.version} for "
+            "the platforms that have no patched wheel; `patchctl check` fails there"
+        )
+
+
 def about_pins(
     package: str, version: str, project: Project, named: Iterable[Requirement]
 ) -> Iterator[str]:
