@@ -147,6 +147,14 @@ def indexes(session):
 
 
 @nox.session
+def wheels(session):
+    """Patched wheels from lock to install, under uv, Poetry, pip-tools and pex."""
+    install_installers(session)
+    session.install("pex")
+    heavy(session, "tests/wheels")
+
+
+@nox.session
 def scanners(session):
     """The manual's security fix. Needs grype and vexctl on PATH, and a TMPDIR outside /dev."""
     heavy(session, "tests/scanners")

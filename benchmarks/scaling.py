@@ -24,6 +24,51 @@ def diff_of(lines, hunks):
     return "".join(pieces)
 
 
+def diffs(functions, hunks, patches=1):
+    lines = source(functions)
+    diff = diff_of(lines, hunks)
+
+    def write(project, package):
+        for n in range(patches):
+            project.diff_patch(f"p{n}", diff.replace("demo/m", f"{package}/m{n}"), package=package)
+
+    return {f"demo/m{n}.py": "".join(lines) for n in range(patches)}, write
+
+
+def rewrites(functions):
+    def write(project, package):
+        part = step(
+            "ast", file=f"{package}/m.py", match="g($$$A)", rewrite="h($$$A, 0)", count="all"
+        )
+        project.patch("p", part, package=package)
+
+    return {"demo/m.py": "".join(source(functions))}, write
+
+
+def stacked(patches):
+    def write(project, package):
+        for n in range(patches):
+            part = replace(f"{package}/m.py", f"g(x, {n})", f"h(x, {n})")
+            project.patch(f"p{n}", part, package=package)
+
+    return {"demo/m.py": "".join(source(2000))}, write
+
+
+def data_file(megabytes, kind):
+    lines = [f"{n:099}\n" for n in range(megabytes * 10_000)]
+    at = len(lines) // 2
+
+    def write(project, package):
+        path = f"{package}/data.txt"
+        if kind == "text":
+            project.patch("p", replace(path, lines[at], "new\n"), package=package)
+        else:
+            hunk = f"@@ -{at},3 +{at},3 @@\n {lines[at - 1]}-{lines[at]}+new\n {lines[at + 1]}"
+            project.diff_patch("p", f"--- a/{path}\n+++ b/{path}\n{hunk}", package=package)
+
+    return {"demo/data.txt": "".join(lines)}, write
+
+
 def main(folder):
     project = with_patchctl(folder / "scaling")
     jobs = {}
@@ -34,52 +79,9 @@ def main(folder):
             package, "1.0", {path.replace("demo", package): text for path, text in files.items()}
         )
         project.registry = project.folder / package
-        write_patches(package)
+        write_patches(project, package)
         revert = quietly(project, "revert", "--all")
         jobs[name] = tool(project, "apply", "--registry", project.registry, after=revert)
-
-    def diffs(functions, hunks, patches=1):
-        lines = source(functions)
-        diff = diff_of(lines, hunks)
-
-        def write(package):
-            for n in range(patches):
-                project.diff_patch(
-                    f"p{n}", diff.replace("demo/m", f"{package}/m{n}"), package=package
-                )
-
-        return {f"demo/m{n}.py": "".join(lines) for n in range(patches)}, write
-
-    def rewrites(functions):
-        def write(package):
-            part = step(
-                "ast", file=f"{package}/m.py", match="g($$$A)", rewrite="h($$$A, 0)", count="all"
-            )
-            project.patch("p", part, package=package)
-
-        return {"demo/m.py": "".join(source(functions))}, write
-
-    def stacked(patches):
-        def write(package):
-            for n in range(patches):
-                part = replace(f"{package}/m.py", f"g(x, {n})", f"h(x, {n})")
-                project.patch(f"p{n}", part, package=package)
-
-        return {"demo/m.py": "".join(source(2000))}, write
-
-    def data_file(megabytes, kind):
-        lines = [f"{n:099}\n" for n in range(megabytes * 10_000)]
-        at = len(lines) // 2
-
-        def write(package):
-            path = f"{package}/data.txt"
-            if kind == "text":
-                project.patch("p", replace(path, lines[at], "new\n"), package=package)
-            else:
-                hunk = f"@@ -{at},3 +{at},3 @@\n {lines[at - 1]}-{lines[at]}+new\n {lines[at + 1]}"
-                project.diff_patch("p", f"--- a/{path}\n+++ b/{path}\n{hunk}", package=package)
-
-        return {"demo/data.txt": "".join(lines)}, write
 
     pairs = {
         "patches": (diffs(100, 2, 200), diffs(100, 2, 2000)),

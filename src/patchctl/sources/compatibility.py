@@ -18,7 +18,6 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from patchctl.errors import MachineError
 from patchctl.system import ospath
 from patchctl.system.layout import prefix_of
-from patchctl.versions import marker_holds
 
 # This runs in the target, so it has to suit Python 3.9.
 _PROBE = """
@@ -48,12 +47,6 @@ class Compatibility:
         venv = prefix_of(ospath.abspath(python))
         self.venv = venv if os.path.exists(f"{venv}/pyvenv.cfg") else ""
         self.prefix: str = self.venv or ospath.slashed(facts["prefix"])
-        self._markers = {
-            "python_version": self.version.rpartition(".")[0],
-            "python_full_version": self.version,
-            "implementation_name": facts["implementation"],
-            "platform_machine": facts["machine"],
-        }
 
         series = tuple(facts["version"][:2])
         short = tags.INTERPRETER_SHORT_NAMES.get(facts["implementation"], facts["implementation"])
@@ -84,9 +77,6 @@ class Compatibility:
         except InvalidSpecifier:
             # Some old releases have an invalid Requires-Python. pip ignores it too.
             return True
-
-    def marker_holds(self, marker: str) -> bool:
-        return marker_holds(marker, self._markers)
 
 
 compatibility = cache(Compatibility)

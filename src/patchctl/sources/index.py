@@ -83,14 +83,14 @@ class Index:
 
     def releases(self, package: str, progress: Progress, *, pre: bool = False) -> list[str]:
         """The releases that are not yanked, oldest first."""
-        files = self._files(package, progress)
+        files = self.files(package, progress)
         versions = sorted({file.version for file in files if not file.link.is_yanked})
         finals = [version for version in versions if not version.is_prerelease]
         return list(map(str, versions if pre else finals or versions))
 
     def every_release(self, package: str, progress: Progress) -> list[str]:
         """All that someone could have installed, with the yanked ones and the pre-releases."""
-        return list(map(str, sorted({file.version for file in self._files(package, progress)})))
+        return list(map(str, sorted({file.version for file in self.files(package, progress)})))
 
     def find(
         self, package: str, version: str, progress: Progress, *, by_range: bool = False
@@ -110,7 +110,7 @@ class Index:
                 raise cache.not_cached(what, "this command")
             return CachedWheel(*known)
 
-        release = _release(self._files(package, progress), package, version)
+        release = _release(self.files(package, progress), package, version)
         wheels = self._usable(release, package, version)
         if pin:
             wheels = [file for file in wheels if self._is_pinned(file, pin, progress)]
@@ -135,7 +135,7 @@ class Index:
 
     def wheels(self, package: str, version: str, progress: Progress) -> list[File]:
         """The release's wheels for every platform, whether they are locked or not."""
-        release = _release(self._files(package, progress), package, version)
+        release = _release(self.files(package, progress), package, version)
         return [file for file in release if file.tags]
 
     def is_allowed(self, package: str, file: File, progress: Progress) -> bool:
@@ -154,7 +154,7 @@ class Index:
         Requires-Python is ignored, because a step takes only some files from the wheel.
         """
         package, _, version = download.origin.partition("==")
-        files = self._files(package, progress, by_digest=True)
+        files = self.files(package, progress, by_digest=True)
         wheels = self._usable(_release(files, package, version), package, version)
         digests = []
         for file in wheels:
@@ -189,7 +189,7 @@ class Index:
                 self._routed[key] = self._routes.of(key[0], by_digest=by_digest)
             return self._routed[key]
 
-    def _files(self, package: str, progress: Progress, *, by_digest: bool = False) -> list[File]:
+    def files(self, package: str, progress: Progress, *, by_digest: bool = False) -> list[File]:
         key = canonical_name(package), by_digest
         with self._lock:
             if key not in self._listed:

@@ -135,8 +135,9 @@ class Surveyor(Trials):
             return ""
         if not _is_conflict(fit):
             return "the release has the change"
-        made = (each.changes[0] for each in self.baselines(patch) if each.fit and each.fit.edits)
-        follows = bool(trial.changes) and any(change in trial.changes for change in made)
+        baselines = self.baselines(patch) if trial.changes else ()
+        made = (each.changes[0] for each in baselines if each.fit and each.fit.edits)
+        follows = any(change.is_same(each) for change in made for each in trial.changes)
         if judge(fit.evidence._replace(follows_release=follows)) == "release":
             return "it has the change that the patch makes to an earlier release"
         return ""
