@@ -158,3 +158,16 @@ def test_settings_change_nothing_but_still_reach_the_repository(history, tmp_pat
     for place in ("short:name", history.folder, tmp_path / "bare"):
         after = history.change("main", place), history.change(PULL, place), merge_file(*sides)
         assert after == before
+
+
+def test_tags_name_releases(history):
+    later = history.git("rev-parse", "main")
+    for tag in ("1.0", "v1.1", "rel_1_2_2", "release-1.3", "My_Demo-1.4rc1", "other-1.5", "1.x"):
+        history.git("tag", tag, history.start)
+    history.git("tag", "-am", "Release", "my-demo-1.0", later)
+    history.git("tag", "9.0", "main^{tree}")
+    with opened(str(history.folder), Options()) as repository:
+        older = dict.fromkeys(("1.1", "1.2.2", "1.3", "1.4rc1"), history.start)
+        assert repository.release_tags("my.demo") == {"1.0": later, **older}
+        assert repository.is_ancestor(history.start, later)
+        assert not repository.is_ancestor(later, history.start)

@@ -7,6 +7,7 @@ from a git that has no settings at all.
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from patchctl.engine.options import Options
 from patchctl.errors import MachineError, UsageError
 from patchctl.sources.download import redacted
 from patchctl.system import ospath
+from patchctl.versions import canonical_name, parse_version
 
 # `git merge-file` exits with the number of conflicts, at most 127. A higher code is an error.
 MOST_CONFLICTS = 127
@@ -29,6 +31,7 @@ _OTHER_REPOSITORY = (
 _REACHING = ("-c", "safe.bareRepository=all", "-c", "clone.defaultRemoteName=origin")
 # Only the last `commit HASH` line above a diff starts its comment, so a range spells it otherwise.
 _MESSAGE = "%H%nAuthor: %an <%ae>%n%n%w(0,4,4)%B"
+_TAG = re.compile(r"[-_./@]?(?:v|r|rel|release|releases|version)?[-_./]?(v?\d.*)", re.IGNORECASE)
 
 _Result = subprocess.CompletedProcess[bytes]
 
@@ -94,6 +97,16 @@ def merge_file(sides: Sequence[bytes], labels: Sequence[str]) -> bytes:
         return result.stdout
 
 
+def _tagged(tag: str) -> str:
+    """Returns the version in a tag such as `v1.2` or `rel_1_2`, or ""."""
+    if not (match := _TAG.fullmatch(tag)):
+        return ""
+    text = match[1]
+    if "." not in text:
+        text = re.sub(r"[-_]", ".", text)
+    return str(parse_version(text) or "")
+
+
 class Repository:
     def __init__(self, folder: str, shown: str, scratch: str, *, is_clone: bool) -> None:
         self._folder = folder
@@ -149,6 +162,33 @@ class Repository:
     def tips(self, *kinds: str) -> list[str]:
         """Returns the hashes of the refs of these kinds: `--branches`, `--tags` or `--remotes`."""
         return self._asked(*kinds).split()
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        """Whether the commit `newer` is `older` or descends from it. Both are hashes."""
+        return not self._plain("merge-base", "--is-ancestor", older, newer).returncode
+
+    def release_tags(self, package: str) -> dict[str, str]:
+        """Maps each version that a tag names, as `packaging` spells it, to its commit's hash.
+
+        A tag is only a hint: the release may have been built from other files.
+        """
+        objects = "%(objecttype) %(objectname) %(*objecttype) %(*objectname)"
+        layout = f"--format=%(refname:strip=2) {objects}"
+        listed = self._output(_git(self._folder, "for-each-ref", layout, "refs/tags"))
+        named, unnamed = {}, {}
+        own_name = re.compile(canonical_name(package).replace("-", "[-_.]"), re.IGNORECASE)
+        for line in listed.decode(errors="replace").splitlines():
+            tag, *_, kind, hash = line.split()
+            if kind == "tag":
+                hash = self._resolved(hash)
+            elif kind != "commit":
+                continue
+            if (name := own_name.match(tag)) and (version := _tagged(tag[name.end() :])):
+                named[version] = hash
+            elif version := _tagged(tag):
+                unnamed[version] = hash
+        # In a repository of several packages, a tag without a name may be another's.
+        return {version: hash for version, hash in (unnamed | named).items() if hash}
 
     def is_like_its_host(self) -> bool:
         """Whether HEAD is the default branch, and the branches are as new as the other refs.
