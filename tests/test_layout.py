@@ -15,7 +15,8 @@ LAYERS = """
     version errors limits findings model system files fields versions projects diffs pysource
     sources registry.checks registry.steps registry target storage storage.transaction
     engine.preflight engine.planning engine guard authoring authoring.surveys authoring.rebase
-    authoring.capture export export.wheels export.scanners backend operations __init__ cli __main__
+    authoring.advisories authoring.capture export export.wheels export.scanners backend operations
+    __init__ cli __main__
 """.split()  # noqa: SIM905
 MODULES = sorted(SOURCE.rglob("*.py"))
 

@@ -32,6 +32,8 @@ class Server(http.server.ThreadingHTTPServer):
         self.faults = []
         """What happens to the next requests: an HTTP status, a status with its headers, "cut", a
         URL to redirect to, or None for nothing."""
+        self.refusals = {}
+        """The JSON that explains each path's 404."""
         self.requests = []
         self.times = []
         self.connections = set()
@@ -101,6 +103,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             if "gzip" in self.headers.get("Accept-Encoding", ""):
                 page, headers["Content-Encoding"] = gzip.compress(page), "gzip"
             self.answer(200, headers, page)
+        elif path in server.refusals:
+            self.answer(404, {"Content-Type": "application/json"}, server.refusals[path])
         elif content is None:
             self.answer(404, {})
         else:

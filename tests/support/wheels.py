@@ -37,10 +37,11 @@ def sha256(path):
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
-def make_wheel(folder, name, version, files, *, requires=(), executable=()):
+def make_wheel(folder, name, version, files, *, requires=(), executable=(), urls=()):
     stem = f"{re.sub(r'[-_.]+', '_', name)}-{version}"
     metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"]
     metadata += [f"Requires-Dist: {requirement}\n" for requirement in requires]
+    metadata += [f"Project-URL: {url}\n" for url in urls]
     members = {path: as_bytes(content) for path, content in files.items()}
     members[f"{stem}.dist-info/METADATA"] = "".join(metadata).encode()
     members[f"{stem}.dist-info/WHEEL"] = (

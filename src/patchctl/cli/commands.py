@@ -153,10 +153,11 @@ COMMANDS = {
         ["edit requests", "edit requests requests/adapters.py"],
     ),
     "new": Command(
-        "make a patch from edits in place, diffs, commits, or a watch",
+        "make a patch from edits in place, an advisory, commits or diffs",
         [
             ID,
             option("--package", metavar="NAME", help="the distribution"),
+            option("--advisory", metavar="ID_OR_FILE", help="take the fix from this OSV record"),
             option("--diff", action="append", metavar="FILE", help="fit this diff; repeatable"),
             option("--repo", metavar="REPO", help="upstream's git repository: a folder or a URL"),
             option(
@@ -169,12 +170,14 @@ COMMANDS = {
             switch("--no-test", help="do not run the change's tests, or make them checks"),
             option("--watch", metavar="TARGET", help="watch this module:qualname"),
             option("--summary", metavar="TEXT", help="what the patch is for"),
+            option("--fixes", action="append", metavar="ID", help="an advisory; repeatable"),
             switch("--update", help="fold further edits into an existing patch"),
             *(*DOWNLOADS, *USUAL),
         ],
         [
             "new pool-size --package requests",
             "new pool-size --update",
+            "new proxy-auth --advisory CVE-2023-32681",
             "new pr-123 --package requests --diff 123.diff",
             "new fix --package requests --repo ../requests --commit 96ba401",
             "new retry --package requests --watch requests.adapters:HTTPAdapter",

@@ -1,11 +1,15 @@
 from __future__ import annotations
 
+import glob
 import os
+import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from patchctl import fields
+from patchctl.authoring.advisories import fix, osv
+from patchctl.authoring.advisories.fixed import write_fixed_ranges
 from patchctl.authoring.capture.adopt import Capture
 from patchctl.authoring.capture.entries import conclude, fold_in, write_patches
 from patchctl.authoring.capture.hand_edits import installed
@@ -30,7 +34,8 @@ from patchctl.pysource.lookup import namesakes
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.checks.unchanged import definition_digest, find_definition
 from patchctl.registry.location import MANIFEST
-from patchctl.registry.manifest_text import new_manifest
+from patchctl.registry.manifest import ADVISORY_ID
+from patchctl.registry.manifest_text import ManifestText, new_manifest
 from patchctl.registry.patch import Patch
 from patchctl.registry.steps.diff import Diff
 from patchctl.system import ospath
@@ -38,6 +43,8 @@ from patchctl.target.distribution import Distribution
 from patchctl.versions import pinned
 
 _APPLY = "Next: patchctl apply"
+# A merge's own subject only says that it is one. The request's title follows it.
+_SUBJECT = re.compile(r"(?m)^ {4}(?!Merge (?:pull request|branch|commit|remote)|\s*$)(?:\* )?(.+)")
 
 
 class _Draft(NamedTuple):
@@ -47,6 +54,21 @@ class _Draft(NamedTuple):
     id: str
     package: str
     summary: str
+
+
+class _Change(NamedTuple):
+    """Where a change from upstream is to be found. The fields are named after the options."""
+
+    advisory: Path | None
+    diff: list[str]
+    repo: Path | None
+    commit: list[str]
+    exclude: list[str]
+    no_test: bool
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self.advisory or self.diff or self.commit)
 
 
 class _Porting(NamedTuple):
@@ -64,6 +86,7 @@ def new(
     id: str,
     *,
     package: str | None = None,
+    advisory: Path | None = None,
     diff: Paths = None,
     repo: Path | None = None,
     commit: str | Iterable[str] = (),
@@ -71,50 +94,73 @@ def new(
     no_test: bool = False,
     watch: str | None = None,
     summary: str = "",
+    fixes: str | Iterable[str] = (),
     update: bool = False,
     **keywords: Unpack[Keywords],
 ) -> Report:
-    """Makes a patch from edits to installed files, from diffs or commits, or as a watch.
+    """Makes a patch from edits to installed files, an advisory, diffs or commits, or as a watch.
 
     A watch is a patch with no steps. It only checks that a definition has not changed.
     """
-    diffs, commits, exclude = as_paths(diff), as_list(commit), as_list(exclude)
-    if sum(map(bool, (diffs, commits, watch, update))) > 1:
-        raise UsageError("give only one of --diff, --commit, --watch and --update")
-    _require_usable(diffs, commits, repo, exclude, no_test)
-    if not package and not update:
-        raise UsageError("--package is required, unless --update is given")
+    change = _Change(advisory, as_paths(diff), repo, as_list(commit), as_list(exclude), no_test)
+    fixes = _advisory_ids(as_list(fixes))
+    _require_usable(change, watch, update, fixes)
+    if not (package or update or advisory):
+        raise UsageError("--package is required, unless --advisory or --update is given")
     with machine_errors():
         options = Options(**keywords)
         releases = InstalledReleases(options, options.target())
+        draft = _Draft(releases, id, package or "", summary)
+        given = {"summary": summary, "fixes": fixes, **keywords}
+        if advisory:
+            return _from_advisory(draft, change, fixes, given)
         if update:
-            return _update(releases, id, summary)
-        assert package
-        draft = _Draft(releases, id, package, summary)
-        if watch:
-            return _as_watch(draft, watch)
-        if not (diffs or commits):
-            return _from_edits(draft)
-
-        given = {"package": package, "diff": diffs, "repo": repo, "commit": commits}
-        more = {"exclude": exclude, "no_test": no_test, "summary": summary}
-        command = command_line(["new", id], {**given, **more, **keywords})
-        porting = _Porting(installed(releases.target, package), repo, exclude, no_test, command)
-        if patch := _in_registry(options, id):
-            return _mend(draft, porting, patch, diffs)
-        if commits:
-            return _from_commits(draft, porting, commits)
-        return _from_diffs(draft, porting, diffs)
+            report = _update(releases, id, summary)
+        elif watch:
+            report = _as_watch(draft, watch)
+        elif change.is_given:
+            report = _from_upstream(draft, change, given)
+        else:
+            report = _from_edits(draft)
+        if report.ok and fixes:
+            _describe(report, draft, fixes)
+        return report
 
 
-def _require_usable(
-    diffs: list[str], commits: list[str], repo: Path | None, exclude: list[str], no_test: bool
-) -> None:
-    """Raises `UsageError` unless the options for a change from upstream go together."""
-    if commits and not repo:
+def _advisory_ids(given: list[str]) -> list[str]:
+    for id in given:
+        if not re.fullmatch(ADVISORY_ID, id):
+            raise UsageError(f"--fixes: {id!r} is not an advisory's id, such as a CVE or GHSA")
+    return list(map(osv.as_published, given))
+
+
+def _require_usable(change: _Change, watch: str | None, update: bool, fixes: list[str]) -> None:
+    """Raises `UsageError` unless the options go together."""
+    if sum(map(bool, (change.diff, change.commit, watch, update))) > 1:
+        raise UsageError("give only one of --diff, --commit, --watch and --update")
+    if change.advisory and (watch or update):
+        raise UsageError("--advisory goes with neither --watch nor --update")
+    if watch and fixes:
+        raise UsageError("a watch changes nothing, so it takes no --fixes")
+    if change.commit and not (change.repo or change.advisory):
         raise UsageError("--commit needs --repo, a git repository's folder or URL")
-    if (repo or exclude or no_test) and not (diffs or commits):
-        raise UsageError("--repo, --exclude and --no-test need --diff or --commit")
+    if (change.repo or change.exclude or change.no_test) and not change.is_given:
+        raise UsageError("--repo, --exclude and --no-test need --advisory, --diff or --commit")
+
+
+def _describe(report: Report, draft: _Draft, fixes: list[str], upstream: str = "") -> None:
+    """Adds to the manifest's `fixes`, and sets its `upstream` if one is given."""
+    with editing(draft.releases.options.registries) as edit:
+        manifest = ManifestText(edit.read().patches[draft.id], edit)
+        listed = as_list(manifest.document.get("fixes"))
+        manifest.set("fixes", list(dict.fromkeys([*listed, *fixes])))
+        if upstream:
+            manifest.set("upstream", upstream)
+        manifest.save()
+    if manifest.file not in report.files:
+        report.files += edit.files
+        report.notes += edit.notes()
+    report.changed = True
 
 
 def _from_edits(draft: _Draft) -> Report:
@@ -128,16 +174,79 @@ def _from_edits(draft: _Draft) -> Report:
     return report
 
 
-def _from_diffs(draft: _Draft, porting: _Porting, diffs: list[str]) -> Report:
-    with _opened(porting.repo, draft.releases.options) as repository:
-        texts = [(file, upstream.read_diff(file)) for file in diffs]
-        return _backport(draft, porting, texts, repository)
+def _from_upstream(draft: _Draft, change: _Change, given: dict[str, Any]) -> Report:
+    options = draft.releases.options
+    porting = _porting(draft, change, given)
+    if patch := _in_registry(options, draft.id):
+        return _mend(draft, porting, patch, change.diff)
+    with _opened(change.repo, options) as repository:
+        texts = _texts(change, repository)
+        report = _backport(_summarised(draft, change, texts), porting, texts, repository)
+    if report.ok:
+        report.notes.append(_APPLY)
+    return report
 
 
-def _from_commits(draft: _Draft, porting: _Porting, commits: list[str]) -> Report:
-    with _opened(porting.repo, draft.releases.options) as repository:
-        assert repository
-        return _backport(draft, porting, list(map(repository.commit, commits)), repository)
+def _from_advisory(
+    draft: _Draft, change: _Change, fixes: list[str], given: dict[str, Any]
+) -> Report:
+    releases, options = draft.releases, draft.releases.options
+    assert change.advisory
+    if _in_registry(options, draft.id):
+        raise UsageError(f"the registry has a patch {draft.id!r} already", "Give another id.")
+    advisory = osv.advisory(os.fspath(change.advisory), releases)
+    found = installed(releases.target, draft.package or fix.package_of(advisory, releases.target))
+    draft = draft._replace(package=found.name, summary=draft.summary or advisory.summary)
+    fix.require_affected(advisory, found)
+    if not (change.diff or change.commit):
+        fix.require_commit(advisory)
+    if not (change.diff or change.repo):
+        change = change._replace(repo=fix.trusted_repository(advisory, found))
+        options.progress(f"Taking the fix and its tests from {change.repo}", 0, 0)
+
+    with _opened(change.repo, options) as repository:
+        if repository and not (change.diff or change.commit):
+            change = change._replace(commit=fix.fixing_commits(advisory, repository, found))
+        texts = _texts(change, repository)
+        sections = (each for text in texts for each in upstream.read_change(*text, ["*"]).sections)
+        exclude = [*change.exclude, *map(glob.escape, fix.version_files(sections))]
+        change = change._replace(exclude=list(dict.fromkeys(exclude)))
+        porting = _porting(draft, change, given)
+        report = _backport(_summarised(draft, change, texts), porting, texts, repository)
+    if repository:
+        names = ", ".join(origin for origin, _ in texts)
+        report.notes.insert(0, f"took {names} from {repository.shown}")
+    if report.ok:
+        _describe(report, draft, [*advisory.ids, *fixes], fix.link_to(advisory, change.commit))
+        report.add_notes(*write_fixed_ranges(advisory, releases, draft.id), _APPLY)
+    return report
+
+
+def _porting(draft: _Draft, change: _Change, given: dict[str, Any]) -> _Porting:
+    command = command_line(
+        ["new", draft.id], {"package": draft.package, **change._asdict(), **given}
+    )
+    found = installed(draft.releases.target, draft.package)
+    return _Porting(found, change.repo, change.exclude, change.no_test, command)
+
+
+def _texts(change: _Change, repository: git.Repository | None) -> list[tuple[str, bytes]]:
+    """The origin and the text of each diff or commit."""
+    if change.diff:
+        return [(file, upstream.read_diff(file)) for file in change.diff]
+    assert repository
+    return list(map(repository.commit, change.commit))
+
+
+def _summarised(draft: _Draft, change: _Change, texts: list[tuple[str, bytes]]) -> _Draft:
+    """Takes a missing summary from the last commit. Those before it only prepare the way."""
+    if draft.summary or change.diff:
+        return draft
+    header = texts[-1][1].partition(b"\ndiff --git ")[0].decode(errors="replace")
+    subject = _SUBJECT.search(header)
+    if not subject:
+        return draft
+    return draft._replace(summary=subject[1].strip())
 
 
 def _opened(repo: Path | None, options: Options) -> AbstractContextManager[git.Repository | None]:
@@ -194,7 +303,6 @@ def _backport(
             files, note = add_test(releases, draft.id, version, test)
             report.files += files
             report.add_notes(*(f"wrote {path}" for path in files), note)
-        report.notes.append(_APPLY)
     return report
 
 

@@ -47,7 +47,8 @@ _SCHEMA_NUMBER = fields.NATURAL.then(
     ),
     const=SCHEMA,
 )
-_ADVISORY = fields.matching(r"[A-Za-z][\w.]*(-[\w.:]+)+", "an advisory's id, such as a CVE or GHSA")
+ADVISORY_ID = r"[A-Za-z][\w.]*(?:-[\w.:]+)+"
+_ADVISORY = fields.matching(ADVISORY_ID, "an advisory's id, such as a CVE or GHSA")
 _PARTS = fields.of_type(
     list, "array", "a list of tables, each under a header in [[double brackets]]"
 )

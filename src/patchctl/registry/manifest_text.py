@@ -140,7 +140,7 @@ class ManifestText:
             if version not in Ranges(specifiers):
                 self.set_versions(table, [*specifiers, pinned(version)])
 
-    def set(self, key: str, value: str) -> None:
+    def set(self, key: str, value: str | list[str]) -> None:
         """Sets a top-level key, or removes it if `value` is empty."""
         if value:
             _set(self.document, key, value, "versions")

@@ -39,6 +39,7 @@ TIMEOUT_SECONDS = 60
 PAUSES_SECONDS = (0.25, 1, 3)
 LONGEST_PAUSE_SECONDS = 120
 MOST_REDIRECTS = 20
+REFUSAL_BYTES = 4096
 PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 # OpenSSL itself reads SSL_CERT_FILE and SSL_CERT_DIR.
 CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
@@ -101,7 +102,13 @@ class Client:
             content_type = answer.headers.get("Content-Type", "")
             if answer.status != (206 if request.byte_range else 200):
                 pause = _seconds(answer.headers.get("Retry-After", ""))
-                raise Refused(request.shown, answer.status, content_type, pause)
+                text = b""
+                if content_type.startswith("application/json"):
+                    with _network_faults(request.shown):
+                        text = answer.read(REFUSAL_BYTES, decode_content=True)
+                raise Refused(
+                    request.shown, answer.status, content_type, pause, text.decode(errors="replace")
+                )
             chunks = answer.stream(CHUNK_BYTES, decode_content=bool(request.accept))
             total = 0 if request.accept else answer.length_remaining or 0
             counted = _counted(request, chunks, total, progress)

@@ -43,7 +43,9 @@ class HttpResponse(NamedTuple):
 class Refused(MachineError):
     """The server answered with an error."""
 
-    def __init__(self, shown: str, status: int, content_type: str, pause: float) -> None:
+    def __init__(
+        self, shown: str, status: int, content_type: str, pause: float, text: str = ""
+    ) -> None:
         message = f"cannot download {shown}: HTTP {status}"
         if pause:
             message += f"; the server asks to wait {pause:.0f} s"
@@ -54,3 +56,5 @@ class Refused(MachineError):
         self.status = status
         self.content_type = content_type
         self.pause = pause
+        self.text = text
+        """The start of the answer, if that is JSON."""
