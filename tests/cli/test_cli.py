@@ -219,3 +219,10 @@ def test_the_api_offers_the_same_verbs_and_prints_nothing(demo, capfd):
         patchctl.apply("typo", **where)
     assert capfd.readouterr() == ("", "")
     assert all(getattr(patchctl, name) for name in patchctl.__all__)
+
+
+def test_help_lists_each_command_once_with_the_everyday_ones_first(capsys):
+    with pytest.raises(SystemExit):
+        parse(["--help"])
+    listed = re.findall(r"(?m)^ +([a-z]+)  ", capsys.readouterr().out)
+    assert listed[:3] == ["apply", "check", "new"] and sorted(listed) == sorted(COMMANDS)

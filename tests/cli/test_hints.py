@@ -272,3 +272,31 @@ def test_a_failure_keeps_its_lines_and_its_offer(user):
 def test_only_line_breaks_go_unescaped():
     assert text.block("a\n::b\x1b\r", []) == ["error: a", "  : :b\\x1b\\r"]
     assert markdown.item("a\n# b\x1b") == "- a\\\n  \\# b\\\\x1b\n"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"demo+1.0.patch": DIFF},
+        {
+            "demo+1.0+001+5$.patch": DIFF,
+            "demo+1.0+002.patch": DIFF.replace("20", "30").replace("10", "20"),
+        },
+        {"demo+1.0/a.diff": DIFF},
+        {"demo+1.0/a.diff": DIFF, "demo+1.0/series": "a.diff -p1\n"},
+    ],
+)
+def test_a_bare_diff_can_be_made_optional_as_its_hint_says(project, files):
+    write_files(project.registry, files)
+    said = project.run("apply", code=1).err
+    manifest = project.folder / re.search(r"save this as (.*):\n", said)[1]
+    if moved := re.search(r"move (.*) into a new folder (.*), and", said):
+        (project.folder / moved[2]).mkdir()
+        for path in moved[1].split(", "):
+            shutil.move(project.folder / path, project.folder / moved[2])
+    if deleted := re.search(r"delete (.*), and", said):
+        (project.folder / deleted[1]).unlink()
+    manifest.write_text("\n".join(re.findall(r"(?m)^    .*", said)))
+    assert project.run("apply", "--json").states == {"demo+1.0": "not-needed"}
+    project.install("demo", "1.0", {CORE: "LIMIT = 10\n\n"})
+    assert project.run("apply", "--json").states == {"demo+1.0": "applied"}

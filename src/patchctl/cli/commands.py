@@ -68,6 +68,14 @@ OUTPUT = [
 ]
 USUAL = [REGISTRY, *TARGET]
 
+GROUPS = {
+    "every day": ["apply", "check", "new"],
+    "in CI scripts and images": ["status", "diff", "revert", "env", "fetch", "wheel", "vex"],
+    "to set up a project": ["init", "add", "record", "scan", "completion"],
+    "to maintain patches": ["edit", "lint", "survey", "refresh", "retire", "schema"],
+}
+"""The order of `patchctl --help`, by who runs the commands."""
+
 COMMANDS = {
     "init": Command(
         "make the patches a dependency of the project",

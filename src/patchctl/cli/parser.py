@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any, NoReturn
 
-from patchctl.cli.commands import COMMANDS, OUTPUT
+from patchctl.cli.commands import COMMANDS, GROUPS, OUTPUT
 from patchctl.errors import UsageError
 from patchctl.version import VERSION
 
@@ -58,17 +58,30 @@ def completion_script(shell: str) -> str:
 def _top_parser(completers: dict[str, Any] | None = None) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="patchctl",
-        description="Patch installed Python packages: versioned, atomic, verified, reversible.",
+        usage="patchctl COMMAND [OPTIONS]",
+        description=_overview(),
         epilog=_EXIT_CODES,
     )
     parser.add_argument("--version", action="version", version=f"patchctl {VERSION}")
-    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    subparsers = parser.add_subparsers(
+        prog="patchctl", dest="command", metavar="COMMAND", required=True
+    )
+    # The overview lists the commands, since argparse cannot group them. Completion needs its list.
+    if not completers:
+        subparsers.help = argparse.SUPPRESS
     for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=command.summary, **_settings(name))
         for action in _add_options(subparser, name):
             if completers and action.metavar in completers:
                 vars(action)["complete"] = completers[str(action.metavar)]
     return parser
+
+
+def _overview() -> str:
+    lines = ["Patch installed Python packages: versioned, atomic, verified, reversible."]
+    for title, names in GROUPS.items():
+        lines += ["", f"{title}:", *(f"  {name:<12}{COMMANDS[name].summary}" for name in names)]
+    return "\n".join(lines)
 
 
 def _settings(name: str) -> dict[str, Any]:

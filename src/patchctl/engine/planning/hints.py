@@ -11,6 +11,10 @@ from patchctl.engine.planning.layer import Layer
 from patchctl.engine.planning.request import Request
 from patchctl.engine.planning.subject import Subject
 from patchctl.model import State
+from patchctl.registry.bare import SERIES
+from patchctl.registry.location import MANIFEST
+from patchctl.registry.patch import Patch
+from patchctl.registry.path_keys import escaped
 from patchctl.sources.download import redacted
 from patchctl.system import ospath
 from patchctl.target.distribution import Distribution
@@ -27,10 +31,33 @@ def for_state(state: State, subject: Subject, request: Request) -> str:
     if state == "uncovered" and subject.distribution:
         return _for_release(subject, subject.distribution.release, registry)
     if state == "missing":
-        return "Install it, check --python and the name in `pip list`, or set `optional = true`."
+        return _for_missing(subject.patch)
     if state == "orphaned":
         return _for_orphan(subject, request)
     return ""
+
+
+def _for_missing(patch: Patch | None) -> str:
+    advice = "Install it, or check --python and the name in `pip list`.\n"
+    advice += "If only some environments have it, "
+    if not (patch and patch.is_bare):
+        return f"{advice}set `optional = true` in the patch's manifest."
+    folder = os.path.dirname(patch.file)
+    if not patch.has_folder:
+        folder = ospath.join(folder, patch.id)
+        advice += f"move {', '.join(patch.paths)} into a new folder {folder}, and "
+    elif os.path.basename(patch.file) == SERIES:
+        advice += f"delete {patch.file}, and "
+    # The guard gives this hint too, and carries no TOML writer. JSON spells these values alike.
+    import json
+
+    lines = [f'package = "{patch.package}"', f'versions = "{patch.coverage.versions}"']
+    lines.append("optional = true")
+    for step in patch.behaviour["steps"]:
+        lines.append("[[steps]]")
+        for key, value in escaped(step).items():
+            lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")
+    return "\n  ".join([f"{advice}save this as {ospath.join(folder, MANIFEST)}:", *lines])
 
 
 def _for_drift(subject: Subject, request: Request, registry: str) -> str:
