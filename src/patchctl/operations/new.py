@@ -14,6 +14,7 @@ from patchctl.authoring.rebase.backport import Backporter
 from patchctl.authoring.rebase.bases import Bases
 from patchctl.authoring.rebase.installed import InstalledReleases
 from patchctl.authoring.rebase.merge import Merger
+from patchctl.authoring.rebase.refreshing import refresh_one
 from patchctl.authoring.rebase.regression import add_test, proves_nothing, tests_in, trial_of
 from patchctl.authoring.surveys.releases import Releases
 from patchctl.engine.execute import execute
@@ -25,7 +26,6 @@ from patchctl.engine.session import run
 from patchctl.errors import CheckFailed, Invalid, PatchctlError, UsageError, machine_errors
 from patchctl.files.tree import Tree
 from patchctl.model import Report
-from patchctl.operations.refresh import refresh_one
 from patchctl.pysource.lookup import namesakes
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.checks.unchanged import definition_digest, find_definition
