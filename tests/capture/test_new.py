@@ -103,7 +103,7 @@ def test_edits_on_top_of_a_patch_stack_on_it_or_fold_into_it(demo, tmp_path):
     demo.run("new", "a", "--package", "demo")
     assert 'after = ["z"]' in (demo.registry / "a/patch.toml").read_text()
     change(demo, CORE, "30", "40")
-    assert "update that one" in demo.run("new", "z", "--update", code=1).err
+    assert "patchctl new a --update" in demo.run("new", "z", "--update", code=1).err
     demo.run("new", "a", "--update")
     assert sorted(snapshot(demo.registry / "a")) == ["fix.diff", "patch.toml"]
     assert demo.states() == {"a": "applied", "z": "applied"}

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from copy import copy
 from functools import partial
 
 from patchctl.authoring.capture.comparison import RecordComparison
 from patchctl.authoring.capture.hand_edits import HandEdits, editable_in_place
 from patchctl.authoring.capture.in_place import execute_in_place
 from patchctl.authoring.capture.listings import Listings
+from patchctl.authoring.capture.lowering import cannot_lower, lowered
 from patchctl.authoring.capture.script_edits import ScriptEdits
 from patchctl.authoring.capture.steps import PayloadNames, Steps, as_diff, as_file_steps, needs_copy
 from patchctl.authoring.surveys.releases import Releases
 from patchctl.authoring.surveys.soundness import flaw
 from patchctl.diffs.render import render
 from patchctl.engine.options import Options
+from patchctl.engine.planning.context import PlanContext
+from patchctl.engine.planning.layer import Layer
+from patchctl.engine.planning.plan import replay_stack
 from patchctl.engine.planning.request import Request
 from patchctl.engine.preview import preview
-from patchctl.engine.session import run
+from patchctl.engine.session import fetching, run
 from patchctl.errors import MachineError, StateError, first_few
 from patchctl.files.node import Node, as_diffed, same, with_execute_bits
-from patchctl.files.tree import Edits, combined
+from patchctl.files.tree import Edits, Tree, combined
 from patchctl.model import Alert, Note, Report
 from patchctl.registry.load import Registry
 from patchctl.sources.wheels import Wheel
@@ -129,10 +134,16 @@ class Capture:
         capture._require_sound()
         return capture
 
-    def _require_sound(self) -> None:
+    def _edited_tree(self) -> Tree:
         tree = self._tree.copy()
         tree.overlay.update((path, now) for path, (_, now) in self.edits.items())
-        if why := flaw(self.target, tree.copy(), self.edits):
+        return tree
+
+    def _flaw(self) -> str:
+        return flaw(self.target, self._edited_tree().copy(), self.edits)
+
+    def _require_sound(self) -> None:
+        if why := self._flaw():
             raise StateError(
                 f"the edits cannot work in {self.distribution.name}\n{why}",
                 "No patch was written. Mend the files, and run this again.",
@@ -141,6 +152,49 @@ class Capture:
     def patches_on_the_same_files(self) -> list[str]:
         layers = self.plan.layers.items()
         return [id for id, layer in layers if not self.edits.keys().isdisjoint(layer.edits)]
+
+    def above(self, id: str) -> list[Layer]:
+        """The layers after the patch `id` that change or read an edited file."""
+        layers = list(self.plan.layers.values())[list(self.plan.layers).index(id) + 1 :]
+        return [each for each in layers if self.edits.keys() & {*each.edits, *each.looked_at}]
+
+    def lowered_to(self, id: str) -> Capture:
+        """The capture as it would be if the edits were made right after the patch `id`."""
+        above, capture = self.above(id), copy(self)
+        if above:
+            capture.edits, capture._tree = lowered(self.edits, id, above), self._tree.copy()
+            undone = combined(layer.edits for layer in above)
+            capture._tree.overlay.update((path, before) for path, (before, _) in undone.items())
+            if why := capture._flaw():
+                cause = f"they cannot work without the patches after it\n{why}"
+                raise cannot_lower(id, above[-1].patch.id, cause)
+        return capture
+
+    def require_same_result(self, registry: Registry, id: str) -> None:
+        """Raises `StateError` unless the stack, with the new `id`, gives just the edited files."""
+        above = [layer.patch.id for layer in self.above(id)]
+        if not above:
+            return
+        stack = [
+            registry.patches[each.id] if each.id in (id, *above) else each
+            for each in self.plan.stack
+        ]
+        context = PlanContext(self.target.interpreter, self.target.protected)
+        replay = partial(replay_stack, self.plan.installed, stack, context, self.originals)
+        plan = fetching(self.options, replay)
+        if plan.layers[id].problem:
+            # `adopt` reports that, as it does for the topmost patch.
+            return
+        for upper in above:
+            if problem := plan.layers[upper].problem:
+                cause = f"{upper} comes after it, and would no longer fit\n{problem.detail}"
+                raise cannot_lower(id, upper, cause)
+        wanted, made = self._edited_tree(), plan.copy_of_tree()
+        for upper in reversed(above):
+            for path in sorted({*plan.layers[upper].edits, *self.plan.layers[upper].edits}):
+                if as_diffed(made.resolve(path)) != as_diffed(wanted.resolve(path)):
+                    cause = f"{upper} comes after it, and would not leave {path} as it is now"
+                    raise cannot_lower(id, upper, cause)
 
     def steps(self, names: PayloadNames) -> Steps:
         site = self.distribution.site
@@ -185,10 +239,15 @@ class Capture:
             "`patchctl apply`, then make the edits again."
         )
 
-    def adopt(self, registry: Registry, id: str) -> Report:
-        """Records the patch as applied, if it turns the originals into the edited files."""
+    def adopt(self, registry: Registry, id: str, above: Iterable[str] = ()) -> Report:
+        """Records the patch as applied, if the stack turns the originals into the edited files.
+
+        The patches `above` it are taken from the registry too, as a later `apply` takes them.
+        """
         self._require_fit_with_pending(registry, id)
-        request = Request("apply", registry, {id}, "keep", originals=self.originals)
+        request = Request(
+            "apply", registry, {id, *above}, "keep", originals=self.originals, variables="recorded"
+        )
         report = run(
             self.options,
             request,

@@ -13,6 +13,7 @@ from patchctl.errors import StateError
 from patchctl.files.node import with_execute_bits
 from patchctl.model import Alert, Report
 from patchctl.registry.authoring import RegistryEdit
+from patchctl.registry.load import Registry
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest_text import ManifestText, new_manifest
 from patchctl.registry.patch import Patch
@@ -68,8 +69,27 @@ def _write_payloads(edit: RegistryEdit, folder: str, steps: Steps) -> None:
 
 
 def fold_in(edit: RegistryEdit, patch: Patch, capture: Capture, summary: str) -> Report:
-    """Adds the edits to an applied patch."""
-    _require_topmost(patch, capture)
+    """Adds the edits to an applied patch, and replays the patches above it."""
+    registry = edit.read()
+    _require_applied(patch.id, registry, capture)
+    above = [layer.patch.id for layer in capture.above(patch.id)]
+    for id in above:
+        _require_applied(id, registry, capture)
+    _write_update(edit, patch, capture.lowered_to(patch.id), summary)
+    registry = edit.read()
+    capture.require_same_result(registry, patch.id)
+    report = capture.adopt(registry, patch.id, above)
+    if patch.coverage.versions.specifiers != [pinned(capture.distribution.version)]:
+        report.add_notes(
+            Alert(
+                f"warning: {patch.id} also covers other releases, where the edits were not tried\n"
+                "`patchctl survey` tries those that you name, and `refresh` carries the edits over."
+            )
+        )
+    return report
+
+
+def _write_update(edit: RegistryEdit, patch: Patch, capture: Capture, summary: str) -> None:
     layer = capture.plan.layers[patch.id]
     folded = capture.diff(layer.edits)
     if not folded:
@@ -94,29 +114,15 @@ def fold_in(edit: RegistryEdit, patch: Patch, capture: Capture, summary: str) ->
         manifest.set("summary", summary)
     if manifest:
         manifest.save()
-    report = capture.adopt(edit.read(), patch.id)
-    if patch.coverage.versions.specifiers != [pinned(capture.distribution.version)]:
-        report.add_notes(
-            Alert(
-                f"warning: {patch.id} also covers other releases, where the edits were not tried\n"
-                "`patchctl survey` tries those that you name, and `refresh` carries the edits over."
-            )
-        )
-    return report
 
 
-def _require_topmost(patch: Patch, capture: Capture) -> None:
-    """Raises `StateError` unless `patch` is applied, with no later patch on the edited files."""
-    layers = capture.plan.layers
-    revisions = (patch.revision, patch.exact_revision)
-    if patch.id not in layers or layers[patch.id].patch.revision not in revisions:
+def _require_applied(id: str, registry: Registry, capture: Capture) -> None:
+    patch, layer = registry.patches.get(id), capture.plan.layers.get(id)
+    if not (patch and layer and layer.patch.revision in (patch.revision, patch.exact_revision)):
         raise StateError(
-            f"{patch.id} is not applied as the registry has it, so the edits cannot be folded in",
+            f"{id} is not applied as the registry has it, so the edits cannot be folded in",
             "Make them a patch of their own, by giving another id and no --update.",
         )
-    above = list(layers)[list(layers).index(patch.id) + 1 :]
-    if later := [other for other in capture.patches_on_the_same_files() if other in above]:
-        raise StateError(f"{later[-1]} changes the same files after {patch.id}; update that one")
 
 
 def _with_new_steps(
