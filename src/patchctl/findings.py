@@ -6,6 +6,7 @@ from typing import Literal
 Verdict = Literal[
     "needed", "upstream", "partial", "conflict", "unverified", "not-needed", "changed"
 ]
+Handling = Literal["carried", "retired", "unchanged", "left"]
 ChangeKind = Literal["changed", "missing", "added"]
 
 
@@ -20,6 +21,17 @@ class Finding:
     detail: str = ""
     diff: str = ""
     """A diff of any definition that differs from what an `unchanged` check recorded."""
+
+
+@dataclass
+class Handled:
+    """What `refresh --all` did with one patch."""
+
+    id: str
+    package: str
+    version: str | None
+    action: Handling
+    detail: str
 
 
 @dataclass

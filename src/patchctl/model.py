@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Literal
 
-    from patchctl.findings import BundledPatch, Difference, Finding
+    from patchctl.findings import BundledPatch, Difference, Finding, Handled
 
     State = Literal[
         "applied",
@@ -159,8 +159,9 @@ class ScanResult(SimpleNamespace):
 class SurveyResult(SimpleNamespace):
     """From `survey`, `refresh` and `retire`."""
 
-    def __init__(self, findings: list[Finding]) -> None:
+    def __init__(self, findings: list[Finding], actions: Iterable[Handled] = ()) -> None:
         self.findings = findings
+        self.actions = list(actions)
 
 
 class VexResult(SimpleNamespace):
@@ -238,6 +239,11 @@ class Report(SimpleNamespace):
     @property
     def findings(self) -> list[Finding]:
         return getattr(self.result, "findings", [])
+
+    @property
+    def actions(self) -> list[Handled]:
+        """From `refresh --all`: what it did with each patch."""
+        return getattr(self.result, "actions", [])
 
     @property
     def differences(self) -> list[Difference]:

@@ -152,4 +152,4 @@ def test_a_survey(demo, cache, index):
     found = demo.run("survey", "demo>1.0", "--json").json["patches"]
     assert [each["verdict"] for each in found] == ["needed", "upstream", "unverified"]
     shutil.rmtree(cache)
-    assert "no release of" in demo.run("survey", "demo==1.1", code=None).text
+    assert "no release of" in demo.run("survey", "demo==1.1", "-v", code=None).text

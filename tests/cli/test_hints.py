@@ -260,13 +260,13 @@ def test_other_text_is_left_alone(message):
 
 
 def test_a_failure_keeps_its_lines_and_its_offer(user):
-    user.project.patch("a", replace(CORE, "= 10", "= 20"))
+    user.project.patch("a", replace(CORE, "= 11", "= 21"))
     user.project.install_wheel(user.release("2.0", "= 10", "= 20"))
     user.project.diff_patch("b", DIFF)
     env = {"GITHUB_ACTIONS": "true"}
     words = ("--all", "--registry", user.project.registry)
     said = user.project.run("refresh", *words, code=1, env=env).text
-    assert "\\n" not in said and "patchctl retire b --python" in said
+    assert "\\n" not in said and "patchctl retire b --remove --python" in said
 
 
 def test_only_line_breaks_go_unescaped():

@@ -91,9 +91,10 @@ def test_retire_prints_its_conclusion_and_knows_the_installed_build(project, ind
         make_wheel(index, "demo", version, files(middle=middle))
     project.install("demo", "1.3.dev1", files(middle="x"))
     write_files(project.registry, {"demo+1.0.patch": diff("c", "x")})
-    assert "patchctl retire demo+1.0" in project.run("refresh", "--all", code=1).err
+    assert "patchctl retire demo+1.0" in project.run("refresh", "demo+1.0", code=1).err
     shown = project.run("retire", "demo+1.0").out
-    assert "demo 1.1 to 1.2: conflict\ndemo 1.3.dev1: upstream" in shown and "hunk" not in shown
+    assert "demo 1.1 to 1.2 (2 releases): conflict\ndemo 1.3.dev1: upstream" in shown
+    assert "hunk" not in shown
     project.run("retire", "demo+1.0", "--remove")
     assert not snapshot(project.registry)
 

@@ -122,7 +122,7 @@ def test_a_patch_may_use_a_name_that_an_earlier_patch_defines(project, publish):
     project.run("refresh", "a", "--to", "1.1")
     project.run("refresh", "b", "--to", "1.1")
     shutil.rmtree(project.registry / "a")
-    assert "demo.YES is not defined" in project.run("survey", "demo==1.1").out
+    assert "demo.YES is not defined" in project.run("survey", "demo==1.1", "-v").out
 
 
 @pytest.mark.parametrize("kind", ["diff", "text"])

@@ -113,9 +113,22 @@ def test_a_tripped_watch_shows_the_definitions_diff(demo, publish):
     demo.run("new", "w", "--package", "demo", "--watch", "demo.core:double")
     assert list(verdicts(demo).values()) == ["needed", "changed"]
     for format in ("table", "markdown"):
-        shown = demo.run("survey", "--format", format).out
+        shown = demo.run("survey", "--format", format, "-v").out
         assert re.search(r"-    return value \* 2\n.*\+    return value << 1", shown)
     assert "| demo | w |\n| --- | --- |\n| 1.1 | needed |" in shown
+
+
+@pytest.mark.parametrize("format", ["table", "markdown"])
+def test_equal_verdicts_share_a_row_and_details_need_verbose(demo, publish, format):
+    publish("1.1")
+    for minor in (2, 3, 4):
+        publish(f"1.{minor}", ("value * 2", f"value << {minor}"))
+    demo.patch("a", step("diff", source="d"), versions="==1.0", files={"d": DIFF})
+    shown = demo.run("survey", "--format", format).out
+    assert re.search(r"1\.1\W+needed\W+1\.2 to 1\.4 \(3 releases\)\W+conflict", shown)
+    assert "value <<" not in shown and len(shown.splitlines()) < 9
+    assert "value << 4" in demo.run("survey", "--format", format, "-v").out
+    assert len(verdicts(demo)) == 4
 
 
 def test_fail_on(demo, publish):

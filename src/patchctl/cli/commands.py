@@ -227,10 +227,11 @@ COMMANDS = {
         [
             words("id", "ID", "the patch", nargs="?"),
             option("--to", metavar="VERSION", help="the release (default: the installed one)"),
-            switch("--all", help="every patch that the installed releases do not take"),
+            switch("--all", help="after a bump: carry or retire every patch, and list the rest"),
+            option("--format", choices=("table", "markdown"), help="default: table"),
             *(*DOWNLOADS, *USUAL),
         ],
-        ["refresh pool-size --to 2.33.0", "refresh --all"],
+        ["refresh pool-size --to 2.33.0", "refresh --all", "refresh --all --format markdown"],
     ),
     "retire": Command(
         "record where upstream landed a fix",

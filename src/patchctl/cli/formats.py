@@ -31,6 +31,7 @@ def report_json(command: str, report: Report) -> str:
             "differences": list(map(vars, report.differences)),
             "diff": report.diff.decode(errors="replace"),
         },
+        "refresh": {"failures": report.failures, "actions": list(map(vars, report.actions))},
         **{name: {"failures": report.failures} for name in ("survey", "retire")},
     }
     return json_object(

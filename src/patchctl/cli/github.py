@@ -37,7 +37,7 @@ def error_annotations(error: PatchctlError) -> list[str]:
 
 def add_summary(command: str, report: Report) -> None:
     path = os.environ.get("GITHUB_STEP_SUMMARY")
-    if path and (report.patches or report.findings):
+    if path and (report.patches or report.findings or report.actions):
         body = f"{_summary(report)}\n"
         heading = f"### patchctl {command}\n\n"
         if report.failures:
@@ -54,8 +54,10 @@ def add_summary(command: str, report: Report) -> None:
 
 
 def _summary(report: Report) -> str:
+    if report.actions:
+        return markdown.actions(report)
     if report.findings:
-        return markdown.survey(report)
+        return markdown.survey(report, details=True)
     return markdown.states(report)
 
 

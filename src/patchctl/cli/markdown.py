@@ -54,10 +54,33 @@ def states(report: Report) -> str:
     return "\n".join(parts)
 
 
-def survey(report: Report) -> str:
+def survey(report: Report, details: bool) -> str:
     parts = [table(rows) for rows in matrix.tables(report)]
+    if details:
+        parts += _details(report)
+    return "\n".join([*parts, *map(item, report.notes)])
+
+
+def _details(report: Report) -> list[str]:
+    parts = []
     for title, finding in matrix.runs(report):
         parts += [f"**{escaped(title)}**\n", fenced(finding.detail, "text")]
         if finding.diff:
             parts.append(fenced(finding.diff, "diff"))
-    return "\n".join([*parts, *map(item, report.notes)])
+    return parts
+
+
+def actions(report: Report) -> str:
+    return table([["action", "patch", "package", "detail"], *matrix.actions(report)])
+
+
+def bump(report: Report, details: bool) -> str:
+    """What `refresh --all` did, and what it left."""
+    parts = [actions(report)]
+    if report.notes:
+        parts.append("".join(map(item, report.notes)))
+    if report.failures:
+        parts += ["**Left for you**\n", *(fenced(each, "text") for each in report.failures)]
+    if details:
+        parts += _details(report)
+    return "\n".join(parts)

@@ -1,4 +1,4 @@
-"""Lays out a survey's findings as tables, with a column per patch and a row per release."""
+"""Lays out a survey's findings as tables, with a column per patch and a row per run of releases."""
 
 from __future__ import annotations
 
@@ -20,18 +20,14 @@ def _table(package: str, findings: list[Finding]) -> list[list[str]]:
     versions = dict.fromkeys(finding.version for finding in findings)
     rows = [[package, *ids]]
     for cells, group in groupby(versions, lambda v: [verdicts.get((v, id), "-") for id in ids]):
-        releases = list(group)
-        # No patch was tried on these releases, so they share one row.
-        if set(cells) <= {"not-needed", "-"}:
-            releases = [_span(releases)]
-        rows += [[release, *cells] for release in releases]
+        rows.append([_span(list(group)), *cells])
     return rows
 
 
 def _span(versions: list[str]) -> str:
     if len(versions) == 1:
         return versions[0]
-    return f"{versions[0]} to {versions[-1]}"
+    return f"{versions[0]} to {versions[-1]} ({len(versions)} releases)"
 
 
 def runs(report: Report, everything: bool = False) -> list[tuple[str, Finding]]:
@@ -49,14 +45,22 @@ def runs(report: Report, everything: bool = False) -> list[tuple[str, Finding]]:
     return found
 
 
-def explanations(report: Report, everything: bool) -> list[str]:
+def explanations(report: Report) -> list[str]:
     lines = []
-    for title, finding in runs(report, everything):
+    for title, finding in runs(report, everything=True):
         body = finding.detail.split("\n") + [f"| {line}" for line in finding.diff.splitlines()]
         lines += ["", title, *(f"  {line}" for line in body)]
     if lines and report.notes:
         lines.append("")
     return lines
+
+
+def actions(report: Report) -> list[list[str]]:
+    """One row for each patch that `refresh --all` handled."""
+    return [
+        [each.action, each.id, f"{each.package} {each.version or ''}".strip(), each.detail]
+        for each in report.actions
+    ]
 
 
 def conclusion(report: Report) -> list[str]:

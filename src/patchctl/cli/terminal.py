@@ -12,11 +12,12 @@ from rich.table import Table
 from rich.text import Text
 
 _STYLES = {
-    **dict.fromkeys(("applied", "present", "needed"), "green"),
+    **dict.fromkeys(("applied", "present", "needed", "carried"), "green"),
     **dict.fromkeys(("pending", "outdated", "orphaned", "partial", "unverified"), "yellow"),
     **dict.fromkeys(("drifted", "conflict", "failed", "uncovered", "missing", "changed"), "red"),
-    "upstream": "cyan",
-    "not-needed": "dim",
+    **dict.fromkeys(("upstream", "retired"), "cyan"),
+    **dict.fromkeys(("not-needed", "unchanged"), "dim"),
+    "left": "red",
 }
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "#": "bold", "d": "bold"}
 NARROWEST_DETAIL = 30

@@ -79,15 +79,34 @@ def survey(report: Report, out: Output) -> None:
     from patchctl.cli import markdown, matrix
 
     if out.format == "markdown":
-        out.data(markdown.survey(report))
+        out.data(markdown.survey(report, out.verbose))
         out.problems(report)
         return
     out.targets(report)
     for rows in matrix.tables(report):
         out.lines([""])
         out.table(rows, has_header=True)
-    out.lines(matrix.explanations(report, out.verbose))
+    if out.verbose:
+        out.lines(matrix.explanations(report))
+    elif any(finding.verdict != "needed" for _, finding in matrix.runs(report)):
+        out.lines(["", "Add -v to see why."])
     out.finish(report)
+
+
+def refresh(report: Report, out: Output) -> None:
+    from patchctl.cli import markdown, matrix
+
+    if not report.actions:
+        survey(report, out)
+    elif out.format == "markdown":
+        out.data(markdown.bump(report, out.verbose))
+        out.problems(report)
+    else:
+        out.targets(report)
+        out.table(matrix.actions(report))
+        if out.verbose:
+            out.lines(matrix.explanations(report))
+        out.finish(report)
 
 
 def retire(report: Report, out: Output) -> None:
@@ -117,7 +136,6 @@ def scan(report: Report, out: Output) -> None:
 
 revert = apply
 record = wheel = new
-refresh = survey
 
 _NOTHING_CHANGED = "Nothing was changed."
 _NOTHING_TO_CHANGE = "Dry run: nothing to change."

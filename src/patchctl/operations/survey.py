@@ -1,13 +1,13 @@
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterable
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from patchctl.authoring.surveys.releases import Releases, in_order, is_newer
-from patchctl.authoring.surveys.verdicts import UNCONFIRMED, Surveyor
+from patchctl.authoring.surveys.retiring import false_claim
+from patchctl.authoring.surveys.verdicts import PROVES_NOTHING, UNCONFIRMED, Surveyor
 from patchctl.engine.options import Keywords, Options, Unpack, as_list
 from patchctl.errors import UsageError, first_few, machine_errors
 from patchctl.fields import suggest
@@ -79,6 +79,9 @@ def _judge(patches: list[Patch], reasons: set[str], report: Report) -> None:
         report.failures += expired
     for patch in patches:
         _judge_claims(patch, report)
+    report.notes += dict.fromkeys(
+        f"{each.id}: {PROVES_NOTHING}" for each in report.findings if PROVES_NOTHING in each.detail
+    )
     verdicts = {finding.verdict for finding in report.findings} - {"not-needed"}
     if reasons and verdicts == {"unverified"} and "unverified" not in reasons:
         report.failures.append("no release could be verified, so --fail-on has nothing to go by")
@@ -92,15 +95,7 @@ def _judge_claims(patch: Patch, report: Report) -> None:
         if finding.id == patch.id and patch.coverage.claim(finding.version)
     ]
     if refuted := [each.version for each in claimed if each.verdict != "not-needed"]:
-        mend = ["retire", patch.id]
-        if not patch.coverage.is_fixed(refuted[-1]):
-            mend = ["refresh", patch.id, "--to", refuted[-1]]
-        report.failures.append(
-            f"{patch.id} is needed on {patch.package} {first_few(refuted)}, "
-            f"but {patch.file} says it is not\n"
-            "If the fix is there in another form, add a check that shows it.\n"
-            f"To mend the manifest: patchctl {shlex.join(mend)}"
-        )
+        report.failures.append(false_claim(patch, refuted))
     doubted = [each.version for each in claimed if UNCONFIRMED in each.detail]
     if doubted := list(filter(patch.coverage.is_fixed, doubted)):
         report.add_notes(

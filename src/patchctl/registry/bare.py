@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from patchctl.errors import Problem, RegistryError
 from patchctl.system.paths import is_contained, tidy
-from patchctl.versions import Ranges, is_version
+from patchctl.versions import Ranges, is_version, parse_version
 
 SERIES = "series"
 # Local labels that are known to name a build, as in torch 2.9.0+cu130.
@@ -40,6 +40,15 @@ def bare_name(stem: str) -> BareName | None:
             if release and (number[1].startswith("0") or not bare_release(stem)):
                 return release._replace(number=int(number[1]))
     return bare_release(stem)
+
+
+def is_successor(id: str, name: BareName, installed: str) -> bool:
+    """Whether `id` names a later release than `name` does, and no later than the installed one."""
+    later = bare_release(id)
+    if not later:
+        return False
+    old, new, now = map(parse_version, (name.version, later.version, installed))
+    return bool(old and new and now and old < new <= now)
 
 
 def doubt(name: BareName, installed: str, covering: list[BareName]) -> str:

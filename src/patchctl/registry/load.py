@@ -20,7 +20,15 @@ from patchctl.files.payloads import FolderPayloads
 from patchctl.model import Alert, Note, State
 from patchctl.projects.installed import SHARED, RegistryFolder
 from patchctl.projects.settings import PYPROJECT, is_registry_package, read_settings
-from patchctl.registry.bare import SERIES, BareName, bare_name, bare_release, doubt, read_series
+from patchctl.registry.bare import (
+    SERIES,
+    BareName,
+    bare_name,
+    bare_release,
+    doubt,
+    is_successor,
+    read_series,
+)
 from patchctl.registry.location import MANIFEST, is_packaging
 from patchctl.registry.manifest import build_patch, parse_manifest
 from patchctl.registry.patch import Patch
@@ -141,6 +149,11 @@ class Registry:
             return "uncovered", why
         if covering:
             return "not-needed", f"{covering[0].id} is for this release"
+        # A later sibling has taken this diff's place, so what retires that one retires both.
+        for other in self.patches.values():
+            is_retired = other.package == patch.package and other.coverage.claim(version)
+            if patch.is_bare and is_retired and is_successor(other.id, name, version):
+                return "not-needed", f"{other.id} took its place, and is not needed here"
         return judged
 
     def _used(self) -> set[str]:

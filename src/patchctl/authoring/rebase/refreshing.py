@@ -19,8 +19,9 @@ from patchctl.engine.verify import assess
 from patchctl.errors import Conflict, StateError
 from patchctl.findings import Finding
 from patchctl.model import PatchStatus, Report, SurveyResult
-from patchctl.registry.authoring import editing
+from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.load import Registry
+from patchctl.registry.manifest_text import ManifestText
 from patchctl.registry.patch import Patch
 
 
@@ -37,27 +38,46 @@ def refresh_one(releases: Releases, id: str, to: str | None, command: str, repor
             f"no release of {patch.package} is installed in {releases.target.name}",
             "Name the right --python, or name the release with --to.",
         )
-    surveyor = Surveyor(releases, registry)
+    carry(Surveyor(releases, registry), patch, to, command, report)
+
+
+def carry(
+    surveyor: Surveyor, patch: Patch, to: str, command: str, report: Report
+) -> tuple[str, bool]:
+    """Returns the id of the patch that covers the release now, and whether that took a merge."""
+    releases, old = surveyor.releases, patch
     finding = _finding_to_act_on(surveyor, patch, to)
-    merger = Merger(releases.options, id, patch.package, to, command)
+    merger = Merger(releases.options, patch.id, patch.package, to, command)
     merged = _merged(surveyor, patch, finding, merger)
     merger.folder.require_all_taken()
     with editing(releases.options.registries) as edit:
-        new_id = write_variant(patch, surveyor.variant(patch, to), to, merged, edit)
+        id = write_variant(patch, surveyor.variant(patch, to), to, merged, edit)
+        if id != patch.id:
+            _keep_order(surveyor.registry, patch.id, id, edit)
         if merged:
             surveyor = Surveyor(releases, registry_of(releases))
-            patch = surveyor.registry.patches[new_id]
+            patch = surveyor.registry.patches[id]
             (finding,) = surveyor.findings([(patch, to)])
             if finding.verdict != "needed":
-                hint = _hint_to_mend(surveyor, patch, to, merger)
-                raise _refusal(registry.patches[id], finding, hint)
+                raise _refusal(old, finding, _hint_to_mend(surveyor, patch, to, merger))
     merger.notes += merger.folder.clear()
 
-    report.result = SurveyResult([*report.findings, finding])
+    report.result = SurveyResult([finding])
     report.files += edit.files
     report.changed = bool(report.files)
     report.add_notes(*merger.notes, *proves_nothing(patch, to, surveyor.results[patch.id, to]))
     report.notes += edit.notes() or [f"{id} covers {to} already"]
+    return id, bool(merged)
+
+
+def _keep_order(registry: Registry, id: str, sibling: str, edit: RegistryEdit) -> None:
+    """Puts the patches that come after a bare diff after its new sibling too."""
+    for other in registry.patches.values():
+        after = [each for each in other.after if each not in other.requires]
+        if id in after:
+            manifest = ManifestText(other, edit)
+            manifest.set_versions(manifest.document, [*after, sibling], "after")
+            manifest.save()
 
 
 def _finding_to_act_on(surveyor: Surveyor, patch: Patch, to: str) -> Finding:
@@ -73,7 +93,7 @@ def _finding_to_act_on(surveyor: Surveyor, patch: Patch, to: str) -> Finding:
     if finding.verdict == "needed" and is_installed and patch.coverage.needs(to):
         # The patch fits a clean copy of the release, but may conflict with another patch or an edit
         # in the installed copy.
-        for row in states(surveyor.releases):
+        for row in _states(surveyor.releases):
             if row.id == patch.id and row.state == "conflict":
                 finding.verdict, finding.detail = "conflict", row.detail
     return finding
@@ -82,7 +102,7 @@ def _finding_to_act_on(surveyor: Surveyor, patch: Patch, to: str) -> Finding:
 def _merged(surveyor: Surveyor, patch: Patch, finding: Finding, merger: Merger) -> Merged:
     """Merges the steps that need it, and raises `StateError` if that leaves no usable patch."""
     fits = finding.verdict == "needed"
-    if fits and not merger.folder.untaken():
+    if fits and not (merger.folder.untaken() or _is_stacked(surveyor, patch, finding.version)):
         return {}
     try:
         merged = rebase(surveyor, patch, finding.version, merger)
@@ -96,7 +116,13 @@ def _merged(surveyor: Surveyor, patch: Patch, finding: Finding, merger: Merger) 
     return merged
 
 
-def states(releases: Releases) -> list[PatchStatus]:
+def _is_stacked(surveyor: Surveyor, patch: Patch, to: str) -> bool:
+    """Whether the patch has to fit on top of others. Patches with a `when` may never meet."""
+    below = surveyor.below(patch, to)
+    return bool(below) and not any("when" in each.coverage.table for each in (*below, patch))
+
+
+def _states(releases: Releases) -> list[PatchStatus]:
     request = Request("check", releases.options.registry(), orphans="keep")
     return run(releases.options, request, assess, [releases.target]).patches
 
@@ -140,7 +166,10 @@ def _way_out(patch: Patch, finding: Finding) -> str:
     if finding.verdict == "not-needed":
         return "There is nothing to do."
     if finding.verdict == "changed":
-        return f"If the watch is still needed, put the new digest into {patch.file}."
+        return (
+            f"If the watch is still needed, put the new digest into {patch.file}.\n"
+            f"If it is not: patchctl retire {shlex.quote(patch.id)} --remove"
+        )
     if patch.is_bare:
         return (
             f"Make the change again, with `patchctl edit {patch.package}` and "

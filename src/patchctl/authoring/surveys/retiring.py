@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from patchctl.authoring.surveys.claims import Claims, claims
 from patchctl.authoring.surveys.releases import in_order, is_newer
 from patchctl.authoring.surveys.verdicts import Surveyor
-from patchctl.errors import StateError
+from patchctl.errors import MachineError, StateError, first_few
 from patchctl.findings import Finding
 from patchctl.model import Alert, Report, SurveyResult
-from patchctl.registry.authoring import RegistryEdit
+from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.coverage import Coverage
 from patchctl.registry.manifest_text import ManifestText
 from patchctl.registry.patch import Patch, active
@@ -67,6 +67,65 @@ def record_fix(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
             )
         )
     return report
+
+
+def retire_installed(surveyor: Surveyor, patch: Patch) -> tuple[Report, str]:
+    """Retires a patch whose fix the installed release is proved to have.
+
+    Also returns what the manifest now says of that release, or "" if it has to go on covering it.
+    """
+    found = surveyor.releases.target.find(patch.package)
+    assert found
+    release, report = found.release, Report()
+    with editing(surveyor.options.registries) as edit:
+        # A local build says nothing of the index's release that has its number.
+        if "+" not in release:
+            try:
+                report = record_fix(surveyor, patch, edit)
+            except (MachineError, StateError):
+                edit.undo()
+        patch = edit.read().patches[patch.id]
+        if not patch.coverage.claim(release) and _exempt(patch, release, edit):
+            patch = edit.read().patches[patch.id]
+            report.add_notes(
+                Alert(
+                    f"warning: {patch.id} is retired for {found.name} {release} alone\n"
+                    f"To try the index's releases too: patchctl retire {shlex.quote(patch.id)}"
+                )
+            )
+    report.files = edit.files
+    return report, patch.coverage.claim(release)
+
+
+def _exempt(patch: Patch, release: str, edit: RegistryEdit) -> bool:
+    """Moves one release into `unaffected`, unless the patch is for no other."""
+    coverage, versions = patch.coverage, []
+    for specifier in coverage.versions.specifiers:
+        if not _held(specifier, [release]):
+            versions.append(specifier)
+        elif "+" in release or not Ranges([specifier]).is_one_release:
+            versions.append(f"{specifier},!={release}".removeprefix("*,"))
+    if not versions:
+        return False
+    unaffected = coverage.unaffected.specifiers if coverage.unaffected else []
+    manifest = ManifestText(patch, edit)
+    manifest.set_versions(manifest.document, versions)
+    manifest.set_ranges("unaffected", [*unaffected, f"=={release}"])
+    manifest.save()
+    return True
+
+
+def false_claim(patch: Patch, refuted: list[str]) -> str:
+    """The message for releases that need the patch, though its manifest says that they do not."""
+    mend = ["retire", patch.id]
+    if not patch.coverage.is_fixed(refuted[-1]):
+        mend = ["refresh", patch.id, "--to", refuted[-1]]
+    return (
+        f"{patch.id} is needed on {patch.package} {first_few(refuted)}, "
+        f"but {patch.file} says it is not\n"
+        "If the fix is there in another form, add a check that shows it.\n"
+        f"To mend the manifest: patchctl {shlex.join(mend)}"
+    )
 
 
 def _is_refuted(surveyor: Surveyor, patch: Patch) -> bool:

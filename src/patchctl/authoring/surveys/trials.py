@@ -111,13 +111,21 @@ class Trials:
     def below(self, patch: Patch, version: str) -> list[Patch]:
         """The earlier patches to the same package that this version needs.
 
-        If `patch` does not cover the version, the nearest release that it covers is used instead.
+        If `patch` does not cover the version, those of the nearest release that it covers count
+        too, unless they are known not to be needed here.
         """
         order = list(self.registry.patches.values())
         earlier = [each for each in order[: order.index(patch)] if each.package == patch.package]
+        covered = version
         if earlier and version not in patch.coverage.versions:
-            version = self.nearest(patch, version) or version
-        return [each for each in earlier if each.steps and each.coverage.needs(version)]
+            covered = self.nearest(patch, version) or version
+        holds = self.releases.target.interpreter.marker_holds
+
+        def is_needed(each: Patch) -> bool:
+            judged = self.registry.judge(each, version, holds)
+            return not judged or (judged[0] == "uncovered" and each.coverage.needs(covered))
+
+        return [each for each in earlier if each.steps and is_needed(each)]
 
     def tree_below(self, scratch: ScratchInstall, patch: Patch, version: str) -> Tree:
         below = self.below(patch, version)
@@ -250,9 +258,9 @@ class Trials:
         alone = None
         if not plan.layers[patch.id].problem:
             alone = self._tried(scratch, plan, patch, before)
-            if alone.patched.result != "unsound":
+            if alone.patched.result not in ("unsound", "failed"):
                 return alone
-        # It may need the lines of an earlier patch, or a name that one defines.
+        # It may need the lines of an earlier patch, a name that one defines, or what one does.
         if below := self.below(patch, version):
             stacked = planned(*below, patch)
             if stacked.layers[patch.id].edits:

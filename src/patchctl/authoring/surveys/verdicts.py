@@ -14,7 +14,7 @@ from patchctl.findings import Finding, Verdict
 from patchctl.registry.patch import Patch
 
 UNCONFIRMED = ", which the trial did not confirm: "
-_PROVES_NOTHING = "its checks hold without it even where it is needed, so they prove nothing"
+PROVES_NOTHING = "its checks hold without it even where it is needed, so they prove nothing"
 
 _Fit = Literal["applies", "present", "seems present", "misfit"]
 # The verdict on a release that is not seen to be fixed, from how the patch fits and what its checks
@@ -126,7 +126,7 @@ class Surveyor(Trials):
             return "upstream", "the untouched release passes the checks"
         if "held" not in [each.untouched.result for each in self.baselines(patch)]:
             return "unverified", "it passes the checks, but no release was seen to fail them"
-        return _by_fit(trial, caveat=_PROVES_NOTHING)
+        return _by_fit(trial, caveat=PROVES_NOTHING)
 
     def _has_change(self, patch: Patch, trial: Trial) -> str:
         """Says what shows that the release has the patch's change, or returns ""."""
