@@ -20,7 +20,8 @@ def dry_run(releases: Releases) -> tuple[list[PatchStatus], list[Plan]]:
     def read(session: Session) -> tuple[list[PatchStatus], list[Plan]]:
         return session.report().patches, [plan for _, plan in session.plans()]
 
-    request = Request("apply", releases.options.registry(), dry_run=True)
+    registry = releases.options.registry()
+    request = Request("apply", registry, dry_run=True, how_to_force="patchctl apply --force")
     return run(releases.options, request, read, [releases.target])
 
 
