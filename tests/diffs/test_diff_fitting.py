@@ -3,10 +3,12 @@
 import random
 import re
 import shlex
+import tracemalloc
 
 import pytest
 from support.diffs import Executable, normal, numbered, tool
 
+from patchctl.diffs.content import patched
 from patchctl.diffs.hunks import Lines
 from patchctl.diffs.parse import parse_diff
 
@@ -293,3 +295,25 @@ def test_search_compares_a_few_places_for_each_hunk(monkeypatch, kinds_of_line):
 def test_a_later_commit_that_only_moves_a_file_does_not_vouch_for_its_contents(bench, differ):
     series = differ.series({A: TEXT}, {A: changed(TEXT, 5)}, {B: changed(TEXT, 5)})
     assert bench.install({B: TEXT}).conflict(series)
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_a_large_file_is_patched_in_little_more_memory_than_the_result_takes(ending):
+    lines = [b"row%-97d\n" % number for number in range(20_000)]
+    hunks = [
+        b"@@ -%d,3 +%d,2 @@ %s %s-%s %s" % (at, at, lines[at - 1], *lines[at : at + 3])
+        for at in range(100, len(lines), 1000)
+    ]
+    (section,) = parse_diff(b"--- a\n+++ a\n" + b"".join(hunks))
+    data = b"".join(lines).replace(b"\n", ending)
+
+    tracemalloc.start()
+    try:
+        result = patched(section, data, "a", "fix.diff", by_number=False, explains=True)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    del lines[101::1000]
+    assert result == b"".join(lines).replace(b"\n", ending)
+    assert peak < 1.5 * len(data)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from patchctl.diffs.content import is_blob, is_result, patched, unpatched
-from patchctl.diffs.hunks import comparable, split_lines
+from patchctl.diffs.lines import comparable_text
 from patchctl.diffs.section import Section
 from patchctl.diffs.unshipped import LACKS_SOURCE_HINT, is_compiled
 from patchctl.errors import Conflict, PartlyPresent
@@ -207,7 +207,7 @@ def _read(tree: Tree, section: Section, path: str | None) -> _File | None:
 
 
 def _same_lines(one: bytes, other: bytes) -> bool:
-    return comparable(split_lines(one)) == comparable(split_lines(other))
+    return comparable_text(one) == comparable_text(other)
 
 
 def _apply(tree: Tree, placed: Placed, source: _File | None, origin: str, patch: Patcher) -> None:

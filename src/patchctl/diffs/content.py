@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from codecs import BOM_UTF8 as BOM
 
-from patchctl.diffs.hunks import ALREADY_THERE, Lines, Misfit, comparable, split_lines
+from patchctl.diffs.hunks import ALREADY_THERE, Lines, Misfit, comparable
+from patchctl.diffs.lines import comparable_text
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, PartlyPresent
 from patchctl.files.fingerprint import digest_of
@@ -40,7 +41,7 @@ def is_result(section: Section, data: bytes) -> bool:
     if _has_lines_of(before, section.old_blob):
         return True
     # One of the hashes is false. A hunk whose old lines are still there may be yet to be made.
-    lines = Lines(data)
+    lines = Lines(data, section.hunks)
     return all(hunk.old and not lines.find(comparable(hunk.old)) for hunk in section.hunks)
 
 
@@ -62,7 +63,7 @@ def patched(
         return _binary(section, data)
     if not hunks:
         return data
-    lines = Lines(data)
+    lines = Lines(data, hunks)
     outcome = _fitted(section, lines, where, path, by_number=by_number, is_source=is_source)
     if isinstance(outcome, bytes):
         return outcome
@@ -75,7 +76,7 @@ def _fitted(
     """The lines with the section's hunks applied, or else the hunks that do not fit."""
     hunks = section.hunks
     # git may have hashed the file with other line ends than the wheel has.
-    has_same_lines = is_source or is_blob(b"".join(lines.keys), section.old_blob)
+    has_same_lines = is_source or is_blob(comparable_text(lines.keys.data), section.old_blob)
     fit = lines.fit(hunks, by_number=by_number and not section.old_blob, is_source=has_same_lines)
     if fit.misfits:
         return fit.misfits
@@ -110,7 +111,7 @@ def unpatched(section: Section, data: bytes) -> bytes:
     """Guesses the contents before a change. `section` is that change, already reversed."""
     if section.binary:
         return _binary(section, data)
-    lines, hunks = Lines(data), section.hunks
+    lines, hunks = Lines(data, section.hunks), section.hunks
     places = lines.as_stated(hunks)
     if places is None:
         found = [lines.places_of(comparable(hunk.old), hunk.heading) for hunk in hunks]
@@ -130,7 +131,7 @@ def _has_lines_of(data: bytes, blob: str) -> bool:
     """Whether `blob` is the hash of `data` as it is, with LF or with CRLF. git may hash any."""
     if is_blob(data, blob):
         return True
-    plain = b"".join(comparable(split_lines(data)))
+    plain = comparable_text(data)
     return is_blob(plain, blob) or is_blob(plain.replace(b"\n", b"\r\n"), blob)
 
 

@@ -9,17 +9,17 @@ from patchctl.files.tree import Tree
 
 def fits(section: Section, tree: Tree, path: str) -> bool:
     """Whether the file has the old lines of every hunk."""
-    return _has_all(tree, path, [hunk.old for hunk in section.hunks])
+    return _has_all(section, tree, path, [hunk.old for hunk in section.hunks])
 
 
 def has_result(section: Section, tree: Tree, path: str) -> bool:
     """Whether the file has the new lines of every hunk."""
-    return _has_all(tree, path, [hunk.new for hunk in section.hunks])
+    return _has_all(section, tree, path, [hunk.new for hunk in section.hunks])
 
 
-def _has_all(tree: Tree, path: str, runs: list[list[bytes]]) -> bool:
+def _has_all(section: Section, tree: Tree, path: str, runs: list[list[bytes]]) -> bool:
     # An empty run of lines would match any file, so it is no evidence.
     if not any(runs) or not (node := tree.resolve(path)):
         return False
-    lines = Lines(node.read())
+    lines = Lines(node.read(), section.hunks)
     return all(lines.find(comparable(run)) for run in runs if run)

@@ -2,13 +2,18 @@
 
 import io
 import re
+from array import array
 from bisect import bisect_left
 from codecs import BOM_UTF8 as BOM
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import islice, pairwise
-from typing import NamedTuple
+from itertools import compress, count, islice, pairwise
+from typing import NamedTuple, TypeVar
 
+from patchctl.diffs.lines import ComparableLines, comparable_line
 from patchctl.diffs.section import USUAL_CONTEXT, Hunk
+
+Key = TypeVar("Key")
 
 PLACES_TO_NAME = 4
 FEW_CANDIDATES = 16
@@ -30,9 +35,7 @@ def split_lines(data: bytes) -> list[bytes]:
 
 
 def comparable(lines: list[bytes]) -> list[bytes]:
-    """Returns the lines in the form used for matching: CRLF becomes LF, and a BOM is removed."""
-    plain = (line[:-2] + b"\n" if line.endswith(b"\r\n") else line for line in lines)
-    return [line.removeprefix(BOM) for line in plain]
+    return list(map(comparable_line, lines))
 
 
 def is_heading(line: bytes) -> bool:
@@ -63,9 +66,10 @@ class _Change(NamedTuple):
 
 
 class Lines:
-    def __init__(self, data: bytes) -> None:
-        self.raw = split_lines(data)
-        self.keys = comparable(self.raw)
+    def __init__(self, data: bytes, hunks: list[Hunk] | None = None) -> None:
+        """Given `hunks`, it can search only for their lines, and its indexes stay small."""
+        self.keys = ComparableLines(data)
+        self._hunks = hunks
         self._indexes: dict[int, dict[int, list[int]]] = {}
 
     def holds(self, wanted: list[bytes], at: int) -> bool:
@@ -160,9 +164,9 @@ class Lines:
             return False
         # diff names the last unindented line, and git may name the last definition.
         found = [
-            _DEFINITION.match(self.keys[lines[count - 1]])
+            _DEFINITION.match(self.keys[lines[above - 1]])
             for lines in (self._unindented, self._definitions)
-            if (count := bisect_left(lines, at))
+            if (above := bisect_left(lines, at))
         ]
         # diff cuts a heading short, so the name may be too.
         is_cut = named.end() == len(hunk.heading)
@@ -195,24 +199,24 @@ class Lines:
         return bisect_left(others, start + 1) == bisect_left(others, at)
 
     @cached_property
-    def _definitions(self) -> list[int]:
-        return [at for at, line in enumerate(self.keys) if _DEFINITION.match(line)]
+    def _definitions(self) -> Sequence[int]:
+        return array("Q", compress(count(), map(_DEFINITION.match, self.keys)))
 
     @cached_property
-    def _unindented(self) -> list[int]:
-        return [at for at, line in enumerate(self.keys) if _UNINDENTED.match(line)]
+    def _unindented(self) -> Sequence[int]:
+        return array("Q", compress(count(), map(_UNINDENTED.match, self.keys)))
 
     def _heading_lines(self, heading: bytes) -> list[int]:
         """Returns the lines that start with `heading`, which diff cuts to 40 bytes, git to 80."""
-        candidates = self._by_start.get(heading[:HEADING_KEY_BYTES].rstrip(), [])
+        candidates = self._by_start.get(_heading_key(heading), [])
         return [at for at in candidates if self.keys[at].lstrip().startswith(heading)]
 
     @cached_property
     def _by_start(self) -> dict[bytes, list[int]]:
-        index: dict[bytes, list[int]] = {}
-        for at, line in enumerate(self.keys):
-            index.setdefault(line.lstrip()[:HEADING_KEY_BYTES].rstrip(), []).append(at)
-        return index
+        sought = None
+        if self._hunks is not None:
+            sought = {_heading_key(hunk.heading) for hunk in self._hunks}
+        return _positions(map(_heading_key, map(bytes.lstrip, self.keys)), sought)
 
     def _doubt(self, hunk: Hunk, at: int) -> str:
         """Returns why the hunk must not be applied at `at` although it matches there, or ""."""
@@ -241,7 +245,7 @@ class Lines:
         """
         if not wanted:
             return []
-        width, hashes = 1, list(map(hash, wanted))
+        width, hashes = 1, _hashed(wanted)
         while True:
             index = self._index(width)
             anchor = min(range(len(hashes)), key=lambda n: len(index.get(hashes[n], ())))
@@ -259,12 +263,14 @@ class Lines:
         """
         if width not in self._indexes:
             if width == 1:
-                self._hashes = list(map(hash, self.keys))
+                self._hashes = _hashed(self.keys)
+                sides = (side for hunk in self._hunks or () for side in (hunk.old, hunk.new))
+                self._sought = _hashed(comparable_line(line) for side in sides for line in side)
             else:
                 self._hashes = _widened(self._hashes, width // 2)
-            index = self._indexes[width] = {}
-            for position, value in enumerate(self._hashes):
-                index.setdefault(value, []).append(position)
+                self._sought = _widened(self._sought, width // 2)
+            sought = None if self._hunks is None else set(self._sought)
+            self._indexes[width] = _positions(self._hashes, sought)
         return self._indexes[width]
 
     def patched(
@@ -282,22 +288,28 @@ class Lines:
         }
         changes = _changes(hunks, places)
         decides_bom = any(change.start == 0 and as_given[change.number] for change in changes)
-        raw, pieces = self.raw, []
-        if raw and raw[0].startswith(BOM) and not decides_bom:
-            raw, pieces = [raw[0].removeprefix(BOM), *raw[1:]], [BOM]
+        # The file's BOM stays at the start, whatever becomes of the first line.
+        bom = b""
+        if self.keys.data.startswith(BOM) and not decides_bom:
+            bom = BOM
+
+        def kept(start: int, end: int) -> memoryview:
+            return self.keys.view(start, end)[0 if start else len(bom) :]
+
+        pieces: list[bytes | memoryview] = [bom]
         done = 0
         for start, end, number, added in changes:
-            pieces += raw[done:start]
+            pieces.append(kept(done, start))
             pieces += added if as_given[number] else self._restyled(added, start)
             done = end
-        return b"".join(pieces + raw[done:])
+        return b"".join([*pieces, kept(done, len(self.keys))])
 
     def _has_bytes(self, old: list[bytes], at: int) -> bool:
         is_telling = bool(old) and (old[0].endswith(b"\n") or old[0].startswith(BOM))
-        return is_telling and self.raw[at : at + len(old)] == old
+        return is_telling and self.keys.raw(at, at + len(old)) == old
 
     def _restyled(self, added: list[bytes], at: int) -> list[bytes]:
-        neighbours = self.raw[at : at + 1] + self.raw[max(at - 2, 0) : at][::-1]
+        neighbours = self.keys.raw(at, at + 1) + self.keys.raw(max(at - 2, 0), at)[::-1]
         model = next((line for line in neighbours if line.endswith(b"\n")), None)
         if model is None:
             return added
@@ -312,9 +324,26 @@ def _not_under(heading: bytes, at: int) -> str:
     return f"it fits only at line {at + 1}, which is not under `{heading.decode('latin-1')}`"
 
 
-def _widened(hashes: list[int], width: int) -> list[int]:
+def _heading_key(line: bytes) -> bytes:
+    return line[:HEADING_KEY_BYTES].rstrip()
+
+
+def _positions(values: Iterable[Key], sought: set[Key] | None) -> dict[Key, list[int]]:
+    """Maps each value to where it occurs. Given `sought`, it leaves out all others."""
+    index: dict[Key, list[int]] = {}
+    for position, value in enumerate(values):
+        if sought is None or value in sought:
+            index.setdefault(value, []).append(position)
+    return index
+
+
+def _hashed(values: Iterable[object]) -> Sequence[int]:
+    return array("q", map(hash, values))
+
+
+def _widened(hashes: Sequence[int], width: int) -> Sequence[int]:
     """Turns the hashes of runs of `width` lines into the hashes of runs twice as long."""
-    return list(map(hash, zip(hashes, hashes[width:], strict=False)))
+    return _hashed(zip(hashes, islice(hashes, width, None), strict=False))
 
 
 def _changes(hunks: list[Hunk], places: dict[int, int]) -> list[_Change]:

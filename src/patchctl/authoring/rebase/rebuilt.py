@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from patchctl.diffs.hunks import ALREADY_THERE, FEW_CANDIDATES, Lines, comparable
+from patchctl.diffs.lines import ComparableLines
 from patchctl.diffs.section import Hunk, shared_ending, shared_start
 
 # A position is certain only if it matches this many more of the hunk's lines than any other.
@@ -83,7 +84,7 @@ def _likeliest(hunk: Hunk, lines: Lines) -> _Place:
     return _Place(start, end, 2 * len(best) >= len(telling) and len(best) >= rival + CLEAR_LEAD)
 
 
-def _paired(old: list[bytes], keys: list[bytes], at: int, place: int) -> set[tuple[int, int]]:
+def _paired(old: list[bytes], keys: ComparableLines, at: int, place: int) -> set[tuple[int, int]]:
     """Returns a (hunk index, file index) pair for each matching line that is not blank.
 
     The search takes `old[at]` to match `keys[place]`, and works up and down from there.
