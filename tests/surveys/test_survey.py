@@ -303,3 +303,16 @@ def test_a_wheel_that_also_ships_an_egg_info(demo, publish, index):
     make_wheel(index, "demo", "1.1", demo.files | {"demo.egg-info/PKG-INFO": "Name: demo\n"})
     demo.patch("a", FIX, versions="==1.0")
     assert verdicts(demo) == {("a", "1.1"): "needed"}
+
+
+def test_releases_that_share_a_file_are_each_imported_from_their_own(project, index):
+    """The trials share compiled code, and each patched file must still run as that release's."""
+    core = "from demo.limit import LIMIT\nassert __file__ == (lambda: 0).__code__.co_filename\n"
+    for version, limit in (("1.0", 1), ("1.1", 1), ("1.2", 0), ("1.3", 1), ("1.4", 0)):
+        files = {"demo/__init__.py": "", CORE: core, "demo/limit.py": f"LIMIT = {limit}\n"}
+        make_wheel(index, "demo", version, files)
+    project.patch("a", step("text", file=CORE, append="SHARE = 1 / LIMIT"))
+
+    found = verdicts(project, "demo>=1")
+
+    assert list(found.values()) == ["needed", "needed", "conflict", "needed", "conflict"]

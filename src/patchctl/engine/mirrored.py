@@ -20,10 +20,12 @@ def mirrored(tree: Tree, files: Mapping[str, Node | None]) -> Iterator[str]:
     planned = {**tree.overlay, **files}
     with tempfile.TemporaryDirectory(prefix="patchctl-") as scratch:
         site = ospath.realpath(scratch)
-        for path in mirrored_paths(tree, files):
+        paths = mirrored_paths(tree, files)
+        for folder in set(map(os.path.dirname, paths)):
+            os.makedirs(ospath.join(site, folder), exist_ok=True)
+        for path in paths:
             node = planned.get(path)
             copy = ospath.join(site, path)
-            os.makedirs(os.path.dirname(copy), exist_ok=True)
             if node is None:
                 stand_in(tree.disk.locate(path), copy)
             elif node.link_target:

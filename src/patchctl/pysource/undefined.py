@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from pyflakes import messages
 from pyflakes.checker import Checker
@@ -37,20 +38,35 @@ def newly_undefined(tree: Tree, path: str, before: bytes) -> list[str]:
 
 def _undefined(tree: Tree, path: str, source: bytes) -> Iterator[tuple[str, int]]:
     """Yields each undefined name with a line that uses it."""
+    undefined, imported = _names_in(path, source)
+    yield from undefined
+    for origin, name, line in imported:
+        if name not in _ALWAYS_THERE and _lacks(tree, origin, name, path):
+            yield f"{origin}.{name}", line
+
+
+# A file is often the same in the next release.
+@lru_cache(maxsize=32)
+def _names_in(path: str, source: bytes) -> tuple[list[tuple[str, int]], list[tuple[str, str, int]]]:
+    """The names that pyflakes finds undefined, and the (module, name) pairs that are imported.
+
+    Each comes with its line.
+    """
     try:
         module = parse_here(source)
         reported = Checker(module, filename=path).messages
     except (SyntaxError, RecursionError):
         # The target's Python may read what this one cannot. The trial import still covers it.
-        return
-    for message in reported:
-        if isinstance(message, _UNDEFINED):
-            yield message.message_args[0], message.lineno
-    for statement in _required_imports(module):
-        origin = absolute_name(from_clause(statement), path)
-        for alias in statement.names:
-            if alias.name not in _ALWAYS_THERE and _lacks(tree, origin, alias.name, path):
-                yield f"{origin}.{alias.name}", statement.lineno
+        return [], []
+    undefined = [
+        (each.message_args[0], each.lineno) for each in reported if isinstance(each, _UNDEFINED)
+    ]
+    imported = [
+        (absolute_name(from_clause(statement), path), alias.name, statement.lineno)
+        for statement in _required_imports(module)
+        for alias in statement.names
+    ]
+    return undefined, imported
 
 
 def _required_imports(module: ast.Module) -> Iterator[ast.ImportFrom]:
@@ -60,7 +76,8 @@ def _required_imports(module: ast.Module) -> Iterator[ast.ImportFrom]:
         if isinstance(node, ast.ImportFrom):
             yield node
         elif not (is_for_type_checkers(node) or getattr(node, "handlers", None)):
-            nodes += ast.iter_child_nodes(node)
+            # No import stands inside an expression, and expressions are most of a tree.
+            nodes += (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
 
 
 def _lacks(tree: Tree, module: str, name: str, importer: str) -> bool:

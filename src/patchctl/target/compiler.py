@@ -24,8 +24,11 @@ _code_digests: dict[bytes, bytes] = {}
 def compile_errors(sources: dict[str, bytes]) -> dict[str, str]:
     errors = {}
     for path, source in sources.items():
+        digest = _digest(source)
+        if digest in _code_digests:
+            continue
         try:
-            _code_digests[_digest(source)] = _code_digest(_compile(source, 0))
+            _code_digests[digest] = _code_digest(_compile(source, 0))
         except SyntaxError as error:
             errors[path] = f"{path}:{error.lineno or 1}: {error.msg}"
         except (ValueError, RecursionError, MemoryError) as error:
@@ -41,8 +44,8 @@ def code_digests(files: list[str]) -> dict[bytes, bytes]:
     found = {}
     for file in files:
         source = _read(file)
-        digest = _digest(source)
-        if digest in _code_digests or not compile_errors({file: source}):
+        if not compile_errors({file: source}):
+            digest = _digest(source)
             found[digest] = _code_digests[digest]
     return found
 

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from patchctl.registry.checks.base import Script
@@ -40,24 +40,35 @@ class Failure(NamedTuple):
         return "\n".join([self.cause, *(f"| {line}" for line in self.output)])
 
 
-def run_scripts(jobs: Sequence[Job]) -> list[Failure | None]:
-    """Returns each job's failure, or None if the job passed. Equal jobs run once."""
+def run_scripts(
+    jobs: Sequence[Job], meanwhile: Callable[[], None] = lambda: None
+) -> list[Failure | None]:
+    """Returns each job's failure, or None if the job passed. Equal jobs run once.
+
+    `meanwhile` is called once, when the first jobs have started.
+    """
     keys = [(job.python, job.script, *sorted(job.variables.items())) for job in jobs]
     waiting = list(dict(zip(keys, jobs, strict=True)).items())[::-1]
     running: dict[object, _Run] = {}
     results: dict[object, Failure | None] = {}
     with tempfile.TemporaryDirectory(prefix="patchctl-", ignore_cleanup_errors=True) as scratch:
+
+        def start_more() -> None:
+            while waiting and len(running) < AT_ONCE:
+                key, job = waiting.pop()
+                running[key] = _Run(job, tempfile.mkdtemp(dir=scratch))
+                running[key].start()
+
         try:
-            while waiting or running:
-                while waiting and len(running) < AT_ONCE:
-                    key, job = waiting.pop()
-                    running[key] = _Run(job, tempfile.mkdtemp(dir=scratch))
-                    running[key].start()
+            start_more()
+            meanwhile()
+            while running:
                 time.sleep(POLL_SECONDS)
                 for done in [key for key, run in running.items() if run.is_over()]:
                     results[done] = running[done].failure()
                     with DeferredSignals():
                         running.pop(done).stop()
+                start_more()
         finally:
             with DeferredSignals():
                 for run in running.values():

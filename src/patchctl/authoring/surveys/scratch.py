@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
-from patchctl.authoring.surveys.soundness import flaw
 from patchctl.engine.options import Options
 from patchctl.engine.planning.context import PlanContext
 from patchctl.engine.planning.drift import compare
@@ -79,11 +78,10 @@ class ScratchInstall:
             tree.undo(mark)
             raise
 
-    def run_patched(self, plan: Plan, layer: Layer) -> CheckResult:
-        if not layer.problem and (
-            why := flaw(self.target, plan.copy_of_tree(), layer.edits, layer.patch.env)
-        ):
-            return CheckResult("unsound", why)
+    def run_patched(self, plan: Plan, layer: Layer, flaw: str) -> CheckResult:
+        """`flaw` is what `soundness` found in the layer's edits."""
+        if flaw:
+            return CheckResult("unsound", flaw)
         ran = CheckRun(layer.problem, [])
 
         def run_and_roll_back() -> bool:

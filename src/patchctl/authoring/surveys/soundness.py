@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib import resources
+from typing import NamedTuple
 
 from patchctl.engine.mirrored import mirrored
 from patchctl.files.node import Node, data_of
@@ -18,36 +22,77 @@ NAMES_TO_SHOW = 12
 LINES_TO_SHOW = 8
 
 
+class Candidate(NamedTuple):
+    """A change whose soundness is in question."""
+
+    target: Target
+    tree: Tree
+    """It has the edits made."""
+    edits: Edits
+    variables: Mapping[str, str] = {}
+    """Those that the patch sets."""
+
+    @property
+    def sources(self) -> dict[str, bytes]:
+        paths = (path for path in sorted(self.edits) if path.endswith(".py"))
+        return {path: self.tree.read(path) for path in paths if self.tree.resolve(path)}
+
+    @property
+    def modules(self) -> list[str]:
+        modules = {_module_to_import(path, *sides) for path, sides in self.edits.items()}
+        return sorted(modules - {""})
+
+
 def flaw(target: Target, tree: Tree, edits: Edits, variables: Mapping[str, str] = {}) -> str:
-    """Says why the edits cannot work, or returns "". `tree` has them made.
+    """Says why the edits cannot work, or returns ""."""
+    with tempfile.TemporaryDirectory(prefix="patchctl-") as code_cache:
+        return flaws([Candidate(target, tree, edits, variables)], code_cache)[0]
 
-    `variables` are those that the patch sets.
-    """
-    sources = {
-        path: tree.read(path) for path in edits if path.endswith(".py") and tree.resolve(path)
+
+def flaws(changes: Sequence[Candidate], code_cache: str) -> list[str]:
+    """As `flaw`, side by side. `code_cache` is a scratch folder, which many calls may share."""
+    # The planner reports a file that does not compile, with its line.
+    compiling = {
+        at: each
+        for at, each in enumerate(changes)
+        if not each.target.interpreter.compile_errors(each.sources)
     }
-    if target.interpreter.compile_errors(sources):
-        # The planner reports that, with its line.
-        return ""
+    importing = {at: each for at, each in compiling.items() if each.modules}
+    found = [""] * len(changes)
+
+    def find_undefined_names() -> None:
+        for at, change in compiling.items():
+            found[at] = _undefined_names(change)
+
+    with ExitStack() as stack:
+        jobs = []
+        for change in importing.values():
+            # A change's modules share one process first, since as a rule they all import.
+            jobs += stack.enter_context(_import_jobs(change, {}, [change.modules], code_cache))
+        failures = run_scripts(jobs, meanwhile=find_undefined_names)
+    for (at, change), failure in zip(importing.items(), failures, strict=True):
+        if failure and not found[at]:
+            found[at] = _broken_import(change, code_cache)
+    return found
+
+
+def _undefined_names(change: Candidate) -> str:
     undefined = []
-    for path in sorted(sources):
-        undefined += newly_undefined(tree, path, data_of(edits[path][0]))
-    if undefined:
-        excuse = "if a name is made at run time, end its line with `# noqa: F821`"
-        return "\n".join([*undefined[:NAMES_TO_SHOW], excuse])
-    return _broken_import(target, tree, edits, variables)
-
-
-def _broken_import(target: Target, tree: Tree, edits: Edits, variables: Mapping[str, str]) -> str:
-    """Describes a module that imports without the edits and fails with them, or returns ""."""
-    modules = sorted({_module_to_import(path, *sides) for path, sides in edits.items()} - {""})
-    # They share one process first, since as a rule they all import.
-    if not modules or not any(_imports(target, tree, {}, [modules], variables)):
+    for path in change.sources:
+        undefined += newly_undefined(change.tree, path, data_of(change.edits[path][0]))
+    if not undefined:
         return ""
-    before = {path: node for path, (node, _) in edits.items()}
-    results = _imports(target, tree, before, [[each] for each in modules], {})
+    excuse = "if a name is made at run time, end its line with `# noqa: F821`"
+    return "\n".join([*undefined[:NAMES_TO_SHOW], excuse])
+
+
+def _broken_import(change: Candidate, code_cache: str) -> str:
+    """Describes a module that imports without the edits and fails with them, or returns ""."""
+    modules = change.modules
+    before = {path: node for path, (node, _) in change.edits.items()}
+    results = _imports(change._replace(variables={}), before, modules, code_cache)
     worked = [module for module, failure in zip(modules, results, strict=True) if not failure]
-    results = _imports(target, tree, {}, [[each] for each in worked], variables)
+    results = _imports(change, {}, worked, code_cache)
     for module, failure in zip(worked, results, strict=True):
         if failure:
             shown = failure._replace(output=failure.output[-LINES_TO_SHOW:])
@@ -67,21 +112,28 @@ def _module_to_import(path: str, before: Node | None, after: Node | None) -> str
 
 
 def _imports(
-    target: Target,
-    tree: Tree,
-    files: Mapping[str, Node | None],
-    groups: list[list[str]],
-    variables: Mapping[str, str],
+    change: Candidate, files: Mapping[str, Node | None], modules: list[str], code_cache: str
 ) -> list[Failure | None]:
-    """Imports each group of modules in a process of its own, from a mirror with `files` in it."""
-    if not groups:
+    """Imports each module in a process of its own."""
+    if not modules:
         return []
-    environment = {**target.script_variables(), **variables}
-    scripts = [
-        Script("".join(f"__import__({each!r})\n" for each in group).encode(), must_finish=True)
-        for group in groups
-    ]
-    with mirrored(tree, files) as site:
+    with _import_jobs(change, files, [[each] for each in modules], code_cache) as jobs:
+        return run_scripts(jobs)
+
+
+@contextmanager
+def _import_jobs(
+    change: Candidate, files: Mapping[str, Node | None], groups: list[list[str]], code_cache: str
+) -> Iterator[list[Job]]:
+    """Yields a job for each group of modules, which imports them from a mirror with `files`."""
+    environment = {**change.target.script_variables(), **change.variables}
+    helper = resources.files(__package__).joinpath("code_cache.py").read_bytes()
+    scripts = []
+    for group in groups:
+        lines = [f"__import__('patchctl_code_cache').install({code_cache!r})"]
+        lines += [f"__import__({each!r})" for each in group]
+        beside = (("patchctl_code_cache.py", helper, False),)
+        scripts.append(Script("\n".join(lines).encode(), must_finish=True, files=beside))
+    with mirrored(change.tree, files) as site:
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [site, environment["PYTHONPATH"]]))
-        python = target.interpreter.executable
-        return run_scripts([Job(python, script, environment) for script in scripts])
+        yield [Job(change.target.interpreter.executable, each, environment) for each in scripts]

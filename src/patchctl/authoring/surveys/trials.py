@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from patchctl.authoring.surveys.carrying import (
     Origin,
@@ -20,6 +21,7 @@ from patchctl.authoring.surveys.carrying import (
 from patchctl.authoring.surveys.partial import NeedsWholeWheel, partial_install
 from patchctl.authoring.surveys.releases import Releases, is_newer, scratch_install
 from patchctl.authoring.surveys.scratch import CheckResult, ScratchInstall
+from patchctl.authoring.surveys.soundness import Candidate, flaws
 from patchctl.diffs.render import LARGEST_SHOWN, render
 from patchctl.engine.planning.layer import Layer
 from patchctl.engine.planning.outcome import Outcome
@@ -37,6 +39,8 @@ from patchctl.registry.steps.base import Step
 from patchctl.sources.locations import NoWheel
 from patchctl.sources.wheels import Wheel
 from patchctl.target.scripts import AT_ONCE
+
+Item = TypeVar("Item")
 
 _Group = dict[tuple[str, str], list[Patch]]
 """The patches to try on each package and version."""
@@ -84,6 +88,19 @@ class Trial(NamedTuple):
     def proves(self) -> bool:
         """Whether the checks pass with the patch, and do not pass without it."""
         return self.untouched.result in ("failed", "unrunnable") and self.patched.result == "held"
+
+
+class _Case(NamedTuple):
+    """A patch that is about to be tried on a release."""
+
+    scratch: ScratchInstall
+    version: str
+    untouched: Layer
+    before: CheckResult
+
+    @property
+    def patch(self) -> Patch:
+        return self.untouched.patch
 
 
 class Trials:
@@ -176,13 +193,13 @@ class Trials:
                 by_release.setdefault((patch.package, version), []).append(patch)
         self._download(by_release, by_range=self.releases.by_range)
         releases = list(by_release.items())
-        for start in range(0, len(releases), AT_ONCE):
-            group = dict(releases[start : start + AT_ONCE])
-            try:
-                self._try_together(group, self._partial_scratch)
-            except NeedsWholeWheel:
-                self._download(group, by_range=False)
-                self._try_together(group, self.scratch)
+        with tempfile.TemporaryDirectory(prefix="patchctl-") as code_cache:
+            for group in map(dict, _batches(releases)):
+                try:
+                    self._try_together(group, self._partial_scratch, code_cache)
+                except NeedsWholeWheel:
+                    self._download(group, by_range=False)
+                    self._try_together(group, self.scratch, code_cache)
 
     def _download(self, group: _Group, *, by_range: bool) -> None:
         for package in dict.fromkeys(name for name, _ in group):
@@ -190,7 +207,10 @@ class Trials:
             self.releases.download(package, versions, by_range=by_range)
 
     def _try_together(
-        self, group: _Group, install: Callable[[str, str], AbstractContextManager[ScratchInstall]]
+        self,
+        group: _Group,
+        install: Callable[[str, str], AbstractContextManager[ScratchInstall]],
+        code_cache: str,
     ) -> None:
         with ExitStack() as stack:
             untouched = []
@@ -210,12 +230,28 @@ class Trials:
             results = run_checks(
                 [(scratch.target, each) for scratch, _, each in untouched], self.options
             )
-            for (scratch, version, layer), ran in zip(untouched, results, strict=True):
-                before = scratch.checked(layer, ran)
-                trial = self._trial(scratch, version, layer, before)
-                if any(map(is_compared, layer.steps)):
-                    trial = self._with_steps(trial, scratch, version, layer)
-                self.results[layer.patch.id, version] = trial
+            cases = [
+                _Case(scratch, version, layer, scratch.checked(layer, ran))
+                for (scratch, version, layer), ran in zip(untouched, results, strict=True)
+            ]
+            for batch in _batches(cases):
+                self._try_cases(batch, code_cache)
+
+    def _try_cases(self, cases: Sequence[_Case], code_cache: str) -> None:
+        plans = {at: self._plan(case) for at, case in enumerate(cases) if self._needs_plan(case)}
+        changes = [_candidate(cases[at], plan) for at, plan in plans.items()]
+        found = dict(zip(plans, flaws(changes, code_cache), strict=True))
+        for at, case in enumerate(cases):
+            # Ask again, since the case before this one may have proved the patch's checks.
+            if at in plans and self._needs_plan(case):
+                trial = self._trial(case, plans[at], found[at], code_cache)
+            elif case.patch.steps:
+                trial = Trial(case.before)
+            else:
+                trial = Trial(case.before, definitions=_definitions(case.scratch, case.untouched))
+            if any(map(is_compared, case.untouched.steps)):
+                trial = self._with_steps(trial, case.scratch, case.version, case.untouched)
+            self.results[case.patch.id, case.version] = trial
 
     def _with_steps(
         self, trial: Trial, scratch: ScratchInstall, version: str, layer: Layer
@@ -234,34 +270,28 @@ class Trials:
                 steps[part] = edits
         return trial._replace(steps=steps)
 
-    def _trial(
-        self, scratch: ScratchInstall, version: str, untouched: Layer, before: CheckResult
-    ) -> Trial:
-        patch = untouched.patch
-        if not patch.steps:
-            return Trial(before, definitions=_definitions(scratch, untouched))
-        if before.result == "held" and self.is_proved(patch):
-            return Trial(before)
+    def _needs_plan(self, case: _Case) -> bool:
+        is_fixed = case.before.result == "held" and self.is_proved(case.patch)
+        return bool(case.patch.steps) and not is_fixed
 
-        def planned(*stack: Patch) -> Plan:
-            return scratch.plan(stack, {each.id: self.variant(each, version) for each in stack})
+    def _plan(self, case: _Case, below: Sequence[Patch] = ()) -> Plan:
+        stack = [*below, case.patch]
+        variants = {each.id: self.variant(each, case.version) for each in stack}
+        return case.scratch.plan(stack, variants)
 
-        plan = planned(patch)
-        alone = None
-        if not plan.layers[patch.id].problem:
-            alone = self._tried(scratch, plan, patch, before)
-            if alone.patched.result != "unsound":
-                return alone
+    def _trial(self, case: _Case, plan: Plan, flaw: str, code_cache: str) -> Trial:
+        """`plan` and `flaw` are those of the patch alone."""
         # It may need the lines of an earlier patch, or a name that one defines.
-        if below := self.below(patch, version):
-            stacked = planned(*below, patch)
-            if stacked.layers[patch.id].edits:
-                return self._tried(scratch, stacked, patch, before)
-        return alone or self._tried(scratch, plan, patch, before)
+        if (flaw or plan.layers[case.patch.id].problem) and (
+            below := self.below(case.patch, case.version)
+        ):
+            stacked = self._plan(case, below)
+            if stacked.layers[case.patch.id].edits:
+                plan, flaw = stacked, flaws([_candidate(case, stacked)], code_cache)[0]
+        return self._tried(case, plan, flaw)
 
-    def _tried(
-        self, scratch: ScratchInstall, plan: Plan, patch: Patch, before: CheckResult
-    ) -> Trial:
+    def _tried(self, case: _Case, plan: Plan, flaw: str) -> Trial:
+        scratch, patch, before = case.scratch, case.patch, case.before
         layer = plan.layers[patch.id]
         if patch.id in plan.shadows and not layer.problem:
             layer = layer._replace(problem=Outcome("failed", plan.shadows[patch.id]))
@@ -272,7 +302,8 @@ class Trials:
             layer = layer._replace(problem=layer.problem or doubt, edits={})
         if not layer.edits:
             return Trial(before, layer, changes=list(map(_Hunks, layer.evidence.undone)))
-        return Trial(before, layer, scratch.run_patched(plan, layer), changes=[_Hunks(layer.edits)])
+        patched = scratch.run_patched(plan, layer, flaw)
+        return Trial(before, layer, patched, changes=[_Hunks(layer.edits)])
 
     def is_proved(self, patch: Patch) -> bool:
         return any(id == patch.id and trial.proves for (id, _), trial in self.results.items())
@@ -287,6 +318,20 @@ class Trials:
         for version in needing[:1] + needing[-1:]:
             self.make([(patch, version)])
             yield self.results[patch.id, version]
+
+
+def _batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    """As many at a time as there may be scripts running."""
+    return (items[start : start + AT_ONCE] for start in range(0, len(items), AT_ONCE))
+
+
+def _candidate(case: _Case, plan: Plan) -> Candidate:
+    """A patch that has failed already has no edits to ask about."""
+    layer = plan.layers[case.patch.id]
+    edits = layer.edits
+    if layer.problem or layer.doubt or case.patch.id in plan.shadows:
+        edits = {}
+    return Candidate(case.scratch.target, plan.copy_of_tree(), edits, case.patch.env)
 
 
 def _has_steps(patch: Patch, version: str) -> bool:
