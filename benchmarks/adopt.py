@@ -1,8 +1,6 @@
 """`record` and `scan` in an environment with CPU torch, beside `sha256sum` over the same files."""
 
-import os
 import shutil
-import statistics
 import tempfile
 
 from harness import Job, race, show, tool, with_patchctl
@@ -45,26 +43,4 @@ def main(folder):
         "record, private files": tool(runner, *record, after=forget),
         "record, files linked to a cache": tool(runner, *record, before=link, after=unlink),
     }
-    used = {name: count_processor_time(job) for name, job in jobs.items()}
     show(f"{len(files)} files, {size / 1e6:.0f} MB", race(jobs, ROUNDS), "sha256sum")
-    medians = {name: statistics.median(each[1:]) * 1000 for name, each in used.items()}
-    show("processor time, all threads", medians, "sha256sum")
-
-
-def count_processor_time(job):
-    """Returns a list that gets each run's seconds. A busy machine disturbs these less."""
-    used, before, after = [], job.before, job.after
-
-    def so_far():
-        return os.times().children_user + os.times().children_system
-
-    def start():
-        before()
-        used.append(-so_far())
-
-    def stop():
-        used[-1] += so_far()
-        after()
-
-    job.before, job.after = start, stop
-    return used

@@ -3,8 +3,8 @@
 import zipfile
 
 from harness import Job, race, show
-from support.guarded import GuardedProject, patchctl_wheel
-from support.project import pythons, replace, step
+from support.guarded import GuardedProject, build, patchctl_wheel
+from support.project import PATCHCTL, pythons, replace, step
 from support.wheels import real_wheel, sha256
 
 ROUNDS = 200
@@ -34,7 +34,9 @@ def measure(folder, wheel, python):
         package="idna",
         versions="==3.7",
     )
-    guarded.install_registry()
+    # `install_registry` would let the warnings of `init` into the tables.
+    Job([*PATCHCTL, "init", "--patchctl", wheel], guarded.folder).run()
+    guarded.install_wheel(build(guarded.registry, "build_editable"))
     assert guarded.evaluate("import idna; print(idna.__version__)") == "patched"
     for code in ("pass", "import idna", "import six"):
         jobs = {

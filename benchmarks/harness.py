@@ -2,23 +2,33 @@
 
 import difflib
 import os
+import resource
 import shutil
 import statistics
 import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 
 from support.project import ROOT, Project
+from support.wheels import pip
 
 # The child's peak memory starts at its parent's, so a small parent has to do the measuring.
 _MEASURE = (
-    "import os, sys; _, _, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ,"
-    " file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)]), 0); print(usage.ru_maxrss / 1024)"
+    "import os, sys; _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:],"
+    " os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)]), 0); print(usage.ru_maxrss / 1024);"
+    " sys.exit(os.waitstatus_to_exitcode(status))"
 )
 # Images often set these, and both would measure something else.
 for _name in ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH"):
     os.environ.pop(_name, None)
+
+
+def _processor_time():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def nothing():
@@ -34,15 +44,18 @@ class Job:
     """Neither is timed. `after` proves that the work was done, and undoes it."""
     codes: tuple = (0,)
     times: list = field(default_factory=list)
+    processor_times: list = field(default_factory=list)
+    """With those of all threads and child processes. A busy machine disturbs these less."""
 
     def run(self, *wrapper):
         self.before()
         command = [*wrapper, shutil.which(self.command[0]), *self.command[1:]]
-        start = time.perf_counter()
+        start, used = time.perf_counter(), _processor_time()
         result = subprocess.run(
             command, cwd=self.cwd, stdin=subprocess.DEVNULL, capture_output=True
         )
         self.times.append(time.perf_counter() - start)
+        self.processor_times.append(_processor_time() - used)
         assert result.returncode in self.codes, (self.command, result.stdout, result.stderr)
         self.after()
         return result.stdout
@@ -53,7 +66,7 @@ class Job:
 
     def peak_mb(self):
         peak = float(self.run(sys.executable, "-IS", "-c", _MEASURE))
-        self.times.pop()
+        del self.times[-1], self.processor_times[-1]
         return peak
 
 
@@ -64,8 +77,8 @@ def race(jobs, rounds):
         for job in jobs.values():
             job.run()
             if round == 0:
-                job.times.clear()
-    return {name: job.ms for name, job in jobs.items()}
+                job.times, job.processor_times = [], []
+    return jobs
 
 
 def once(jobs):
@@ -73,19 +86,39 @@ def once(jobs):
     os.sync()
     for job in jobs.values():
         job.run()
-    return {name: job.ms for name, job in jobs.items()}
+    return jobs
 
 
-def show(title, times, base):
-    print(f"\n| {title} | ms | against {base} |\n|---|--:|--:|")
-    for name, ms in times.items():
-        print(f"| {name} | {ms:.1f} | {ms / times[base]:.2f} |", flush=True)
+def ratio(ms, base):
+    if ms < base:
+        return f"{base / ms:.2f}x faster"
+    return f"{ms / base:.2f}x"
+
+
+def show(title, jobs, base):
+    """A ratio that does not say "faster" is the job's time divided by that of `base`."""
+    print(f"\n| {title} | ms | against {base} | in processor time |\n|---|--:|--:|--:|")
+    used = {name: statistics.median(job.processor_times) for name, job in jobs.items()}
+    for name, job in jobs.items():
+        ratios = f"{ratio(job.ms, jobs[base].ms)} | {ratio(used[name], used[base])}"
+        print(f"| {name} | {job.ms:.1f} | {ratios} |", flush=True)
+
+
+def empty_cache():
+    shutil.rmtree(os.environ["PATCHCTL_CACHE_DIR"], ignore_errors=True)
+
+
+@cache
+def built_patchctl():
+    folder = Path(os.environ["PATCHCTL_CACHE_DIR"]).with_name("built")
+    pip("wheel", "--no-deps", "-w", folder, ROOT)
+    return next(folder.glob("*.whl"))
 
 
 def with_patchctl(folder, *requirements):
     """A venv that has patchctl as users have it: from a wheel, with bytecode."""
     project = Project(folder)
-    project.pip("install", ROOT, *requirements)
+    project.pip("install", built_patchctl(), *requirements)
     project.patchctl = project.venv / "bin/patchctl"
     return project
 

@@ -108,8 +108,8 @@ class Case:
         return Job(command, self.project.site, **options)
 
 
-def fastest_peer(times):
-    return min(("patch-package", "patch-package-py", "patch-ng"), key=times.get)
+def fastest_peer(jobs):
+    return min(("patch-package", "patch-package-py", "patch-ng"), key=lambda name: jobs[name].ms)
 
 
 def main(folder):
@@ -131,8 +131,8 @@ def first_apply(project):
         "patchctl, a manifest with a range": tool(project, *manifests, after=case.revert),
         **case.others(after=case.undo_by_hand),
     }
-    times = race(jobs, 41)
-    show("first apply of one small diff", times, fastest_peer(times))
+    race(jobs, 41)
+    show("first apply of one small diff", jobs, fastest_peer(jobs))
 
 
 def many_diffs(project):
@@ -183,10 +183,9 @@ def nothing_to_do(project, folder):
         # Each of these finds the work done, and some of them call that a failure.
         **case.others(after=case.assert_patched, codes=(0, 1, 255)),
     }
-    times = race(jobs, 61)
-    show("5 patches, nothing to do", times, fastest_peer(times))
+    race(jobs, 61)
+    show("5 patches, nothing to do", jobs, fastest_peer(jobs))
     for base in ("python -c pass", "patchctl check"):
-        ratios = (
-            f"{name} {ms / times[base]:.2f}" for name, ms in times.items() if "patchctl" in name
-        )
+        ours = (name for name in jobs if "patchctl" in name)
+        ratios = (f"{name} {jobs[name].ms / jobs[base].ms:.2f}x" for name in ours)
         print(f"\nAgainst {base}: {'; '.join(ratios)}")

@@ -101,6 +101,7 @@ def main(folder):
         small, large = jobs[name], jobs[f"{name} x10"]
         # This run also warms the page cache.
         peak = large.peak_mb()
-        base, tenfold = once({"base": small, "tenfold": large}).values()
+        once({"base": small, "tenfold": large})
+        base, tenfold = small.ms, large.ms
         ratio = tenfold / base
         print(f"| {name} | {base:.0f} | {tenfold:.0f} | {ratio:.1f} | {peak:.0f} |", flush=True)

@@ -52,4 +52,4 @@ def main(folder):
     first = race(jobs(quietly(ours, "revert", "--all"), undo_script), 3)
     show("flashinfer-dcp and transformers-symlink", first, "the script")
     again = race(jobs(lambda: None, lambda: None), 1)
-    show("the same, run again", again, "patchctl apply")
+    show("the same, run again", again, "the script")

@@ -4,12 +4,11 @@ import difflib
 import json
 import os
 import shutil
-import statistics
 import zipfile
 from unittest import mock
 
 import uv
-from harness import Job, once, race, show, tool, with_patchctl
+from harness import Job, empty_cache, once, race, show, tool, with_patchctl
 from support.project import check, replace, step
 from support.ranges import allow_ranges
 from support.server import serving
@@ -21,6 +20,15 @@ CLICK = """
     5.0 5.1 6.0 6.1 6.2 6.3 6.4 6.6 6.7 7.0 7.1 7.1.1 7.1.2 8.0.0 8.0.1 8.0.2 8.0.3 8.0.4
     8.1.0 8.1.1 8.1.2 8.1.3 8.1.7 8.1.8
 """.split()  # noqa: SIM905
+INSTALL = '"$0" pip install -q --no-cache --no-deps --python "$1" --target target/$pin $pin\n'
+# What `survey` does to a release: it makes the edit, looks for undefined names, and imports.
+TRY = """\
+file=target/$pin/click/core.py
+sed -i 's/^class Context/# patched\\n&/' $file
+grep -q '^# patched' $file
+if "$1" -m pyflakes $file | grep 'undefined name'; then exit 1; fi
+PYTHONPATH=target/$pin "$1" -Bc 'import click.core'
+"""
 
 
 def main(folder):
@@ -30,37 +38,14 @@ def main(folder):
         measure(project)
 
 
-def empty_cache():
-    shutil.rmtree(os.environ["PATCHCTL_CACHE_DIR"], ignore_errors=True)
-
-
-def compare(title, jobs, measure, base):
-    """Shows CPU time too, with that of child processes. A busy machine changes it far less."""
-    spent = {name: [] for name in jobs}
-
-    def counting(run, times):
-        def counted(*wrapper):
-            start = sum(os.times()[2:4])
-            output = run(*wrapper)
-            times.append((sum(os.times()[2:4]) - start) * 1000)
-            return output
-
-        return counted
-
-    for name, job in jobs.items():
-        job.run = counting(job.run, spent[name])
-    show(title, measure(jobs), base)
-    show("the same, in CPU time", {name: statistics.median(spent[name]) for name in jobs}, base)
-
-
-def torch_patch(project, wheel, *checks, versions="*"):
+def torch_patch(project, wheel, *checks):
     with zipfile.ZipFile(wheel) as archive:
         old = archive.read(LINEAR).decode()
     new = old.replace("\nclass Linear(", "\n# patched\nclass Linear(")
     lines = (text.splitlines(keepends=True) for text in (old, new))
     diff = "".join(difflib.unified_diff(*lines, f"a/{LINEAR}", f"b/{LINEAR}"))
     part = step("diff", source="d")
-    project.patch("p", part, *checks, package="torch", versions=versions, files={"d": diff})
+    project.patch("p", part, *checks, package="torch", versions="*", files={"d": diff})
 
 
 def require_needed(survey, releases):
@@ -73,20 +58,21 @@ def cold_survey(project):
     part = replace("click/core.py", "class Context", "# patched\nclass Context")
     project.patch("p", part, package="click", versions="*")
     pins, target = [f"click=={version}" for version in CLICK], project.folder / "target"
-    install = f'"$0" pip install -q --no-cache --no-deps --python "$1" --target {target}/$pin $pin'
-    loop = f"for pin in {' '.join(pins)}; do {install}; done"
+
+    def loop(body):
+        words = ["sh", "-ec", f"for pin in {' '.join(pins)}; do\n{body}done"]
+        words += [uv.find_uv_bin(), project.python]
+        return Job(words, project.folder, after=lambda: shutil.rmtree(target))
+
     survey = tool(project, "survey", "--json", *pins, before=empty_cache)
     require_needed(survey, len(pins))
     jobs = {
         "patchctl survey": survey,
-        "a loop of uv pip install": Job(
-            ["sh", "-ec", loop, uv.find_uv_bin(), project.python],
-            project.folder,
-            after=lambda: shutil.rmtree(target),
-        ),
+        "a loop of uv, sed, pyflakes and an import": loop(INSTALL + TRY),
+        "that loop's uv alone": loop(INSTALL),
     }
     title = f"{len(pins)} releases of click, nothing cached"
-    compare(title, jobs, lambda each: race(each, 3), "patchctl survey")
+    show(title, race(jobs, 3), "a loop of uv, sed, pyflakes and an import")
 
 
 def survey_by_range(project):
@@ -105,8 +91,7 @@ def survey_by_range(project):
             sent = allow_ranges(server)
             empty_cache()
             require_needed(jobs["by range"], 1)
-    times = {name: job.ms for name, job in jobs.items()}
-    show("survey of torch on loopback, nothing cached", times, "by range")
+    show("survey of torch on loopback, nothing cached", jobs, "whole")
     size = wheel.stat().st_size
     print(f"\nBy range: {len(sent)} requests, {sum(sent) / 1e6:.1f} MB of {size / 1e6:.0f} MB.")
 
@@ -138,5 +123,5 @@ def patched_wheel(project):
         ),
     }
     peak = jobs["patchctl wheel"].peak_mb()
-    compare("one patched file in torch", jobs, once, "patchctl wheel")
+    show("one patched file in torch", once(jobs), "wheel unpack and wheel pack")
     print(f"\npatchctl wheel's peak memory: {peak:.0f} MB.")
