@@ -9,6 +9,7 @@ from __future__ import annotations
 import _imp
 import marshal
 import os
+import sys
 from importlib.machinery import SourceFileLoader
 
 TYPE_CHECKING = False
@@ -23,21 +24,26 @@ def install(folder: str) -> None:
         # An import hook may pass a syntax tree, or options that change the code.
         if options or not isinstance(data, bytes) or not isinstance(path, str):
             return compile_source(loader, data, path, *more, **options)
-        saved = os.path.join(folder, _imp.source_hash(0, data).hex())
+        saved = os.path.join(folder, _imp.source_hash(sys.flags.optimize, data).hex())
         if os.path.exists(saved):
             with open(saved, "rb") as file:
                 code = marshal.loads(file.read())
             _imp._fix_co_filename(code, path)  # type: ignore[attr-defined]
             return code
         code = compile_source(loader, data, path, *more)
-        draft = f"{saved}.{os.urandom(8).hex()}"
-        try:
-            with open(draft, "wb") as file:
-                file.write(marshal.dumps(code))
-            os.replace(draft, saved)
-        except OSError:
-            # The import must not fail for the cache's sake.
-            return code
+        _save(saved, marshal.dumps(code))
         return code
 
     SourceFileLoader.source_to_code = source_to_code  # type: ignore[method-assign, assignment]
+
+
+def _save(path: str, data: bytes) -> None:
+    """Other trials may be reading, so the file appears whole."""
+    draft = f"{path}.{os.urandom(8).hex()}"
+    try:
+        with open(draft, "wb") as file:
+            file.write(data)
+        os.replace(draft, path)
+    except OSError:
+        # An import must not fail for the cache's sake.
+        return

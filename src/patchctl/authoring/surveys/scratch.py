@@ -7,11 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
+from patchctl.authoring.surveys.soundness import Candidate, CodeCache, flaw, flaws
 from patchctl.engine.options import Options
 from patchctl.engine.planning.context import PlanContext
 from patchctl.engine.planning.drift import compare
 from patchctl.engine.planning.layer import Layer, inspected, new_layer
 from patchctl.engine.planning.plan import Plan, replay_layers
+from patchctl.engine.planning.replay import replay
 from patchctl.engine.session import fetching
 from patchctl.engine.verify import CheckRun, run_checks
 from patchctl.errors import Conflict
@@ -45,6 +47,9 @@ class ScratchInstall:
         self.target = target
         self.distribution = target.sites[0].only_wheel()
         self.context = PlanContext(target.interpreter, target.protected)
+        self.known_flaws: dict[Tree | None, str] = {}
+        """What `find_flaws` found ahead of `run_patched`, by the plan's tree."""
+        self._last_stack: tuple[list[tuple[Patch, str]], Tree] | None = None
 
     @cached_property
     def _listed(self) -> dict[str, str]:
@@ -64,6 +69,21 @@ class ScratchInstall:
         installed = compare(Ledger(self.distribution))
         return self.fetching(lambda: replay_layers(installed, layers, self.context))
 
+    def tree_with(self, stack: Sequence[Patch], variants: Mapping[str, str]) -> Tree:
+        """The files with these patches made.
+
+        A survey asks for ever longer stacks, so this goes on from the last one where it can.
+        """
+        found = self.distribution
+        wanted = [(each, variants[each.id]) for each in stack]
+        if not self._last_stack or wanted[: len(self._last_stack[0])] != self._last_stack[0]:
+            self._last_stack = [], self.plan([], {}).copy_of_tree()
+        made, base = self._last_stack
+        layers = [new_layer(patch, variant, found) for patch, variant in wanted[len(made) :]]
+        _, tree = self.fetching(lambda: replay(layers, base.copy(), Ledger(found), self.context))
+        self._last_stack = wanted, tree
+        return tree.copy()
+
     def fetching(self, work: Callable[[], Result]) -> Result:
         return fetching(self.options, work)
 
@@ -78,10 +98,12 @@ class ScratchInstall:
             tree.undo(mark)
             raise
 
-    def run_patched(self, plan: Plan, layer: Layer, flaw: str) -> CheckResult:
-        """`flaw` is what `soundness` found in the layer's edits."""
-        if flaw:
-            return CheckResult("unsound", flaw)
+    def run_patched(self, plan: Plan, layer: Layer) -> CheckResult:
+        why = self.known_flaws.pop(plan.tree, None)
+        if why is None and not layer.problem:
+            why = flaw(self.target, plan.copy_of_tree(), layer.edits, layer.patch.env)
+        if why:
+            return CheckResult("unsound", why)
         ran = CheckRun(layer.problem, [])
 
         def run_and_roll_back() -> bool:
@@ -112,3 +134,15 @@ class ScratchInstall:
         named = re.search(r"(?:module named|from) '(\w+)", error[2])
         own = {re.split("[/.]", path)[0] for path in self._listed}
         return not (named and named[1] in own)
+
+
+def find_flaws(plans: Sequence[tuple[ScratchInstall, Plan, Patch]], code_cache: CodeCache) -> None:
+    """Asks side by side what `run_patched` would ask of each plan of one patch."""
+    asked = {}
+    for scratch, plan, patch in plans:
+        layer = plan.layers[patch.id]
+        if layer.edits and not (layer.problem or layer.doubt or patch.id in plan.shadows):
+            candidate = Candidate(scratch.target, plan.copy_of_tree(), layer.edits, patch.env)
+            asked[scratch, plan.tree] = candidate
+    for (scratch, tree), why in zip(asked, flaws(list(asked.values()), code_cache), strict=True):
+        scratch.known_flaws[tree] = why

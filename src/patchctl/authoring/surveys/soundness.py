@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from importlib import resources
 from typing import NamedTuple
 
@@ -20,6 +23,16 @@ from patchctl.target.scripts import Failure, Job, run_scripts
 
 NAMES_TO_SHOW = 12
 LINES_TO_SHOW = 8
+
+
+class CodeCache:
+    """Where the trial imports of one target share code. It is removed when it is collected."""
+
+    @cached_property
+    def folder(self) -> str:
+        folder = tempfile.mkdtemp(prefix="patchctl-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return folder
 
 
 class Candidate(NamedTuple):
@@ -45,12 +58,11 @@ class Candidate(NamedTuple):
 
 def flaw(target: Target, tree: Tree, edits: Edits, variables: Mapping[str, str] = {}) -> str:
     """Says why the edits cannot work, or returns ""."""
-    with tempfile.TemporaryDirectory(prefix="patchctl-") as code_cache:
-        return flaws([Candidate(target, tree, edits, variables)], code_cache)[0]
+    return flaws([Candidate(target, tree, edits, variables)], CodeCache())[0]
 
 
-def flaws(changes: Sequence[Candidate], code_cache: str) -> list[str]:
-    """As `flaw`, side by side. `code_cache` is a scratch folder, which many calls may share."""
+def flaws(changes: Sequence[Candidate], code_cache: CodeCache) -> list[str]:
+    """As `flaw`, side by side."""
     # The planner reports a file that does not compile, with its line.
     compiling = {
         at: each
@@ -86,7 +98,7 @@ def _undefined_names(change: Candidate) -> str:
     return "\n".join([*undefined[:NAMES_TO_SHOW], excuse])
 
 
-def _broken_import(change: Candidate, code_cache: str) -> str:
+def _broken_import(change: Candidate, code_cache: CodeCache) -> str:
     """Describes a module that imports without the edits and fails with them, or returns ""."""
     modules = change.modules
     before = {path: node for path, (node, _) in change.edits.items()}
@@ -112,7 +124,7 @@ def _module_to_import(path: str, before: Node | None, after: Node | None) -> str
 
 
 def _imports(
-    change: Candidate, files: Mapping[str, Node | None], modules: list[str], code_cache: str
+    change: Candidate, files: Mapping[str, Node | None], modules: list[str], code_cache: CodeCache
 ) -> list[Failure | None]:
     """Imports each module in a process of its own."""
     if not modules:
@@ -123,14 +135,17 @@ def _imports(
 
 @contextmanager
 def _import_jobs(
-    change: Candidate, files: Mapping[str, Node | None], groups: list[list[str]], code_cache: str
+    change: Candidate,
+    files: Mapping[str, Node | None],
+    groups: list[list[str]],
+    code_cache: CodeCache,
 ) -> Iterator[list[Job]]:
     """Yields a job for each group of modules, which imports them from a mirror with `files`."""
     environment = {**change.target.script_variables(), **change.variables}
     helper = resources.files(__package__).joinpath("code_cache.py").read_bytes()
     scripts = []
     for group in groups:
-        lines = [f"__import__('patchctl_code_cache').install({code_cache!r})"]
+        lines = [f"__import__('patchctl_code_cache').install({code_cache.folder!r})"]
         lines += [f"__import__({each!r})" for each in group]
         beside = (("patchctl_code_cache.py", helper, False),)
         scripts.append(Script("\n".join(lines).encode(), must_finish=True, files=beside))

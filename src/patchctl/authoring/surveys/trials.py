@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property
@@ -20,10 +19,10 @@ from patchctl.authoring.surveys.carrying import (
 )
 from patchctl.authoring.surveys.partial import NeedsWholeWheel, partial_install
 from patchctl.authoring.surveys.releases import Releases, is_newer, scratch_install
-from patchctl.authoring.surveys.scratch import CheckResult, ScratchInstall
-from patchctl.authoring.surveys.soundness import Candidate, flaws
+from patchctl.authoring.surveys.scratch import CheckResult, ScratchInstall, find_flaws
+from patchctl.authoring.surveys.soundness import CodeCache
 from patchctl.diffs.render import LARGEST_SHOWN, render
-from patchctl.engine.planning.layer import Layer
+from patchctl.engine.planning.layer import Layer, new_layer
 from patchctl.engine.planning.outcome import Outcome
 from patchctl.engine.planning.plan import Plan
 from patchctl.engine.verify import run_checks, still_in_doubt
@@ -44,6 +43,7 @@ Item = TypeVar("Item")
 
 _Group = dict[tuple[str, str], list[Patch]]
 """The patches to try on each package and version."""
+_Install = Callable[[str, str], AbstractContextManager[ScratchInstall]]
 
 
 class _Hunks:
@@ -109,6 +109,8 @@ class Trials:
         self.registry = registry
         self.options = releases.options
         self.results: dict[tuple[str, str], Trial] = {}
+        self._steps: dict[tuple[str, str], StepEdits] = {}
+        self._code_cache = CodeCache()
 
     def variant(self, patch: Patch, version: str) -> str:
         """The version whose steps and checks to use: `version`, or the nearest covered one."""
@@ -139,7 +141,7 @@ class Trials:
     def tree_below(self, scratch: ScratchInstall, patch: Patch, version: str) -> Tree:
         below = self.below(patch, version)
         variants = {each.id: self.variant(each, version) for each in below}
-        return scratch.plan(below, variants).copy_of_tree()
+        return scratch.tree_with(below, variants)
 
     def objection(
         self, patch: Patch, part: Part[Step], version: str, edits: Edits
@@ -162,11 +164,39 @@ class Trials:
             needing = [each for each in self.releases.needing(patch) if each != version]
             likely = [self.nearest(patch, version), self.releases.installed(patch.package)]
             for other in dict.fromkeys([*likely, *needing[:1], *needing[-1:]]):
-                if other and other in needing and part in active(patch.steps, other):
-                    self.make([(patch, other)])
-                    if edits := self.results[patch.id, other].steps.get(part):
-                        return Origin(other, edits)
+                if not other or other not in needing or part not in active(patch.steps, other):
+                    continue
+                if edits := self._step_edits(patch, other).get(part):
+                    return Origin(other, edits)
         return None
+
+    def _step_edits(self, patch: Patch, version: str) -> StepEdits:
+        """As a trial's `steps`, but without running the release's code."""
+        if trial := self.results.get((patch.id, version)):
+            return trial.steps
+        if (patch.id, version) not in self._steps:
+            # The other patches that were tried will ask too, and one install serves them all.
+            asking = {id for (id, _), each in self.results.items() if each.steps} | {patch.id}
+            patches = [
+                each
+                for each in self.registry.patches.values()
+                if each.id in asking and each.package == patch.package
+            ]
+            with suppress(NoWheel):
+                self._work_on({(patch.package, version): patches}, self._find_steps)
+        return self._steps.get((patch.id, version), {})
+
+    def _find_steps(self, group: _Group, install: _Install) -> None:
+        for (package, version), patches in group.items():
+            with install(package, version) as scratch:
+                for patch in patches:
+                    layer = new_layer(patch, self.variant(patch, version), scratch.distribution)
+                    # One patch's missing download must not cost the others their origin.
+                    with suppress(MachineError):
+                        trial = self._with_steps(
+                            Trial(CheckResult("none")), scratch, version, layer
+                        )
+                        self._steps[patch.id, version] = trial.steps
 
     @contextmanager
     def scratch(self, package: str, version: str) -> Iterator[ScratchInstall]:
@@ -191,27 +221,24 @@ class Trials:
         for patch, version in wanted:
             if (patch.id, version) not in self.results:
                 by_release.setdefault((patch.package, version), []).append(patch)
-        self._download(by_release, by_range=self.releases.by_range)
-        releases = list(by_release.items())
-        with tempfile.TemporaryDirectory(prefix="patchctl-") as code_cache:
-            for group in map(dict, _batches(releases)):
-                try:
-                    self._try_together(group, self._partial_scratch, code_cache)
-                except NeedsWholeWheel:
-                    self._download(group, by_range=False)
-                    self._try_together(group, self.scratch, code_cache)
+        self._work_on(by_release, self._try_together)
+
+    def _work_on(self, releases: _Group, work: Callable[[_Group, _Install], None]) -> None:
+        """Gives `work` a few releases at a time, and unpacks no more of them than it needs."""
+        self._download(releases, by_range=self.releases.by_range)
+        for group in map(dict, _batches(list(releases.items()))):
+            try:
+                work(group, self._partial_scratch)
+            except NeedsWholeWheel:
+                self._download(group, by_range=False)
+                work(group, self.scratch)
 
     def _download(self, group: _Group, *, by_range: bool) -> None:
         for package in dict.fromkeys(name for name, _ in group):
             versions = [version for name, version in group if name == package]
             self.releases.download(package, versions, by_range=by_range)
 
-    def _try_together(
-        self,
-        group: _Group,
-        install: Callable[[str, str], AbstractContextManager[ScratchInstall]],
-        code_cache: str,
-    ) -> None:
+    def _try_together(self, group: _Group, install: _Install) -> None:
         with ExitStack() as stack:
             untouched = []
             for (package, version), patches in group.items():
@@ -235,16 +262,16 @@ class Trials:
                 for (scratch, version, layer), ran in zip(untouched, results, strict=True)
             ]
             for batch in _batches(cases):
-                self._try_cases(batch, code_cache)
+                self._try_cases(batch)
 
-    def _try_cases(self, cases: Sequence[_Case], code_cache: str) -> None:
+    def _try_cases(self, cases: Sequence[_Case]) -> None:
         plans = {at: self._plan(case) for at, case in enumerate(cases) if self._needs_plan(case)}
-        changes = [_candidate(cases[at], plan) for at, plan in plans.items()]
-        found = dict(zip(plans, flaws(changes, code_cache), strict=True))
+        alone = [(cases[at].scratch, plan, cases[at].patch) for at, plan in plans.items()]
+        find_flaws(alone, self._code_cache)
         for at, case in enumerate(cases):
             # Ask again, since the case before this one may have proved the patch's checks.
-            if at in plans and self._needs_plan(case):
-                trial = self._trial(case, plans[at], found[at], code_cache)
+            if self._needs_plan(case):
+                trial = self._trial(case, plans[at])
             elif case.patch.steps:
                 trial = Trial(case.before)
             else:
@@ -279,19 +306,24 @@ class Trials:
         variants = {each.id: self.variant(each, case.version) for each in stack}
         return case.scratch.plan(stack, variants)
 
-    def _trial(self, case: _Case, plan: Plan, flaw: str, code_cache: str) -> Trial:
-        """`plan` and `flaw` are those of the patch alone."""
+    def _trial(self, case: _Case, plan: Plan) -> Trial:
+        """`plan` is that of the patch alone."""
+        scratch, version, patch, before = case.scratch, case.version, case.patch, case.before
+        alone = None
+        if not plan.layers[patch.id].problem:
+            alone = self._tried(scratch, plan, patch, before)
+            if alone.patched.result != "unsound":
+                return alone
         # It may need the lines of an earlier patch, or a name that one defines.
-        if (flaw or plan.layers[case.patch.id].problem) and (
-            below := self.below(case.patch, case.version)
-        ):
+        if below := self.below(patch, version):
             stacked = self._plan(case, below)
-            if stacked.layers[case.patch.id].edits:
-                plan, flaw = stacked, flaws([_candidate(case, stacked)], code_cache)[0]
-        return self._tried(case, plan, flaw)
+            if stacked.layers[patch.id].edits:
+                return self._tried(scratch, stacked, patch, before)
+        return alone or self._tried(scratch, plan, patch, before)
 
-    def _tried(self, case: _Case, plan: Plan, flaw: str) -> Trial:
-        scratch, patch, before = case.scratch, case.patch, case.before
+    def _tried(
+        self, scratch: ScratchInstall, plan: Plan, patch: Patch, before: CheckResult
+    ) -> Trial:
         layer = plan.layers[patch.id]
         if patch.id in plan.shadows and not layer.problem:
             layer = layer._replace(problem=Outcome("failed", plan.shadows[patch.id]))
@@ -302,8 +334,7 @@ class Trials:
             layer = layer._replace(problem=layer.problem or doubt, edits={})
         if not layer.edits:
             return Trial(before, layer, changes=list(map(_Hunks, layer.evidence.undone)))
-        patched = scratch.run_patched(plan, layer, flaw)
-        return Trial(before, layer, patched, changes=[_Hunks(layer.edits)])
+        return Trial(before, layer, scratch.run_patched(plan, layer), changes=[_Hunks(layer.edits)])
 
     def is_proved(self, patch: Patch) -> bool:
         return any(id == patch.id and trial.proves for (id, _), trial in self.results.items())
@@ -323,15 +354,6 @@ class Trials:
 def _batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
     """As many at a time as there may be scripts running."""
     return (items[start : start + AT_ONCE] for start in range(0, len(items), AT_ONCE))
-
-
-def _candidate(case: _Case, plan: Plan) -> Candidate:
-    """A patch that has failed already has no edits to ask about."""
-    layer = plan.layers[case.patch.id]
-    edits = layer.edits
-    if layer.problem or layer.doubt or case.patch.id in plan.shadows:
-        edits = {}
-    return Candidate(case.scratch.target, plan.copy_of_tree(), edits, case.patch.env)
 
 
 def _has_steps(patch: Patch, version: str) -> bool:
