@@ -16,7 +16,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from patchctl.authoring.capture.threads import filter_in_threads
+from patchctl.authoring.capture.listings import is_shared
+from patchctl.authoring.capture.threads import MOST_THREADS, filter_in_threads
 from patchctl.files.fingerprint import read_chunks
 from patchctl.files.node import Node, same
 from patchctl.model import Progress
@@ -77,8 +78,11 @@ class Backup:
         """Maps each file that was a link into a cache to its target, or to "" for a hard link."""
         self._last_tick = 0
 
-    def take(self, paths: Iterable[str], cache_links: Collection[str], progress: Progress) -> None:
-        """Backs up `paths` and all below them. `cache_links` are symlinks to back up as files."""
+    def take(self, paths: Iterable[str], installed: Collection[str], progress: Progress) -> None:
+        """Backs up `paths` and all below them.
+
+        `installed` has the installers' files. One that is a link to a cache is backed up as a file.
+        """
         seen = set(self.skipped)
         for root in sorted(paths):
             # Keep only the topmost paths as roots. The script may turn a folder into a link, and a
@@ -90,9 +94,9 @@ class Backup:
             if os.path.basename(path).startswith(DRAFT):
                 writing.unlink(path)
                 del self.before[path]
-            elif status.is_file or path in cache_links:
+            elif status.is_file or (status.link and path in installed and is_shared(path)):
                 self._numbers[path] = len(self._numbers)
-        filter_in_threads(self._keep, list(self._numbers), "Backing up the environment", progress)
+        self._for_each_file(self._keep, "Backing up the environment", progress)
         self._last_tick = max((each.changed for each in self.before.values()), default=0)
         index = [(path, number, self.before[path]) for path, number in self._numbers.items()]
         with open(ospath.join(self.folder, INDEX), "x", encoding="utf-8") as file:
@@ -177,7 +181,7 @@ class Backup:
 
     def _restore(self, path: str) -> None:
         link, kept = self._shared.pop(path, ""), self._kept(path)
-        if os.path.isfile(link):
+        if link and os.path.isfile(link):
             self.link(path, link)
             return
         try:
@@ -196,7 +200,11 @@ class Backup:
                 self._restore(path)
             remove_file(self._kept(path))
 
-        filter_in_threads(release, list(self._numbers), "Removing the backup", progress)
+        self._for_each_file(release, "Removing the backup", progress)
+
+    def _for_each_file(self, work: Callable[[str], None], what: str, progress: Progress) -> None:
+        # This work waits for the disk, so it gains from more threads than there are cores.
+        filter_in_threads(work, list(self._numbers), what, progress, MOST_THREADS)
 
     def link(self, path: str, target: str) -> None:
         self._replace(path, lambda draft: writing.symlink(target, draft))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from patchctl.authoring.capture.backup import Backup, clear_leftovers
-from patchctl.authoring.capture.listings import Listings, is_shared, own_folders
+from patchctl.authoring.capture.listings import Listings, own_folders
 from patchctl.engine.options import Options
 from patchctl.engine.planning.request import Request
 from patchctl.engine.session import run
@@ -124,8 +124,7 @@ class Recording:
                 roots.update(map(distribution.locate, own_folders(distribution, hashes)))
         if not roots:
             raise MachineError(f"{self.target.home} is not writable")
-        links = {path for path in listed - patched if ospath.islink(path) and is_shared(path)}
-        self.backup.take(roots | listed | patched, links, self.options.progress)
+        self.backup.take(roots | listed | patched, listed - patched, self.options.progress)
 
     def run(self, command: Sequence[str]) -> None:
         """Runs the script. Its output goes to stderr, so that stdout has only the report."""

@@ -13,15 +13,20 @@ Item = TypeVar("Item")
 
 BATCH = 128
 MOST_THREADS = 8
+ONE_FOR_EACH_CORE = min(os.cpu_count() or 1, MOST_THREADS)
 
 
 def filter_in_threads(
-    test: Callable[[Item], object], items: Sequence[Item], what: str, progress: Progress
+    test: Callable[[Item], object],
+    items: Sequence[Item],
+    what: str,
+    progress: Progress,
+    threads: int = ONE_FOR_EACH_CORE,
 ) -> list[Item]:
     """Like `filter`, but in threads. All threads have ended by the time it returns or raises."""
     batches = [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
     found: list[Item] = []
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))
+    pool = ThreadPoolExecutor(threads)
     try:
         results = pool.map(lambda batch: list(filter(test, batch)), batches)
         for done, passed in enumerate(results, 1):

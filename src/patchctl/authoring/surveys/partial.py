@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import chain
 
@@ -20,6 +21,7 @@ from patchctl.target.scripts import AT_ONCE
 
 # From this size on, a file's time goes to zlib and hashlib, which let other threads run.
 _BULKY_BYTES = limits.MIB
+_REMOVING_THREADS = 8
 
 
 class NeedsWholeWheel(Exception):
@@ -33,6 +35,21 @@ def partial_install(
     """As `scratch_install`, but any use of it may raise `NeedsWholeWheel`."""
     with scratch_site() as site:
         yield _PartialTarget(_Unpacker(wheel, site, dist_info or wheel.dist_info), beside, progress)
+        _remove_files(site)
+
+
+def _remove_files(site: str) -> None:
+    """Empties the folders side by side, since a disk can be slow to free each file's blocks."""
+
+    def empty(folder: str, names: list[str]) -> None:
+        # `scratch_site` removes whatever is left.
+        with suppress(OSError):
+            for name in names:
+                os.unlink(f"{folder}/{name}")
+
+    with ThreadPoolExecutor(_REMOVING_THREADS) as pool:
+        for folder, _, names in os.walk(site):
+            pool.submit(empty, folder, names)
 
 
 class _Unpacker:
