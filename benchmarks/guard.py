@@ -7,7 +7,7 @@ from support.guarded import GuardedProject, build, patchctl_wheel
 from support.project import PATCHCTL, pythons, replace, step
 from support.wheels import real_wheel, sha256
 
-ROUNDS = 200
+ROUNDS = 60
 ARCHIVE_FILES, FILE_BYTES = 2000, 100_000
 
 

@@ -131,7 +131,7 @@ def first_apply(project):
         "patchctl, a manifest with a range": tool(project, *manifests, after=case.revert),
         **case.others(after=case.undo_by_hand),
     }
-    race(jobs, 41)
+    race(jobs, 31)
     show("first apply of one small diff", jobs, fastest_peer(jobs))
 
 
@@ -145,7 +145,7 @@ def many_diffs(project):
         "quilt push -a": Job(quilt, project.site, after=case.undo_by_hand),
         "GNU patch": case.gnu_patch(after=case.undo_by_hand),
     }
-    show("first apply of 200 diffs over 20 packages", race(jobs, 7), "quilt push -a")
+    show("first apply of 200 diffs over 20 packages", race(jobs, 3), "quilt push -a")
 
 
 def nothing_to_do(project, folder):
@@ -183,7 +183,7 @@ def nothing_to_do(project, folder):
         # Each of these finds the work done, and some of them call that a failure.
         **case.others(after=case.assert_patched, codes=(0, 1, 255)),
     }
-    race(jobs, 61)
+    race(jobs, 41)
     show("5 patches, nothing to do", jobs, fastest_peer(jobs))
     for base in ("python -c pass", "patchctl check"):
         ours = (name for name in jobs if "patchctl" in name)

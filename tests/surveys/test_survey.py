@@ -316,3 +316,17 @@ def test_releases_that_share_a_file_are_each_imported_from_their_own(project, in
     found = verdicts(project, "demo>=1")
 
     assert list(found.values()) == ["needed", "needed", "conflict", "needed", "conflict"]
+
+
+def test_one_install_of_the_covered_release_serves_every_diff(project, index):
+    files = {f"demo/m{number}.py": "A = 1\n" for number in range(3)}
+    for version in ("1.0", "1.1"):
+        make_wheel(index, "demo", version, files)
+    for number, path in enumerate(files):
+        diff = f"--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n-A = 1\n+A = 2\n"
+        project.patch(f"p{number}", step("diff", source="d"), versions="==1.0", files={"d": diff})
+
+    result = project.run("survey", "demo==1.1")
+
+    assert result.out.count("needed") == len(files)
+    assert result.err.count("Trying demo 1.0") == 1

@@ -24,7 +24,7 @@ def install(folder: str) -> None:
         # An import hook may pass a syntax tree, or options that change the code.
         if options or not isinstance(data, bytes) or not isinstance(path, str):
             return compile_source(loader, data, path, *more, **options)
-        saved = os.path.join(folder, _imp.source_hash(sys.flags.optimize, data).hex())
+        saved = f"{folder}/{_imp.source_hash(sys.flags.optimize, data).hex()}"
         if os.path.exists(saved):
             with open(saved, "rb") as file:
                 code = marshal.loads(file.read())
