@@ -142,13 +142,12 @@ def _import_jobs(
 ) -> Iterator[list[Job]]:
     """Yields a job for each group of modules, which imports them from a mirror with `files`."""
     environment = {**change.target.script_variables(), **change.variables}
-    helper = resources.files(__package__).joinpath("code_cache.py").read_bytes()
+    helper = resources.files(__package__).joinpath("code_cache.py").read_text("utf-8")
     scripts = []
     for group in groups:
-        lines = [f"__import__('patchctl_code_cache').install({code_cache.folder!r})"]
+        lines = [helper, f"install({code_cache.folder!r})"]
         lines += [f"__import__({each!r})" for each in group]
-        beside = (("patchctl_code_cache.py", helper, False),)
-        scripts.append(Script("\n".join(lines).encode(), must_finish=True, files=beside))
+        scripts.append(Script("\n".join(lines).encode(), must_finish=True))
     with mirrored(change.tree, files) as site:
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [site, environment["PYTHONPATH"]]))
         yield [Job(change.target.interpreter.executable, each, environment) for each in scripts]

@@ -187,15 +187,14 @@ class Trials:
         return self._steps.get((patch.id, version), {})
 
     def _find_steps(self, group: _Group, install: _Install) -> None:
+        blank = Trial(CheckResult("none"))
         for (package, version), patches in group.items():
             with install(package, version) as scratch:
                 for patch in patches:
                     layer = new_layer(patch, self.variant(patch, version), scratch.distribution)
                     # One patch's missing download must not cost the others their origin.
                     with suppress(MachineError):
-                        trial = self._with_steps(
-                            Trial(CheckResult("none")), scratch, version, layer
-                        )
+                        trial = self._with_steps(blank, scratch, version, layer)
                         self._steps[patch.id, version] = trial.steps
 
     @contextmanager
