@@ -316,3 +316,30 @@ def test_a_wheel_that_also_ships_an_egg_info(demo, publish, index):
     make_wheel(index, "demo", "1.1", demo.files | {"demo.egg-info/PKG-INFO": "Name: demo\n"})
     demo.patch("a", FIX, versions="==1.0")
     assert verdicts(demo) == {("a", "1.1"): "needed"}
+
+
+def test_releases_that_share_a_file_are_each_imported_from_their_own(project, index):
+    """The trials share compiled code, and each patched file must still run as that release's."""
+    core = "from demo.limit import LIMIT\nassert __file__ == (lambda: 0).__code__.co_filename\n"
+    for version, limit in (("1.0", 1), ("1.1", 1), ("1.2", 0), ("1.3", 1), ("1.4", 0)):
+        files = {"demo/__init__.py": "", CORE: core, "demo/limit.py": f"LIMIT = {limit}\n"}
+        make_wheel(index, "demo", version, files)
+    project.patch("a", step("text", file=CORE, append="SHARE = 1 / LIMIT"))
+
+    found = verdicts(project, "demo>=1")
+
+    assert list(found.values()) == ["needed", "needed", "conflict", "needed", "conflict"]
+
+
+def test_one_install_of_the_covered_release_serves_every_diff(project, index):
+    files = {f"demo/m{number}.py": "A = 1\n" for number in range(3)}
+    for version in ("1.0", "1.1"):
+        make_wheel(index, "demo", version, files)
+    for number, path in enumerate(files):
+        diff = f"--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n-A = 1\n+A = 2\n"
+        project.patch(f"p{number}", step("diff", source="d"), versions="==1.0", files={"d": diff})
+
+    result = project.run("survey", "demo==1.1")
+
+    assert result.out.count("needed") == len(files)
+    assert result.err.count("Trying demo 1.0") == 1

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from patchctl.authoring.surveys.carrying import (
     Origin,
@@ -19,9 +19,10 @@ from patchctl.authoring.surveys.carrying import (
 )
 from patchctl.authoring.surveys.partial import NeedsWholeWheel, partial_install
 from patchctl.authoring.surveys.releases import Releases, is_newer, scratch_install
-from patchctl.authoring.surveys.scratch import CheckResult, ScratchInstall
+from patchctl.authoring.surveys.scratch import CheckResult, ScratchInstall, find_flaws
+from patchctl.authoring.surveys.soundness import CodeCache
 from patchctl.diffs.render import LARGEST_SHOWN, render
-from patchctl.engine.planning.layer import Layer
+from patchctl.engine.planning.layer import Layer, new_layer
 from patchctl.engine.planning.outcome import Outcome
 from patchctl.engine.planning.plan import Plan
 from patchctl.engine.verify import run_checks, still_in_doubt
@@ -38,8 +39,11 @@ from patchctl.sources.locations import NoWheel
 from patchctl.sources.wheels import Wheel
 from patchctl.target.scripts import AT_ONCE
 
+Item = TypeVar("Item")
+
 _Group = dict[tuple[str, str], list[Patch]]
 """The patches to try on each package and version."""
+_Install = Callable[[str, str], AbstractContextManager[ScratchInstall]]
 
 
 class _Hunks:
@@ -86,12 +90,27 @@ class Trial(NamedTuple):
         return self.untouched.result in ("failed", "unrunnable") and self.patched.result == "held"
 
 
+class _Case(NamedTuple):
+    """A patch that is about to be tried on a release."""
+
+    scratch: ScratchInstall
+    version: str
+    untouched: Layer
+    before: CheckResult
+
+    @property
+    def patch(self) -> Patch:
+        return self.untouched.patch
+
+
 class Trials:
     def __init__(self, releases: Releases, registry: Registry) -> None:
         self.releases = releases
         self.registry = registry
         self.options = releases.options
         self.results: dict[tuple[str, str], Trial] = {}
+        self._steps: dict[tuple[str, str], StepEdits] = {}
+        self._code_cache = CodeCache()
 
     def variant(self, patch: Patch, version: str) -> str:
         """The version whose steps and checks to use: `version`, or the nearest covered one."""
@@ -130,7 +149,7 @@ class Trials:
     def tree_below(self, scratch: ScratchInstall, patch: Patch, version: str) -> Tree:
         below = self.below(patch, version)
         variants = {each.id: self.variant(each, version) for each in below}
-        return scratch.plan(below, variants).copy_of_tree()
+        return scratch.tree_with(below, variants)
 
     def objection(
         self, patch: Patch, part: Part[Step], version: str, edits: Edits
@@ -153,11 +172,38 @@ class Trials:
             needing = [each for each in self.releases.needing(patch) if each != version]
             likely = [self.nearest(patch, version), self.releases.installed(patch.package)]
             for other in dict.fromkeys([*likely, *needing[:1], *needing[-1:]]):
-                if other and other in needing and part in active(patch.steps, other):
-                    self.make([(patch, other)])
-                    if edits := self.results[patch.id, other].steps.get(part):
-                        return Origin(other, edits)
+                if not other or other not in needing or part not in active(patch.steps, other):
+                    continue
+                if edits := self._step_edits(patch, other).get(part):
+                    return Origin(other, edits)
         return None
+
+    def _step_edits(self, patch: Patch, version: str) -> StepEdits:
+        """As a trial's `steps`, but without running the release's code."""
+        if trial := self.results.get((patch.id, version)):
+            return trial.steps
+        if (patch.id, version) not in self._steps:
+            # The other patches that were tried will ask too, and one install serves them all.
+            asking = {id for (id, _), each in self.results.items() if each.steps} | {patch.id}
+            patches = [
+                each
+                for each in self.registry.patches.values()
+                if each.id in asking and each.package == patch.package
+            ]
+            with suppress(NoWheel):
+                self._work_on({(patch.package, version): patches}, self._find_steps)
+        return self._steps.get((patch.id, version), {})
+
+    def _find_steps(self, group: _Group, install: _Install) -> None:
+        blank = Trial(CheckResult("none"))
+        for (package, version), patches in group.items():
+            with install(package, version) as scratch:
+                for patch in patches:
+                    layer = new_layer(patch, self.variant(patch, version), scratch.distribution)
+                    # One patch's missing download must not cost the others their origin.
+                    with suppress(MachineError):
+                        trial = self._with_steps(blank, scratch, version, layer)
+                        self._steps[patch.id, version] = trial.steps
 
     @contextmanager
     def scratch(self, package: str, version: str) -> Iterator[ScratchInstall]:
@@ -182,24 +228,24 @@ class Trials:
         for patch, version in wanted:
             if (patch.id, version) not in self.results:
                 by_release.setdefault((patch.package, version), []).append(patch)
-        self._download(by_release, by_range=self.releases.by_range)
-        releases = list(by_release.items())
-        for start in range(0, len(releases), AT_ONCE):
-            group = dict(releases[start : start + AT_ONCE])
+        self._work_on(by_release, self._try_together)
+
+    def _work_on(self, releases: _Group, work: Callable[[_Group, _Install], None]) -> None:
+        """Gives `work` a few releases at a time, and unpacks no more of them than it needs."""
+        self._download(releases, by_range=self.releases.by_range)
+        for group in map(dict, _batches(list(releases.items()))):
             try:
-                self._try_together(group, self._partial_scratch)
+                work(group, self._partial_scratch)
             except NeedsWholeWheel:
                 self._download(group, by_range=False)
-                self._try_together(group, self.scratch)
+                work(group, self.scratch)
 
     def _download(self, group: _Group, *, by_range: bool) -> None:
         for package in dict.fromkeys(name for name, _ in group):
             versions = [version for name, version in group if name == package]
             self.releases.download(package, versions, by_range=by_range)
 
-    def _try_together(
-        self, group: _Group, install: Callable[[str, str], AbstractContextManager[ScratchInstall]]
-    ) -> None:
+    def _try_together(self, group: _Group, install: _Install) -> None:
         with ExitStack() as stack:
             untouched = []
             for (package, version), patches in group.items():
@@ -218,12 +264,28 @@ class Trials:
             results = run_checks(
                 [(scratch.target, each) for scratch, _, each in untouched], self.options
             )
-            for (scratch, version, layer), ran in zip(untouched, results, strict=True):
-                before = scratch.checked(layer, ran)
-                trial = self._trial(scratch, version, layer, before)
-                if any(map(is_compared, layer.steps)):
-                    trial = self._with_steps(trial, scratch, version, layer)
-                self.results[layer.patch.id, version] = trial
+            cases = [
+                _Case(scratch, version, layer, scratch.checked(layer, ran))
+                for (scratch, version, layer), ran in zip(untouched, results, strict=True)
+            ]
+            for batch in _batches(cases):
+                self._try_cases(batch)
+
+    def _try_cases(self, cases: Sequence[_Case]) -> None:
+        plans = {at: self._plan(case) for at, case in enumerate(cases) if self._needs_plan(case)}
+        alone = [(cases[at].scratch, plan, cases[at].patch) for at, plan in plans.items()]
+        find_flaws(alone, self._code_cache)
+        for at, case in enumerate(cases):
+            # Ask again, since the case before this one may have proved the patch's checks.
+            if self._needs_plan(case):
+                trial = self._trial(case, plans[at])
+            elif case.patch.steps:
+                trial = Trial(case.before)
+            else:
+                trial = Trial(case.before, definitions=_definitions(case.scratch, case.untouched))
+            if any(map(is_compared, case.untouched.steps)):
+                trial = self._with_steps(trial, case.scratch, case.version, case.untouched)
+            self.results[case.patch.id, case.version] = trial
 
     def _with_steps(
         self, trial: Trial, scratch: ScratchInstall, version: str, layer: Layer
@@ -242,19 +304,18 @@ class Trials:
                 steps[part] = edits
         return trial._replace(steps=steps)
 
-    def _trial(
-        self, scratch: ScratchInstall, version: str, untouched: Layer, before: CheckResult
-    ) -> Trial:
-        patch = untouched.patch
-        if not patch.steps:
-            return Trial(before, definitions=_definitions(scratch, untouched))
-        if before.result == "held" and self.is_proved(patch):
-            return Trial(before)
+    def _needs_plan(self, case: _Case) -> bool:
+        is_fixed = case.before.result == "held" and self.is_proved(case.patch)
+        return bool(case.patch.steps) and not is_fixed
 
-        def planned(*stack: Patch) -> Plan:
-            return scratch.plan(stack, {each.id: self.variant(each, version) for each in stack})
+    def _plan(self, case: _Case, below: Sequence[Patch] = ()) -> Plan:
+        stack = [*below, case.patch]
+        variants = {each.id: self.variant(each, case.version) for each in stack}
+        return case.scratch.plan(stack, variants)
 
-        plan = planned(patch)
+    def _trial(self, case: _Case, plan: Plan) -> Trial:
+        """`plan` is that of the patch alone."""
+        scratch, version, patch, before = case.scratch, case.version, case.patch, case.before
         alone = None
         if not plan.layers[patch.id].problem:
             alone = self._tried(scratch, plan, patch, before)
@@ -262,7 +323,7 @@ class Trials:
                 return alone
         # It may need the lines of an earlier patch, a name that one defines, or what one does.
         if below := self.below(patch, version):
-            stacked = planned(*below, patch)
+            stacked = self._plan(case, below)
             if stacked.layers[patch.id].edits:
                 return self._tried(scratch, stacked, patch, before)
         return alone or self._tried(scratch, plan, patch, before)
@@ -295,6 +356,11 @@ class Trials:
         for version in needing[:1] + needing[-1:]:
             self.make([(patch, version)])
             yield self.results[patch.id, version]
+
+
+def _batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    """As many at a time as there may be scripts running."""
+    return (items[start : start + AT_ONCE] for start in range(0, len(items), AT_ONCE))
 
 
 def _has_steps(patch: Patch, version: str) -> bool:
