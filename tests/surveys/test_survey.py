@@ -319,7 +319,6 @@ def test_a_wheel_that_also_ships_an_egg_info(demo, publish, index):
 
 
 def test_releases_that_share_a_file_are_each_imported_from_their_own(project, index):
-    """The trials share compiled code, and each patched file must still run as that release's."""
     core = "from demo.limit import LIMIT\nassert __file__ == (lambda: 0).__code__.co_filename\n"
     for version, limit in (("1.0", 1), ("1.1", 1), ("1.2", 0), ("1.3", 1), ("1.4", 0)):
         files = {"demo/__init__.py": "", CORE: core, "demo/limit.py": f"LIMIT = {limit}\n"}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
-from patchctl.authoring.surveys.soundness import Candidate, CodeCache, flaw, flaws
+from patchctl.authoring.surveys.soundness import Candidate, flaw, flaws
 from patchctl.engine.options import Options
 from patchctl.engine.planning.context import PlanContext
 from patchctl.engine.planning.drift import compare
@@ -136,7 +136,7 @@ class ScratchInstall:
         return not (named and named[1] in own)
 
 
-def find_flaws(plans: Sequence[tuple[ScratchInstall, Plan, Patch]], code_cache: CodeCache) -> None:
+def find_flaws(plans: Sequence[tuple[ScratchInstall, Plan, Patch]]) -> None:
     """Asks side by side what `run_patched` would ask of each plan of one patch."""
     asked = {}
     for scratch, plan, patch in plans:
@@ -144,5 +144,5 @@ def find_flaws(plans: Sequence[tuple[ScratchInstall, Plan, Patch]], code_cache: 
         if layer.edits and not (layer.problem or layer.doubt or patch.id in plan.shadows):
             candidate = Candidate(scratch.target, plan.copy_of_tree(), layer.edits, patch.env)
             asked[scratch, plan.tree] = candidate
-    for (scratch, tree), why in zip(asked, flaws(list(asked.values()), code_cache), strict=True):
+    for (scratch, tree), why in zip(asked, flaws(list(asked.values())), strict=True):
         scratch.known_flaws[tree] = why

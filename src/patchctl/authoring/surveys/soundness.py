@@ -3,13 +3,8 @@
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
-from importlib import resources
 from typing import NamedTuple
 
 from patchctl.engine.mirrored import mirrored
@@ -23,16 +18,6 @@ from patchctl.target.scripts import Failure, Job, run_scripts
 
 NAMES_TO_SHOW = 12
 LINES_TO_SHOW = 8
-
-
-class CodeCache:
-    """Where the trial imports of one target share code. It is removed when it is collected."""
-
-    @cached_property
-    def folder(self) -> str:
-        folder = tempfile.mkdtemp(prefix="patchctl-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        return folder
 
 
 class Candidate(NamedTuple):
@@ -58,10 +43,10 @@ class Candidate(NamedTuple):
 
 def flaw(target: Target, tree: Tree, edits: Edits, variables: Mapping[str, str] = {}) -> str:
     """Says why the edits cannot work, or returns ""."""
-    return flaws([Candidate(target, tree, edits, variables)], CodeCache())[0]
+    return flaws([Candidate(target, tree, edits, variables)])[0]
 
 
-def flaws(changes: Sequence[Candidate], code_cache: CodeCache) -> list[str]:
+def flaws(changes: Sequence[Candidate]) -> list[str]:
     """As `flaw`, side by side."""
     # The planner reports a file that does not compile, with its line.
     compiling = {
@@ -80,11 +65,11 @@ def flaws(changes: Sequence[Candidate], code_cache: CodeCache) -> list[str]:
         jobs = []
         for change in importing.values():
             # A change's modules share one process first, since as a rule they all import.
-            jobs += stack.enter_context(_import_jobs(change, {}, [change.modules], code_cache))
+            jobs += stack.enter_context(_import_jobs(change, {}, [change.modules]))
         failures = run_scripts(jobs, meanwhile=find_undefined_names)
     for (at, change), failure in zip(importing.items(), failures, strict=True):
         if failure and not found[at]:
-            found[at] = _broken_import(change, code_cache)
+            found[at] = _broken_import(change)
     return found
 
 
@@ -98,13 +83,13 @@ def _undefined_names(change: Candidate) -> str:
     return "\n".join([*undefined[:NAMES_TO_SHOW], excuse])
 
 
-def _broken_import(change: Candidate, code_cache: CodeCache) -> str:
+def _broken_import(change: Candidate) -> str:
     """Describes a module that imports without the edits and fails with them, or returns ""."""
     modules = change.modules
     before = {path: node for path, (node, _) in change.edits.items()}
-    results = _imports(change._replace(variables={}), before, modules, code_cache)
+    results = _imports(change._replace(variables={}), before, modules)
     worked = [module for module, failure in zip(modules, results, strict=True) if not failure]
-    results = _imports(change, {}, worked, code_cache)
+    results = _imports(change, {}, worked)
     for module, failure in zip(worked, results, strict=True):
         if failure:
             shown = failure._replace(output=failure.output[-LINES_TO_SHOW:])
@@ -124,12 +109,12 @@ def _module_to_import(path: str, before: Node | None, after: Node | None) -> str
 
 
 def _imports(
-    change: Candidate, files: Mapping[str, Node | None], modules: list[str], code_cache: CodeCache
+    change: Candidate, files: Mapping[str, Node | None], modules: list[str]
 ) -> list[Failure | None]:
     """Imports each module in a process of its own."""
     if not modules:
         return []
-    with _import_jobs(change, files, [[each] for each in modules], code_cache) as jobs:
+    with _import_jobs(change, files, [[each] for each in modules]) as jobs:
         return run_scripts(jobs)
 
 
@@ -138,16 +123,13 @@ def _import_jobs(
     change: Candidate,
     files: Mapping[str, Node | None],
     groups: list[list[str]],
-    code_cache: CodeCache,
 ) -> Iterator[list[Job]]:
     """Yields a job for each group of modules, which imports them from a mirror with `files`."""
     environment = {**change.target.script_variables(), **change.variables}
-    helper = resources.files(__package__).joinpath("code_cache.py").read_text("utf-8")
-    scripts = []
-    for group in groups:
-        lines = [helper, f"install({code_cache.folder!r})"]
-        lines += [f"__import__({each!r})" for each in group]
-        scripts.append(Script("\n".join(lines).encode(), must_finish=True))
+    scripts = [
+        Script("".join(f"__import__({each!r})\n" for each in group).encode(), must_finish=True)
+        for group in groups
+    ]
     with mirrored(change.tree, files) as site:
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [site, environment["PYTHONPATH"]]))
         yield [Job(change.target.interpreter.executable, each, environment) for each in scripts]

@@ -20,7 +20,6 @@ from patchctl.authoring.surveys.carrying import (
 from patchctl.authoring.surveys.partial import NeedsWholeWheel, partial_install
 from patchctl.authoring.surveys.releases import Releases, is_newer, scratch_install
 from patchctl.authoring.surveys.scratch import CheckResult, ScratchInstall, find_flaws
-from patchctl.authoring.surveys.soundness import CodeCache
 from patchctl.diffs.render import LARGEST_SHOWN, render
 from patchctl.engine.planning.layer import Layer, new_layer
 from patchctl.engine.planning.outcome import Outcome
@@ -110,7 +109,6 @@ class Trials:
         self.options = releases.options
         self.results: dict[tuple[str, str], Trial] = {}
         self._steps: dict[tuple[str, str], StepEdits] = {}
-        self._code_cache = CodeCache()
 
     def variant(self, patch: Patch, version: str) -> str:
         """The version whose steps and checks to use: `version`, or the nearest covered one."""
@@ -274,7 +272,7 @@ class Trials:
     def _try_cases(self, cases: Sequence[_Case]) -> None:
         plans = {at: self._plan(case) for at, case in enumerate(cases) if self._needs_plan(case)}
         alone = [(cases[at].scratch, plan, cases[at].patch) for at, plan in plans.items()]
-        find_flaws(alone, self._code_cache)
+        find_flaws(alone)
         for at, case in enumerate(cases):
             # Ask again, since the case before this one may have proved the patch's checks.
             if self._needs_plan(case):
