@@ -14,7 +14,7 @@ from patchctl.authoring.rebase.backport import Backporter
 from patchctl.authoring.rebase.bases import Bases
 from patchctl.authoring.rebase.installed import InstalledReleases
 from patchctl.authoring.rebase.merge import Merger
-from patchctl.authoring.rebase.regression import add_test, proves_nothing, tests_in, trial_of
+from patchctl.authoring.rebase.regression import add_tests, proves_nothing, trial_of
 from patchctl.authoring.surveys.releases import Releases
 from patchctl.engine.execute import execute
 from patchctl.engine.options import Keywords, Options, Path, Paths, Unpack, as_list, as_paths
@@ -184,16 +184,11 @@ def _backport(
     version = releases.installed(found.name) or found.version
     merger = Merger(releases.options, draft.id, found.name, version, porting.command)
     bases = Bases(releases, found.name, version, repository)
-    tests = []
-    if not porting.no_test:
-        tests = tests_in((section for change in changes for section in change.sections), bases)
     report = _write_backport(draft, porting, merger, bases, changes)
     if report.ok:
         report.add_notes(*merger.folder.clear())
-        for test in tests:
-            files, note = add_test(releases, draft.id, version, test)
-            report.files += files
-            report.add_notes(*(f"wrote {path}" for path in files), note)
+        if not porting.no_test:
+            add_tests(report, releases, draft.id, version, changes, repository)
         report.notes.append(_APPLY)
     return report
 

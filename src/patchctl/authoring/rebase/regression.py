@@ -2,121 +2,150 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import NamedTuple
+import sys
+from collections.abc import Collection, Iterator
+from functools import partial
 
-from patchctl.authoring.rebase.bases import Bases, with_section
+from patchctl.authoring.rebase.git import Repository
+from patchctl.authoring.rebase.proof.fix import ChangedFile, Fix
+from patchctl.authoring.rebase.proof.runs import runners
+from patchctl.authoring.rebase.proof.search import Gather, Proof, Search
+from patchctl.authoring.rebase.proof.snapshot import Snapshot
+from patchctl.authoring.rebase.proof.suite import Extent, Gatherer, Layout, Suite
+from patchctl.authoring.rebase.upstream import UpstreamDiff
 from patchctl.authoring.surveys.releases import Releases
 from patchctl.authoring.surveys.trials import Trial, Trials
-from patchctl.diffs.hunks import split_lines
-from patchctl.diffs.section import Section
-from patchctl.errors import Conflict, PatchctlError
-from patchctl.model import Alert, Note
+from patchctl.errors import PatchctlError, counted, first_few
+from patchctl.model import Alert, Note, Report
 from patchctl.registry.authoring import editing
 from patchctl.registry.load import Registry
 from patchctl.registry.manifest_text import ManifestText
 from patchctl.registry.patch import Patch
 
-_TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
-_FUNCTION = re.compile(rb"( {4})?(?:async )?def (\w+)")
-LINES_TO_SHOW = 8
+# The folder is hidden, or the project's own pytest would collect it and mistake it for its `tests`.
+FOLDER = ".upstream-tests"
+LINES_TO_SHOW = 4
+_MISSING = re.compile(r"No module named '(\w+)'|fixture '(\w+)' not found|async def functions")
 
 
-class Test(NamedTuple):
-    path: str
-    data: bytes | None
-    """None if the diff holds only part of the file."""
-    names: list[str]
-    """The test functions that the commit adds or changes."""
-
-
-def tests_in(sections: Iterable[Section], bases: Bases) -> list[Test]:
-    found: dict[str, Test] = {}
-    for section in sections:
-        path = section.new_path or ""
-        if not _TEST_FILE.fullmatch(path) or not section.hunks:
-            continue
-        earlier = found.get(path, Test(path, None, []))
-        before = earlier.data
-        if base := bases.in_repository(section):
-            before = base.data
-        elif not section.old_path or section.may_create:
-            before = b""
-        data = None
-        if before is not None:
-            with suppress(Conflict):
-                data = with_section(section, before)
-        names = [*earlier.names, *_changed_tests(section, data or b"")]
-        found[path] = Test(path, data, list(dict.fromkeys(names)))
-    return [test for test in found.values() if test.names or test.data is None]
-
-
-def _changed_tests(section: Section, data: bytes) -> Iterator[str]:
-    added = set()
-    for hunk in section.hunks:
-        marks = enumerate(hunk.marks.replace("-", ""), hunk.new_index)
-        added |= {at for at, mark in marks if mark == "+"}
-    name, is_changed, is_decorated = "", False, False
-    for at, line in enumerate(split_lines(data)):
-        function = _FUNCTION.match(line)
-        if function and (not function[1] or function[2].startswith(b"test")):
-            # A decorator belongs to the function below it.
-            name, is_changed = function[2].decode(), is_changed and is_decorated
-            is_decorated = False
-        elif re.match(rb"( {4})?@pytest|@|class ", line) and not is_decorated:
-            name, is_changed, is_decorated = "", False, not line.startswith(b"class")
-        is_changed |= at in added and bool(line.strip())
-        if is_changed and name.startswith("test"):
-            yield name
-
-
-def add_test(releases: Releases, id: str, version: str, test: Test) -> tuple[list[str], Note]:
-    """Adds the test as a `pytest` check, if it fails without the patch and passes with it.
-
-    Returns the files written, and a note that tells the user what happened.
-    """
-    if test.data is None:
-        return [], (
-            f"the diff has only part of {test.path}, so that test is not a check\n"
+def add_tests(
+    report: Report,
+    releases: Releases,
+    id: str,
+    version: str,
+    changes: list[UpstreamDiff],
+    repository: Repository | None,
+) -> None:
+    """Adds a `pytest` check for each test file that proves the patch, and reports on every one."""
+    fix = Fix(changes, repository)
+    for path in fix.partial:
+        report.add_notes(
+            f"the diff has only part of {path}, so that test is not a check\n"
             "With --repo, `new` has all of it. Or put it beside the manifest, as a `pytest` check."
         )
-    with editing(releases.options.registries) as edit:
-        manifest = ManifestText(edit.read().patches[id], edit)
-        stem = os.path.basename(test.path).removesuffix(".py")
-        name = manifest.unused_name(stem, ".py")
-        edit.write(manifest.beside(name), test.data)
-        others = manifest.patch.behaviour.get("checks", [])
-        check = {"kind": "pytest", "source": name, "select": " or ".join(test.names)}
-        # Try the new check alone, so that another check's failure is not mistaken for its own.
-        manifest.set_checks([check])
-        manifest.save()
+    for file in fix.test_files():
         try:
-            registry = edit.read()
-            trial = trial_of(releases, registry, registry.patches[id], version)
-            fault = _fault(trial)
+            fault = _add_test(report, releases, id, version, fix, file)
         except PatchctlError as error:
             fault = f"it could not be run\n{error.message}"
         if fault:
-            edit.undo()
-            return [], Alert(f"{test.path} is not made a check: {fault}")
-        manifest.set_checks([*others, check])
+            report.add_notes(Alert(f"{file.path} is not made a check: {fault}"))
+
+
+def _add_test(
+    report: Report, releases: Releases, id: str, version: str, fix: Fix, file: ChangedFile
+) -> str:
+    """Returns why the file's tests are not made a check, or "" if they are."""
+    with editing(releases.options.registries) as edit:
+        registry = edit.read()
+    patch = registry.patches[id]
+    layout = Layout(file.path, releases.wheel(patch.package, version).files)
+    with runners(Trials(releases, registry), patch, version) as pair:
+        search = Search(*pair)
+        proof = search.find(file.tests, _ways(fix, file, layout, patch.package, version))
+    if not proof:
+        return _why_not(search, patch)
+    with editing(releases.options.registries) as edit:
+        manifest = ManifestText(patch, edit)
+        folder = manifest.unused_name(FOLDER, "")
+        for path, data in sorted(proof.candidate.files.items()):
+            edit.write(manifest.beside(f"{folder}/{path}"), data)
+        written = list(edit.files)
+        check = {key: value for key, value in proof.candidate.table(folder).items() if value}
+        # Try the stored check alone, so that another check's failure is not mistaken for its own.
+        manifest.set_checks([check])
         manifest.save()
-    return [manifest.beside(name)], (
-        f"{test.path} fails without the patch and passes with it, so it is now a `pytest` check\n"
+        registry = edit.read()
+        trial = trial_of(releases, registry, registry.patches[id], version)
+        if not trial.proves:
+            edit.undo()
+            lines = trial.patched.detail.splitlines()[-LINES_TO_SHOW:]
+            return "\n  ".join(["its result changes from one run to the next", *lines])
+        manifest.set_checks([*patch.behaviour.get("checks", []), check])
+        manifest.save()
+    report.files += written
+    report.add_notes(*(f"wrote {path}" for path in written))
+    report.add_notes(*_notes(file.path, proof, layout.own | _required(releases, patch)))
+    return ""
+
+
+def _ways(
+    fix: Fix, file: ChangedFile, layout: Layout, package: str, version: str
+) -> Iterator[Gather]:
+    """Yields the ways to gather a test's files, best first."""
+
+    def gather(snapshot: Snapshot, extent: Extent, tests: list[str]) -> Suite:
+        return Gatherer(snapshot, layout, extent).gather(tests, fix.paths)
+
+    snapshots = fix.snapshots(file, package, version)
+    extents: tuple[Extent, ...] = ("usual", "named", "whole")
+    for extent in extents:
+        for snapshot in snapshots:
+            yield partial(gather, snapshot, extent)
+
+
+def _why_not(search: Search, patch: Patch) -> str:
+    # The run that got furthest has the errors that are worth mending.
+    log = max(search.logs, key=lambda each: (len(each.having("passed")), bool(each.results)))
+    if search.fault and set(log.results.values()) == {"passed"}:
+        return search.fault
+    errors = log.errors()[:LINES_TO_SHOW]
+    head = "it does not pass with the patch"
+    if search.fault:
+        head = "its tests that pass with the patch prove nothing, and the others do not pass"
+    text = "\n  ".join([head, *errors])
+    if any(map(_MISSING.search, errors)):
+        text += (
+            "\npatchctl installs no test dependency. If you trust the package or pytest plugin "
+            f"that is missing, install it, delete {patch.paths[0]} and run this again."
+        )
+    return text
+
+
+def _notes(path: str, proof: Proof, always_there: Collection[str]) -> Iterator[Note]:
+    yield (
+        f"{path} fails without the patch and passes with it, so it is now a `pytest` check\n"
+        f"Without the patch: {proof.error}\n"
         "To do without it, delete that check from the manifest."
     )
+    if proof.left_out:
+        count = counted(len(proof.left_out), "test")
+        yield Alert(
+            f"warning: the check leaves out {count} that did not pass with the patch: "
+            f"{first_few(proof.left_out)}\nMake sure that the backport is complete."
+        )
+    imports = proof.imports - {*always_there, *sys.stdlib_module_names, "pytest", "_pytest"}
+    if needed := sorted({*imports, *proof.candidate.plugins}):
+        yield Alert(f"warning: wherever the patch is applied, its check needs {', '.join(needed)}")
 
 
-def _fault(trial: Trial) -> str:
-    if trial.proves:
-        return ""
-    if trial.untouched.result == "held":
-        return "it also passes unpatched, so it proves nothing"
-    lines = (trial.patched.detail or trial.untouched.detail).splitlines()[-LINES_TO_SHOW:]
-    return "\n  ".join(["it does not pass with the patch; it may need upstream's fixtures", *lines])
+def _required(releases: Releases, patch: Patch) -> set[str]:
+    """The likely module names of the packages that the patched one always brings along."""
+    found = releases.target.find(patch.package)
+    lines = (found and found.metadata.requires) or []
+    plain = (re.split(r"[^\w.-]", line)[0] for line in lines if ";" not in line)
+    return {name.lower().replace("-", "_") for name in plain}
 
 
 def trial_of(releases: Releases, registry: Registry, patch: Patch, version: str) -> Trial:

@@ -30,6 +30,18 @@ class Pytest(Check):
     keys = (
         Key("source", fields.NAME, "A file or folder of tests beside the manifest.", required=True),
         Key("select", fields.NAME, "The tests to run, as for `pytest -k`.", default=""),
+        Key(
+            "tests",
+            fields.any_number_of(fields.NAME),
+            "The tests to run, as pytest's node ids. pytest then starts in the folder `source`.",
+            default=(),
+        ),
+        Key(
+            "plugins",
+            fields.any_number_of(fields.matching(r"\w+(\.\w+)*", "a module's name")),
+            "The modules of the plugins to load. They must be installed, or be in `source`.",
+            default=(),
+        ),
         TIMEOUT,
     )
     downloads = tuple(
@@ -44,14 +56,18 @@ class Pytest(Check):
         if not any((self.name + rest).endswith(".py") for rest in self.files):
             shown = payloads.shown(values["source"])
             raise Invalid(f"{shown} must be a .py file, or a folder that holds one", key="source")
-        self.select: str = values["select"]
+        for test in values["tests"]:
+            if "/" + (file := test.partition("::")[0]) not in self.files:
+                shown = payloads.shown(values["source"])
+                raise Invalid(f"{shown} must be a folder that holds {file!r}", key="tests")
+        self.settings = {key: values[key] for key in ("select", "tests", "plugins")}
         self.timeout: float = values["timeout"]
 
     def inspect(self, tree: Tree, parse: Parser) -> Script:
         from importlib.resources import files
 
         modules = {path.partition("/")[0].partition(".")[0] for path in tree.owned()}
-        settings = {"source": self.name, "select": self.select, "patched": sorted(modules)}
+        settings = {**self.settings, "source": self.name, "patched": sorted(modules)}
         return Script(
             files("patchctl.registry.checks").joinpath("pytest_runner.py").read_bytes(),
             self.timeout,

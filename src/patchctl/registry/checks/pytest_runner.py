@@ -38,6 +38,28 @@ class Tally:
         self.unfinished -= 1
 
 
+class Selection:
+    """A pytest plugin that keeps only the named tests.
+
+    pytest's own arguments cannot name every case, and one that matches nothing stops the run.
+    """
+
+    def __init__(self, tests: list[str]) -> None:
+        self.tests = set(tests)
+        self.unmatched = set(tests)
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        if self.tests:
+            items[:] = filter(self.is_named, items)
+
+    def is_named(self, item: Any) -> bool:
+        file, _, rest = item.nodeid.partition("::")
+        parts = [file, *rest.partition("[")[0].split("::")]
+        names = {item.nodeid, *("::".join(parts[: end + 1]) for end in range(len(parts)))}
+        self.unmatched -= names
+        return bool(self.tests & names)
+
+
 def unpack(wheels: list[str], scratch: str, patched: set[str]) -> None:
     """Puts pytest before the target's packages on the path, and its other dependencies after."""
     first, last = os.path.join(scratch, "first"), os.path.join(scratch, "last")
@@ -51,18 +73,35 @@ def unpack(wheels: list[str], scratch: str, patched: set[str]) -> None:
     sys.path.append(last)
 
 
-def run_pytest(source: str, select: str, scratch: str, tally: Tally) -> int:
+def enter(source: str, tests: list[str]) -> list[str]:
+    """Starts in `source`, as `python -m pytest` would, and returns the arguments for `tests`."""
+    os.chdir(source)
+    sys.path.insert(1, os.getcwd())
+    names = [test.partition("[")[0].split("::") for test in tests]
+    # A class that is named is collected, whatever it is called.
+    classes = " ".join(["Test", *(name for parts in names for name in parts[1:-1])])
+    files = sorted({f"./{parts[0]}" for parts in names})
+    return ["--rootdir=.", "-o", f"python_classes={classes}", *files]
+
+
+def run_pytest(settings: dict[str, Any], scratch: str, plugins: list[object]) -> int:
     for name in [name for name in os.environ if name.startswith("PYTEST_")]:
         del os.environ[name]
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     # Write an empty configuration, so that pytest does not look for another.
     with open("pytest.ini", "x") as file:
         file.write("[pytest]\n")
-    options = ["-c", "pytest.ini", "--confcutdir=.", "--basetemp", os.path.join(scratch, "tmp")]
+    options = ["-c", os.path.abspath("pytest.ini"), "--confcutdir=."]
+    options += ["--basetemp", os.path.join(scratch, "tmp")]
     # Stop at the first failure and print little after it, since only the output's end is kept.
     options += ["-x", "--capture=no", "--show-capture=no", "--disable-warnings"]
-    options += ["-q", "-rs", "--tb=short", "--color=no", "-k", select]
-    return int(importlib.import_module("pytest").main([*options, f"./{source}"], [tally]))
+    options += ["-q", "-rs", "--tb=short", "--color=no", "-k", settings["select"]]
+    options += [word for name in settings["plugins"] for word in ("-p", name)]
+    if settings["tests"]:
+        options += enter(settings["source"], settings["tests"])
+    else:
+        options.append(f"./{settings['source']}")
+    return int(importlib.import_module("pytest").main(options, plugins))
 
 
 def main(settings: dict[str, Any], wheels: list[str]) -> None:
@@ -70,7 +109,8 @@ def main(settings: dict[str, Any], wheels: list[str]) -> None:
     unpack(wheels, scratch, patched)
     os.chdir("work")
     work = os.getcwd() + os.sep
-    status = run_pytest(settings["source"], settings["select"], scratch, tally)
+    selection = Selection(settings["tests"])
+    status = run_pytest(settings, scratch, [tally, selection])
     for name in sorted(patched - TEST_NAMES):
         file = getattr(sys.modules.get(name), "__file__", None) or ""
         if file.startswith(work):
@@ -79,6 +119,8 @@ def main(settings: dict[str, Any], wheels: list[str]) -> None:
         raise SystemExit(status or 1)
     if tally.unfinished > 0:
         raise SystemExit("pytest stopped before its last test was over")
+    if selection.unmatched:
+        raise SystemExit(f"there is no test {min(selection.unmatched)}")
     if not tally.passed:
         raise SystemExit("no test passed: none was found or selected, or all were skipped")
 
