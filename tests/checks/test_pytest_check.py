@@ -82,6 +82,31 @@ def test_select(demo):
     demo.run("apply")
 
 
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("sub/tests.py::Limits", ""),
+        ("sub/tests.py::test_case[a::b]", ""),
+        ("sub/tests.py::test_case", "1 failed"),
+        ("sub/tests.py::test_cas", "there is no test sub/tests.py::test_cas"),
+    ],
+)
+def test_named_tests_run_from_their_folder(demo, name, said):
+    tests = (
+        "import pytest, helper\nclass Limits:\n    def test_it(self): open('helper.py').close()\n"
+        "@pytest.mark.parametrize('x', ['a::b', 'c'])\ndef test_case(x): assert x != 'c'\n"
+    )
+    files = {"t/sub/tests.py": tests + BAD, "t/helper.py": ""}
+    demo.patch("a", RAISE, check("pytest", source="t", tests=name), files=files)
+    assert said in demo.run("apply", code=int(bool(said))).err
+
+
+def test_a_named_test_must_be_in_the_folder(project):
+    project.patch("a", check("pytest", source="t", tests="../u.py::test"), files={"t/u.py": GOOD})
+    with pytest.raises(patchctl.RegistryError, match=r"checks\[1\].tests: .* holds '../u.py'"):
+        patchctl.lint(registry=project.registry)
+
+
 def test_the_users_configuration_and_plugins_do_not_count(demo, tmp_path):
     broken = "raise SystemExit('loaded')\n"
     demo.install("plugin", "1.0", {"plugin.py": broken, "pytest.py": broken})

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 
 import pytest
-from support.project import check, replace, snapshot, step, write_files
+from support.project import check, replace, step, write_files
 from support.wheels import make_wheel
 
 from patchctl.authoring.rebase.git import merge_file
@@ -205,8 +205,8 @@ def test_the_commits_test_becomes_a_check_if_it_proves_the_fix(old, upstream, cl
     upstream.commit(FIX, {"tests/test_core.py": before + added})
     assert said in old.run(*NEW, "--repo", upstream.folder, "--commit", "HEAD").out
     is_kept = claim == "== 18"
-    assert ("test_core.py" in snapshot(old.registry / "fix")) == is_kept
-    assert ('select = "test_scale"' in (old.registry / "fix/patch.toml").read_text()) == is_kept
+    assert (old.registry / "fix/.upstream-tests").exists() == is_kept
+    assert ("test_core.py::test_scale" in (old.registry / "fix/patch.toml").read_text()) == is_kept
     assert applied(old) == FIXED
 
 

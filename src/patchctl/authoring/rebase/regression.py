@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from patchctl.authoring.rebase.git import Repository
@@ -16,7 +16,7 @@ from patchctl.authoring.rebase.proof.suite import Extent, Gatherer, Layout, Suit
 from patchctl.authoring.rebase.upstream import UpstreamDiff
 from patchctl.authoring.surveys.releases import Releases
 from patchctl.authoring.surveys.trials import Trial, Trials
-from patchctl.errors import PatchctlError, counted, first_few
+from patchctl.errors import PatchctlError, counted, first_few, machine_errors
 from patchctl.model import Alert, Note, Report
 from patchctl.registry.authoring import editing
 from patchctl.registry.load import Registry
@@ -26,7 +26,8 @@ from patchctl.registry.patch import Patch
 # The folder is hidden, or the project's own pytest would collect it and mistake it for its `tests`.
 FOLDER = ".upstream-tests"
 LINES_TO_SHOW = 4
-_MISSING = re.compile(r"No module named '(\w+)'|fixture '(\w+)' not found|async def functions")
+_OF_PYTEST = ("pytest", "_pytest", "pluggy", "packaging", "pygments")
+_MISSING = re.compile(r"No module named '(\w+)|fixture '\w+' not found|async def functions")
 
 
 def add_tests(
@@ -46,7 +47,8 @@ def add_tests(
         )
     for file in fix.test_files():
         try:
-            fault = _add_test(report, releases, id, version, fix, file)
+            with machine_errors():
+                fault = _add_test(report, releases, id, version, fix, file)
         except PatchctlError as error:
             fault = f"it could not be run\n{error.message}"
         if fault:
@@ -60,12 +62,13 @@ def _add_test(
     with editing(releases.options.registries) as edit:
         registry = edit.read()
     patch = registry.patches[id]
-    layout = Layout(file.path, releases.wheel(patch.package, version).files)
+    layout = Layout(file.path, fix.snapshot.paths, releases.wheel(patch.package, version).files)
     with runners(Trials(releases, registry), patch, version) as pair:
         search = Search(*pair)
         proof = search.find(file.tests, _ways(fix, file, layout, patch.package, version))
+    at_hand = {*layout.own, *_required(releases, patch), *sys.stdlib_module_names, *_OF_PYTEST}
     if not proof:
-        return _why_not(search, patch)
+        return _why_not(search, patch, at_hand)
     with editing(releases.options.registries) as edit:
         manifest = ManifestText(patch, edit)
         folder = manifest.unused_name(FOLDER, "")
@@ -86,7 +89,7 @@ def _add_test(
         manifest.save()
     report.files += written
     report.add_notes(*(f"wrote {path}" for path in written))
-    report.add_notes(*_notes(file.path, proof, layout.own | _required(releases, patch)))
+    report.add_notes(*_notes(file.path, proof, at_hand))
     return ""
 
 
@@ -105,25 +108,26 @@ def _ways(
             yield partial(gather, snapshot, extent)
 
 
-def _why_not(search: Search, patch: Patch) -> str:
-    # The run that got furthest has the errors that are worth mending.
-    log = max(search.logs, key=lambda each: (len(each.having("passed")), bool(each.results)))
+def _why_not(search: Search, patch: Patch, at_hand: set[str]) -> str:
+    suite, log = search.furthest()
     if search.fault and set(log.results.values()) == {"passed"}:
         return search.fault
-    errors = log.errors()[:LINES_TO_SHOW]
     head = "it does not pass with the patch"
     if search.fault:
         head = "its tests that pass with the patch prove nothing, and the others do not pass"
-    text = "\n  ".join([head, *errors])
-    if any(map(_MISSING.search, errors)):
-        text += (
-            "\npatchctl installs no test dependency. If you trust the package or pytest plugin "
+    errors = log.errors()[:LINES_TO_SHOW]
+    lines = [head, *(f"  {error}" for error in errors)]
+    if any(missing[1] not in at_hand for missing in filter(None, map(_MISSING.search, errors))):
+        if imports := sorted(suite.top_imports - at_hand):
+            lines.append(f"It may import {', '.join(imports)}.")
+        lines.append(
+            "patchctl installs no test dependency. If you trust the package or pytest plugin "
             f"that is missing, install it, delete {patch.paths[0]} and run this again."
         )
-    return text
+    return "\n".join(lines)
 
 
-def _notes(path: str, proof: Proof, always_there: Collection[str]) -> Iterator[Note]:
+def _notes(path: str, proof: Proof, at_hand: set[str]) -> Iterator[Note]:
     yield (
         f"{path} fails without the patch and passes with it, so it is now a `pytest` check\n"
         f"Without the patch: {proof.error}\n"
@@ -135,8 +139,7 @@ def _notes(path: str, proof: Proof, always_there: Collection[str]) -> Iterator[N
             f"warning: the check leaves out {count} that did not pass with the patch: "
             f"{first_few(proof.left_out)}\nMake sure that the backport is complete."
         )
-    imports = proof.imports - {*always_there, *sys.stdlib_module_names, "pytest", "_pytest"}
-    if needed := sorted({*imports, *proof.candidate.plugins}):
+    if needed := sorted({*(proof.imports - at_hand), *proof.candidate.plugins}):
         yield Alert(f"warning: wherever the patch is applied, its check needs {', '.join(needed)}")
 
 

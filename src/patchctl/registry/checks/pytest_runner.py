@@ -55,7 +55,9 @@ class Selection:
     def is_named(self, item: Any) -> bool:
         file, _, rest = item.nodeid.partition("::")
         parts = [file, *rest.partition("[")[0].split("::")]
-        names = {item.nodeid, *("::".join(parts[: end + 1]) for end in range(len(parts)))}
+        names = {"::".join(parts[: end + 1]) for end in range(len(parts))}
+        # A case's id may hold a path in the scratch folder, which is another in each run.
+        names.add(item.nodeid.replace(f"{item.config.rootpath}{os.sep}", ""))
         self.unmatched -= names
         return bool(self.tests & names)
 

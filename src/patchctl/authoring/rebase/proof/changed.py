@@ -49,6 +49,11 @@ def mentioned(node: ast.AST) -> set[str]:
     return {name for each in ast.walk(node) for key in fields if (name := getattr(each, key, ""))}
 
 
+def strings_in(node: ast.AST) -> set[str]:
+    constants = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
+    return {each for each in constants if isinstance(each, str)}
+
+
 def members(body: list[ast.stmt], owner: str = "") -> Iterator[tuple[str, ast.stmt]]:
     """Yields the statements of a module and of its classes, each with a prefix like `Class::`."""
     for node in body:
@@ -61,19 +66,35 @@ def members(body: list[ast.stmt], owner: str = "") -> Iterator[tuple[str, ast.st
 
 
 def changed_tests(before: bytes, after: bytes) -> list[str]:
-    """Returns names like `Class::test_it`, of the tests whose code or cases have changed.
-
-    If there are none, it returns the tests that use something else that has changed.
-    """
+    """Returns names like `Class::test_it`, of the tests whose code or cases have changed."""
     old = {(owner, ast.dump(node)) for owner, node in members(parsed(before).body)}
     module = parsed(after)
     changed = [node for owner, node in members(module.body) if (owner, ast.dump(node)) not in old]
-    names = set().union(*map(_defined, changed))
+    return _tests_of(changed, module)
+
+
+def tests_naming(word: str, data: bytes) -> list[str]:
+    """Returns the tests that have `word` as a part of some path."""
+    module = parsed(data)
+    naming = [
+        node
+        for _, node in members(module.body)
+        if any(word in text.split("/") for text in strings_in(node))
+    ]
+    return _tests_of(naming, module)
+
+
+def _tests_of(nodes: list[ast.stmt], module: ast.Module) -> list[str]:
+    """The tests that are among `nodes` or take cases from them, or else those that use them."""
+    names = set().union(*map(_defined, nodes))
+    for _, node in members(module.body):
+        if not isinstance(node, Function) and names & mentioned(node):
+            names |= _defined(node)
     tests = [(owner, node) for owner, node in members(module.body) if is_test(node)]
     found = [
         (owner, node.name)
         for owner, node in tests
-        if node in changed or any(names & mentioned(each) for each in node.decorator_list)
+        if node in nodes or any(names & mentioned(each) for each in node.decorator_list)
     ]
     found = found or [(owner, node.name) for owner, node in tests if names & mentioned(node)]
     every = (heir + name for owner, name in found for heir in _with_heirs(owner, module))

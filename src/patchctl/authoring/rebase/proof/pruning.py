@@ -12,11 +12,20 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterator
 from itertools import accumulate
 
-from patchctl.authoring.rebase.proof.changed import Function, is_fixture, is_test, mentioned, parsed
+from patchctl.authoring.rebase.proof.changed import (
+    Function,
+    is_fixture,
+    is_test,
+    mentioned,
+    parsed,
+    strings_in,
+)
 from patchctl.pysource.imports import Import, bound_name, is_future
 from patchctl.pysource.module import is_docstring
 
 _CALLED_BY_PYTEST = re.compile(r"(?i)pytest(mark|_\w+)|(setup|teardown)_?(module|function)")
+_CALLED_IN_A_CLASS = re.compile(r"(?i)_?(async)?(setup|teardown)\w*|__\w+__|run")
+_PLAIN_BASES = {"object", "TestCase", "unittest.TestCase"}
 _HEADER = re.compile(rb"(?:[ \t]*(?:#.*)?\r?\n)*")
 ALWAYS = "*"
 """Stands for the statements that act without being named, such as autouse fixtures and hooks."""
@@ -32,15 +41,10 @@ class Pruned:
         self._body = parsed(self._data).body
         self._is_whole = tests is None
         self._tests = set(tests or ())
-        self._called = {
-            node.attr
-            for statement in self._body
-            for node in ast.walk(statement)
-            if isinstance(node, ast.Attribute)
-        }
         own = {name for each in self._body if not isinstance(each, Import) for name in _bound(each)}
         self._provides = {each: _provided(each, own) for each in self._body}
         self.wanted = {name.partition("::")[0] for name in self._tests}
+        """The names that are used. An attribute has a dot before its name."""
 
     def kept(self) -> Iterator[ast.stmt]:
         """Yields the statements that provide a wanted name, less their unwanted parts."""
@@ -57,15 +61,21 @@ class Pruned:
             return None
         if isinstance(node, ast.ClassDef):
             node = copy.copy(node)
-            node.body = [each for each in node.body if not self._is_other_test(each)]
+            node.body = [each for each in node.body if self._keeps_member(node, each)]
         return node
 
-    def _is_other_test(self, node: ast.stmt) -> bool:
-        if not is_test(node) or node.name in self._called:
-            return False
-        return bool(self._tests) and not any(
-            name.endswith(f"::{node.name}") for name in self._tests
-        )
+    def _keeps_member(self, owner: ast.ClassDef, node: ast.stmt) -> bool:
+        names = _provided(node, set())
+        if self.wanted & {f".{name}" for name in names}:
+            return True
+        if is_test(node):
+            return not self._tests or any(each.endswith(f"::{node.name}") for each in self._tests)
+        # A base class or a decorator may use any other member.
+        is_plain = _PLAIN_BASES.issuperset(map(ast.unparse, owner.bases + owner.decorator_list))
+        has_tests = any(each.startswith(f"{owner.name}::") for each in self._tests)
+        if not (is_plain and has_tests) or isinstance(node, ast.ClassDef):
+            return True
+        return bool(self.wanted & names) or any(map(_CALLED_IN_A_CLASS.fullmatch, names))
 
     def is_empty(self) -> bool:
         return all(is_future(each) or is_docstring(each) for each in self.kept())
@@ -125,11 +135,6 @@ def as_fixture(name: str) -> str:
     return f"fixture {name}"
 
 
-def strings_in(node: ast.AST) -> set[str]:
-    constants = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
-    return {each for each in constants if isinstance(each, str)}
-
-
 def fixtures_of(node: ast.stmt) -> set[str]:
     """The names that the code may ask pytest for, by a parameter or by a string."""
     names = set(map(as_fixture, filter(str.isidentifier, strings_in(node))))
@@ -157,19 +162,21 @@ def _provided(node: ast.stmt, own: set[str]) -> set[str]:
     if isinstance(node, ast.If) and "__name__" in mentioned(node.test):
         return set()
     names = set(_bound(node))
-    if isinstance(node, Function | ast.ClassDef):
+    decorators = getattr(node, "decorator_list", [])
+    calls = [each for each in decorators if isinstance(each, ast.Call)]
+    for each in (*decorators, *(call.func for call in calls)):
         # A decorator such as `@app.route` adds to its object.
-        methods = (each for top in node.decorator_list for each in ast.walk(top))
-        calls = (each.func for each in methods if isinstance(each, ast.Call))
-        for each in (*calls, *node.decorator_list):
-            if isinstance(each, ast.Attribute) and not is_test(node):
-                names |= own & {ast.unparse(each.value)}
-    elif not names or isinstance(node, ast.For | ast.With):
+        if isinstance(each, ast.Attribute) and not is_test(node):
+            names |= own & {ast.unparse(each.value)}
+    if not names or isinstance(node, ast.For | ast.With):
+        # It is there for its effect: on the objects that it names, or else on the process.
         names |= (mentioned(node) & own) - names or {ALWAYS}
     if is_fixture(node):
-        for each in node.decorator_list:
-            names.update(map(as_fixture, [node.name, *strings_in(each)]))
-            if "autouse" in mentioned(each):
+        names.add(as_fixture(node.name))
+        for option in (one for call in calls for one in call.keywords):
+            if option.arg == "name":
+                names.update(map(as_fixture, strings_in(option)))
+            elif option.arg == "autouse":
                 names.add(ALWAYS)
     if any(map(_CALLED_BY_PYTEST.fullmatch, names)):
         names.add(ALWAYS)

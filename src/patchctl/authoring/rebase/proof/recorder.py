@@ -16,6 +16,8 @@ _LOG = os.open(os.environ["PATCHCTL_TEST_LOG"], os.O_WRONLY | os.O_APPEND)
 
 
 def _log(kind: str, name: str, text: str = "") -> None:
+    # A case's id may hold a path, which is another in each run.
+    name = name.replace(_ROOT, "")
     os.write(_LOG, json.dumps([kind, name, text]).encode() + b"\n")
 
 

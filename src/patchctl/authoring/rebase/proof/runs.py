@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +35,7 @@ class Candidate(NamedTuple):
     tests: list[str]
     plugins: list[str]
     timeout: int
+    """0 for the usual one."""
 
     def table(self, source: str) -> dict[str, Any]:
         keys = {"tests": self.tests, "plugins": self.plugins, "timeout": self.timeout}
@@ -43,8 +45,10 @@ class Candidate(NamedTuple):
 class Log:
     """What one run of pytest did. `recorder.py` writes the events."""
 
-    def __init__(self, lines: list[bytes], failure: Failure | None) -> None:
+    def __init__(self, lines: list[bytes], failure: Failure | None, seconds: float) -> None:
         self.failure = failure
+        self.has_timed_out = bool(failure and failure.timed_out)
+        self.seconds = seconds
         self.events: dict[str, dict[str, str]] = defaultdict(dict)
         """The names in each kind of event, each with pytest's report if it has one."""
         self.results: dict[str, str] = {}
@@ -64,9 +68,10 @@ class Log:
             for kind in ("uncollected", "failed", "unrun")
             for text in self.events[kind].values()
         ]
-        if self.failure and (self.failure.timed_out or not reports):
-            output = "" if self.failure.timed_out else "\n".join(self.failure.output)
-            reports.append(output or self.failure.cause)
+        if self.failure and self.failure.timed_out:
+            reports.append(self.failure.cause)
+        elif self.failure and not reports:
+            reports.append("\n".join(self.failure.output) or self.failure.cause)
         return list(dict.fromkeys(map(error_in, reports)))
 
 
@@ -108,11 +113,10 @@ class Runner:
             log = Path(folder, "log")
             log.touch()
             variables = scratch.target.script_variables() | {"PATCHCTL_TEST_LOG": str(log)}
-            (failure,) = run_scripts(
-                [Job(scratch.target.interpreter.executable, script, variables)]
-            )
+            python, start = scratch.target.interpreter.executable, time.monotonic()
+            (failure,) = run_scripts([Job(python, script, variables)])
             # A run that was killed may have left half a line.
-            return Log(log.read_bytes().split(b"\n")[:-1], failure)
+            return Log(log.read_bytes().split(b"\n")[:-1], failure, time.monotonic() - start)
 
 
 @contextmanager
@@ -124,12 +128,9 @@ def runners(trials: Trials, patch: Patch, version: str) -> Iterator[tuple[Runner
         scratch_install(wheel, trials.releases.target) as first,
         scratch_install(wheel, trials.releases.target) as second,
     ):
-        yield (
-            Runner(_with(ScratchInstall(trials.options, first), below), "without the patch"),
-            Runner(
-                _with(ScratchInstall(trials.options, second), [*below, patch]), "with the patch"
-            ),
-        )
+        unpatched = _with(ScratchInstall(trials.options, first), below)
+        patched = _with(ScratchInstall(trials.options, second), [*below, patch])
+        yield Runner(unpatched, "without the patch"), Runner(patched, "with the patch")
 
 
 def _with(scratch: ScratchInstall, stack: list[Patch]) -> ScratchInstall:

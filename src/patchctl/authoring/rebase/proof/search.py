@@ -10,6 +10,7 @@ from patchctl.authoring.rebase.proof.runs import Candidate, Log, Runner, error_i
 from patchctl.authoring.rebase.proof.suite import Suite
 
 TIMEOUT = 60
+SLOWDOWN = 4
 MOST_GROUPS = 8
 MOST_CASES = 20
 LONGEST_ID = 200
@@ -37,8 +38,8 @@ class Proof(NamedTuple):
 class Search:
     def __init__(self, unpatched: Runner, patched: Runner) -> None:
         self._unpatched, self._patched = unpatched, patched
-        self.logs: list[Log] = []
-        """The first run with the patch of each attempt."""
+        self._attempts: list[tuple[Suite, Log]] = []
+        """The files of each attempt, and its first run with the patch."""
         self.fault = ""
         """Why the tests that pass with the patch are no proof."""
 
@@ -50,24 +51,35 @@ class Search:
                 return proof
             if not self._may_do_better():
                 return None
-        if any(_LACKS_PLUGIN.search(str(log.events)) for log in self.logs):
-            installed = sorted({name for log in self.logs for name in log.events["plugin"]})
+        _, log = self.furthest()
+        if any(map(_LACKS_PLUGIN.search, log.errors())):
+            installed = sorted(log.events["plugin"])
             for plugins in [*([name] for name in installed), installed]:
                 if proof := self._attempt(tests, ways[0], plugins):
                     return proof
         return None
 
+    def furthest(self) -> tuple[Suite, Log]:
+        """The attempt whose errors are most worth mending: it ran most, and imports least."""
+
+        def rank(attempt: tuple[Suite, Log]) -> tuple[int, bool, int]:
+            suite, log = attempt
+            return len(log.having("passed")), bool(log.results), -len(suite.top_imports)
+
+        return max(self._attempts, key=rank)
+
     def _may_do_better(self) -> bool:
-        log = self.logs[-1]
-        if log.failure and log.failure.timed_out:
+        _, log = self._attempts[-1]
+        if log.has_timed_out:
             return False
-        return not log.results or set(log.results.values()) != {"passed"}
+        return set(log.results.values()) != {"passed"}
 
     def _attempt(self, tests: list[str], gather: Gather, plugins: list[str]) -> Proof | None:
         def run(names: list[str]) -> Log:
             return self._patched.run(_candidate(gather(names), names, plugins))
 
-        self.logs.append(first := run(tests))
+        first = run(tests)
+        self._attempts.append((gather(tests), first))
         logs = [first]
         if not first.results and len(tests) > 1:
             # An import that only one test needs must not stop the others.
@@ -92,7 +104,7 @@ class Search:
         if not (passed := after.having("passed")):
             return None
         before = self._unpatched.run(candidate)
-        errors = {test: error for test in passed if (error := _real_failure(before, test, suite))}
+        errors = {test: error for test in passed if (error := real_failure(before, test, suite))}
         if not errors:
             self.fault = "it also passes unpatched, so it proves nothing"
             if set(passed) - set(before.having("passed")):
@@ -101,12 +113,18 @@ class Search:
             return None
         left_out = [test for test in after.results if test not in passed]
         ids = _ids(passed, left_out, errors)
-        imports = {name.partition(".")[0] for name in suite.imports}
+        timeout = 0
+        if before.has_timed_out:
+            # A test that is merely slow must not pass for one that hangs.
+            if after.seconds > TIMEOUT / SLOWDOWN:
+                self.fault = "it is too slow to tell whether it fails without the patch"
+                return None
+            timeout = TIMEOUT
         return Proof(
-            candidate._replace(tests=ids),
+            candidate._replace(tests=ids, timeout=timeout),
             next(iter(errors.values())),
             [test.partition("::")[2][:LONGEST_ID] for test in left_out],
-            imports & after.events["imported"].keys(),
+            suite.top_imports & after.events["imported"].keys(),
         )
 
     def _with_less_data(self, candidate: Candidate, suite: Suite, proof: Proof) -> Proof:
@@ -141,7 +159,7 @@ def _ids(passed: list[str], left_out: list[str], proving: Iterable[str]) -> list
     return [*dict.fromkeys(whole), *cases[:MOST_CASES]]
 
 
-def _real_failure(log: Log, test: str, suite: Suite) -> str:
+def real_failure(log: Log, test: str, suite: Suite) -> str:
     """Returns the test's error, or "" if it passed or its fixtures and helpers are at fault."""
     if log.results.get(test) == "started" and log.failure:
         return log.failure.cause

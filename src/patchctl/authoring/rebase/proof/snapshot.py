@@ -26,7 +26,9 @@ class Snapshot:
         self._known = known
         self._blobs = blobs
 
-    def preferring(self, commit: str, known: dict[str, bytes]) -> Snapshot:
+    def preferring(self, commit: str, but_for: list[str]) -> Snapshot:
+        """The same files, as `commit` has them wherever it has them."""
+        known = {path: self.read(path) for path in but_for}
         return Snapshot(self._repository, [commit, *self._commits], known, self._blobs)
 
     @cached_property

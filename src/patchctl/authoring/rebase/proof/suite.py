@@ -9,8 +9,13 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Literal, NamedTuple
 
-from patchctl.authoring.rebase.proof.changed import is_among_tests, is_test_file, mentioned
-from patchctl.authoring.rebase.proof.pruning import ALWAYS, Pruned, fixtures_of, strings_in
+from patchctl.authoring.rebase.proof.changed import (
+    is_among_tests,
+    is_test_file,
+    mentioned,
+    strings_in,
+)
+from patchctl.authoring.rebase.proof.pruning import ALWAYS, Pruned, fixtures_of
 from patchctl.authoring.rebase.proof.snapshot import Snapshot
 from patchctl.pysource.imports import Import, absolute_name, from_clause, module_of
 from patchctl.system.paths import is_within, parents
@@ -32,31 +37,36 @@ class Suite(NamedTuple):
     """What the modules import from elsewhere, as dotted names."""
     is_whole: bool
 
+    @property
+    def top_imports(self) -> set[str]:
+        return {name.partition(".")[0] for name in self.imports}
+
 
 class Layout:
     """Tells upstream's source from its tests, for one test file."""
 
-    def __init__(self, test_file: str, installed: Collection[str]) -> None:
+    def __init__(self, test_file: str, paths: Collection[str], installed: Collection[str]) -> None:
+        """`paths` are the repository's files, and `installed` are the release's."""
         self.test_file = test_file
         modules = filter(None, map(module_of, installed))
         self.own = {name.partition(".")[0] for name in modules} - {"test", "tests", "conftest"}
         self._installed = {path for path in installed if not is_among_tests(path)}
         self.package = ""
         """The package's folder in the repository, if the test is inside it."""
-        for folder in sorted(parents(test_file)):
-            rest = test_file.removeprefix(folder + "/")
-            inner = posixpath.join(posixpath.basename(folder), rest)
-            if posixpath.basename(folder) in self.own and not is_among_tests(f"{folder}/x"):
+        for folder in parents(test_file):
+            name = posixpath.basename(folder)
+            # In a repository of several projects, the project's folder may have the same name.
+            is_project = f"{folder}/pyproject.toml" in paths or f"{folder}/setup.py" in paths
+            if name in self.own and not is_project and not is_among_tests(f"{folder}/"):
                 self.package = folder
-                if inner in installed:
-                    break
 
     def may_take(self, path: str) -> bool:
         if self.package and is_within(path, self.package):
             return is_among_tests(path)
         parts = path.split("/")
         endings = ("/".join(parts[start:]) for start in range(len(parts)))
-        return parts[0].removesuffix(".py") not in self.own and self._installed.isdisjoint(endings)
+        is_source = parts[0] in self.own and not is_among_tests(path)
+        return not is_source and self._installed.isdisjoint(endings)
 
     def imported_as(self, path: str) -> str:
         if self.package and is_within(path, self.package):
@@ -188,16 +198,12 @@ class Gatherer:
     def _texts(self) -> dict[str, bytes]:
         needed = {path for path, module in self._modules.items() if not module.is_empty()}
         if needed != {self._layout.test_file} or self._extent == "whole":
-            # Even an empty conftest.py puts its folder on the path.
-            needed |= {
-                path
-                for path in self._modules
-                if not path.endswith("conftest.py")
-                or any(
-                    posixpath.dirname(path) == posixpath.dirname(each)
-                    for each in needed - self._plugins
-                )
-            }
+            helpers = self._modules.keys() - self._plugins
+            needed |= helpers
+            # Even an empty conftest.py puts its folder on the path, unless that is a package.
+            folders = {folder for path in helpers for folder in parents(path)}
+            roots = {f"{each}/conftest.py" for each in folders if not self._is_package(each)}
+            needed |= roots & self._plugins
         texts = {}
         for path in sorted(needed):
             stored = self._layout.stored(path)
