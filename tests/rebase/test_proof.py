@@ -14,7 +14,7 @@ from patchctl.authoring.rebase import git
 from patchctl.authoring.rebase.proof.fix import Fix
 from patchctl.authoring.rebase.proof.runs import Log
 from patchctl.authoring.rebase.proof.search import real_failure
-from patchctl.authoring.rebase.proof.suite import Gatherer, Layout, Suite
+from patchctl.authoring.rebase.proof.suite import Gatherer, Suite, SuiteLayout
 from patchctl.authoring.rebase.upstream import read_change
 from patchctl.engine.options import Options
 from patchctl.target.scripts import Failure
@@ -46,7 +46,7 @@ class History:
         with git.opened(str(self.folder), Options()) as repository:
             fix = Fix([read_change(*repository.commit("HEAD"), [])], repository)
             (file,) = fix.test_files()
-            layout = Layout(file.path, fix.snapshot.paths, RELEASE)
+            layout = SuiteLayout(file.path, fix.snapshot.paths, RELEASE)
             suite = Gatherer(fix.snapshot, layout, extent).gather(file.tests, fix.paths)
         return file.tests, {p: data.decode() for p, data in (suite.modules | suite.data).items()}
 
@@ -160,7 +160,7 @@ def test_a_fixture_that_only_the_patch_provides_is_no_proof(old, history):
 def test_which_failures_are_proof(kind, report, is_real):
     name = "t.py" if kind == "uncollected" else "t.py::test_it"
     log = Log([json.dumps([kind, name, report])], Failure("timed out", []), 1)
-    suite = Suite("t.py", {"t.py": b"", "h.py": b""}, {}, frozenset(), is_whole=False)
+    suite = Suite("t.py", {"t.py": b"", "h.py": b""}, {}, frozenset(), "usual")
     assert bool(real_failure(log, "t.py::test_it", suite)) == is_real
 
 
@@ -193,6 +193,11 @@ def test_the_source_and_links_are_never_taken(history, extent):
     assert set(history.gathered(extent)[1]) == {TEST}
 
 
+def test_a_helper_that_is_imported_is_kept_even_if_nothing_is_left_of_it(history):
+    history.commit({"servers.py": "PORT = 1\n", TEST: "import servers\ndef test_it(): servers\n"})
+    assert history.gathered()[1].keys() == {"servers.py", TEST}
+
+
 def test_what_is_cut_from_a_module(history):
     kept = """\
         # A licence.
@@ -203,22 +208,24 @@ def test_what_is_cut_from_a_module(history):
         @app.route("/")
         def index(): pass
         class Mixin:
-            def setUp(self): pass
+            def setUp(self): self.x = 1
             def helper(self): return app
             def test_new(self): self.helper()
         class Plain(Mixin, unittest.TestCase):
             pass
+        class TestOwn:
+            def test_new(self): app
     """
     whole = (
         dedent(kept)
         .replace("import App", "import (\n    App,\n    Other,\n)\nother = Other()\nother.start()")
-        .replace("    def helper", "    def unused(self): other\n    def helper")
         .replace("    pass\n", "    @unittest.skip\n    def test_old(self): other\n")
+        .replace("TestOwn:\n", "TestOwn:\n    def unused(self): other\n")
     )
-    history.commit({"tests.py": whole.replace("    def test_new(self): self.helper()\n", "")})
+    history.commit({"tests.py": whole.replace("test_new", "test_earlier")})
     history.commit({"tests.py": whole + "if __name__ == '__main__': unittest.main()\n"})
     assert history.gathered() == (
-        ["Mixin::test_new", "Plain::test_new"],
+        ["Plain::test_new", "TestOwn::test_new"],
         {"tests.py": dedent(kept)},
     )
 

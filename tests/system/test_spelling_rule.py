@@ -9,6 +9,7 @@ CALLS = "join|normpath|abspath|realpath|relpath|commonpath|expanduser|isabs|isli
 # These run where patchctl cannot be imported.
 ON_THEIR_OWN = {
     *("checks/imports.py", "checks/pytest_runner.py", "preflight/watcher.py"),
+    *("authoring/rebase/proof/recorder.py", "registry/checks/pytest_runner.py"),
     *("guard/hook/__init__.py", "guard/hook/bundling.py", "guard/hook/stops.py"),
     *("pysource/lazy_proof.py", "target/finders.py", "target/probe.py"),
 }

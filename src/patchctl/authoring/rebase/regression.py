@@ -12,7 +12,7 @@ from patchctl.authoring.rebase.proof.fix import ChangedFile, Fix
 from patchctl.authoring.rebase.proof.runs import runners
 from patchctl.authoring.rebase.proof.search import Gather, Proof, Search
 from patchctl.authoring.rebase.proof.snapshot import Snapshot
-from patchctl.authoring.rebase.proof.suite import Extent, Gatherer, Layout, Suite
+from patchctl.authoring.rebase.proof.suite import Extent, Gatherer, Suite, SuiteLayout
 from patchctl.authoring.rebase.upstream import UpstreamDiff
 from patchctl.authoring.surveys.releases import Releases
 from patchctl.authoring.surveys.trials import Trial, Trials
@@ -39,13 +39,18 @@ def add_tests(
     repository: Repository | None,
 ) -> None:
     """Adds a `pytest` check for each test file that proves the patch, and reports on every one."""
-    fix = Fix(changes, repository)
+    try:
+        fix = Fix(changes, repository)
+        files = fix.test_files()
+    except PatchctlError as error:
+        report.add_notes(Alert(f"the tests could not be read, so none is a check\n{error.message}"))
+        return
     for path in fix.partial:
         report.add_notes(
             f"the diff has only part of {path}, so that test is not a check\n"
             "With --repo, `new` has all of it. Or put it beside the manifest, as a `pytest` check."
         )
-    for file in fix.test_files():
+    for file in files:
         try:
             with machine_errors():
                 fault = _add_test(report, releases, id, version, fix, file)
@@ -62,7 +67,8 @@ def _add_test(
     with editing(releases.options.registries) as edit:
         registry = edit.read()
     patch = registry.patches[id]
-    layout = Layout(file.path, fix.snapshot.paths, releases.wheel(patch.package, version).files)
+    installed = releases.wheel(patch.package, version).files
+    layout = SuiteLayout(file.path, fix.snapshot.paths, installed)
     with runners(Trials(releases, registry), patch, version) as pair:
         search = Search(*pair)
         proof = search.find(file.tests, _ways(fix, file, layout, patch.package, version))
@@ -94,7 +100,7 @@ def _add_test(
 
 
 def _ways(
-    fix: Fix, file: ChangedFile, layout: Layout, package: str, version: str
+    fix: Fix, file: ChangedFile, layout: SuiteLayout, package: str, version: str
 ) -> Iterator[Gather]:
     """Yields the ways to gather a test's files, best first."""
 
@@ -117,8 +123,10 @@ def _why_not(search: Search, patch: Patch, at_hand: set[str]) -> str:
         head = "its tests that pass with the patch prove nothing, and the others do not pass"
     errors = log.errors()[:LINES_TO_SHOW]
     lines = [head, *(f"  {error}" for error in errors)]
-    if any(missing[1] not in at_hand for missing in filter(None, map(_MISSING.search, errors))):
-        if imports := sorted(suite.top_imports - at_hand):
+    imports = sorted(suite.top_imports - at_hand)
+    # Never suggest installing a name that is one of upstream's own helpers.
+    if any(found[1] in (None, *imports) for found in filter(None, map(_MISSING.search, errors))):
+        if imports:
             lines.append(f"It may import {', '.join(imports)}.")
         lines.append(
             "patchctl installs no test dependency. If you trust the package or pytest plugin "
@@ -139,7 +147,8 @@ def _notes(path: str, proof: Proof, at_hand: set[str]) -> Iterator[Note]:
             f"warning: the check leaves out {count} that did not pass with the patch: "
             f"{first_few(proof.left_out)}\nMake sure that the backport is complete."
         )
-    if needed := sorted({*(proof.imports - at_hand), *proof.candidate.plugins}):
+    plugins = {name.partition(".")[0] for name in proof.candidate.plugins}
+    if needed := sorted((proof.imports | plugins) - at_hand):
         yield Alert(f"warning: wherever the patch is applied, its check needs {', '.join(needed)}")
 
 

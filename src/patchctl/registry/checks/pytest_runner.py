@@ -81,7 +81,7 @@ def enter(source: str, tests: list[str]) -> list[str]:
     sys.path.insert(1, os.getcwd())
     names = [test.partition("[")[0].split("::") for test in tests]
     # A class that is named is collected, whatever it is called.
-    classes = " ".join(["Test", *(name for parts in names for name in parts[1:-1])])
+    classes = " ".join(["Test", *(name for parts in names for name in parts[1:])])
     files = sorted({f"./{parts[0]}" for parts in names})
     return ["--rootdir=.", "-o", f"python_classes={classes}", *files]
 

@@ -110,10 +110,12 @@ def _defined(node: ast.stmt) -> set[str]:
 
 def _with_heirs(owner: str, module: ast.Module) -> list[str]:
     """A mixin's tests run only in the classes that inherit them."""
-    family = [owner]
+    family, mixins = [owner], set()
     for node in module.body:
-        if isinstance(node, ast.ClassDef) and any(
-            f"{ast.unparse(base)}::" in family for base in node.bases
-        ):
-            family.append(f"{node.name}::")
-    return family
+        if isinstance(node, ast.ClassDef):
+            bases = {f"{ast.unparse(base)}::" for base in node.bases}
+            if not bases.isdisjoint(family):
+                family.append(f"{node.name}::")
+            elif bases <= {"object::"} and not node.name.startswith("Test"):
+                mixins.add(f"{node.name}::")
+    return [name for name in family if name not in mixins] or family

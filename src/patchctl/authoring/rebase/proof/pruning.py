@@ -162,22 +162,29 @@ def _provided(node: ast.stmt, own: set[str]) -> set[str]:
     if isinstance(node, ast.If) and "__name__" in mentioned(node.test):
         return set()
     names = set(_bound(node))
-    decorators = getattr(node, "decorator_list", [])
-    calls = [each for each in decorators if isinstance(each, ast.Call)]
-    for each in (*decorators, *(call.func for call in calls)):
+    if is_fixture(node):
+        names.update(_fixture_names(node))
+    elif isinstance(node, Function | ast.ClassDef) and not is_test(node):
         # A decorator such as `@app.route` adds to its object.
-        if isinstance(each, ast.Attribute) and not is_test(node):
-            names |= own & {ast.unparse(each.value)}
-    if not names or isinstance(node, ast.For | ast.With):
+        names |= own & {ast.unparse(each).rpartition(".")[0] for each in _decorators(node)}
+    elif not names or isinstance(node, ast.For | ast.With):
         # It is there for its effect: on the objects that it names, or else on the process.
         names |= (mentioned(node) & own) - names or {ALWAYS}
-    if is_fixture(node):
-        names.add(as_fixture(node.name))
-        for option in (one for call in calls for one in call.keywords):
-            if option.arg == "name":
-                names.update(map(as_fixture, strings_in(option)))
-            elif option.arg == "autouse":
-                names.add(ALWAYS)
     if any(map(_CALLED_BY_PYTEST.fullmatch, names)):
         names.add(ALWAYS)
     return names
+
+
+def _decorators(node: Function | ast.ClassDef) -> list[ast.expr]:
+    """The decorators, without their arguments."""
+    return [getattr(each, "func", each) for each in node.decorator_list]
+
+
+def _fixture_names(node: Function) -> Iterator[str]:
+    yield as_fixture(node.name)
+    for decorator in node.decorator_list:
+        for option in getattr(decorator, "keywords", ()):
+            if option.arg == "name":
+                yield from map(as_fixture, strings_in(option))
+            elif option.arg == "autouse":
+                yield ALWAYS

@@ -21,6 +21,13 @@ def _log(kind: str, name: str, text: str = "") -> None:
     os.write(_LOG, json.dumps([kind, name, text]).encode() + b"\n")
 
 
+def _reason(report: Any) -> str:
+    if isinstance(report.longrepr, tuple):
+        # A skip has its file, its line and its reason.
+        return str(report.longrepr[-1])
+    return str(report.longreprtext)
+
+
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and isinstance(arguments[0], (str, bytes, os.PathLike)):
         path = os.path.abspath(os.fsdecode(arguments[0]))
@@ -34,7 +41,7 @@ def pytest_configure(config: Any) -> None:
 
 def pytest_collectreport(report: Any) -> None:
     if not report.passed:
-        _log("uncollected", report.nodeid, report.longreprtext)
+        _log("uncollected", report.nodeid, _reason(report))
 
 
 def pytest_collection_finish(session: Any) -> None:
@@ -46,7 +53,7 @@ def pytest_runtest_logreport(report: Any) -> None:
     if report.failed and report.when == "call":
         _log("failed", report.nodeid, report.longreprtext)
     elif not report.passed:
-        _log("unrun", report.nodeid, report.longreprtext)
+        _log("unrun", report.nodeid, _reason(report))
     elif report.when == "setup":
         _log("started", report.nodeid)
     elif report.when == "call":

@@ -24,6 +24,8 @@ from patchctl.storage.transaction.commit import Transaction, transact
 from patchctl.system.paths import is_outside
 from patchctl.target.scripts import Failure, Job, run_scripts
 
+LONGEST_ERROR = 200
+_ERROR = re.compile(r"(?m)^E +(.*)(?:\nE .*)*")
 _RECORDER = "patchctl_recorder"
 _RESULTS = ("collected", "started", "passed", "failed", "unrun")
 
@@ -71,15 +73,18 @@ class Log:
         if self.failure and self.failure.timed_out:
             reports.append(self.failure.cause)
         elif self.failure and not reports:
-            reports.append("\n".join(self.failure.output) or self.failure.cause)
+            output = "\n".join(self.failure.output)
+            if not _ERROR.search(output):
+                output = self.failure.last_line or self.failure.cause
+            reports.append(output)
         return list(dict.fromkeys(map(error_in, reports)))
 
 
 def error_in(report: str) -> str:
-    """The first line of the last exception in one of pytest's reports, or else its last line."""
-    lines = re.findall(r"(?m)^E +(.*)(?:\nE .*)*", report) or report.strip().splitlines() or [""]
-    line = re.sub(r" \(/.*\)$", "", lines[-1])
-    return line[:200]
+    """The first line of the last exception in one of pytest's reports, or else its first line."""
+    lines = _ERROR.findall(report) or [report.strip().partition("\n")[0]]
+    # An import error ends with the module's path in the scratch folder.
+    return re.sub(r" \(/.*\)$", "", lines[-1])[:LONGEST_ERROR]
 
 
 class Runner:

@@ -9,8 +9,10 @@ from typing import NamedTuple
 from patchctl.authoring.rebase.proof.runs import Candidate, Log, Runner, error_in
 from patchctl.authoring.rebase.proof.suite import Suite
 
-TIMEOUT = 60
-SLOWDOWN = 4
+TIMEOUT = 120
+# Without the patch, tests hang if they take this long, and this many times as long as with it.
+HANG_SECONDS = 30
+HANG_FACTOR = 10
 MOST_GROUPS = 8
 MOST_CASES = 20
 LONGEST_ID = 200
@@ -62,9 +64,9 @@ class Search:
     def furthest(self) -> tuple[Suite, Log]:
         """The attempt whose errors are most worth mending: it ran most, and imports least."""
 
-        def rank(attempt: tuple[Suite, Log]) -> tuple[int, bool, int]:
+        def rank(attempt: tuple[Suite, Log]) -> tuple[int, bool, bool]:
             suite, log = attempt
-            return len(log.having("passed")), bool(log.results), -len(suite.top_imports)
+            return len(log.having("passed")), bool(log.results), suite.extent == "named"
 
         return max(self._attempts, key=rank)
 
@@ -101,9 +103,9 @@ class Search:
 
     def _proof(self, candidate: Candidate, suite: Suite) -> Proof | None:
         after = self._patched.run(candidate)
-        if not (passed := after.having("passed")):
+        if after.has_timed_out or not (passed := after.having("passed")):
             return None
-        before = self._unpatched.run(candidate)
+        before = self._run_unpatched(candidate)
         errors = {test: error for test in passed if (error := real_failure(before, test, suite))}
         if not errors:
             self.fault = "it also passes unpatched, so it proves nothing"
@@ -115,11 +117,7 @@ class Search:
         ids = _ids(passed, left_out, errors)
         timeout = 0
         if before.has_timed_out:
-            # A test that is merely slow must not pass for one that hangs.
-            if after.seconds > TIMEOUT / SLOWDOWN:
-                self.fault = "it is too slow to tell whether it fails without the patch"
-                return None
-            timeout = TIMEOUT
+            timeout = _patience(after)
         return Proof(
             candidate._replace(tests=ids, timeout=timeout),
             next(iter(errors.values())),
@@ -127,12 +125,16 @@ class Search:
             suite.top_imports & after.events["imported"].keys(),
         )
 
+    def _run_unpatched(self, candidate: Candidate) -> Log:
+        timeout = _patience(self._patched.run(candidate))
+        return self._unpatched.run(candidate._replace(timeout=timeout))
+
     def _with_less_data(self, candidate: Candidate, suite: Suite, proof: Proof) -> Proof:
         """Drops the data that no test opened, unless the tests then do worse.
 
         A file that a C library or another process reads is not seen to be opened.
         """
-        logs = self._patched.run(candidate), self._unpatched.run(candidate)
+        logs = self._patched.run(candidate), self._run_unpatched(candidate)
         opened = {path for log in logs for path in log.events["opened"]}
         files = {path: data for path, data in suite.data.items() if path in opened}
         less = self._proof(candidate._replace(files=files | suite.modules), suite)
@@ -144,6 +146,10 @@ class Search:
 def _candidate(suite: Suite, names: list[str], plugins: list[str]) -> Candidate:
     ids = [f"{suite.test_file}::{name}" for name in names]
     return Candidate(suite.data | suite.modules, ids, plugins, TIMEOUT)
+
+
+def _patience(patched: Log) -> int:
+    return max(HANG_SECONDS, round(HANG_FACTOR * patched.seconds))
 
 
 def _function(test: str) -> str:
@@ -162,9 +168,9 @@ def _ids(passed: list[str], left_out: list[str], proving: Iterable[str]) -> list
 def real_failure(log: Log, test: str, suite: Suite) -> str:
     """Returns the test's error, or "" if it passed or its fixtures and helpers are at fault."""
     if log.results.get(test) == "started" and log.failure:
-        return log.failure.cause
+        return f"pytest {log.failure.cause} in the middle of a test"
     report = log.events["failed"].get(test, "")
-    if not report and not suite.is_whole:
+    if not report and suite.extent != "whole":
         # The module has been cut down, so what it fails to import is something that its tests use.
         report = log.events["uncollected"].get(suite.test_file, "")
         frames = set(re.findall(r"(?m)^(\S+):\d+: in ", report.replace("\\", "/")))

@@ -7,6 +7,7 @@ import re
 from functools import cached_property
 
 from patchctl.authoring.rebase.git import Repository
+from patchctl.errors import MachineError
 from patchctl.system.paths import is_contained
 
 _FILE_ENTRY = re.compile(rb"100\d+ blob (\w+)\t([^\0]+)")
@@ -18,7 +19,7 @@ class Snapshot:
         repository: Repository | None,
         commits: list[str],
         known: dict[str, bytes],
-        blobs: dict[str, bytes | None],
+        blobs: dict[str, bytes],
     ) -> None:
         """A path is looked up in `known`, then in each commit in turn. `blobs` is a cache."""
         self._repository = repository
@@ -49,8 +50,10 @@ class Snapshot:
         assert self._repository
         blob = self.paths[path]
         if blob not in self._blobs:
-            self._blobs[blob] = self._repository.blob(blob)
-        return self._blobs[blob] or b""
+            if (data := self._repository.blob(blob)) is None:
+                raise MachineError(f"{path} cannot be read from {self._repository.shown}")
+            self._blobs[blob] = data
+        return self._blobs[blob]
 
 
 def is_storable(path: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import posixpath
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -22,6 +22,7 @@ from patchctl.system.paths import is_within, parents
 
 MOST_MODULES = 60
 MOST_FILES_OF_A_NAME = 40
+MOST_DATA_FILES = 80
 LARGEST_DATA = 512 * 1024
 
 Extent = Literal["named", "usual", "whole"]
@@ -35,14 +36,14 @@ class Suite(NamedTuple):
     """The files that the modules may read, going by their strings."""
     imports: frozenset[str]
     """What the modules import from elsewhere, as dotted names."""
-    is_whole: bool
+    extent: Extent
 
     @property
     def top_imports(self) -> set[str]:
         return {name.partition(".")[0] for name in self.imports}
 
 
-class Layout:
+class SuiteLayout:
     """Tells upstream's source from its tests, for one test file."""
 
     def __init__(self, test_file: str, paths: Collection[str], installed: Collection[str]) -> None:
@@ -81,11 +82,13 @@ class Layout:
 
 
 class Gatherer:
-    def __init__(self, snapshot: Snapshot, layout: Layout, extent: Extent) -> None:
+    def __init__(self, snapshot: Snapshot, layout: SuiteLayout, extent: Extent) -> None:
         self._snapshot, self._layout, self._extent = snapshot, layout, extent
         self._modules: dict[str, Pruned] = {}
         self._plugins = {layout.test_file}
         """The modules in which pytest looks for fixtures."""
+        self._imported: set[str] = set()
+        """The helpers that something names, as opposed to those that Python or pytest finds."""
         self._imports: set[str] = set()
         self._strings: set[str] = set()
         self._folders = ["", *sorted(parents(layout.test_file))]
@@ -104,8 +107,7 @@ class Gatherer:
                 for statement in list(module.kept()):
                     self._follow(each, statement)
         files = self._texts(), self._data(changed)
-        is_whole = self._extent == "whole"
-        return Suite(self._layout.stored(path), *files, frozenset(self._imports), is_whole)
+        return Suite(self._layout.stored(path), *files, frozenset(self._imports), self._extent)
 
     def _progress(self) -> list[int]:
         return [len(self._plugins), *(len(each.wanted) for each in self._modules.values())]
@@ -168,6 +170,7 @@ class Gatherer:
         path = self._find(module)
         if path in self._modules or (path and len(self._modules) < MOST_MODULES):
             self._take(path).wanted.update(names)
+            self._imported.add(path)
             return path
         return ""
 
@@ -197,7 +200,7 @@ class Gatherer:
 
     def _texts(self) -> dict[str, bytes]:
         needed = {path for path, module in self._modules.items() if not module.is_empty()}
-        if needed != {self._layout.test_file} or self._extent == "whole":
+        if needed != {self._layout.test_file} or self._imported or self._extent == "whole":
             helpers = self._modules.keys() - self._plugins
             needed |= helpers
             # Even an empty conftest.py puts its folder on the path, unless that is a package.
@@ -214,12 +217,16 @@ class Gatherer:
         return texts
 
     def _data(self, changed: Collection[str]) -> dict[str, bytes]:
-        paths = sorted(set(self._named_files(changed)) - self._modules.keys())
+        # Each file of a partial clone is a download, so take those that are named best.
+        groups = [self._few_of(paths, changed) for paths in self._files_by_word().values()]
+        groups.sort(key=lambda group: (len(group), group))
+        named = dict.fromkeys(path for group in groups for path in group)
+        paths = [path for path in named if path not in self._modules][:MOST_DATA_FILES]
         files = {self._layout.stored(path): self._snapshot.read(path) for path in paths}
         return {path: data for path, data in files.items() if len(data) <= LARGEST_DATA}
 
-    def _named_files(self, changed: Collection[str]) -> Iterator[str]:
-        """Yields the files near the modules whose name, stem or folder is in some string."""
+    def _files_by_word(self) -> dict[str, list[str]]:
+        """Maps each word of a string to the nearby files that have that name, stem or folder."""
         tops = {path.partition("/")[0] for path in self._modules}
         words = {word for text in self._strings for word in text.split("/")[-2:]}
         by_word: dict[str, list[str]] = {}
@@ -231,7 +238,11 @@ class Gatherer:
             for word in words.intersection([name, name.partition(".")[0], *folders[1:]]) - {""}:
                 if self._layout.may_take(path):
                     by_word.setdefault(word, []).append(path)
-        near = posixpath.dirname(self._layout.test_file) + "/"
-        for paths in by_word.values():
-            choices = (paths, [p for p in paths if p.startswith(near)], set(paths) & set(changed))
-            yield from next((each for each in choices if 0 < len(each) <= MOST_FILES_OF_A_NAME), ())
+        return by_word
+
+    def _few_of(self, paths: list[str], changed: Collection[str]) -> list[str]:
+        """All of the paths if they are few, or else those beside the test or in the fix."""
+        folder = posixpath.dirname(self._layout.test_file)
+        near = [path for path in paths if is_within(path, folder)]
+        choices = (paths, near, [path for path in paths if path in changed])
+        return next((each for each in choices if 0 < len(each) <= MOST_FILES_OF_A_NAME), [])
