@@ -8,10 +8,10 @@ SOURCE = ROOT / "src/patchctl"
 CALLS = "join|normpath|abspath|realpath|relpath|commonpath|expanduser|isabs|islink"
 # These run where patchctl cannot be imported.
 ON_THEIR_OWN = {
-    *("checks/imports.py", "checks/pytest_runner.py", "preflight/watcher.py"),
-    *("authoring/rebase/proof/recorder.py", "registry/checks/pytest_runner.py"),
+    *("registry/checks/imports.py", "registry/checks/pytest_runner.py"),
     *("guard/hook/__init__.py", "guard/hook/bundling.py", "guard/hook/stops.py"),
     *("pysource/lazy_proof.py", "target/finders.py", "target/probe.py"),
+    "authoring/rebase/proof/recorder.py",
 }
 
 
