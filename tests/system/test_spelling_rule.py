@@ -11,6 +11,7 @@ ON_THEIR_OWN = {
     *("registry/checks/imports.py", "registry/checks/pytest_runner.py"),
     *("guard/hook/__init__.py", "guard/hook/bundling.py", "guard/hook/stops.py"),
     *("pysource/lazy_proof.py", "target/finders.py", "target/probe.py"),
+    "authoring/rebase/proof/recorder.py",
 }
 
 
