@@ -9,8 +9,8 @@ import pytest
 from support.project import check, replace, snapshot, step, write_files
 from support.wheels import make_wheel
 
-from patchctl.authoring.rebase.git import merge_file
 from patchctl.authoring.rebase.rebuilt import rebuilt_base
+from patchctl.authoring.rebase.three_way import clashes, merged
 from patchctl.diffs.parse import parse_diff
 from patchctl.diffs.render import render
 from patchctl.files.node import Node
@@ -218,18 +218,18 @@ def test_a_rebuilt_base_gives_gits_bytes_or_a_conflict():
             lines[at : at + chance.randrange(2)] = [b"%s %d\n" % (tag, number)]
         return lines
 
-    chance, merged = random.Random(0), 0
+    chance, count = random.Random(0), 0
     for _ in range(80):
         release = [b"line %d\n" % number for number in range(20)]
         base = edited(release, b"drift", 3)
         theirs, base, ours = map(b"".join, (release, base, edited(base, b"fix", 2)))
         (section,) = parse_diff(render({"f": (Node.file(base), Node.file(ours))}))
         before, after = rebuilt_base(section.hunks, theirs, lambda *sides: b"<<<<<<<\n")
-        result = merge_file([after, before, theirs], "abc")
-        if b"<<<<<<<" not in result:
-            assert result == merge_file([ours, base, theirs], "abc")
-            merged += 1
-    assert merged > 25
+        result = merged(after, before, theirs)
+        if b"<<<<<<<" not in after and not clashes(result):
+            assert b"".join(result) == b"".join(merged(ours, base, theirs))
+            count += 1
+    assert count > 25
 
 
 def test_a_hunk_with_two_likely_places_is_marked():

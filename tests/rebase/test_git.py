@@ -5,7 +5,8 @@ import subprocess
 import pytest
 from support.project import write_files
 
-from patchctl.authoring.rebase.git import merge_file, opened
+from patchctl.authoring.rebase.git import opened
+from patchctl.authoring.rebase.three_way import merged
 from patchctl.diffs.mail import as_comment
 from patchctl.diffs.parse import parse_diff
 from patchctl.engine.options import Options
@@ -138,8 +139,8 @@ def test_a_checkout_partway_through_the_request_is_not_its_start(history):
 def test_settings_change_nothing_but_still_reach_the_repository(history, tmp_path, monkeypatch):
     history.git("mv", "root", "räumlich")
     history.add("moved")
-    sides = [b"a\nb\n", b"a\nc\n", b"a\nd\n"], "xyz"
-    before = history.change("main"), history.change(PULL), merge_file(*sides)
+    sides = [b"a\nb\n", b"a\nc\n", b"a\nd\n"]
+    before = history.change("main"), history.change(PULL), merged(*sides)
     history.git("clone", "-q", "--mirror", ".", tmp_path / "bare")
     write_files(tmp_path, {"attributes": "* -diff\n", "order": "two\n"})
     settings = f"""\
@@ -156,7 +157,7 @@ def test_settings_change_nothing_but_still_reach_the_repository(history, tmp_pat
     write_files(history.folder, {".git/info/attributes": "* -diff\n"})
     monkeypatch.setenv("GIT_DIFF_OPTS", "-u0")
     for place in ("short:name", history.folder, tmp_path / "bare"):
-        after = history.change("main", place), history.change(PULL, place), merge_file(*sides)
+        after = history.change("main", place), history.change(PULL, place), merged(*sides)
         assert after == before
 
 

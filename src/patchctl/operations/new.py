@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
@@ -58,6 +58,8 @@ class _Porting(NamedTuple):
     no_test: bool
     command: str
     """The command line that takes the work up again after a merge conflict."""
+    command_for: Callable[[list[str]], str]
+    """Returns that command line with other commits."""
 
 
 def new(
@@ -98,8 +100,12 @@ def new(
 
         given = {"package": package, "diff": diffs, "repo": repo, "commit": commits}
         more = {"exclude": exclude, "no_test": no_test, "summary": summary}
-        command = command_line(["new", id], {**given, **more, **keywords})
-        porting = _Porting(installed(releases.target, package), repo, exclude, no_test, command)
+
+        def command_for(revisions: list[str]) -> str:
+            return command_line(["new", id], {**given, "commit": revisions, **more, **keywords})
+
+        found = installed(releases.target, package)
+        porting = _Porting(found, repo, exclude, no_test, command_for(commits), command_for)
         if patch := _in_registry(options, id):
             return _mend(draft, porting, patch, diffs)
         if commits:
@@ -211,7 +217,9 @@ def _write_backport(
         folder, registry = edit.new_folder(id), edit.read()
         stacked = preview(options, releases.target, found, registry)
         backporter = Backporter(merger, bases, stacked.copy_of_tree())
-        fitted = upstream.fit(releases.target, backporter, changes, porting.exclude)
+        fitted = upstream.fit(
+            releases.target, backporter, changes, porting.exclude, porting.command_for
+        )
         below = {other: each for other, each in stacked.layers.items() if other in registry.patches}
         after = [other for other, layer in below.items() if fitted.paths & layer.edits.keys()]
         for name, data in fitted.diffs.items():

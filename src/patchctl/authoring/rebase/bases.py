@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from patchctl.authoring.rebase.git import Repository
+from patchctl.authoring.rebase.lineage import Lineage
 from patchctl.authoring.surveys.releases import Releases, is_newer
 from patchctl.diffs.apply import Placed
 from patchctl.diffs.content import is_blob, patched
@@ -38,6 +39,7 @@ class Bases:
         self._releases = releases
         self._package, self._version = package, version
         self._repository = repository
+        self.lineage = Lineage(repository, package, version) if repository else None
         self._wheels: dict[str, Wheel | None] = {}
         self.failure = ""
         """Why the index could not be asked."""

@@ -1,4 +1,4 @@
-"""Runs git to merge a file, and to read a repository's commits.
+"""Runs git to compare two texts, and to read a repository's commits.
 
 Git runs with the user's settings only to find and fetch objects. Whatever goes into a patch comes
 from a git that has no settings at all.
@@ -12,16 +12,16 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from patchctl.authoring.rebase import pull_requests
+from patchctl.diffs.hunks import split_lines
 from patchctl.engine.options import Options
 from patchctl.errors import MachineError, UsageError
 from patchctl.sources.download import redacted
 from patchctl.system import ospath
 from patchctl.versions import canonical_name, parse_version
 
-# `git merge-file` exits with the number of conflicts, at most 127. A higher code is an error.
-MOST_CONFLICTS = 127
 # A git hook sets these, and they would lead git to the user's own repository.
 _OTHER_REPOSITORY = (
     *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"),
@@ -31,15 +31,32 @@ _OTHER_REPOSITORY = (
 _REACHING = ("-c", "safe.bareRepository=all", "-c", "clone.defaultRemoteName=origin")
 # Only the last `commit HASH` line above a diff starts its comment, so a range spells it otherwise.
 _MESSAGE = "%H%nAuthor: %an <%ae>%n%n%w(0,4,4)%B"
+_HUNK = re.compile(rb"(?m)^@@ -(\d+)\S* \+(\d+).*\n((?:[-+ \\].*\n)*)")
 _TAG = re.compile(r"[-_./@]?(?:v|r|rel|release|releases|version)?[-_./]?(v?\d.*)", re.IGNORECASE)
 
 _Result = subprocess.CompletedProcess[bytes]
 
 
-def _git(folder: str, *arguments: str) -> _Result:
+class Replacement(NamedTuple):
+    """A range of a text's lines, and the lines that replace it."""
+
+    start: int
+    end: int
+    added: list[bytes]
+
+
+class Span(NamedTuple):
+    """The hashes of the commits before and after a change, and what the user called it."""
+
+    revision: str
+    old: str
+    new: str
+
+
+def _git(folder: str, *arguments: str, data: bytes | None = None) -> _Result:
     """Runs git with the user's settings, which hold logins, proxies and trusted folders."""
     variables = {name: value for name, value in os.environ.items() if name not in _OTHER_REPOSITORY}
-    return _run(folder, variables, "--no-replace-objects", *_REACHING, *arguments)
+    return _run(folder, variables, "--no-replace-objects", *_REACHING, *arguments, data=data)
 
 
 def _plain_git(
@@ -78,23 +95,27 @@ def _complaint(result: _Result) -> str:
     return redacted(result.stderr.decode(errors="replace").strip())
 
 
-def merge_file(sides: Sequence[bytes], labels: Sequence[str]) -> bytes:
-    """Returns the three-way merge of `sides` (ours, base, theirs), with any conflicts marked."""
+def changes(old: bytes, new: bytes, algorithm: str) -> list[Replacement]:
+    """Returns the changes from `old` to `new`, as git finds them for a merge."""
     with tempfile.TemporaryDirectory(prefix="patchctl-") as folder:
-        names = ("ours", "base", "theirs")
-        for name, data in zip(names, sides, strict=True):
+        for name, data in (("old", old), ("new", new)):
             with open(ospath.join(folder, name), "wb") as file:
                 file.write(data)
-        # --diff3 shows the base in a conflict, but also reports conflicts that --no-diff3 resolves.
-        # So it is used only if --no-diff3 leaves a conflict.
-        for style in ("--no-diff3", "--diff3"):
-            options = [word for label in labels for word in ("-L", label)]
-            result = _plain_git(folder, "merge-file", "--stdout", style, *options, *names)
-            if not 0 <= result.returncode <= MOST_CONFLICTS:
-                raise MachineError(f"git merge-file failed: {_complaint(result)}")
-            if not result.returncode:
-                break
-        return result.stdout
+        # With no context at all, git would first drop the common ending, and may pair otherwise.
+        options = ("--text", "-U1", "--no-indent-heuristic", f"--diff-algorithm={algorithm}")
+        result = _plain_git(folder, "diff", "--no-index", *options, "old", "new")
+    if result.returncode != (old != new) or (result.returncode and not result.stdout):
+        raise MachineError(f"git diff failed: {_complaint(result)}")
+    found, lines = [], split_lines(new)
+    for old_line, new_line, body in _HUNK.findall(result.stdout):
+        marks = b"".join(line[:1] for line in split_lines(body)).replace(b"\\", b"")
+        old_at, new_at = (max(int(line) - 1, 0) for line in (old_line, new_line))
+        for same, removed, added in re.findall(rb"( *)(-*)(\+*)", marks):
+            start, new_start = old_at + len(same), new_at + len(same)
+            old_at, new_at = start + len(removed), new_start + len(added)
+            if removed or added:
+                found.append(Replacement(start, old_at, lines[new_start:new_at]))
+    return found
 
 
 def _tagged(tag: str) -> str:
@@ -113,6 +134,8 @@ class Repository:
         self._is_clone = is_clone
         self._scratch = scratch
         self.shown = shown
+        self.spans: dict[str, Span] = {}
+        """Each change that `commit` has returned, by its name."""
         # An empty repository borrows the objects, since the real one has settings of its own.
         init = ["init", "--quiet", "--bare", "--template="]
         if self._asked("--show-object-format") == "sha256":
@@ -142,6 +165,7 @@ class Repository:
                 "If that is a shallow clone, run `git fetch --deepen 1` in it.",
             )
         message = self.read("log", "-1", f"--format=commit {_MESSAGE}", found, "--")
+        self.spans[found[:12]] = Span(revision, parent, found)
         return found[:12], message + self._diff(revision, parent, found)
 
     def blob(self, hash: str) -> bytes | None:
@@ -204,6 +228,19 @@ class Repository:
         """Returns the output of a git that has no settings and no refs, only the objects."""
         return self._output(self._plain(*arguments, lines=lines))
 
+    def read_fetching(self, *arguments: str) -> bytes:
+        """Like `read`, for a command that compares files which a partial clone may lack."""
+        if (result := self._plain(*arguments)).returncode:
+            _git(self._folder, *arguments)
+            result = self._plain(*arguments)
+        return self._output(result)
+
+    def fetch_blobs(self, hashes: Sequence[str]) -> None:
+        """Makes a partial clone fetch these files in one request, and not in one for each."""
+        packing = ("pack-objects", "--quiet", "--stdout", "--window=0")
+        if self._plain("cat-file", "--batch-check", lines=hashes).stdout.count(b" missing"):
+            _git(self._folder, *packing, data="".join(f"{each}\n" for each in hashes).encode())
+
     def _plain(self, *arguments: str, lines: Sequence[str] = ()) -> _Result:
         return _plain_git(self._scratch, *arguments, lines=lines, borrowed=self._borrowed)
 
@@ -218,7 +255,9 @@ class Repository:
         (base,) = bases
         layout = f"--format=Commit {_MESSAGE}"
         messages = self.read("log", "--reverse", "--topo-order", layout, f"{base}..{end}", "--")
-        return f"{base[:12]}..{end[:12]}", messages + self._diff(revision, base, end)
+        name = f"{base[:12]}..{end[:12]}"
+        self.spans[name] = Span(revision, base, end)
+        return name, messages + self._diff(revision, base, end)
 
     def _diff(self, revision: str, old: str, new: str) -> bytes:
         # Counting the lines makes a partial clone fetch the files. `:/` is the whole repository.

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import re
 from codecs import BOM_UTF8
+from copy import copy
 from itertools import dropwhile
 from typing import NamedTuple
 
-from patchctl.authoring.rebase.git import merge_file
 from patchctl.authoring.rebase.merge_folder import MergeFolder
+from patchctl.authoring.rebase.narrowing import narrowed
+from patchctl.authoring.rebase.three_way import Clash, Piece, clashes, merged
 from patchctl.diffs.hunks import split_lines
-from patchctl.diffs.matching import LineMatcher
 from patchctl.diffs.render import render
 from patchctl.engine.options import Options
 from patchctl.errors import Conflict, StateError
@@ -22,15 +23,11 @@ from patchctl.projects.settings import DEFAULT_REGISTRY
 from patchctl.pysource.scopes import moved
 from patchctl.system import ospath
 
-_OURS, _BASE = "the patch", "before the patch"
-_CONFLICT = re.compile(
-    rb"(?ms)^<{7} the patch\r?\n(.*?)^\|{7} before the patch\r?\n(.*?)^={7}\r?\n(.*?)^>{7} .*?\n"
-)
 LINES_TO_SHOW = 200
 
 
 class _Sides(NamedTuple):
-    """The texts of a three-way merge, in the order in which git takes them."""
+    """The texts of a three-way merge, with the base in the middle."""
 
     ours: bytes
     base: bytes
@@ -43,8 +40,7 @@ class _Sides(NamedTuple):
     def with_their_line_ends(self) -> _Sides:
         """A wheel that was built on Windows may have other line ends than the repository."""
         ours, base, theirs = self
-        is_crlf = 0 < theirs.count(b"\n") == theirs.count(b"\r\n")
-        if is_crlf and b"\r" not in base + ours:
+        if _is_crlf(theirs) and b"\r" not in base + ours:
             return _Sides(ours.replace(b"\n", b"\r\n"), base.replace(b"\n", b"\r\n"), theirs)
         return self
 
@@ -63,12 +59,21 @@ class Merger:
         """Messages for the user about the files that needed a merge."""
         self.has_users_work = False
         """Whether any of the result comes from a file that the user saved."""
+        self.disputed: dict[str, list[range]] = {}
+        """For each file with conflicts left, the lines of the base that they are about."""
         self._results: dict[str, bytes] = {}
         self._unresolved: list[str] = []
         self._marker = re.compile(
             rb"(?m)^(<{7} the patch|\|{7} before the patch|>{7} %s)"
             % re.escape(self.release.encode())
         )
+
+    def on_trial(self, folder: str) -> Merger:
+        """Returns a merger that offers its files in `folder`, and so leaves the user's alone."""
+        trial = copy(self)
+        trial.folder = MergeFolder(folder, self.folder.command)
+        trial.notes, trial.disputed, trial._unresolved = [], {}, []
+        return trial
 
     def rebase(self, edits: Edits, tree: Tree, subfolder: str, origin: str) -> None:
         """Merges into `tree` the edits that a step made to the release `origin`."""
@@ -88,8 +93,8 @@ class Merger:
                 tree.place(path, ours, Execute(ours.executable))
             else:
                 self.merge(tree, path, data_of(base), ours.read(), source, subfolder, by_line=True)
-                if base and base.executable != ours.executable and (merged := tree.resolve(path)):
-                    tree.place(path, merged, Execute(ours.executable))
+                if base and base.executable != ours.executable and (node := tree.resolve(path)):
+                    tree.place(path, node, Execute(ours.executable))
 
     def merge(
         self,
@@ -113,12 +118,17 @@ class Merger:
         if sides.is_binary and sides.ours != theirs:
             raise Conflict(f"{path} is binary, and both the patch and {self.release} change it")
         sides = sides.with_their_line_ends()
-        data = theirs
-        if sides.ours != theirs:
-            data = merge_file(sides, (_OURS, _BASE, self.release))
+        pieces = merged(*sides)
         how = f"with {source} as the base"
-        if by_line and (joined := _CONFLICT.sub(_line_by_line, data)) != data:
-            data, how = joined, f"{how}, joining changes to neighbouring lines"
+        if by_line and (joined := list(map(_line_by_line, pieces))) != pieces:
+            pieces, how = joined, f"{how}, joining changes to neighbouring lines"
+        # A file is deleted as a whole, so the conflict over that is all of it.
+        if ours is not None:
+            pieces = _smallest(pieces)
+        data = self._written(pieces, theirs)
+        if ours and not standing and clashes(pieces):
+            # The user may want all of the file, so it is there around the patch's changes.
+            data = self._all_marked(sides.base, sides.ours)
         remark = "" if standing else f"{self.release} lacks it; empty it to leave it out"
         if not self._marker.search(data) and (
             why := moved(path, (sides.base, sides.ours), (theirs, data))
@@ -127,6 +137,8 @@ class Merger:
         if self._marker.search(data):
             data = self._resolved(ospath.join(subfolder, path), data, theirs, remark)
             how = "as you resolved it"
+            if self._marker.search(data):
+                self.disputed[path] = _disputed(pieces, sides)
 
         mark = tree.mark()
         if data or (standing and ours is not None):
@@ -145,22 +157,29 @@ class Merger:
         self.notes += ["\n".join(f"  | {line}" for line in shown)] if shown else []
 
     def marked(self, ours: list[bytes], base: list[bytes], theirs: list[bytes]) -> bytes:
-        """Returns the three sides between conflict markers, in git's diff3 style."""
-        texts = map(_as_whole_lines, (ours, base, theirs))
-        layout = b"<<<<<<< the patch\n%s||||||| before the patch\n%s=======\n%s>>>>>>> %s\n"
-        return layout % (*texts, self.release.encode())
+        """Returns `theirs`, with each change from `base` to `ours` marked as a conflict."""
+        return self._written(narrowed(Clash(ours, base, theirs)), b"".join(theirs))
 
-    def _all_marked(self, theirs: bytes, result: bytes) -> bytes:
-        """Returns the release's file, with each change that `result` makes marked as a conflict."""
-        old, new = split_lines(theirs), split_lines(result)
-        pieces = []
-        for tag, old_start, old_end, new_start, new_end in LineMatcher(old, new).get_opcodes():
-            lines = old[old_start:old_end]
-            if tag == "equal":
-                pieces += lines
-            else:
-                pieces.append(self.marked(new[new_start:new_end], lines, lines))
-        return b"".join(pieces)
+    def _written(self, pieces: list[Piece], model: bytes) -> bytes:
+        """Returns the text with its conflicts in git's diff3 style, and `model`'s line ends."""
+        layout = b"<<<<<<< the patch\n%s||||||| before the patch\n%s=======\n%s>>>>>>> %s\n"
+        if _is_crlf(model):
+            layout = layout.replace(b"\n", b"\r\n")
+        text = bytearray()
+        for piece in pieces:
+            if isinstance(piece, bytes):
+                text += piece
+                continue
+            # A conflict marker must be at the start of a line.
+            if text and not text.endswith(b"\n"):
+                text += b"\n"
+            text += layout % (*map(_as_whole_lines, piece[:3]), self.release.encode())
+        return bytes(text)
+
+    def _all_marked(self, before: bytes, after: bytes) -> bytes:
+        """Returns `before`, with each change that `after` makes marked as a conflict."""
+        old = split_lines(before)
+        return self.marked(split_lines(after), old, old)
 
     def _resolved(self, name: str, marked: bytes, theirs: bytes, remark: str) -> bytes:
         """Returns the user's copy of a file with conflicts, first creating it from `marked`."""
@@ -197,7 +216,7 @@ class Merger:
             if path in edits and not self.folder.was_offered(name):
                 # The user may have started from the release's file, which lacks the patch's change.
                 sides = _Sides(current, data_of(edits[path][0]), data)
-                data = merge_file(sides, (_OURS, _BASE, self.release))
+                data = self._written(merged(*sides), current)
             if self._marker.search(data):
                 raise self.folder.refusal(name, "has conflict markers, or clashes with the patch")
             mark = tree.mark()
@@ -223,6 +242,27 @@ class Merger:
         return f"To mend it by hand, edit the files in {folder.path}, then run: {folder.command}"
 
 
+def _smallest(pieces: list[Piece]) -> list[Piece]:
+    smallest: list[Piece] = []
+    for piece in pieces:
+        smallest += narrowed(piece) if isinstance(piece, Clash) else [piece]
+    return smallest
+
+
+def _disputed(pieces: list[Piece], sides: _Sides) -> list[range]:
+    """Returns the base's lines in each clash, and a neighbour on each side.
+
+    A clean merge that was refused has no clash, so all that the patch changes is in dispute.
+    """
+    ours, base, _ = map(split_lines, sides)
+    found = clashes(pieces) or clashes(narrowed(Clash(ours, base, base)))
+    return [range(max(each.start - 1, 0), each.start + len(each.base) + 1) for each in found]
+
+
+def _is_crlf(data: bytes) -> bool:
+    return 0 < data.count(b"\n") == data.count(b"\r\n")
+
+
 def _as_whole_lines(lines: list[bytes]) -> bytes:
     if not lines:
         return b""
@@ -245,12 +285,14 @@ def _styled_like(model: bytes, saved: bytes) -> bytes:
     return saved
 
 
-def _line_by_line(conflict: re.Match[bytes]) -> bytes:
+def _line_by_line(piece: Piece) -> Piece:
     """Resolves a conflict line by line, unless the sides differ in length or clash on a line."""
-    ours, base, theirs = map(split_lines, conflict.groups())
+    if isinstance(piece, bytes):
+        return piece
+    ours, base, theirs, _ = piece
     if not len(base) == len(ours) == len(theirs):
-        return conflict[0]
+        return piece
     rows = list(zip(base, ours, theirs, strict=True))
     if any(len(set(row)) == len(row) for row in rows):
-        return conflict[0]
+        return piece
     return b"".join(their if our == old else our for old, our, their in rows)

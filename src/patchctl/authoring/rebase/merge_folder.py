@@ -16,6 +16,8 @@ from patchctl.system import ospath
 
 # Holds, for each file that patchctl offered, the digest of what it wrote.
 _INPUTS = ".inputs"
+# Upstream's diff, which is there to be read. It never goes into the patch.
+UPSTREAM_DIFF = "upstream.diff"
 _SUBFOLDERS = re.compile(r"((step|diff|commit)-\d+/)*")
 
 
@@ -25,12 +27,14 @@ class MergeFolder:
         self.path = path
         self.command = command
         self._taken: set[str] = set()
+        self._offered: set[str] = set()
 
     def locate(self, name: str) -> str:
         return ospath.join(self.path, name)
 
     def offer(self, name: str, data: bytes) -> None:
         """Writes a file for the user to edit, unless the user has saved one of that name."""
+        self._offered.add(name)
         if os.path.lexists(self.locate(name)) and not self._is_as_offered(name):
             return
         for path, content in ((f"{_INPUTS}/{name}", blob_id(data).encode()), (name, data)):
@@ -54,11 +58,23 @@ class MergeFolder:
 
     def untaken(self) -> dict[str, str]:
         """Maps each saved file that is not in the patch yet to its path in the package."""
-        return {
-            name: _path_of(name)
-            for name in sorted(set(self._names()) - self._taken)
-            if not any(map(is_litter, name.split("/"))) and not self._is_as_offered(name)
-        }
+        return {name: _path_of(name) for name in self.edited() if name not in self._taken}
+
+    def edited(self) -> list[str]:
+        """Returns the files of the package that the user has saved."""
+        return [
+            name
+            for name in sorted(self._names())
+            if not any(map(is_litter, name.split("/")))
+            and _path_of(name) != UPSTREAM_DIFF
+            and not self._is_as_offered(name)
+        ]
+
+    def withdraw(self) -> None:
+        """Deletes what an earlier run offered, if this run did not, and the user left it alone."""
+        for name in filter(self._is_as_offered, set(self._names()) - self._offered):
+            os.unlink(self.locate(name))
+            os.unlink(self.locate(f"{_INPUTS}/{name}"))
 
     def _is_as_offered(self, name: str) -> bool:
         saved, stamp = Node.at(self.locate(name)), Node.at(self.locate(f"{_INPUTS}/{name}"))

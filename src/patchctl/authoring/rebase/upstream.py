@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from patchctl.authoring.rebase.backport import Backporter
+from patchctl.authoring.rebase.earlier import Obstacle, Search, advice
+from patchctl.authoring.rebase.merge_folder import UPSTREAM_DIFF, MergeFolder
+from patchctl.authoring.rebase.renames import followed
 from patchctl.authoring.surveys.soundness import flaw
 from patchctl.diffs.mail import as_comment
 from patchctl.diffs.parse import parse_diff
 from patchctl.diffs.placement import PathKeys, place_sections, refuse_unusable
 from patchctl.diffs.render import LARGEST_SHOWN, render
 from patchctl.diffs.section import Section
-from patchctl.errors import Conflict, Invalid, StateError, UsageError
+from patchctl.errors import Conflict, Invalid, MachineError, StateError, UsageError, first_few
 from patchctl.files.payloads import FolderPayloads
 from patchctl.files.tree import Edits
 from patchctl.model import Note
 from patchctl.registry.manifest_text import diff_step
+from patchctl.system import ospath
 from patchctl.system.paths import glob_regex, is_url, tidy
 from patchctl.target.environment import Target
 
@@ -75,14 +81,62 @@ def read_change(origin: str, data: bytes, exclude: list[str]) -> UpstreamDiff:
 
 
 def fit(
+    target: Target,
+    backport: Backporter,
+    changes: list[UpstreamDiff],
+    exclude: list[str],
+    command_for: Callable[[list[str]], str] | None = None,
+) -> Fitted:
+    """Makes the changes in the backporter's tree, or raises `StateError`.
+
+    `command_for` returns the user's command with other `--commit` options. With it, the error also
+    names the earlier commits that the changes need.
+    """
+    merger, bases, release = backport.merger, backport.bases, backport.tree.copy()
+    try:
+        return _fit(target, backport, changes, exclude)
+    except Obstacle as error:
+        obstacle = error
+    hints = [_offer_diffs(merger.folder, changes), obstacle.hint]
+    lineage = bases.lineage
+    spans = lineage.repository.spans if lineage else {}
+    if lineage and command_for and all(change.origin in spans for change in changes):
+
+        def attempt(revisions: list[str]) -> None:
+            series = [read_change(*lineage.repository.commit(each), exclude) for each in revisions]
+            with tempfile.TemporaryDirectory(prefix="patchctl-") as folder:
+                trial = Backporter(merger.on_trial(folder), bases, release.copy())
+                _fit(target, trial, series, exclude)
+
+        # The conflict is what the user must hear of, even if the history cannot be read.
+        with suppress(MachineError):
+            series = [spans[change.origin] for change in changes]
+            earlier = Search(lineage, release, attempt).find(series, obstacle)
+            hints.insert(0, advice(earlier, lineage, merger, command_for))
+    raise StateError(obstacle.message, "\n".join(filter(None, hints)))
+
+
+def _offer_diffs(folder: MergeFolder, changes: list[UpstreamDiff]) -> str:
+    """Puts upstream's diffs beside the files to edit, and returns the hint that says so."""
+    names = [ospath.join(_subfolder(n, changes), UPSTREAM_DIFF) for n in range(len(changes))]
+    for name, change in zip(names, changes, strict=True):
+        folder.offer(name, change.data)
+    folder.withdraw()
+    return f"Upstream's own change is in {first_few(list(map(folder.locate, names)))}."
+
+
+def _subfolder(index: int, changes: list[UpstreamDiff]) -> str:
+    return f"diff-{index + 1}" if len(changes) > 1 else ""
+
+
+def _fit(
     target: Target, backport: Backporter, changes: list[UpstreamDiff], exclude: list[str]
 ) -> Fitted:
     tree, merger = backport.tree, backport.merger
     fitted, start = Fitted({}, [], set(), []), tree.mark()
-    for number, change in enumerate(changes, 1):
-        subfolder = f"diff-{number}" if len(changes) > 1 else ""
+    for index, change in enumerate(changes):
         try:
-            _fit_change(backport, change, exclude, subfolder, fitted)
+            _fit_change(backport, change, exclude, _subfolder(index, changes), fitted)
         except Conflict as conflict:
             raise StateError(
                 f"{merger.id} does not fit {merger.release}\n{conflict}",
@@ -99,7 +153,7 @@ def fit(
             "\n".join([f"nothing is left to patch in {merger.release}", *map(str, fitted.notes)])
         )
     if why := flaw(target, tree, tree.edits_since(start)):
-        raise StateError(
+        raise Obstacle(
             f"{merger.id} cannot work in {merger.release}\n{why}",
             "No patch was written. It may need an earlier change too: repeat --commit or --diff.\n"
             + merger.offer_results(),
@@ -114,7 +168,8 @@ def _fit_change(
     tree, merger = backport.tree, backport.merger
     origin, data, sections = change
     mark = tree.mark()
-    placed, left_out = place_sections(sections, tree, _keys(exclude), origin)
+    renamed = _as_in_release(backport, change, exclude)
+    placed, left_out = place_sections(list(renamed), tree, _keys(exclude), origin)
     paths = {path for each in placed for path in (each.old, each.new) if path}
     is_huge = any(node.size > LARGEST_SHOWN for node in filter(None, map(tree.get, paths)))
     # Store the diff unchanged if a file is too large to render, or was edited. The edit may be this
@@ -122,7 +177,22 @@ def _fit_change(
     if is_huge or any(map(tree.was_edited, paths)):
         fitted.add_unchanged(data, paths, exclude)
         return
-    backport.make(placed, origin, subfolder, by_number=True)
+    try:
+        backport.make(placed, origin, subfolder, by_number=True)
+    except StateError as error:
+        if not merger.disputed:
+            raise
+        lines = {
+            path: merger.disputed[new or old or ""]
+            for section, old, new in placed
+            if (new or old) in merger.disputed and (path := renamed[section].old_path)
+        }
+        raise Obstacle(error.message, error.hint, origin, lines) from None
+    fitted.notes.extend(
+        f"followed {theirs.old_path} to {ours.old_path}, its name in {merger.release}"
+        for ours, theirs in renamed.items()
+        if ours is not theirs
+    )
     if left_out:
         names = ", ".join(left_out)
         fitted.notes.append(f"left out of {origin}, as excluded or not shipped: {names}")
@@ -135,6 +205,18 @@ def _fit_change(
             f"{merger.release}, with the registry's patches, has {origin} already, "
             "unless that diff points backwards"
         )
+
+
+def _as_in_release(
+    backport: Backporter, change: UpstreamDiff, exclude: list[str]
+) -> dict[Section, Section]:
+    """Maps each section, under its file's name in the release, to upstream's own."""
+    lineage, patterns = backport.bases.lineage, _keys(exclude).exclude
+    if not lineage or not (span := lineage.repository.spans.get(change.origin)):
+        return {each: each for each in change.sections}
+    return {
+        followed(each, lineage, span.old, backport.tree, patterns): each for each in change.sections
+    }
 
 
 def _keys(exclude: list[str]) -> PathKeys:
