@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from patchctl.authoring.rebase.git import Span
@@ -32,6 +33,11 @@ class Obstacle(StateError):
         """`lines` has the lines in conflict, by their path in the repository before `change`."""
         super().__init__(message, hint)
         self.change, self.lines = change, lines
+
+    @property
+    def paths(self) -> list[str]:
+        """The files that have a conflict, or that use a name which is missing."""
+        return list(self.lines) or re.findall(r"(?m)^(\S+):\d+: ", self.message)
 
     @property
     def names(self) -> list[str]:
@@ -82,21 +88,28 @@ class Search:
         return first or Prerequisites([], [], False)
 
     def _behind(self, obstacle: Obstacle, series: list[Span]) -> list[str]:
-        """Returns the commits that made the obstacle and that the series lacks, oldest first."""
+        """Returns the commits that made the obstacle and that the series lacks, oldest first.
+
+        It stops at one more than `MOST_COMMITS`.
+        """
         lineage = self._lineage
-        found: list[str] = []
-        taken = {each for span in series for each in lineage.between(span.old, span.new)}
-        if obstacle.lines:
+        parent, paths = series[-1].old, obstacle.paths
+        if obstacle.change:
             parent = self._repository.spans[obstacle.change].old
-            if release := self._release(parent, list(obstacle.lines)):
-                for path, lines in obstacle.lines.items():
-                    found += reversed(lineage.changing(release, parent, path, lines))
-        paths, parent = re.findall(r"(?m)^(\S+):\d+: ", obstacle.message), series[-1].old
-        if obstacle.names and (release := self._release(parent, paths)):
-            for name in obstacle.names:
-                commits = lineage.defining(release, parent, name, paths)
-                found += [each for each in commits if each not in taken][-1:]
-        return [each for each in dict.fromkeys(found) if each not in taken]
+        if not (release := self._release(parent, paths)):
+            return []
+        taken = {each for span in series for each in lineage.between(span.old, span.new)}
+        found: set[str] = set()
+        for name in obstacle.names:
+            commits = lineage.defining(release, parent, name, paths)
+            found.update([each for each in commits if each not in taken][-1:])
+        for commit in chain.from_iterable(
+            lineage.changing(release, parent, *each) for each in obstacle.lines.items()
+        ):
+            found |= {commit} - taken
+            if len(found) > MOST_COMMITS:
+                break
+        return [each for each in lineage.between(release, parent) if each in found]
 
     def _release(self, parent: str, paths: list[str]) -> str:
         installed = filter(None, (installed_as(path, self._tree) for path in paths))
@@ -122,10 +135,11 @@ def advice(
     commits, revisions, is_enough = earlier
     if not commits:
         return ""
-    lines = [f"It builds on {counted(len(commits), 'commit')} that {merger.release} lacks:"]
-    lines += [f"  {lineage.title(each)}" for each in commits[-MOST_COMMITS:]]
-    if commits[:-MOST_COMMITS]:
-        lines.insert(1, "  ...")
+    count = counted(len(commits), "commit")
+    if len(commits) > MOST_COMMITS:
+        count = f"at least {count}"
+    lines = [f"It builds on {count} that {merger.release} lacks:"]
+    lines += [f"  {lineage.title(each)}" for each in commits]
     if revisions:
         outcome = "merges cleanly" if is_enough else "needs work by hand as well"
         before = f"move {merger.folder.path} away and " if merger.folder.edited() else ""

@@ -55,11 +55,12 @@ class Lineage:
                 return self.repository.find(f"{found[0]}^") or found[0]
         return ""
 
-    def changing(self, release: str, commit: str, path: str, lines: list[range]) -> list[str]:
-        """Returns the commits since `release` that changed these lines of `commit`'s file."""
+    def changing(self, release: str, commit: str, path: str, lines: list[range]) -> Iterator[str]:
+        """Yields the commits since `release` that changed these lines of `commit`'s file."""
         self._fetch(release, commit, [_anywhere(path.rpartition("/")[2])])
-        ranges = [f"-L{each.start + 1},{each.stop}:{path}" for each in lines]
-        return self._log(*ranges, f"{release}..{commit}")
+        # git may abort if it is given several ranges at once.
+        for each in lines:
+            yield from self._log(f"-L{each.start + 1},{each.stop}:{path}", f"{release}..{commit}")
 
     def defining(self, release: str, commit: str, name: str, paths: list[str]) -> list[str]:
         """Returns the commits since `release` that changed how these files define the name.
@@ -79,7 +80,8 @@ class Lineage:
         return found
 
     def between(self, old: str, new: str) -> list[str]:
-        return self._log(f"{old}..{new}")
+        """Returns the commits of a range, each after its ancestors."""
+        return self._log("--topo-order", "--reverse", f"{old}..{new}")
 
     def title(self, commit: str) -> str:
         """Returns the commit's short hash and subject."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from patchctl.diffs.section import Hunk, shared_ending, shared_start
 # A position is certain only if it matches this many more of the hunk's lines than any other.
 CLEAR_LEAD = 2
 MOST_PLACES = 32
+_DEFINITION = re.compile(rb"(?:async +def|def|class) +(\w+) *[(:]")
 Marker = Callable[[list[bytes], list[bytes], list[bytes]], bytes]
 
 
@@ -31,16 +33,18 @@ def rebuilt_base(hunks: list[Hunk], data: bytes, marked: Marker) -> tuple[bytes,
     causes = {misfit.number: misfit.cause for misfit in fit.misfits}
     placed = []
     for number, hunk in enumerate(hunks, 1):
-        cause = causes.get(number)
-        if cause is None:
-            place = _Place(fit.places[number], fit.places[number] + len(hunk.old), True)
-        else:
-            place = _likeliest(hunk, lines)
-            # An empty cause is a plain mismatch. Any cause but that and ALREADY_THERE puts the
-            # position in doubt, as when the hunk fits twice or has no context.
-            is_doubted = cause not in ("", ALREADY_THERE) or lines.is_misplaced(hunk, place.start)
-            place = place._replace(is_sure=place.is_sure and not is_doubted)
-        placed.append((place, number, hunk))
+        at = fit.places.get(number)
+        if at is None:
+            at = _in_step(hunks, number, fit.places, lines)
+        if at is not None:
+            placed.append((_Place(at, at + len(hunk.old), True), number, hunk))
+            continue
+        cause, place = causes[number], _likeliest(hunk, lines)
+        # An empty cause is a plain mismatch. Any cause but that and ALREADY_THERE puts the
+        # position in doubt, as when the hunk fits twice or has no context.
+        if cause not in ("", ALREADY_THERE) or lines.is_misplaced(hunk, place.start):
+            place = place._replace(is_sure=False)
+        placed.append((place, number, _trimmed(hunk, lines.keys[place.start : place.end])))
 
     base: list[bytes] = []
     ours: list[bytes] = []
@@ -62,6 +66,37 @@ def rebuilt_base(hunks: list[Hunk], data: bytes, marked: Marker) -> tuple[bytes,
     return b"".join(base + lines.keys[done:]), b"".join(ours + lines.keys[done:])
 
 
+def _trimmed(hunk: Hunk, theirs: list[bytes]) -> Hunk:
+    """Drops the outer context that lies beyond `theirs`, but keeps a line on each side.
+
+    In the base, those lines would look added, and git might see them as next to the change.
+    """
+    texts, marks = comparable(hunk.texts), hunk.marks
+    first, last = len(marks) - len(marks.lstrip()), len(marks.rstrip())
+    starts = (n for n in range(first) if texts[n:first] == theirs[: first - n])
+    ends = (n for n in range(len(marks), last, -1) if texts[last:n] == theirs[last - n :])
+    start, end = next(starts, 0), next(ends, len(marks))
+    return hunk._replace(marks=marks[start:end], texts=hunk.texts[start:end])
+
+
+def _in_step(hunks: list[Hunk], number: int, places: dict[int, int], lines: Lines) -> int | None:
+    """Chooses among the places of a hunk that fits twice, or returns None.
+
+    The place must be exactly as far from a neighbouring hunk's only place as the diff says.
+    """
+    hunk = hunks[number - 1]
+    fitting = lines.find(comparable(hunk.old), MOST_PLACES)
+    expected = {
+        places[other] + hunk.old_index - hunks[other - 1].old_index
+        for other in (number - 1, number + 1)
+        if other in places
+    }
+    found = [at for at in fitting if at in expected and not lines.is_misplaced(hunk, at)]
+    if len(fitting) > 1 and len(found) == 1 and not lines.find(comparable(hunk.new)):
+        return found[0]
+    return None
+
+
 def _likeliest(hunk: Hunk, lines: Lines) -> _Place:
     """Returns the range of the file that has the most of the hunk's old lines, in order."""
     old = comparable(hunk.old)
@@ -74,13 +109,24 @@ def _likeliest(hunk: Hunk, lines: Lines) -> _Place:
     if not pairings:
         at = min(hunk.old_index, len(lines.keys))
         return _Place(at, at, False)
-    best = max(pairings, key=lambda pairs: (len(pairs), min(pairs)[1] - max(pairs)[1]))
-    rival = max((len(pairs) for pairs in pairings if pairs.isdisjoint(best)), default=0)
+    # A place in the function or class that the heading names wins a tie, and needs no lead over one
+    # outside it.
+    named = [pairs for pairs in pairings if _is_in_named(hunk, lines.keys[: min(pairs)[1]])]
+    best = max(pairings, key=lambda x: (len(x), x in named, min(x)[1] - max(x)[1]))
+    rivals = named if best in named else pairings
+    rival = max((len(pairs) for pairs in rivals if pairs.isdisjoint(best)), default=0)
     (first, start), (last, end) = min(best), max(best)
     # Blank lines were not paired, so extend the range over the matching lines at both ends.
     start -= shared_ending(old[:first], lines.keys[max(start - first, 0) : start])
     end += shared_start(old[last:], lines.keys[end : end + len(old)])
     return _Place(start, end, 2 * len(best) >= len(telling) and len(best) >= rival + CLEAR_LEAD)
+
+
+def _is_in_named(hunk: Hunk, above: list[bytes]) -> bool:
+    """Whether the last unindented definition in `above` has the name in the hunk's heading."""
+    named = _DEFINITION.match(hunk.heading)
+    last = next(filter(None, map(_DEFINITION.match, reversed(above))), None)
+    return bool(named and last and named[1] == last[1])
 
 
 def _paired(old: list[bytes], keys: list[bytes], at: int, place: int) -> set[tuple[int, int]]:
