@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from patchctl.authoring.rebase.git import Repository
 from patchctl.authoring.rebase.lineage import Lineage
+from patchctl.authoring.rebase.renames import endings, only_alike
 from patchctl.authoring.surveys.releases import Releases, is_newer
 from patchctl.diffs.apply import Placed
 from patchctl.diffs.content import is_blob, patched
 from patchctl.diffs.section import Section
 from patchctl.errors import Conflict, MachineError
+from patchctl.files.node import Node, data_of
+from patchctl.files.tree import Tree
 from patchctl.sources.locations import NoWheel
 from patchctl.sources.wheels import Wheel
 from patchctl.versions import is_version
 
 LATER_RELEASES = 8
 EARLIER_RELEASES = 2
+# A fix may be years newer than the release, so the 12th, the 16th and so on are tried last.
+DISTANT_RELEASES = (12, 16, 24, 32, 48)
 
 
 class Base(NamedTuple):
@@ -41,6 +47,7 @@ class Bases:
         self._repository = repository
         self.lineage = Lineage(repository, package, version) if repository else None
         self._wheels: dict[str, Wheel | None] = {}
+        self._later_names: dict[str, str] = {}
         self.failure = ""
         """Why the index could not be asked."""
 
@@ -52,6 +59,27 @@ class Bases:
             return None
         return Base(data, "the repository's file")
 
+    def former_names(self, tree: Tree, path: str) -> Iterator[str]:
+        """Yields what the release calls a file that a later release has under the diff's `path`.
+
+        That is the installed file which is much like it, and which the later release lacks.
+        """
+        packages = {each.partition("/")[0] for each in tree.owned() if "/" in each}
+        inner = next((each for each in endings(path) if each.partition("/")[0] in packages), "")
+        if not inner:
+            return
+        suffix = os.path.splitext(inner)[1]
+        for version, wheel in self._nearby():
+            if is_newer(version, self._version) and (later := wheel.files.get(inner)):
+                gone = (each for each in tree.owned() if each not in wheel.files)
+                files = {
+                    each: data_of(tree.resolve(each)) for each in gone if each.endswith(suffix)
+                }
+                if former := only_alike(later.read(), files):
+                    self._later_names[former] = inner
+                    yield path.removesuffix(inner) + former
+                return
+
     def in_releases(self, placed: Placed) -> Base | None:
         """Returns a merge base for the section from a nearby release, or None.
 
@@ -62,7 +90,7 @@ class Bases:
         fitting = None
         for version, wheel in self._nearby():
             name = f"{self._package} {version}"
-            before, after = (wheel.files.get(path or "") for path in (old, new))
+            before, after = (self._file(wheel, path or "") for path in (old, new))
             if before and is_blob(before.read(), section.old_blob):
                 return Base(before.read(), f"the file of {name}")
             with suppress(Conflict):
@@ -79,6 +107,9 @@ class Bases:
                         return Base(undone, f"{name} less the diff")
         return fitting
 
+    def _file(self, wheel: Wheel, path: str) -> Node | None:
+        return wheel.files.get(self._later_names.get(path, path)) or wheel.files.get(path)
+
     def _nearby(self) -> Iterator[tuple[str, Wheel]]:
         """Yields nearby releases, later ones first, since a fix is usually made on newer code."""
         if self.failure or not is_version(self._version):
@@ -87,7 +118,8 @@ class Bases:
             listed = self._releases.listed(self._package)
             later = [each for each in listed if is_newer(each, self._version)]
             earlier = [each for each in reversed(listed) if is_newer(self._version, each)]
-            for version in later[:LATER_RELEASES] + earlier[:EARLIER_RELEASES]:
+            distant = [later[nth - 1] for nth in DISTANT_RELEASES if nth <= len(later)]
+            for version in later[:LATER_RELEASES] + earlier[:EARLIER_RELEASES] + distant:
                 if version not in self._wheels:
                     self._wheels[version] = None
                     with suppress(NoWheel):

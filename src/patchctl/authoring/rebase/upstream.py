@@ -7,6 +7,7 @@ import shlex
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from patchctl.authoring.rebase.backport import Backporter
@@ -211,12 +212,11 @@ def _as_in_release(
     backport: Backporter, change: UpstreamDiff, exclude: list[str]
 ) -> dict[Section, Section]:
     """Maps each section, under its file's name in the release, to upstream's own."""
-    lineage, patterns = backport.bases.lineage, _keys(exclude).exclude
-    if not lineage or not (span := lineage.repository.spans.get(change.origin)):
-        return {each: each for each in change.sections}
-    return {
-        followed(each, lineage, span.old, backport.tree, patterns): each for each in change.sections
-    }
+    bases, tree = backport.bases, backport.tree
+    names = partial(bases.former_names, tree)
+    if bases.lineage and (span := bases.lineage.repository.spans.get(change.origin)):
+        names = partial(bases.lineage.former_names, span.old)
+    return {followed(each, names, tree, _keys(exclude).exclude): each for each in change.sections}
 
 
 def _keys(exclude: list[str]) -> PathKeys:
