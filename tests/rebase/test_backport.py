@@ -140,6 +140,81 @@ def test_a_conflict_leaves_marked_files_and_the_command_that_finishes(
     assert not (old.site / "demo/later.py").exists()
 
 
+def offered_series(result):
+    """Returns the arguments of the command that takes the earlier commits too."""
+    return shlex.split(re.search(r"To take it, run: patchctl (.*)", result.err)[1])
+
+
+@pytest.mark.parametrize("has_tag", [False, True])
+def test_a_conflict_names_the_commits_that_the_fix_builds_on(old, upstream, has_tag):
+    upstream.git("config", "uploadpack.allowFilter", "true")
+    if has_tag:
+        upstream.git("tag", "v1.0.0")
+    upstream.commit(files={"src/demo/sums.py": "def twice(x): ...\n"}, message="Add twice")
+    upstream.commit(("return fifth", "return +fifth"), message="Unrelated")
+    use = "from demo.sums import twice\n    third = twice(second)"
+    upstream.commit(("third = second * 2", use), message="Use twice")
+    upstream.commit(("twice(second)", "second + twice(second)"))
+    result = old.run(*NEW, "--repo", upstream.folder.as_uri(), "--commit", "main", code=1)
+    assert re.findall(r"(?m)^ +[0-9a-f]{12} (.*)", result.err) == ["Add twice", "Use twice"]
+    assert "series merges cleanly" in result.err
+    folder = old.folder / "fix-1.0.merge"
+    assert "+    third = second + twice" in (folder / "upstream.diff").read_text()
+    old.run(*offered_series(result))
+    assert applied(old) == upstream.core.replace("+fifth", "fifth") and not folder.exists()
+
+
+def test_a_missing_name_is_traced_to_its_commit(old, upstream):
+    upstream.git("tag", "1.0")
+    upstream.commit(("def scale", "FACTOR = 3\n\n\ndef scale"), message="Name the factor")
+    upstream.commit(("second * 2", "second * FACTOR"))
+    result = old.run(*NEW, "--repo", upstream.folder, "--commit", "main", code=1)
+    assert "FACTOR is not defined" in result.err and "Name the factor" in result.err
+    old.run(*offered_series(result))
+    assert applied(old) == upstream.core
+
+
+def test_notes_in_upstreams_diff_are_kept_out_of_the_patch(old, upstream, index):
+    upstream.commit(("second * 2", "2 * second"))
+    write_files(old.folder, {"d": upstream.commit(("2 * second", "3 * second"))})
+    old.run(*NEW, "--diff", "d", code=1)
+    folder = old.folder / "fix-1.0.merge"
+    write_files(folder, {CORE: FIXED, "upstream.diff": "my notes"})
+    old.run(*NEW, "--diff", "d")
+    assert applied(old) == FIXED and list(snapshot(folder)) == ["upstream.diff"]
+    assert "my notes" not in (old.registry / "fix/fix.diff").read_text()
+
+
+@pytest.mark.parametrize("evidence", ["tag", "history", "index"])
+def test_a_renamed_file_is_followed(old, upstream, index, evidence):
+    upstream.git("config", "uploadpack.allowFilter", "true")
+    if evidence == "tag":
+        upstream.git("tag", "demo-1.0")
+    upstream.commit(DRIFT)
+    text = upstream.core
+    upstream.git("mv", "src", "lib")
+    upstream.git("mv", f"lib/{CORE}", "lib/demo/_scaling.py")
+    upstream.git("commit", "-qm", "Move")
+    write_files(upstream.folder, {"lib/demo/_scaling.py": text.replace(*FIX)})
+    upstream.git("commit", "-qam", "Scale by three")
+    source = ("--repo", upstream.folder.as_uri(), "--commit", "main")
+    if evidence == "index":
+        make_wheel(index, "demo", "1.1", {"demo/__init__.py": "", "demo/_scaling.py": text})
+        write_files(old.folder, {"d": upstream.git("show")})
+        source = ("--diff", "d")
+    assert "followed lib/demo/_scaling.py" in old.run(*NEW, *source).out
+    assert applied(old) == FIXED and not (old.site / "demo/_scaling.py").exists()
+
+
+def test_a_copy_in_a_later_release_is_not_taken_for_a_rename(old, index):
+    make_wheel(index, "demo", "1.1", {CORE: RELEASED, "demo/twin.py": RELEASED})
+    edit = (Node.file(RELEASED.encode()), Node.file(FIXED.encode()))
+    write_files(old.folder, {"d": render({"demo/twin.py": edit})})
+    assert "lacks it" in old.run(*NEW, "--diff", "d", code=1).err
+    marked = (old.folder / "fix-1.0.merge/demo/twin.py").read_text()
+    assert marked.startswith("def scale") and marked.endswith("return fifth\n")
+
+
 def test_a_resolution_is_not_taken_for_another_diff(old, upstream, index):
     upstream.commit(("second * 2", "2 * second"))
     diff = upstream.commit(("2 * second", "3 * second"))

@@ -61,20 +61,24 @@ class Search:
         self._lineage, self._tree, self._attempt = lineage, tree, attempt
         self._repository = lineage.repository
 
-    def find(self, series: list[Span], obstacle: Obstacle) -> Prerequisites:
+    def find(self, changes: list[str], obstacle: Obstacle) -> Prerequisites:
         """Adds the commits behind each obstacle in turn, since they may need others themselves.
 
         If that leads to no clean merge, the result has only those behind the first obstacle.
         """
-        given, first = series, None
+        spans = self._repository.spans
+        if not all(name in spans for name in changes):
+            # A saved diff does not say which commit it was made on.
+            return Prerequisites([], [], False)
+        given = [spans[name] for name in changes]
+        series, first = given, None
         while needed := self._behind(obstacle, series):
             if len(series) + len(needed) > len(given) + MOST_COMMITS:
                 return first or Prerequisites(needed, [], False)
             series = self._with(series, needed)
             revisions = [span.revision for span in series]
-            found = Prerequisites(
-                [span.new for span in series if span not in given], revisions, False
-            )
+            added = [span.new for span in series if span not in given]
+            found = Prerequisites(added, revisions, False)
             first = first or found
             try:
                 self._attempt(revisions)
@@ -82,7 +86,9 @@ class Search:
                 obstacle = error
             except (StateError, UsageError):
                 # The commits just added cannot be taken at all.
-                return found._replace(revisions=[]) if first is found else first
+                if first is found:
+                    return found._replace(revisions=[])
+                break
             else:
                 return found._replace(is_enough=True)
         return first or Prerequisites([], [], False)

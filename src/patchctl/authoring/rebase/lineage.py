@@ -13,6 +13,8 @@ from patchctl.versions import parse_version
 
 # git merges with this limit on the number of files that it compares to find renames.
 _RENAME_LIMIT = "-l7000"
+# Lists each commit with the hashes of the files that it changes, and needs none of those files.
+_RAW = ("--format=%H", "--raw", "--no-renames", "--no-abbrev")
 _DEFINES = "(def|class) +{0}[(: ]|import.*[ (]{0}[ ,)]|import.*[ (]{0}$|^ *{0} *([:=,]|$)"
 
 
@@ -45,14 +47,17 @@ class Lineage:
     def release(self, commit: str, installed: Iterable[bytes]) -> str:
         """Returns the release's commit, or "".
 
-        With no tag, that is the last commit before `commit` that has one of these installed files.
+        With no tag, that is the ancestor of `commit` that made one of these installed files.
         """
         if self._tag:
             return self._tag
         algorithm = "sha256" if len(commit) == SHA256_DIGITS else "sha1"
         for data in installed:
-            if found := self._log("-1", f"--find-object={blob_id(data, algorithm)}", commit):
-                return self.repository.find(f"{found[0]}^") or found[0]
+            blob = blob_id(data, algorithm)
+            listed = self.repository.read("log", *_RAW, f"--find-object={blob}", commit, "--")
+            making = rf"(?m)^(\w+)\n\n(?::.*\n)*?:\d+ \d+ \w+ {blob} "
+            if found := re.findall(making, listed.decode(errors="replace")):
+                return str(found[-1])
         return ""
 
     def changing(self, release: str, commit: str, path: str, lines: list[range]) -> Iterator[str]:
@@ -106,8 +111,8 @@ class Lineage:
         return self._renames[commits]
 
     def _fetch(self, release: str, commit: str, files: list[str]) -> None:
-        listing = ("--format=", "--raw", "--no-renames", "--no-abbrev", f"{release}..{commit}")
-        found = self.repository.read("log", *listing, "--", *files).decode(errors="replace")
+        listed = self.repository.read("log", *_RAW, f"{release}..{commit}", "--", *files)
+        found = listed.decode(errors="replace")
         hashes = {each for pair in re.findall(r"(?m)^:\d+ \d+ (\w+) (\w+)", found) for each in pair}
         self.repository.fetch_blobs([each for each in hashes if each.strip("0")])
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from patchctl.authoring.rebase.backport import Backporter
 from patchctl.authoring.rebase.earlier import Obstacle, Search, advice
+from patchctl.authoring.rebase.git import Repository
 from patchctl.authoring.rebase.merge_folder import UPSTREAM_DIFF, MergeFolder
 from patchctl.authoring.rebase.renames import followed
 from patchctl.authoring.surveys.soundness import flaw
@@ -93,28 +94,33 @@ def fit(
     `command_for` returns the user's command with other `--commit` options. With it, the error also
     names the earlier commits that the changes need.
     """
-    merger, bases, release = backport.merger, backport.bases, backport.tree.copy()
+    unchanged = Backporter(backport.merger, backport.bases, backport.tree.copy())
     try:
         return _fit(target, backport, changes, exclude)
-    except Obstacle as error:
-        obstacle = error
-    hints = [_offer_diffs(merger.folder, changes), obstacle.hint]
-    lineage = bases.lineage
-    spans = lineage.repository.spans if lineage else {}
-    if lineage and command_for and all(change.origin in spans for change in changes):
+    except Obstacle as obstacle:
+        hints = [_offer_diffs(backport.merger.folder, changes), obstacle.hint]
+        if command_for and (lineage := backport.bases.lineage):
+            attempt = partial(_try_commits, target, unchanged, lineage.repository, exclude)
+            search = Search(lineage, unchanged.tree, attempt)
+            # The user must hear of the conflict, even if the history cannot be read.
+            with suppress(MachineError):
+                earlier = search.find([change.origin for change in changes], obstacle)
+                hints.insert(0, advice(earlier, lineage, backport.merger, command_for))
+        raise StateError(obstacle.message, "\n".join(filter(None, hints))) from None
 
-        def attempt(revisions: list[str]) -> None:
-            series = [read_change(*lineage.repository.commit(each), exclude) for each in revisions]
-            with tempfile.TemporaryDirectory(prefix="patchctl-") as folder:
-                trial = Backporter(merger.on_trial(folder), bases, release.copy())
-                _fit(target, trial, series, exclude)
 
-        # The conflict is what the user must hear of, even if the history cannot be read.
-        with suppress(MachineError):
-            series = [spans[change.origin] for change in changes]
-            earlier = Search(lineage, release, attempt).find(series, obstacle)
-            hints.insert(0, advice(earlier, lineage, merger, command_for))
-    raise StateError(obstacle.message, "\n".join(filter(None, hints)))
+def _try_commits(
+    target: Target,
+    backport: Backporter,
+    repository: Repository,
+    exclude: list[str],
+    revisions: list[str],
+) -> None:
+    """Fits the commits to a copy of the tree, and leaves the merge folder alone."""
+    changes = [read_change(*repository.commit(each), exclude) for each in revisions]
+    with tempfile.TemporaryDirectory(prefix="patchctl-") as folder:
+        trial = Backporter(backport.merger.on_trial(folder), backport.bases, backport.tree.copy())
+        _fit(target, trial, changes, exclude)
 
 
 def _offer_diffs(folder: MergeFolder, changes: list[UpstreamDiff]) -> str:
