@@ -28,16 +28,11 @@ class Obstacle(StateError):
     """A conflict, or a result that cannot work. An earlier commit may clear it."""
 
     def __init__(
-        self, message: str, hint: str, change: str = "", lines: Mapping[str, list[range]] = {}
+        self, message: str, hint: str, lines: Mapping[str, list[range]], change: str = ""
     ) -> None:
-        """`lines` has the lines in conflict, by their path in the repository before `change`."""
+        """`lines` has the files at fault, and for each the lines in conflict before `change`."""
         super().__init__(message, hint)
-        self.change, self.lines = change, lines
-
-    @property
-    def paths(self) -> list[str]:
-        """The files that have a conflict, or that use a name which is missing."""
-        return list(self.lines) or re.findall(r"(?m)^(\S+):\d+: ", self.message)
+        self.lines, self.change = lines, change
 
     @property
     def names(self) -> list[str]:
@@ -99,7 +94,7 @@ class Search:
         It stops at one more than `MOST_COMMITS`.
         """
         lineage = self._lineage
-        parent, paths = series[-1].old, obstacle.paths
+        parent, paths = series[-1].old, list(obstacle.lines)
         if obstacle.change:
             parent = self._repository.spans[obstacle.change].old
         if not (release := self._release(parent, paths)):
@@ -108,6 +103,9 @@ class Search:
         found: set[str] = set()
         for name in obstacle.names:
             commits = lineage.defining(release, parent, name, paths)
+            if not commits and "NameError" in obstacle.message:
+                # A name for type checkers is missing only without `__future__`'s `annotations`.
+                commits = lineage.defining(release, parent, "annotations", paths)
             found.update([each for each in commits if each not in taken][-1:])
         for commit in chain.from_iterable(
             lineage.changing(release, parent, *each) for each in obstacle.lines.items()
@@ -147,7 +145,7 @@ def advice(
     lines = [f"It builds on {count} that {merger.release} lacks:"]
     lines += [f"  {lineage.title(each)}" for each in commits]
     if revisions:
-        outcome = "merges cleanly" if is_enough else "needs work by hand as well"
+        outcome = "merges cleanly" if is_enough else "needs work by hand too, and perhaps more"
         before = f"move {merger.folder.path} away and " if merger.folder.edited() else ""
         lines.append(
             f"The whole series {outcome}. To take it, {before}run: {command_for(revisions)}"

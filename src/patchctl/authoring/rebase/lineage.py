@@ -62,7 +62,8 @@ class Lineage:
 
     def changing(self, release: str, commit: str, path: str, lines: list[range]) -> Iterator[str]:
         """Yields the commits since `release` that changed these lines of `commit`'s file."""
-        self._fetch(release, commit, [_anywhere(path.rpartition("/")[2])])
+        if lines:
+            self._fetch(release, commit, [_anywhere(path.rpartition("/")[2])])
         # git may abort if it is given several ranges at once.
         for each in lines:
             yield from self._log(f"-L{each.start + 1},{each.stop}:{path}", f"{release}..{commit}")

@@ -164,6 +164,7 @@ def _fit(
             f"{merger.id} cannot work in {merger.release}\n{why}",
             "No patch was written. It may need an earlier change too: repeat --commit or --diff.\n"
             + merger.offer_results(),
+            {path: [] for path in tree.edits_since(start)},
         )
     return fitted
 
@@ -194,7 +195,7 @@ def _fit_change(
             for section, old, new in placed
             if (new or old) in merger.disputed and (path := renamed[section].old_path)
         }
-        raise Obstacle(error.message, error.hint, origin, lines) from None
+        raise Obstacle(error.message, error.hint, lines, origin) from None
     fitted.notes.extend(
         f"followed {theirs.old_path} to {ours.old_path}, its name in {merger.release}"
         for ours, theirs in renamed.items()
