@@ -139,9 +139,11 @@ class Merger:
             how = "as you resolved it"
             if self._marker.search(data):
                 self.disputed[path] = _disputed(pieces, sides)
+        self._put(tree, path, data, how, is_deletion=ours is None)
 
-        mark = tree.mark()
-        if data or (standing and ours is not None):
+    def _put(self, tree: Tree, path: str, data: bytes, how: str, *, is_deletion: bool) -> None:
+        mark, standing = tree.mark(), tree.resolve(path)
+        if data or (standing and not is_deletion):
             tree.write(path, data)
         elif standing:
             tree.remove(path)

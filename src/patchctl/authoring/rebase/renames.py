@@ -32,6 +32,10 @@ def followed(
         return section
     if not (former := next((name for name in former_names(path) if installed_as(name, tree)), "")):
         return section
+    return _made_from(section, former)
+
+
+def _made_from(section: Section, former: str) -> Section:
     renamed = copy(section)
     renamed.old_path = former
     if section.new_path and (section.in_place or section.new_path == former):

@@ -16,6 +16,7 @@ from patchctl.authoring.rebase.git import Repository
 from patchctl.authoring.rebase.merge_folder import UPSTREAM_DIFF, MergeFolder
 from patchctl.authoring.rebase.renames import followed
 from patchctl.authoring.surveys.soundness import flaw
+from patchctl.diffs.apply import Placed
 from patchctl.diffs.mail import as_comment
 from patchctl.diffs.parse import parse_diff
 from patchctl.diffs.placement import PathKeys, place_sections, refuse_unusable
@@ -190,11 +191,7 @@ def _fit_change(
     except StateError as error:
         if not merger.disputed:
             raise
-        lines = {
-            path: merger.disputed[new or old or ""]
-            for section, old, new in placed
-            if (new or old) in merger.disputed and (path := renamed[section].old_path)
-        }
+        lines = _by_upstreams_path(merger.disputed, placed, renamed)
         raise Obstacle(error.message, error.hint, lines, origin) from None
     fitted.notes.extend(
         f"followed {theirs.old_path} to {ours.old_path}, its name in {merger.release}"
@@ -213,6 +210,16 @@ def _fit_change(
             f"{merger.release}, with the registry's patches, has {origin} already, "
             "unless that diff points backwards"
         )
+
+
+def _by_upstreams_path(
+    disputed: dict[str, list[range]], placed: list[Placed], renamed: dict[Section, Section]
+) -> dict[str, list[range]]:
+    found = {}
+    for section, old, new in placed:
+        if (lines := disputed.get(new or old or "")) and (path := renamed[section].old_path):
+            found[path] = lines
+    return found
 
 
 def _as_in_release(
