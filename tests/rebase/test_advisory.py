@@ -118,6 +118,7 @@ def test_a_cve_becomes_a_proved_patch(project, upstream, server):
 
     result = project.run("new", "fix", "--advisory", CVE.lower())
     assert f"took {upstream.old_fix[:12]} from {URL}" in result.out
+    assert "warning" not in result.text
     written = manifest(project)
     assert [each["kind"] for each in written.pop("steps") + written.pop("checks")] == [
         "diff",
@@ -155,7 +156,8 @@ def test_only_what_was_seen_is_written(project, upstream):
     upstream.install(project, "1.0")
     result = new(project, upstream.record(upstream.old_fix, fixed=("1.1", "2.1")))
     assert manifest(project)["unaffected"] == "==1.2" and "fixed-in" not in manifest(project)
-    assert "1.1 (needed), 2.1 (conflict), 2.2 (conflict)" in result.out + result.err
+    assert "1.1 (needed), 2.1 (conflict), 2.2 (conflict)" in result.text
+    assert f"no check shows that fix fixes {GHSA}" in result.text
 
 
 def test_a_yaml_record_needs_no_network(project, upstream, server):
@@ -201,7 +203,8 @@ def test_commits_that_are_not_the_fix_make_no_patch(project, upstream):
     upstream.git("checkout", "-q", "main")
     for commit in (forked, upstream.bug, "0" * 40):
         assert "does not show which commit" in new(project, upstream.record(commit), code=1).err
-    assert "nothing is left" in new(project, upstream.record(upstream.bump), code=1).err
+    error = new(project, upstream.record(upstream.bump), code=1).err
+    assert "nothing is left" in error and f"{URL}/news" in error
 
 
 def test_a_merge_and_its_commit_are_one_change(project, upstream):

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 
 import pytest
-from support.project import check, replace, step, write_files
+from support.project import check, replace, snapshot, step, write_files
 from support.wheels import make_wheel
 
 from patchctl.authoring.rebase.rebuilt import rebuilt_base

@@ -24,7 +24,7 @@ from patchctl.engine.options import Options, Path
 from patchctl.engine.planning.hints import command_line, to_reinstall
 from patchctl.engine.preview import preview
 from patchctl.errors import UsageError
-from patchctl.model import Report
+from patchctl.model import Alert, Report
 from patchctl.registry.authoring import editing
 from patchctl.registry.location import MANIFEST
 from patchctl.registry.manifest_text import new_manifest
@@ -104,14 +104,28 @@ def from_advisory(draft: Draft, change: Change, fixes: list[str], given: dict[st
         exclude = [*change.exclude, *map(glob.escape, fix.version_files(sections))]
         change = change._replace(exclude=list(dict.fromkeys(exclude)))
         porting = _porting(draft, change, given)
-        report = _backport(_summarised(draft, change, texts), porting, texts, repository)
+        with fix.offering_links(advisory):
+            report = _backport(_summarised(draft, change, texts), porting, texts, repository)
     if repository:
         names = ", ".join(origin for origin, _ in texts)
         report.notes.insert(0, f"took {names} from {repository.shown}")
     if report.ok:
         describe(report, draft, [*advisory.ids, *fixes], fix.link_to(advisory, change.commit))
-        report.add_notes(*write_fixed_ranges(advisory, releases, draft.id), _APPLY)
+        report.add_notes(*write_fixed_ranges(advisory, releases, draft.id))
+        if not _has_checks(draft):
+            report.add_notes(
+                Alert(
+                    f"warning: no check shows that {draft.id} fixes {advisory.ids[0]}\n"
+                    "Read its diff, and add a check that fails without it."
+                )
+            )
+        report.notes.append(_APPLY)
     return report
+
+
+def _has_checks(draft: Draft) -> bool:
+    with editing(draft.releases.options.registries) as edit:
+        return bool(edit.read().patches[draft.id].checks)
 
 
 def _porting(draft: Draft, change: Change, given: dict[str, Any]) -> _Porting:

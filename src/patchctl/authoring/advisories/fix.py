@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import compress, pairwise
 
 from packaging.version import Version
@@ -132,6 +133,17 @@ def version_files(sections: Iterable[Section]) -> list[str]:
     return [
         path for path, lines in changed.items() if path and all(map(_SETS_VERSION.match, lines))
     ]
+
+
+@contextmanager
+def offering_links(advisory: Advisory) -> Iterator[None]:
+    """Gives a way out to a failure that has none, as when the commit changes nothing installed."""
+    try:
+        yield
+    except StateError as error:
+        hint = "A record may name only the release's commit. Name the fix with --commit."
+        error.hint = error.hint or _with_links(hint, advisory)
+        raise
 
 
 def link_to(advisory: Advisory, commits: list[str]) -> str:
