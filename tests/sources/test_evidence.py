@@ -131,7 +131,7 @@ def test_a_stranger_without_the_installed_bytes_is_never_run(public, surveyed, t
     public.publish(release(tmp_path, "2.0"))
     if files is not None:
         public.publish(make_wheel(tmp_path / "theirs", "demo", "1.0", files))
-    ran, said = surveyed("demo==2.0")
+    ran, said = surveyed("demo==2.0", "-v")
     assert ran == set()
     assert "--index-url" in said
 

@@ -299,3 +299,39 @@ def test_a_moved_site_folder_can_still_be_checked_and_reverted(demo, tmp_path):
     demo.run_without_registry("check", "--site", moved)
     demo.run("revert", "--all", "--site", moved)
     assert snapshot(moved) == before
+
+
+@pytest.mark.parametrize("version", [(3, 9), (3, 14), (3, 15)])
+def test_constant_slices_compile_and_their_bytecode_is_told_apart(tmp_path, version):
+    project = Project(tmp_path / "slices", find_python(version))
+    project.install(files={"demo.py": "def cut(text):\n    return text[1:]\n"})
+    project.patch("a", replace("demo.py", "1:", "2:"))
+    compile_all = [project.python, "-m", "compileall", "-qf", "--invalidation-mode=unchecked-hash"]
+    subprocess.run([*compile_all, project.site], check=True)
+    (bytecode,) = project.site.glob("__pycache__/demo.*.pyc")
+    old = bytecode.read_bytes()
+    project.run("apply")
+    subprocess.run([*compile_all, project.site], check=True)
+    project.run("check", "a")
+    bytecode.write_bytes(bytecode.read_bytes()[:16] + old[16:])
+    project.run("check", "a", code=1)
+
+
+def test_the_syntax_of_python_3_15(tmp_path):
+    project = Project(tmp_path / "newest", find_python((3, 15)))
+    source = (
+        "lazy import decimal\nlazy from fractions import Fraction\nimport json\n\n\n"
+        "def flat(rows):\n    try:\n        return [*each for each in pick(rows)]\n"
+        "    except KeyError, IndexError:\n        return t'{decimal} {Fraction} {json.dumps}'\n"
+    )
+    project.install(files={"demo.py": source})
+    project.patch(
+        "a",
+        step("ast", file="demo.py", within="flat", match="pick($ROWS)", rewrite="$ROWS[1:]"),
+        step("add-import", file="demo.py", statement="from fractions import Decimal"),
+        step("lazy-import", file="demo.py", module="json"),
+        check("signature", target="demo:flat", has="rows"),
+    )
+    project.run("apply")
+    assert project.evaluate("import demo; print(demo.flat([[1], [2, 3]]))") == "[2, 3]"
+    assert "lazy from fractions import Fraction\n" in project.read("demo.py")

@@ -25,7 +25,8 @@ def lock(project, wheels, *, form="pylock.toml", more=""):
     version = wheels[0].name.split("-")[1]
     text = f"demo=={version}" + "".join(f" --hash=sha256:{sha256(each)}" for each in wheels)
     if form == "pylock.toml":
-        text = f'[[packages]]\nname = "demo"\nversion = "{version}"\n' + "".join(
+        text = f'[[packages]]\nname = "demo"\nversion = "{version}"\n'
+        text += f'index = "{os.environ["PIP_INDEX_URL"]}"\n' + "".join(
             f'[[packages.wheels]]\nname = "{each.name}"\nhashes.sha256 = "{sha256(each)}"\n'
             for each in wheels
         )

@@ -25,13 +25,13 @@ SHOW = "import demo.core; print(demo.core.LIMIT)"
 
 
 @pytest.fixture
-def shell(project, platforms, tmp_path):
+def shell(project, platforms, tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_DEFAULT_INDEX", platforms.index)
     folders = [os.path.dirname(sys.executable), os.path.dirname(uv.find_uv_bin())]
     variables = os.environ | {
         "PATH": os.pathsep.join([*folders, os.environ["PATH"]]),
         "VIRTUAL_ENV": str(project.venv),
         "UV_PROJECT_ENVIRONMENT": str(project.venv),
-        "UV_DEFAULT_INDEX": platforms.index,
         "UV_CACHE_DIR": str(tmp_path / "uv"),
         "POETRY_KEYRING_ENABLED": "false",
         "PEX_ROOT": str(tmp_path / "pex"),

@@ -50,7 +50,9 @@ def test_what_gives_no_wheel_is_named(project, listed, given, code, said):
     assert not (project.folder / "out").exists()
 
 
-def test_the_uv_recipe_keeps_the_patch_and_lets_a_version_bump_through(project, listed, tmp_path):
+def test_the_uv_recipe_keeps_the_patch_and_lets_a_version_bump_through(
+    project, listed, tmp_path, monkeypatch
+):
     pyproject = """\
 [project]
 name = "app"
@@ -62,8 +64,8 @@ dependencies = ["demo==1.0"]
 find-links = ["wheelhouse"]
 """
     write_files(project.folder, {"pyproject.toml": pyproject, "wheelhouse/.gitkeep": ""})
+    monkeypatch.setenv("UV_DEFAULT_INDEX", listed.index)
     variables = os.environ | {
-        "UV_DEFAULT_INDEX": listed.index,
         "UV_PROJECT_ENVIRONMENT": str(project.venv),
         "UV_CACHE_DIR": str(tmp_path / "uv"),
         "UV_PYTHON": sys.executable,

@@ -39,7 +39,7 @@ _APPLY = "Next: patchctl apply"
 _SUBJECT = re.compile(r"(?m)^ {4}(?!Merge (?:pull request|branch|commit|remote)|\s*$)(?:\* )?(.+)")
 
 
-class Change(NamedTuple):
+class UpstreamChange(NamedTuple):
     """Where a change from upstream is to be found. The fields are named after the options."""
 
     advisory: Path | None
@@ -58,7 +58,7 @@ class _Porting(NamedTuple):
     """How a change from upstream is to be fitted to the installed package."""
 
     distribution: Distribution
-    change: Change
+    change: UpstreamChange
     command_for: Callable[[list[str]], str]
     """Returns the user's command line, with these commits."""
 
@@ -68,7 +68,7 @@ class _Porting(NamedTuple):
         return self.command_for(self.change.commit)
 
 
-def from_upstream(draft: Draft, change: Change, given: dict[str, Any]) -> Report:
+def from_upstream(draft: Draft, change: UpstreamChange, given: dict[str, Any]) -> Report:
     options = draft.releases.options
     porting = _porting(draft, change, given)
     if patch := _in_registry(options, draft.id):
@@ -81,7 +81,9 @@ def from_upstream(draft: Draft, change: Change, given: dict[str, Any]) -> Report
     return report
 
 
-def from_advisory(draft: Draft, change: Change, fixes: list[str], given: dict[str, Any]) -> Report:
+def from_advisory(
+    draft: Draft, change: UpstreamChange, fixes: list[str], given: dict[str, Any]
+) -> Report:
     releases, options = draft.releases, draft.releases.options
     assert change.advisory
     if _in_registry(options, draft.id):
@@ -128,7 +130,7 @@ def _has_checks(draft: Draft) -> bool:
         return bool(edit.read().patches[draft.id].checks)
 
 
-def _porting(draft: Draft, change: Change, given: dict[str, Any]) -> _Porting:
+def _porting(draft: Draft, change: UpstreamChange, given: dict[str, Any]) -> _Porting:
     def command_for(commits: list[str]) -> str:
         options = {"package": draft.package, **change._replace(commit=commits)._asdict(), **given}
         return command_line(["new", draft.id], options)
@@ -136,7 +138,7 @@ def _porting(draft: Draft, change: Change, given: dict[str, Any]) -> _Porting:
     return _Porting(installed(draft.releases.target, draft.package), change, command_for)
 
 
-def _texts(change: Change, repository: git.Repository | None) -> list[tuple[str, bytes]]:
+def _texts(change: UpstreamChange, repository: git.Repository | None) -> list[tuple[str, bytes]]:
     """The origin and the text of each diff or commit."""
     if change.diff:
         return [(file, upstream.read_diff(file)) for file in change.diff]
@@ -144,7 +146,7 @@ def _texts(change: Change, repository: git.Repository | None) -> list[tuple[str,
     return list(map(repository.commit, change.commit))
 
 
-def _summarised(draft: Draft, change: Change, texts: list[tuple[str, bytes]]) -> Draft:
+def _summarised(draft: Draft, change: UpstreamChange, texts: list[tuple[str, bytes]]) -> Draft:
     """Takes a missing summary from the last commit. Those before it only prepare the way."""
     if draft.summary or change.diff:
         return draft

@@ -9,7 +9,7 @@ from patchctl.authoring.capture.adopt import Capture
 from patchctl.authoring.capture.entries import conclude, fold_in, write_patches
 from patchctl.authoring.capture.hand_edits import installed
 from patchctl.authoring.drafts import Draft, describe, dry_run
-from patchctl.authoring.porting import Change, from_advisory, from_upstream
+from patchctl.authoring.porting import UpstreamChange, from_advisory, from_upstream
 from patchctl.authoring.rebase.installed import InstalledReleases
 from patchctl.authoring.rebase.regression import proves_nothing, trial_of
 from patchctl.engine.options import Keywords, Options, Path, Paths, Unpack, as_list, as_paths
@@ -46,7 +46,9 @@ def new(
 
     A watch is a patch with no steps. It only checks that a definition has not changed.
     """
-    change = Change(advisory, as_paths(diff), repo, as_list(commit), as_list(exclude), no_test)
+    change = UpstreamChange(
+        advisory, as_paths(diff), repo, as_list(commit), as_list(exclude), no_test
+    )
     fixes = _advisory_ids(as_list(fixes))
     _require_usable(change, watch, update, fixes)
     if not (package or update or advisory):
@@ -78,7 +80,9 @@ def _advisory_ids(given: list[str]) -> list[str]:
     return list(map(osv.as_published, given))
 
 
-def _require_usable(change: Change, watch: str | None, update: bool, fixes: list[str]) -> None:
+def _require_usable(
+    change: UpstreamChange, watch: str | None, update: bool, fixes: list[str]
+) -> None:
     """Raises `UsageError` unless the options go together."""
     if sum(map(bool, (change.diff, change.commit, watch, update))) > 1:
         raise UsageError("give only one of --diff, --commit, --watch and --update")

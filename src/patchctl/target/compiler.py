@@ -14,6 +14,7 @@ from _frozen_importlib_external import MAGIC_NUMBER
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
+    from typing import Any
 
 # The flags in a bytecode file's header, by PEP 552.
 _HASH_BASED, _CHECKED = 1, 2
@@ -104,7 +105,19 @@ def _code_digest(code: CodeType) -> bytes:
 
     Marshal format 2 is used because its output does not depend on string interning.
     """
-    return _digest(marshal.dumps(code, 2).replace(marshal.dumps(code.co_filename, 2), b"\0"))
+    data = marshal.dumps(_without_slices(code), 2)
+    return _digest(data.replace(marshal.dumps(code.co_filename, 2), b"\0"))
+
+
+def _without_slices(value: Any) -> Any:
+    """From Python 3.14 a slice can be a constant, and format 2 has none. No constant is a list."""
+    if isinstance(value, slice):
+        return [value.start, value.stop, value.step]
+    if isinstance(value, tuple):
+        return tuple(map(_without_slices, value))
+    if hasattr(value, "co_consts"):
+        return value.replace(co_consts=_without_slices(value.co_consts))
+    return value
 
 
 def _digest(data: bytes) -> bytes:

@@ -50,7 +50,7 @@ class Prerequisites(NamedTuple):
     """Whether the series merges cleanly and can work."""
 
 
-class Search:
+class HistorySearch:
     def __init__(self, lineage: Lineage, tree: Tree, attempt: Callable[[list[str]], None]) -> None:
         """`tree` is the release. `attempt` merges revisions into a copy, or raises `StateError`."""
         self._lineage, self._tree, self._attempt = lineage, tree, attempt

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from patchctl.authoring.rebase.backport import Backporter
-from patchctl.authoring.rebase.earlier import Obstacle, Search, advice
+from patchctl.authoring.rebase.earlier import HistorySearch, Obstacle, advice
 from patchctl.authoring.rebase.git import Repository
 from patchctl.authoring.rebase.merge_folder import UPSTREAM_DIFF, MergeFolder
 from patchctl.authoring.rebase.renames import followed
@@ -102,7 +102,7 @@ def fit(
         hints = [_offer_diffs(backport.merger.folder, changes), obstacle.hint]
         if command_for and (lineage := backport.bases.lineage):
             attempt = partial(_try_commits, target, unchanged, lineage.repository, exclude)
-            search = Search(lineage, unchanged.tree, attempt)
+            search = HistorySearch(lineage, unchanged.tree, attempt)
             # The user must hear of the conflict, even if the history cannot be read.
             with suppress(MachineError):
                 earlier = search.find([change.origin for change in changes], obstacle)

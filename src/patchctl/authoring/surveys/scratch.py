@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
-from patchctl.authoring.surveys.soundness import Candidate, flaw, flaws
+from patchctl.authoring.surveys.soundness import PlannedChange, flaw, flaws
 from patchctl.engine.options import Options
 from patchctl.engine.planning.context import PlanContext
 from patchctl.engine.planning.drift import compare
@@ -142,7 +142,7 @@ def find_flaws(plans: Sequence[tuple[ScratchInstall, Plan, Patch]]) -> None:
     for scratch, plan, patch in plans:
         layer = plan.layers[patch.id]
         if layer.edits and not (layer.problem or layer.doubt or patch.id in plan.shadows):
-            candidate = Candidate(scratch.target, plan.copy_of_tree(), layer.edits, patch.env)
+            candidate = PlannedChange(scratch.target, plan.copy_of_tree(), layer.edits, patch.env)
             asked[scratch, plan.tree] = candidate
     for (scratch, tree), why in zip(asked, flaws(list(asked.values())), strict=True):
         scratch.known_flaws[tree] = why

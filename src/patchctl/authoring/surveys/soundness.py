@@ -20,7 +20,7 @@ NAMES_TO_SHOW = 12
 LINES_TO_SHOW = 8
 
 
-class Candidate(NamedTuple):
+class PlannedChange(NamedTuple):
     """A change whose soundness is in question."""
 
     target: Target
@@ -43,10 +43,10 @@ class Candidate(NamedTuple):
 
 def flaw(target: Target, tree: Tree, edits: Edits, variables: Mapping[str, str] = {}) -> str:
     """Says why the edits cannot work, or returns ""."""
-    return flaws([Candidate(target, tree, edits, variables)])[0]
+    return flaws([PlannedChange(target, tree, edits, variables)])[0]
 
 
-def flaws(changes: Sequence[Candidate]) -> list[str]:
+def flaws(changes: Sequence[PlannedChange]) -> list[str]:
     """As `flaw`, side by side."""
     # The planner reports a file that does not compile, with its line.
     compiling = {
@@ -73,7 +73,7 @@ def flaws(changes: Sequence[Candidate]) -> list[str]:
     return found
 
 
-def _undefined_names(change: Candidate) -> str:
+def _undefined_names(change: PlannedChange) -> str:
     undefined = []
     for path in change.sources:
         undefined += newly_undefined(change.tree, path, data_of(change.edits[path][0]))
@@ -83,7 +83,7 @@ def _undefined_names(change: Candidate) -> str:
     return "\n".join([*undefined[:NAMES_TO_SHOW], excuse])
 
 
-def _broken_import(change: Candidate) -> str:
+def _broken_import(change: PlannedChange) -> str:
     """Describes a module that imports without the edits and fails with them, or returns ""."""
     modules = change.modules
     before = {path: node for path, (node, _) in change.edits.items()}
@@ -109,7 +109,7 @@ def _module_to_import(path: str, before: Node | None, after: Node | None) -> str
 
 
 def _imports(
-    change: Candidate, files: Mapping[str, Node | None], modules: list[str]
+    change: PlannedChange, files: Mapping[str, Node | None], modules: list[str]
 ) -> list[Failure | None]:
     """Imports each module in a process of its own."""
     if not modules:
@@ -120,7 +120,7 @@ def _imports(
 
 @contextmanager
 def _import_jobs(
-    change: Candidate,
+    change: PlannedChange,
     files: Mapping[str, Node | None],
     groups: list[list[str]],
 ) -> Iterator[list[Job]]:

@@ -8,17 +8,22 @@ from __future__ import annotations
 import json
 import os
 import sys
+from functools import cache
 from importlib import metadata
 from typing import Any
 
 _ROOT = os.getcwd() + os.sep
-_LOG = os.open(os.environ["PATCHCTL_TEST_LOG"], os.O_WRONLY | os.O_APPEND)
+
+
+@cache
+def _log_file() -> int:
+    return os.open(os.environ["PATCHCTL_TEST_LOG"], os.O_WRONLY | os.O_APPEND)
 
 
 def _log(kind: str, name: str, text: str = "") -> None:
     # A case's id may hold a path, which is another in each run.
     name = name.replace(_ROOT, "")
-    os.write(_LOG, json.dumps([kind, name, text]).encode() + b"\n")
+    os.write(_log_file(), json.dumps([kind, name, text]).encode() + b"\n")
 
 
 def _reason(report: Any) -> str:
@@ -69,4 +74,7 @@ def pytest_unconfigure() -> None:
                 _log("plugin", entry.value.partition(":")[0].strip())
 
 
-sys.addaudithook(_audit)
+def pytest_addoption() -> None:
+    """pytest calls this first, before it loads any conftest."""
+    _log_file()
+    sys.addaudithook(_audit)
