@@ -328,7 +328,7 @@ def test_the_syntax_of_python_3_15(tmp_path):
     project.patch(
         "a",
         step("ast", file="demo.py", within="flat", match="pick($ROWS)", rewrite="$ROWS[1:]"),
-        step("add-import", file="demo.py", statement="from fractions import Decimal"),
+        step("add-import", file="demo.py", statement="from fractions import Fraction as Ratio"),
         step("lazy-import", file="demo.py", module="json"),
         check("signature", target="demo:flat", has="rows"),
     )

@@ -45,19 +45,19 @@ def apply(
         def work(session: Session) -> Report:
             # The old METADATA can be read only until it is replaced.
             unseen = [note for _, plan in session.plans() for note in unseen_by_resolvers(plan)]
+            # A read that failed after the commit would give a wrong exit code.
+            for plan in session.targets:
+                homes.update(dict.fromkeys(guarded_sites(plan.target.folders), plan.target))
             report = execute(session)
             if not report.ok:
                 return report
             report.add_notes(*unseen)
-            if not dry_run:
-                for plan in session.targets:
-                    homes.update(dict.fromkeys(guarded_sites(plan.target.folders), plan.target))
-                if not named:
-                    save_check_cache(session, registry)
+            if not (dry_run or named):
+                save_check_cache(session, registry)
             return report
 
         report = run(options, request, work)
-        if report.ok and homes:
+        if report.ok and homes and not dry_run:
             from patchctl.guard.judgement import after_apply
 
             for home, target in homes.items():
