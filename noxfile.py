@@ -67,7 +67,7 @@ def lowest(session):
     session.install("-e", ".[test]")
     project = nox.project.load_toml("pyproject.toml")["project"]
     session.install(*(each.replace(">=", "==", 1) for each in project["dependencies"]))
-    session.run("pytest", "-n", "auto", *session.posargs)
+    session.run("pytest", "-n", "auto", *session.posargs, env={"PATCHCTL_TEST_COLD": "1"})
 
 
 @nox.session

@@ -18,6 +18,7 @@ import pytest
 import uv
 
 from patchctl.system.layout import HOME_VARIABLE, OUTPUT_VARIABLES, likely_sites, pythons_in
+from support import warm
 from support.wheels import IS_WINE, as_bytes, make_wheel, pip, record_hash
 
 ROOT = Path(__file__).parents[2]
@@ -216,15 +217,8 @@ class Project:
         env = {
             HOME_VARIABLE if name == "HOME" else name: each for name, each in (env or {}).items()
         }
-        process = subprocess.run(
-            self.command(verb, *arguments),
-            cwd=cwd or self.folder,
-            env=os.environ | OUTPUT_VARIABLES | env,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            **popen,
-        )
+        variables = os.environ | OUTPUT_VARIABLES | env
+        process = warm.run(self.command(verb, *arguments), cwd or self.folder, variables, **popen)
         result = Result(process)
         assert "\nTraceback (most recent call last)" not in "\n" + result.err, result.text
         if (
