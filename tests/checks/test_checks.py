@@ -185,6 +185,15 @@ def test_a_digest_is_the_same_on_every_python():
             assert definition_digest(tree.body) == DIGEST, version
 
 
+def test_an_import_has_the_digest_that_it_had_before_imports_could_be_lazy():
+    digests = {
+        definition_digest(tree_from_plain(Interpreter(python)._ask("parse", "import a")).body)
+        for version, python in pythons().items()
+        if version >= (3, 9)
+    }
+    assert digests == {"29125a8d063aed3fd02415508ea521ca6aeffc65fd299ed8fc27b8129b154ec3"}
+
+
 def test_a_method_that_is_assigned_from_outside_its_class_is_imported():
     files = {"m.py": "class C:\n    def m(self, old): ...\nC.m = lambda self, new: 0\n"}
     assert run_parts(files, check("signature", target="m:C.m", has="new")).state == "applied"

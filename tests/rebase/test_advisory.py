@@ -207,6 +207,23 @@ def test_commits_that_are_not_the_fix_make_no_patch(project, upstream):
     assert "nothing is left" in error and f"{URL}/news" in error
 
 
+def test_a_fix_in_two_releases_is_taken_whole(project, upstream):
+    upstream.install(project, "2.0")
+    second = upstream.commit({"demo/tls.py": 'VERSION = "1.2"\n'})
+    upstream.git("tag", "v2.3")
+    record = upstream.record(upstream.new_fix, second)
+    record["affected"] += upstream.record(fixed=("1.2", "2.3"))["affected"]
+    new(project, record, "--offline", "--repo", upstream.folder)
+    assert cleaned(project) == "2.0 a" and "1.2" in project.read("demo/tls.py")
+
+
+def test_an_unknown_commit_is_ignored_only_if_a_fixed_release_lacks_it(project, upstream):
+    upstream.install(project, "1.0")
+    record = upstream.record(upstream.old_fix, "0" * 40, fixed=("1.3", "2.1"))
+    assert "does not show which commit" in new(project, record, code=1).err
+    new(project, upstream.record(upstream.old_fix, "0" * 40))
+
+
 def test_a_merge_and_its_commit_are_one_change(project, upstream):
     upstream.install(project, "1.0")
     upstream.git("checkout", "-qb", "request", "v1.1")

@@ -335,3 +335,27 @@ def test_the_syntax_of_python_3_15(tmp_path):
     project.run("apply")
     assert project.evaluate("import demo; print(demo.flat([[1], [2, 3]]))") == "[2, 3]"
     assert "lazy from fractions import Fraction\n" in project.read("demo.py")
+
+
+def test_t_strings_and_lazy_imports_keep_their_meaning(tmp_path):
+    project = Project(tmp_path / "newest", find_python((3, 15)))
+    source = (
+        "import json\nlazy import decimal, colorsys\nf = lambda: t'utf8{old(1)}{json=}', 'utf8'\n"
+    )
+    project.install(files={"demo.py": source})
+    project.patch("a", step("lazy-import", file="demo.py", module="json"))
+    assert "prints how json is spelled" in project.run("apply", code=1).err
+    project.patch(
+        "a",
+        step("add-import", file="demo.py", statement="import absent"),
+        check("import", module="demo"),
+    )
+    project.run("apply", code=1, env={"PYTHON_LAZY_IMPORTS": "all"})
+    project.patch(
+        "a",
+        step("ast", file="demo.py", match="old($X)", rewrite="new($X)"),
+        step("ast", file="demo.py", match="'utf8'", rewrite="'ascii'"),
+        step("lazy-import", file="demo.py", module="decimal"),
+    )
+    project.run("apply")
+    assert project.read("demo.py") == source.replace("old", "new").replace("'utf8'", "'ascii'")

@@ -10,7 +10,7 @@ import pytest
 import uv
 from support.indexes import release
 from support.project import ROOT, replace, write_files
-from support.wheels import make_wheel
+from support.wheels import USER_VARIABLES, make_wheel
 
 CORE = "demo/core.py"
 PROJECT = """\
@@ -132,12 +132,18 @@ def test_poetry_takes_the_wheels_from_a_second_source(project, platforms, server
 
 
 @pytest.mark.heavy
-def test_pex_bundles_the_patch(project, platforms, shell):
+def test_pex_bundles_the_patch(project, platforms, shell, tmp_path):
+    shell("pex --version")
+    # pex installs a pip for itself once, and the test's index has none.
+    pip = "--pip-version latest-compatible"
+    variables = USER_VARIABLES | {"PEX_ROOT": str(tmp_path / "pex")}
+    bootstrap = f"pex {pip} --use-pip-config idna -o first.pex"
+    subprocess.run(bootstrap.split(), env=variables, check=True)
     write_files(project.folder, {"requirements.txt": "demo==1.0\n"})
     project.patch("a", replace(CORE, "10", "20"))
     shell(documented("patchctl wheel -o wheelhouse"))
     pex = documented("pex -r requirements.txt --find-links wheelhouse -o app.pex")
-    shell(f"{pex} --index {platforms.index} --pip-version vendored")
+    shell(f"{pex} --index {platforms.index} {pip}")
     assert shell(f"python app.pex -c '{SHOW}'") == "20\n"
 
 

@@ -22,16 +22,16 @@ class Draft(NamedTuple):
     id: str
     package: str
     summary: str
+    fixes: list[str]
+    upstream: str = ""
 
 
-def describe(report: Report, draft: Draft, fixes: list[str], upstream: str = "") -> None:
-    """Adds to the manifest's `fixes`, and sets its `upstream` if one is given."""
+def add_fixes(report: Report, draft: Draft) -> None:
+    """Adds the draft's `fixes` to a manifest that was written without them."""
     with editing(draft.releases.options.registries) as edit:
         manifest = ManifestText(edit.read().patches[draft.id], edit)
         listed = as_list(manifest.document.get("fixes"))
-        manifest.set("fixes", list(dict.fromkeys([*listed, *fixes])))
-        if upstream:
-            manifest.set("upstream", upstream)
+        manifest.set("fixes", list(dict.fromkeys([*listed, *draft.fixes])))
         manifest.save()
     if manifest.file not in report.files:
         report.files += edit.files

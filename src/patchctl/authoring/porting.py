@@ -13,7 +13,7 @@ from patchctl.authoring.advisories import fix, osv
 from patchctl.authoring.advisories.fixed import write_fixed_ranges
 from patchctl.authoring.capture.entries import conclude
 from patchctl.authoring.capture.hand_edits import installed
-from patchctl.authoring.drafts import Draft, describe, dry_run
+from patchctl.authoring.drafts import Draft, dry_run
 from patchctl.authoring.rebase import git, upstream
 from patchctl.authoring.rebase.backport import Backporter
 from patchctl.authoring.rebase.bases import Bases
@@ -81,16 +81,15 @@ def from_upstream(draft: Draft, change: UpstreamChange, given: dict[str, Any]) -
     return report
 
 
-def from_advisory(
-    draft: Draft, change: UpstreamChange, fixes: list[str], given: dict[str, Any]
-) -> Report:
+def from_advisory(draft: Draft, change: UpstreamChange, given: dict[str, Any]) -> Report:
     releases, options = draft.releases, draft.releases.options
     assert change.advisory
     if _in_registry(options, draft.id):
         raise UsageError(f"the registry has a patch {draft.id!r} already", "Give another id.")
     advisory = osv.advisory(os.fspath(change.advisory), releases)
     found = installed(releases.target, draft.package or fix.package_of(advisory, releases.target))
-    draft = draft._replace(package=found.name, summary=draft.summary or advisory.summary)
+    summary, fixes = draft.summary or advisory.summary, [*advisory.ids, *draft.fixes]
+    draft = draft._replace(package=found.name, summary=summary, fixes=list(dict.fromkeys(fixes)))
     fix.require_affected(advisory, found)
     if not (change.diff or change.commit):
         fix.require_commit(advisory)
@@ -105,6 +104,7 @@ def from_advisory(
         sections = (each for text in texts for each in upstream.read_change(*text, ["*"]).sections)
         exclude = [*change.exclude, *map(glob.escape, fix.version_files(sections))]
         change = change._replace(exclude=list(dict.fromkeys(exclude)))
+        draft = draft._replace(upstream=fix.link_to(advisory, change.commit))
         porting = _porting(draft, change, given)
         with fix.offering_links(advisory):
             report = _backport(_summarised(draft, change, texts), porting, texts, repository)
@@ -112,7 +112,6 @@ def from_advisory(
         names = ", ".join(origin for origin, _ in texts)
         report.notes.insert(0, f"took {names} from {repository.shown}")
     if report.ok:
-        describe(report, draft, [*advisory.ids, *fixes], fix.link_to(advisory, change.commit))
         report.add_notes(*write_fixed_ranges(advisory, releases, draft.id))
         if not _has_checks(draft):
             report.add_notes(
@@ -216,7 +215,7 @@ def _write_backport(
     bases: Bases,
     changes: list[upstream.UpstreamDiff],
 ) -> Report:
-    releases, id, _, summary = draft
+    releases, id = draft.releases, draft.id
     options, found = releases.options, porting.distribution
     with editing(options.registries) as edit:
         folder, registry = edit.new_folder(id), edit.read()
@@ -229,7 +228,8 @@ def _write_backport(
         after = [other for other, layer in below.items() if fitted.paths & layer.edits.keys()]
         for name, data in fitted.diffs.items():
             edit.write(ospath.join(folder, name), data)
-        keys = {"editable": bool(found.checkout), "after": after, "summary": summary}
+        keys = {"editable": bool(found.checkout), "after": after}
+        keys |= {"summary": draft.summary, "upstream": draft.upstream, "fixes": draft.fixes}
         manifest = new_manifest(found.name, pinned(found.version), "steps", *fitted.steps, **keys)
         edit.write(ospath.join(folder, MANIFEST), manifest)
         # The patches in `after` may depend on others, so include every patch that fits.

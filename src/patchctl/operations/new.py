@@ -8,7 +8,7 @@ from patchctl.authoring.advisories import osv
 from patchctl.authoring.capture.adopt import Capture
 from patchctl.authoring.capture.entries import conclude, fold_in, write_patches
 from patchctl.authoring.capture.hand_edits import installed
-from patchctl.authoring.drafts import Draft, describe, dry_run
+from patchctl.authoring.drafts import Draft, add_fixes, dry_run
 from patchctl.authoring.porting import UpstreamChange, from_advisory, from_upstream
 from patchctl.authoring.rebase.installed import InstalledReleases
 from patchctl.authoring.rebase.regression import proves_nothing, trial_of
@@ -56,10 +56,10 @@ def new(
     with machine_errors():
         options = Options(**keywords)
         releases = InstalledReleases(options, options.target())
-        draft = Draft(releases, id, package or "", summary)
+        draft = Draft(releases, id, package or "", summary, fixes)
         given = {"summary": summary, "fixes": fixes, **keywords}
         if advisory:
-            return from_advisory(draft, change, fixes, given)
+            return from_advisory(draft, change, given)
         if update:
             report = _update(releases, id, summary)
         elif watch:
@@ -69,7 +69,7 @@ def new(
         else:
             report = _from_edits(draft)
         if report.ok and fixes:
-            describe(report, draft, fixes)
+            add_fixes(report, draft)
         return report
 
 
@@ -137,7 +137,7 @@ def _as_watch(draft: Draft, watch: str) -> Report:
 
 
 def _watch_manifest(draft: Draft, watch: str) -> bytes:
-    releases, _, package, summary = draft
+    releases, package, summary = draft.releases, draft.package, draft.summary
     found = installed(releases.target, package)
     tree = Tree(found, found.files(found.record), {})
     try:

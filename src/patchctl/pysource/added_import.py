@@ -10,6 +10,7 @@ from patchctl.pysource.imports import (
     bound_name,
     bound_object,
     from_clause,
+    is_lazy,
     postpones_annotations,
 )
 from patchctl.pysource.module import Module, is_docstring, statements_in_scope
@@ -20,7 +21,8 @@ def import_of(module: Module, wanted: Import, alias: ast.alias) -> Import | None
     """The first top-level statement that imports `alias` from the same place as `wanted`."""
 
     def key(statement: Import, each: ast.alias) -> tuple[object, ...]:
-        return _source(statement, each), isinstance(statement, ast.Import), each.name, each.asname
+        kind = isinstance(statement, ast.Import), is_lazy(statement)
+        return _source(statement, each), kind, each.name, each.asname
 
     for node in module.tree.body:
         if isinstance(node, Import) and key(wanted, alias) in (key(node, a) for a in node.names):

@@ -63,6 +63,11 @@ def is_for_type_checkers(node: ast.AST) -> TypeGuard[ast.If]:
     return getattr(node.test, "id", getattr(node.test, "attr", None)) == "TYPE_CHECKING"
 
 
+def is_lazy(statement: Import) -> bool:
+    """Whether it has the `lazy` keyword of Python 3.15."""
+    return bool(getattr(statement, "is_lazy", False))
+
+
 def postpones_annotations(module: Module) -> bool:
     return any(
         alias.name == "annotations"

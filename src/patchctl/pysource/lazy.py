@@ -22,6 +22,7 @@ from patchctl.pysource.imports import (
     hides_submodule,
     is_for_type_checkers,
     is_future,
+    is_lazy,
     module_name,
     postpones_annotations,
 )
@@ -224,6 +225,7 @@ def _eager_imports(module: Module, spelling: str) -> list[Import]:
         node
         for node in statements_in_scope(module.tree)
         if isinstance(node, Import) and _aliases(node, spelling) and node not in for_checkers
+        if not is_lazy(node)
     ]
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 
+from patchctl.pysource.shape import is_replacement_field
+
 _LEVELS = (
     "Yield YieldFrom",
     "Tuple",
@@ -57,7 +59,7 @@ def _least_level(parent: ast.AST, slot: ast.AST) -> int:
         return _LEVEL["Atom"]
     if isinstance(parent, ast.Starred):
         return _LEVEL["BitOr"]
-    if isinstance(parent, (ast.comprehension, ast.FormattedValue)):
+    if isinstance(parent, ast.comprehension) or is_replacement_field(parent):
         return _LEVEL["Or"]
     return _LEVEL["Lambda"]
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Set
 
 from patchctl.pysource.module import Module, last_name
+from patchctl.pysource.shape import is_replacement_field
 from patchctl.pysource.uses import CLASS_BODY, Use, global_uses
 
 # Decorators and base classes of the standard library that do not act on annotations.
@@ -89,8 +90,8 @@ def self_describing_fields(module: Module) -> set[ast.AST]:
     """The nodes inside each `f"{x=}"`, whose source text is part of the result."""
     found: set[ast.AST] = set()
     for node in ast.walk(module.tree):
-        if isinstance(node, ast.FormattedValue):
-            value = node.value
+        if is_replacement_field(node):
+            value = vars(node)["value"]
             last = value.elts[-1] if isinstance(value, ast.Tuple) and value.elts else value
             if re.compile(r"[\s,)]*=").match(module.text, module.span(last)[1]):
                 found.update(ast.walk(value))

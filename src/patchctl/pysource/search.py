@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from patchctl.pysource.matcher import Matcher
 from patchctl.pysource.pattern import Captures, Pattern, hole_name
-from patchctl.pysource.shape import Parameter, as_list
+from patchctl.pysource.shape import Parameter, as_list, is_formatted_string
 
 
 class Hit(NamedTuple):
@@ -52,7 +52,7 @@ def _expressions(matcher: Matcher, parent: ast.AST, values: list[Any]) -> Iterat
     pattern = matcher.pattern.expression
     kind: Any = ast.expr if hole_name(pattern) else type(pattern)
     # The plain parts of an f-string are not expressions that could be rewritten.
-    if not isinstance(parent, ast.JoinedStr):
+    if not is_formatted_string(parent):
         for node in values:
             if isinstance(node, kind) and (found := matcher.expression(node)) is not None:
                 yield Hit([node], parent, [], found)

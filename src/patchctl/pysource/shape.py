@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Hashable
 from typing import Any
 
-_IGNORED = {"ctx", "kind", "type_comment", "type_ignores", "simple"}
+_IGNORED = {"ctx", "kind", "type_comment", "type_ignores", "simple", "str"}
 
 
 class Parameter(ast.AST):
@@ -59,6 +59,15 @@ def as_list(value: Any) -> list[Any]:
     return [value]
 
 
+def is_formatted_string(node: ast.AST) -> bool:
+    """An f-string or a t-string. Older Pythons have no class for the latter."""
+    return type(node).__name__ in ("JoinedStr", "TemplateStr")
+
+
+def is_replacement_field(node: ast.AST) -> bool:
+    return type(node).__name__ in ("FormattedValue", "Interpolation")
+
+
 def fields(node: ast.AST) -> dict[str, Any]:
     """A node's fields by name, without the empty ones, since each Python version adds fields."""
     if isinstance(node, ast.Constant):
@@ -68,14 +77,18 @@ def fields(node: ast.AST) -> dict[str, Any]:
         value = getattr(node, name, None)
         if name not in _IGNORED and value is not None and value != []:
             found[name] = value
+    if not found.get("is_lazy"):
+        found.pop("is_lazy", None)
     if "keywords" in found:
         name = "args" if isinstance(node, ast.Call) else "bases"
         merged = found.get(name, []) + found.pop("keywords")
         found[name] = sorted(merged, key=lambda each: (each.lineno, each.col_offset))
     if isinstance(found.get("args"), ast.arguments):
         found["args"] = parameters(found["args"])
-    if isinstance(node, ast.JoinedStr):
-        found["values"] = [part for part in node.values if getattr(part, "value", None) != ""]
+    if is_formatted_string(node):
+        found["values"] = [
+            part for part in vars(node)["values"] if getattr(part, "value", None) != ""
+        ]
     return {name: value for name, value in found.items() if value != []}
 
 

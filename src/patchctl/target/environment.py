@@ -129,5 +129,8 @@ class Target:
                 "PYTHONUNBUFFERED": "1",
                 # Optimisation would drop the `assert`s that a check is made of.
                 "PYTHONOPTIMIZE": "",
+                # A lazy import of a missing module would pass.
+                "PYTHON_LAZY_IMPORTS": "",
+                "PYTHON_COLORS": "0",
             }
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -82,27 +83,33 @@ def fixing_commits(advisory: Advisory, repository: Repository, found: Distributi
     """The record's commits on the branch nearest to the installed release, oldest first."""
     release = _release(found)
     tags = {Version(name): commit for name, commit in repository.release_tags(found.name).items()}
+    named = {each.hash: repository.find(each.hash) for each in advisory.commits}
     # A host also serves the commits of forks, which anybody can make.
     tips = repository.tips("--branches", "--tags", "--remotes")
-    commits = {repository.find(hash) for hash in {each.hash for each in advisory.commits}} - {""}
-    commits = {each for each in commits if not _reached(repository, [each], without=tips)}
+    commits = {each for each in named.values() if each and not _reached(repository, [each], tips)}
+    are_all_known = commits.issuperset(named.values())
     if release in tags:
         # A record may also link to the commit that brought the bug in.
         commits = {each for each in commits if not repository.is_ancestor(each, tags[release])}
 
     for fixed in advisory.fixed_versions(found.name):
         if fixed > release and fixed in tags:
+            # A commit that the repository lacks is in none of its releases.
             released = {each for each in commits if repository.is_ancestor(each, tags[fixed])}
             if released:
                 return _series(repository, released)
     series = _series(repository, commits)
-    if series and all(repository.is_ancestor(*pair) for pair in pairwise(series)):
+    if are_all_known and _is_one_line(repository, series):
         return series
     raise StateError(
         f"{repository.shown} does not show which commit of {advisory.ids[0]} is the fix for "
         f"{found.name} {found.version}",
         _with_links("Name it with --commit, or fetch the repository's branches.", advisory),
     )
+
+
+def _is_one_line(repository: Repository, series: list[str]) -> bool:
+    return bool(series) and all(repository.is_ancestor(*pair) for pair in pairwise(series))
 
 
 def _series(repository: Repository, commits: set[str]) -> list[str]:
@@ -130,9 +137,13 @@ def version_files(sections: Iterable[Section]) -> list[str]:
             lines = changed.setdefault(section.new_path or "", [])
             lines += compress(hunk.old, (mark == "-" for mark in hunk.marks.replace("+", "")))
             lines += compress(hunk.new, (mark == "+" for mark in hunk.marks.replace("-", "")))
-    return [
-        path for path, lines in changed.items() if path and all(map(_SETS_VERSION.match, lines))
-    ]
+    return [path for path, lines in changed.items() if path and _set_the_version(path, lines)]
+
+
+def _set_the_version(path: str, lines: list[bytes]) -> bool:
+    # Elsewhere, a plain VERSION may be that of a protocol or a format.
+    is_its_own = "version" in posixpath.basename(path) or all(b"__" in line for line in lines)
+    return is_its_own and all(map(_SETS_VERSION.match, lines))
 
 
 @contextmanager
@@ -147,9 +158,9 @@ def offering_links(advisory: Advisory) -> Iterator[None]:
 
 
 def link_to(advisory: Advisory, commits: list[str]) -> str:
-    """The record's link to the last commit, or else its first link."""
+    """The record's link to the last of the commits that has one, or ""."""
     own = [link for commit in commits for link in advisory.links if f"/{commit[:7]}" in link]
-    return next(iter([*own[-1:], *advisory.links]), "")
+    return next(reversed(own), "")
 
 
 def _release(found: Distribution) -> Version:

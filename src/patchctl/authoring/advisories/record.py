@@ -74,8 +74,10 @@ class Advisory:
         )
 
     def fixed_versions(self, package: str) -> list[Version]:
+        """Where the records disagree, the earlier version may have only a part of the fix."""
         entries = (each for each in self.affected if each.package == package)
-        return sorted({at for each in entries for span in each.ranges for at in span.at("fixed")})
+        named = {at for each in entries for span in each.ranges for at in span.at("fixed")}
+        return sorted(each for each in named if not self.affects(package, each))
 
     def add(self, record: dict[str, Any]) -> None:
         """Raises `Invalid` if the record does not follow the schema."""
