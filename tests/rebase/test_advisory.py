@@ -46,7 +46,7 @@ class Upstream:
     def commit(self, files):
         write_files(self.folder, files)
         self.git("add", "-A")
-        self.git("commit", "-qm", "Merge commit from fork\n\n* Strip both brackets")
+        self.git("commit", "-qm", "Merge commit from fork\n\nAcked-by: t\n* Strip both brackets")
         return self.git("rev-parse", "HEAD")
 
     def release(self, version, core, test=None):

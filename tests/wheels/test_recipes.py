@@ -69,8 +69,15 @@ def follow(project, shell, lock, *commands):
     return (project.folder / lock).read_text()
 
 
-def test_uv_installs_the_patch_on_every_platform(project, shell):
-    write_files(project.folder, {"pyproject.toml": PROJECT + LINKS})
+def add_sdist(project, index):
+    write_files(project.wheels, {"demo-1.0.tar.gz": "never read"})
+    index.publish(project.wheels / "demo-1.0.tar.gz")
+
+
+def test_uv_installs_the_patch_on_every_platform(project, platforms, shell):
+    add_sdist(project, platforms)
+    no_build = documented('no-build-package = ["demo"]')
+    write_files(project.folder, {"pyproject.toml": PROJECT + LINKS + no_build})
     shell("uv lock")
     follow(project, shell, "uv.lock", "uv sync --upgrade-package demo")
     shell("uv export --locked -o pylock.toml")
@@ -83,13 +90,12 @@ def test_uv_installs_the_patch_on_every_platform(project, shell):
 def test_uv_falls_back_to_the_plain_release_where_no_wheel_installs(project, platforms, shell):
     platforms.packages["demo"].pop(0)
     platforms.publish(release(project.folder, "1.0", tag="py3-none-manylinux_2_17_x86_64"))
-    write_files(project.wheels, {"demo-1.0.tar.gz": "never read"})
-    platforms.publish(project.wheels / "demo-1.0.tar.gz")
+    add_sdist(project, platforms)
     write_files(project.folder, {"pyproject.toml": PROJECT + LINKS})
     project.patch("a", replace(CORE, "10", "20"))
     shell("uv lock && patchctl wheel -o wheelhouse && uv lock --upgrade-package demo")
     said = shell("patchctl wheel -o wheelhouse")
-    assert "keeps the plain demo 1.0" in said and "wrote" not in said
+    assert "keeps the plain demo 1.0" in said and "no-build-package" in said and "wrote" not in said
 
 
 @pytest.mark.heavy

@@ -35,8 +35,9 @@ from patchctl.target.distribution import Distribution
 from patchctl.versions import pinned
 
 _APPLY = "Next: patchctl apply"
-# A merge's own subject only says that it is one. The request's title follows it.
-_SUBJECT = re.compile(r"(?m)^ {4}(?!Merge (?:pull request|branch|commit|remote)|\s*$)(?:\* )?(.+)")
+# A merge's own subject only says that it is one. The request's title follows it, if anything does.
+_SAYS_NOTHING = r"Merge (?:pull request|branch|commit|remote)|[\w-]+-[Bb]y:|-*\s*$"
+_SUBJECT = re.compile(rf"(?m)^ {{4}}(?!{_SAYS_NOTHING})(?:\* )?(.+)")
 
 
 class UpstreamChange(NamedTuple):

@@ -9,10 +9,14 @@ from patchctl.engine.planning.request import Request
 from patchctl.engine.planning.selection import applied_ids
 from patchctl.engine.session import run
 from patchctl.errors import StateError, machine_errors
-from patchctl.model import Report
+from patchctl.model import Alert, Report
 from patchctl.registry.authoring import RegistryEdit, editing
 from patchctl.registry.manifest_text import ManifestText
 from patchctl.registry.patch import Patch
+
+_LAST_PATCH = """\
+warning: that was the last patch, and `apply` and `check` fail where they find no registry
+Take them out of your scripts. If the project has a guard, run `patchctl init --remove`."""
 
 
 def retire(
@@ -65,13 +69,15 @@ def _remove(surveyor: Surveyor, patch: Patch, edit: RegistryEdit) -> Report:
             manifest.save()
     for path in patch.paths:
         edit.remove(path)
-    edit.read()
+    was_last = not edit.read().patches
 
     report = Report(targets=[target.label])
     if patch.id in applied_ids(target):
         report = run(surveyor.options, Request("revert", ids={patch.id}), execute, [target])
     if report.ok:
         report.notes += [f"removed {path}" for path in patch.paths]
+        if was_last:
+            report.add_notes(Alert(_LAST_PATCH))
     else:
         edit.undo()
     return report

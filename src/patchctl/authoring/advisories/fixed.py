@@ -56,7 +56,8 @@ def _write(advisory: Advisory, releases: Releases, id: str, edit: RegistryEdit) 
         notes.append(
             Alert(
                 f"warning: {advisory.ids[0]} calls these releases fixed, but trying them did not "
-                f"show it, so they stay uncovered: {names}"
+                f"show it, so they stay uncovered: {names}\n"
+                "A check may show it. Or read such a release, and set `fixed-in` by hand."
             )
         )
     return notes

@@ -60,14 +60,15 @@ def about_others(release: WantedRelease, lock: ProjectLock, progress: Progress) 
 
 
 def about_forks(release: WantedRelease, lock: ProjectLock) -> Iterator[Note]:
-    """Where no patched wheel installs, uv falls back to the plain release."""
+    """uv keeps the plain release for wherever its sdist could install, and no patched wheel."""
     entries = [
         each for each in lock.index.locked(release.package) if each.release == release.version
     ]
     if len({each.is_patched for each in entries}) > 1:
         yield Alert(
-            f"warning: {entries[0].path} keeps the plain {release.package} {release.version} for "
-            "the platforms that have no patched wheel; `patchctl check` fails there"
+            f"warning: {entries[0].path} keeps the plain {release.package} {release.version} "
+            "beside the patched one, and a relock may go back to it\n"
+            f'For uv, add "{release.package}" to `no-build-package` in [tool.uv] first.'
         )
 
 
