@@ -192,7 +192,7 @@ def test_remove_waits_for_the_installed_release_and_then_leaves_no_trace(demo, p
 
     demo.install_wheel(fixed)
     demo.run("apply")
-    assert "the last patch" in demo.run("retire", "a", "--remove").text
+    assert "the last patch" not in demo.run("retire", "a", "--remove").text
     assert "value * 2" in demo.read(CORE)
     assert list(snapshot(demo.registry)) == ["b", "b/patch.toml"]
     assert demo.run("check", "--json").states == {"b": "applied"}
