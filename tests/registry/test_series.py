@@ -119,7 +119,7 @@ def test_refresh_writes_a_sibling_series_and_retire_removes_a_whole_one(demo, in
     demo.install_wheel(later)
     assert demo.run("apply", "--json").states == {"demo+1.0": "not-needed", "demo+1.1": "applied"}
     assert demo.read(DATA) == "eins\ntwo\nfin\n"
-    assert "the last patch" in demo.run("retire", "demo+1.0", "--remove").text
+    demo.run("retire", "demo+1.0", "--remove")
     assert not list(demo.registry.glob("demo+1.0*"))
 
 

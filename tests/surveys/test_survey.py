@@ -198,6 +198,12 @@ def test_remove_waits_for_the_installed_release_and_then_leaves_no_trace(demo, p
     assert demo.run("check", "--json").states == {"b": "applied"}
 
 
+def test_removing_the_last_patch_warns_that_apply_will_fail(demo):
+    demo.patch("a", FIX, package="absent", fixed_in="2")
+    assert "the last patch" in demo.run("retire", "a", "--remove").text
+    demo.run("apply", code=2)
+
+
 def works_on(demo, wheel):
     demo.may_change = True
     demo.install_wheel(wheel)
