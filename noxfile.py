@@ -168,7 +168,8 @@ def projects(session):
     heavy(session, "tests/guard/test_fresh_clones.py")
 
 
-@nox.session
+# Ray and uWSGI have no build for Python 3.15 yet.
+@nox.session(python="3.14")
 def routes(session):
     """Fresh clones under uv's tools, Jupyter, uWSGI, bundlers and Ray. Needs a C compiler."""
     pytest(session, "-m", "", "-rs", "tests/guard/test_routes.py", "tests/guard/test_ray.py")

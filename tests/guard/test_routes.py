@@ -271,6 +271,8 @@ def test_a_lambda_style_tree(clone):
 def test_pex(clone, mode, cause):
     app = clone()
     app.run("uv tool install pex")
+    # From Python 3.12, pex fetches a pip for itself once.
+    app.run("pex --use-pip-config idna -o ../first.pex")
     bundle = f"pex {mode} --no-index --exe show.py -o ../app.pex >&2 {app.wheels()}"
     start = f"{BARE} ../app.pex"
     plain = f"{bundle} {real_wheel('idna==3.7')} && {start}"
