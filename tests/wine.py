@@ -14,8 +14,10 @@ from pathlib import Path
 PYTHON = "3.11"
 ROOT = Path(__file__).resolve().parents[1]
 HOME = Path(os.environ.get("PATCHCTL_TEST_CACHE") or Path.home() / ".cache/patchctl-tests") / "wine"
-# pip reads markers for its own Python, so what only Windows needs is named here.
-FOR_WINDOWS = ["colorama", "installer", "pywin32-ctypes"]
+# pip reads markers for its own Python, so what only Windows or an older Python needs is named here.
+FOR_WINDOWS = ["colorama", "installer", "pywin32-ctypes", "lazy-importer", "typing-extensions"]
+FOR_WINDOWS += ["backports.tarfile"]
+TEMPORARY_FOLDERS = {"TMPDIR", "PYTEST_DEBUG_TEMPROOT"}
 
 
 def wine(*command):
@@ -27,11 +29,12 @@ def wine(*command):
     variables["PYTHONDONTWRITEBYTECODE"] = ""
     # Keep temporary files on Wine's own drive. pytest clears its old folders, and Wine deletes the
     # target of a Unix link in place of the link. In an old venv, that is the machine's Python.
-    variables |= {"TMPDIR": "", "PYTEST_DEBUG_TEMPROOT": ""}
+    # They are unset, since Debian's Wine cannot find its server under an empty TMPDIR.
+    inherited = {name: os.environ[name] for name in os.environ.keys() - TEMPORARY_FOLDERS}
     with subprocess.Popen(
         ["wine", *command],
         cwd=ROOT,
-        env=os.environ | variables,
+        env=inherited | variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -263,7 +263,7 @@ class Bench:
             server.speaks_json = True
             server.login = basic("me:pw") if name == guarded else None
             if name != empty:
-                server.publish(self.wheels[f"{major}.0"], upload_time="2020-01-01T00:00:00.5Z")
+                server.publish(self.wheels[f"{major}.0"], upload_time="2020-01-01T00:00:00.500000Z")
                 server.publish(self.wheels[f"{major}.1"], upload_time="2022-01-01T00:00:00Z")
                 server.publish(self.wheels[f"{major}.2"])
 

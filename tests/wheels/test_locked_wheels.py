@@ -184,7 +184,7 @@ def test_a_marker_is_judged_for_each_wheel_or_refused(project, platforms):
         ("sys_platform == 'emscripten'", PURE, None),
         ("implementation_name == 'pypy'", MAC, False),
         ("platform_release >= '23'", MAC, None),
-        ("os_name == 'nt' and platform_release == '10'", MAC, False),
+        ("os_name == 'nt' and platform_version == 'x'", MAC, False),
     ],
 )
 def test_a_marker_has_a_value_only_if_the_tag_settles_it(marker, tag, answer):
