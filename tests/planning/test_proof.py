@@ -5,7 +5,7 @@ import random
 import re
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from support.diffs import Bench, Differ, numbered
 from support.project import check, replace, step, table, write_files
@@ -245,8 +245,9 @@ def changed(functions, name, edit):
     return functions | {name: body[:at] + added + body[at + removed :]}
 
 
-@settings(max_examples=settings().max_examples * 3, phases=[Phase.generate])
+@settings(max_examples=settings().max_examples * 3, phases=[Phase.explicit, Phase.generate])
 @given(seeds)
+@example(random.Random(26788))  # A script has removed the line, and a twin of it is left.
 def test_among_twins_a_pass_means_the_intended_bytes(tmp_path_factory, rng):
     """The oracle edits one named function, and knows nothing of diffs."""
     folder = tmp_path_factory.mktemp("twins")

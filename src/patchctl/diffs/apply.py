@@ -10,7 +10,7 @@ from patchctl.diffs.lines import comparable_text
 from patchctl.diffs.section import Section
 from patchctl.diffs.unshipped import LACKS_SOURCE_HINT, is_compiled
 from patchctl.errors import Conflict, PartlyPresent
-from patchctl.files.node import Node
+from patchctl.files.node import Node, data_of
 from patchctl.files.tree import Execute, Tree
 from patchctl.system import ospath
 from patchctl.system.paths import link_stays_inside
@@ -48,6 +48,11 @@ def apply_sections(
     conflicts: list[Conflict] = []
 
     def patch(placed: Placed, data: bytes) -> bytes:
+        if _may_remove_twice(tree, placed, data):
+            raise Conflict(
+                f"{origin}:{placed.section.line}: a hunk with no context removes lines, and "
+                f"{placed.old} has been edited, so they may be gone already; give it context"
+            )
         return patched(
             placed.section,
             data,
@@ -65,6 +70,14 @@ def apply_sections(
                 conflicts.append(conflict)
         if conflicts:
             raise _gathered(conflicts)
+
+
+def _may_remove_twice(tree: Tree, placed: Placed, data: bytes) -> bool:
+    """A removal with no context leaves no trace, so after an edit its match may be a twin."""
+    section, old, new = placed
+    if not (old and new and any(set(hunk.marks) == {"-"} for hunk in section.hunks)):
+        return False
+    return tree.was_edited(old) and data == data_of(tree.original(old))
 
 
 def undo_sections(tree: Tree, sections: list[Placed]) -> None:
