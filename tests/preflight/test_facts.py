@@ -65,4 +65,4 @@ def test_a_full_check_reads_nothing_that_is_no_fact(demo, monkeypatch):
     full = watched(demo, "check")
     assert full["is_full"] and not cached["is_full"]
     assert os.path.realpath(demo.site / "demo/data.txt") in full["read"]
-    assert set(full["read"]) - set(cached["read"]) <= {os.devnull}
+    assert set(full["read"]) - set(cached["read"]) <= {os.path.realpath(os.devnull)}

@@ -107,7 +107,9 @@ class Stops:
         else:
             return
         for start, cause in self._blocked.items():
-            if file.startswith(start) and not self._guard.paused:
+            # On Windows, a program may spell the path with either slash, and in any case.
+            is_inside = os.path.normcase(file).startswith(os.path.normcase(start))
+            if is_inside and not self._guard.paused:
                 self._stop(file, cause)
 
     def vetted(self, name: str, path: "Any", spec: "Any") -> "Any":
