@@ -10,7 +10,6 @@ import importlib
 import io
 import os
 import pickle
-import pkgutil
 import signal
 import stat
 import sys
@@ -20,11 +19,11 @@ import warnings
 from functools import cache
 from typing import NamedTuple
 
-import patchctl
 from patchctl.cli.main import run as run_cli
 from patchctl.system.filesystem import sync
 from patchctl.system.paths import is_within
 from support.images import Inode
+from support.warm import import_patchctl
 
 NOBODY = 65534
 CRASHED = 99
@@ -67,9 +66,7 @@ class Run(NamedTuple):
 @cache
 def _import_everything():
     """Once, so that a child starts at once, and needs no right to read the source."""
-    for module in pkgutil.walk_packages(patchctl.__path__, "patchctl."):
-        if not module.name.endswith(("__main__", ".win32")):
-            importlib.import_module(module.name)
+    import_patchctl()
     # What patchctl and Python load only on first use.
     for name in ("packaging.specifiers", "packaging.markers", "importlib_metadata", "platform"):
         importlib.import_module(name)

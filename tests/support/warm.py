@@ -60,12 +60,17 @@ def _forked(command, cwd, env):
         return subprocess.CompletedProcess(command, code, out.read(), err.read())
 
 
-def _serve():
-    """Returns only in a child, with the request that it is to carry out."""
-    del sys.path[0]
+def import_patchctl():
+    """Imports every module, so that a forked child need not."""
     for module in pkgutil.walk_packages(importlib.import_module("patchctl").__path__, "patchctl."):
         if not module.name.endswith(("__main__", ".win32")):
             importlib.import_module(module.name)
+
+
+def _serve():
+    """Returns only in a child, with the request that it is to carry out."""
+    del sys.path[0]
+    import_patchctl()
     for line in sys.stdin:
         if not (child := os.fork()):
             return json.loads(line)

@@ -13,7 +13,7 @@ from patchctl.authoring.advisories import fix, osv
 from patchctl.authoring.advisories.fixed import write_fixed_ranges
 from patchctl.authoring.capture.entries import conclude
 from patchctl.authoring.capture.hand_edits import installed
-from patchctl.authoring.drafts import Draft, dry_run
+from patchctl.authoring.drafts import Draft, add_fixes, dry_run
 from patchctl.authoring.rebase import git, upstream
 from patchctl.authoring.rebase.backport import Backporter
 from patchctl.authoring.rebase.bases import Bases
@@ -90,7 +90,7 @@ def from_advisory(draft: Draft, change: UpstreamChange, given: dict[str, Any]) -
     advisory = osv.advisory(os.fspath(change.advisory), releases)
     found = installed(releases.target, draft.package or fix.package_of(advisory, releases.target))
     summary, fixes = draft.summary or advisory.summary, [*advisory.ids, *draft.fixes]
-    draft = draft._replace(package=found.name, summary=summary, fixes=list(dict.fromkeys(fixes)))
+    draft = draft._replace(package=found.name, summary=summary, fixes=fixes)
     fix.require_affected(advisory, found)
     if not (change.diff or change.commit):
         fix.require_commit(advisory)
@@ -179,6 +179,8 @@ def _mend(draft: Draft, porting: _Porting, patch: Patch, diffs: list[str]) -> Re
     refresh_one(draft.releases, draft.id, None, porting.command, report)
     report.result = None
     report.notes.append(_APPLY)
+    if draft.fixes:
+        add_fixes(report, draft)
     return report
 
 
@@ -230,7 +232,8 @@ def _write_backport(
         for name, data in fitted.diffs.items():
             edit.write(ospath.join(folder, name), data)
         keys = {"editable": bool(found.checkout), "after": after}
-        keys |= {"summary": draft.summary, "upstream": draft.upstream, "fixes": draft.fixes}
+        fixes = list(dict.fromkeys(draft.fixes))
+        keys |= {"summary": draft.summary, "upstream": draft.upstream, "fixes": fixes}
         manifest = new_manifest(found.name, pinned(found.version), "steps", *fitted.steps, **keys)
         edit.write(ospath.join(folder, MANIFEST), manifest)
         # The patches in `after` may depend on others, so include every patch that fits.

@@ -60,12 +60,12 @@ def new(
         given = {"summary": summary, "fixes": fixes, **keywords}
         if advisory:
             return from_advisory(draft, change, given)
+        if change.is_given:
+            return from_upstream(draft, change, given)
         if update:
             report = _update(releases, id, summary)
         elif watch:
             report = _as_watch(draft, watch)
-        elif change.is_given:
-            report = from_upstream(draft, change, given)
         else:
             report = _from_edits(draft)
         if report.ok and fixes:

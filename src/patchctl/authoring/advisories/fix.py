@@ -83,11 +83,11 @@ def fixing_commits(advisory: Advisory, repository: Repository, found: Distributi
     """The record's commits on the branch nearest to the installed release, oldest first."""
     release = _release(found)
     tags = {Version(name): commit for name, commit in repository.release_tags(found.name).items()}
-    named = {each.hash: repository.find(each.hash) for each in advisory.commits}
+    named = set(map(repository.find, {each.hash for each in advisory.commits}))
     # A host also serves the commits of forks, which anybody can make.
     tips = repository.tips("--branches", "--tags", "--remotes")
-    commits = {each for each in named.values() if each and not _reached(repository, [each], tips)}
-    are_all_known = commits.issuperset(named.values())
+    commits = {each for each in named if each and not _reached(repository, [each], tips)}
+    are_all_known = commits == named
     if release in tags:
         # A record may also link to the commit that brought the bug in.
         commits = {each for each in commits if not repository.is_ancestor(each, tags[release])}

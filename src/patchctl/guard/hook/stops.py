@@ -86,7 +86,7 @@ class Stops:
     def block(self) -> None:
         """Stops the code of failing packages, also where a program loads it with no import."""
         self._blocked = {
-            os.path.join(root, *module.split(".")) + end: package["cause"]
+            os.path.normcase(os.path.join(root, *module.split(".")) + end): package["cause"]
             for module, packages in self._guard.cache["modules"].items()
             for package in packages
             if package["cause"] and package["root"] and module not in sys.modules
@@ -106,10 +106,10 @@ class Stops:
             file = arguments[1] or ""
         else:
             return
+        # On Windows, a program may spell the path with either slash, and in any case.
+        path = os.path.normcase(file)
         for start, cause in self._blocked.items():
-            # On Windows, a program may spell the path with either slash, and in any case.
-            is_inside = os.path.normcase(file).startswith(os.path.normcase(start))
-            if is_inside and not self._guard.paused:
+            if path.startswith(start) and not self._guard.paused:
                 self._stop(file, cause)
 
     def vetted(self, name: str, path: "Any", spec: "Any") -> "Any":
